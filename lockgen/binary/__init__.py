@@ -1,0 +1,1 @@
+"""What compiled extensions need, and what each torch exports."""

@@ -1,0 +1,1 @@
+"""Explain environments and logs."""

@@ -1,0 +1,1 @@
+"""The catalogue: what package metadata omits, as data."""

@@ -1,0 +1,1 @@
+"""Create, build and verify environments."""

@@ -1,0 +1,1 @@
+"""The spec, lockgen.lock, and one writer per foreign format."""

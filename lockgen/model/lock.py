@@ -1,0 +1,69 @@
+"""What a spec was solved to: the content of a lockgen.lock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from lockgen.model.build import Artifact, Build
+from lockgen.model.spec import BuildSettings
+from lockgen.model.stack import Stack
+from lockgen.model.target import Target
+
+
+@dataclass(frozen=True)
+class CondaPackage:
+    name: str
+    version: str
+    build: str
+    build_number: int
+    subdir: str
+    filename: str
+    sha256: str
+    md5: str
+    size: int
+    depends: tuple[str, ...] = ()
+    channel: str = "conda-forge"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a package is built from source."""
+
+    source: Artifact
+    requires: tuple[Build, ...] = ()
+    """Every package of the build environment that the locked stack does not supply, each with its hash."""
+    toolchain: str | None = None
+    """A key of `Lock.toolchains`. None where nothing is compiled against torch, or the base image compiles it."""
+    settings: BuildSettings = field(default_factory=BuildSettings)
+    env: Mapping[str, str] = field(default_factory=dict)
+    """The variables that the catalogue, the target's GPUs and `settings` come to."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The spec in canonical form, so that a stale lock can name what changed."""
+
+    requires: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
+    build: Mapping[str, BuildSettings] = field(default_factory=dict)
+    as_of: datetime | None = None
+    projects: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The requirements of each local project, by its path."""
+
+
+@dataclass(frozen=True)
+class Lock:
+    target: Target
+    inputs: Inputs
+    stack: Stack
+    """Every Python package. Of a base image's and conda's, only those that the others use."""
+    roots: tuple[str, ...] = ()
+    """The names of the packages that the spec asks for."""
+    dependencies: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each package, the names of those that it needs here."""
+    conda: tuple[CondaPackage, ...] = ()
+    recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    """For each package that is not a wheel, and as a fallback for each prebuilt extension that can be built."""
+    toolchains: Mapping[str, tuple[CondaPackage, ...]] = field(default_factory=dict)
+    runtime_toolchain: str | None = None
+    """The toolchain to put in the environment, for packages that compile at run time."""

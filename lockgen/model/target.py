@@ -1,0 +1,44 @@
+"""The oldest machine that a stack must run on."""
+
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    arch: int
+    """Compute capability without the dot: 90 for an H100."""
+
+    def __str__(self) -> str:
+        return self.name if self.name.startswith("sm_") else f"{self.name} (sm_{self.arch})"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A field that is None is not judged."""
+
+    python: Version
+    platform: str = "linux-64"
+    glibc: Version | None = None
+    driver: Version | None = None
+    """As precise as the user gave it: "550" stands for the whole 550 branch."""
+    gpus: tuple[Gpu, ...] | None = None
+    """Empty for a machine with no GPU."""
+    base: str | None = None
+    """The container image that provides Python and torch."""
+
+    @property
+    def machine(self) -> str:
+        return MACHINES[self.platform]
+
+    @property
+    def python_minor(self) -> str:
+        return f"{self.python.major}.{self.python.minor}"
+
+    @property
+    def cpu_only(self) -> bool:
+        return self.gpus == ()

@@ -1,0 +1,1 @@
+"""Read install plans and replay them without running them."""

@@ -1,0 +1,1 @@
+"""Rebuild the catalogue from its sources."""

@@ -1,0 +1,1 @@
+"""The one rule set: pure functions from builds and a target to findings."""

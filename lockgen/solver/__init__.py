@@ -1,0 +1,1 @@
+"""Choose the coupled builds, and let uv complete the rest."""

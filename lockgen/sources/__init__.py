@@ -1,0 +1,1 @@
+"""Indexes, channels, mirrors, the cache and the uv process."""
