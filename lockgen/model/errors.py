@@ -9,6 +9,8 @@ from lockgen.model.finding import Finding
 
 class LockgenError(Exception):
     status: int
+    assumptions: tuple[str, ...] = ()
+    """What was taken for granted on the way to it."""
 
     def __init__(self, *findings: Finding) -> None:
         super().__init__("\n".join(finding.message for finding in findings))

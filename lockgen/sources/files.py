@@ -1,0 +1,52 @@
+"""Reading users' files, and writing files so that no one sees them half-written."""
+
+import hashlib
+import os
+import secrets
+from pathlib import Path
+
+from lockgen.model.errors import BadInput
+
+MAX_FILE_BYTES = 16 * 2**20
+
+
+def read_text(path: Path, *, limit: int = MAX_FILE_BYTES, keep_newlines: bool = False) -> str:
+    """UTF-8 text without its byte-order mark and, unless asked otherwise, with "\\n" for every line end."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="" if keep_newlines else None) as file:
+            text = file.read(limit + 1)
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path.name} is not UTF-8 text", fix="save it as UTF-8", file=path) from error
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}", file=path) from error
+    if len(text) > limit:
+        raise BadInput(f"{path.name} is larger than the limit of {limit / 2**20:g} MB", file=path)
+    return text
+
+
+def sibling_temporary(path: Path) -> Path:
+    """An unused name in the same folder, so that a rename onto `path` is atomic."""
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+
+
+def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) -> None:
+    """`durable=False` skips the flush to disk, for files that can be made again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = sibling_temporary(path)
+    try:
+        with temporary.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,93 @@
+"""What one run of lockgen shares: settings, the catalogue, connections and scratch space."""
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from lockgen.model.progress import Progress
+from lockgen.sources.settings import Settings, load_settings
+from lockgen.sources.store import Store
+
+if TYPE_CHECKING:
+    from lockgen.facts.catalogue import Catalogue
+    from lockgen.sources.http import Http
+    from lockgen.sources.index import Index
+    from lockgen.sources.uv import Uv
+
+T = TypeVar("T")
+
+
+class Session:
+    """Each part is made, and its library imported, on first use."""
+
+    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+        self.settings = settings
+        self.progress = progress or Progress()
+        self._made: dict[str, Any] = {}
+        self._locks: dict[str, threading.RLock] = {}
+
+    @classmethod
+    def open(
+        cls, *, registries_only: bool = False, mirrors: Sequence[str] = (), progress: Progress | None = None
+    ) -> "Session":
+        return cls(load_settings(registries_only=registries_only, mirrors=mirrors), progress)
+
+    def once(self, key: str, make: Callable[[], T]) -> T:
+        """The result of `make`, computed once per session however many threads ask."""
+        with self._locks.setdefault(key, threading.RLock()):
+            if key not in self._made:
+                self._made[key] = make()
+            made: T = self._made[key]
+            return made
+
+    @property
+    def catalogue(self) -> "Catalogue":
+        from lockgen.facts.catalogue import load_catalogue
+
+        return self.once("catalogue", lambda: load_catalogue(self.settings.catalogues))
+
+    @property
+    def http(self) -> "Http":
+        from lockgen.sources.http import Http
+
+        return self.once("http", lambda: Http(self.settings, self.progress, lambda: self.uv.index_url))
+
+    @property
+    def index(self) -> "Index":
+        from lockgen.sources.index import Index
+
+        return self.once("index", lambda: Index(self, self.uv.index_url))
+
+    @property
+    def uv(self) -> "Uv":
+        from lockgen.sources.uv import Uv
+
+        return self.once("uv", lambda: Uv(self))
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder that goes when the session does."""
+
+        def make() -> Path:
+            folder = Path(tempfile.mkdtemp(prefix="lockgen-"))
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            return folder
+
+        return self.once("scratch", make)
+
+    def store(self, name: str) -> Store:
+        return Store(self.settings.cache_dir / name)
+
+    def writable_cache(self, name: str) -> Path:
+        """A folder of the cache or, where the cache is read-only, of the scratch space."""
+        folder = self.settings.cache_dir / name
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        if not os.access(nearest, os.W_OK):
+            folder = self.scratch / "cache" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
