@@ -52,6 +52,17 @@ class Inputs:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """A part of a lockgen.lock that is no longer as lockgen wrote it."""
+
+    section: tuple[str, ...]
+    """The path of its table: ("package", "torch"), ("conda",), ("target",)."""
+    package: str | None = None
+    change: str = "edited"
+    line: int | None = None
+
+
+@dataclass(frozen=True)
 class Lock:
     target: Target
     inputs: Inputs
@@ -67,3 +78,5 @@ class Lock:
     toolchains: Mapping[str, tuple[CondaPackage, ...]] = field(default_factory=dict)
     runtime_toolchain: str | None = None
     """The toolchain to put in the environment, for packages that compile at run time."""
+    edits: tuple[Edit, ...] = field(default=(), compare=False)
+    """What the reader found changed by hand. Nothing in those parts may be trusted."""

@@ -1,0 +1,269 @@
+"""The model's values as tables of plain data, and back. Reading checks every field: a lock may be a stranger's."""
+
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from lockgen.lockfile import safe
+from lockgen.lockfile.fields import Fields
+from lockgen.lockfile.spec_file import (
+    driver_text,
+    read_build_settings,
+    read_build_tables,
+    read_variables,
+    settings_table,
+    variables_table,
+)
+from lockgen.lockfile.toml_text import present
+from lockgen.lockfile.values import as_of_value, parse_as_of, parse_python
+from lockgen.model.build import Artifact, Build, BuiltFor, Source, TorchBuild
+from lockgen.model.lock import CondaPackage, Inputs, Recipe
+from lockgen.model.target import MACHINES, Gpu, Target
+
+Table = dict[str, Any]
+
+_ARTIFACT_KEYS = ("source", "location", "commit", "subdirectory", "editable", "file", "sha256", "size")
+_BUILD_KEYS = ("version", *_ARTIFACT_KEYS, "torch", "built-for", "compiled", "gpu-archs", "glibc", "requires")
+
+
+def _text(version: Version | None) -> str | None:
+    return None if version is None else str(version)
+
+
+def _sorted(texts: Iterable[str]) -> list[str] | None:
+    return sorted({safe.without_credentials(text) for text in texts}) or None
+
+
+def artifact_table(artifact: Artifact) -> Table:
+    return present(
+        {
+            "source": artifact.source,
+            "location": artifact.location and safe.without_credentials(artifact.location),
+            "commit": artifact.commit,
+            "subdirectory": artifact.subdirectory or None,
+            "editable": artifact.editable or None,
+            "file": artifact.filename,
+            "sha256": artifact.sha256,
+            "size": artifact.size,
+        }
+    )
+
+
+def read_artifact(fields: Fields) -> Artifact:
+    source: Source = fields.choice("source", get_args(Source))
+    location: str | None
+    if source in ("url", "git"):
+        location = fields.required("location")
+        if not safe.is_url(location) or location != safe.without_credentials(location):
+            raise fields.error("location", f"{location[:100]!r} is not a plain address without credentials")
+    elif source in ("path", "pytorch"):
+        location = fields.required("location", safe.PATH if source == "path" else safe.VARIANT)
+    else:
+        location = fields.text("location", safe.IMAGE)
+    return Artifact(
+        source=source,
+        filename=fields.text("file", safe.WORD),
+        sha256=fields.text("sha256", safe.SHA256),
+        size=fields.number("size"),
+        location=location,
+        commit=fields.text("commit", safe.COMMIT),
+        subdirectory=fields.text("subdirectory", safe.SUBDIRECTORY),
+        editable=bool(fields.flag("editable")),
+    )
+
+
+def build_table(build: Build) -> Table:
+    return present(
+        {
+            "version": str(build.version),
+            **(artifact_table(build.artifact) if build.artifact else {}),
+            "torch": build.torch and _torch_table(build.torch),
+            "built-for": build.built_for and _built_for_table(build.built_for),
+            "compiled": build.compiled or None,
+            "gpu-archs": None if build.gpu_archs is None else sorted(build.gpu_archs),
+            "glibc": _text(build.glibc),
+            "requires": _sorted(build.requires),
+        }
+    )
+
+
+def read_build(name: str, fields: Fields, *more_keys: str) -> Build:
+    fields.only(*_BUILD_KEYS, *more_keys)
+    return Build(
+        name=name,
+        version=fields.need("version", fields.version("version")),
+        artifact=read_artifact(fields) if any(key in fields for key in _ARTIFACT_KEYS) else None,
+        torch=_read_torch(fields.table("torch")) if "torch" in fields else None,
+        built_for=_read_built_for(fields.table("built-for")) if "built-for" in fields else None,
+        compiled=bool(fields.flag("compiled")),
+        gpu_archs=tuple(sorted(fields.each_parsed("gpu-archs", int))) if "gpu-archs" in fields else None,
+        glibc=fields.version("glibc"),
+        requires=fields.texts("requires", safe.REQUIREMENT),
+    )
+
+
+def _torch_table(torch: TorchBuild) -> Table:
+    return present(
+        {
+            "version": str(torch.version),
+            "origin": torch.origin,
+            "cuda": _text(torch.cuda),
+            "cpu-only": torch.cpu_only or None,
+            "cxx11-abi": torch.cxx11_abi,
+            "inferred": not torch.catalogued or None,
+        }
+    )
+
+
+def _read_torch(fields: Fields) -> TorchBuild:
+    fields.only("version", "origin", "cuda", "cpu-only", "cxx11-abi", "inferred")
+    origins: tuple[Any, ...] = ("release", "nightly", "vendor", "conda")
+    return TorchBuild(
+        version=fields.need("version", fields.version("version")),
+        cuda=fields.version("cuda"),
+        cpu_only=bool(fields.flag("cpu-only")),
+        cxx11_abi=fields.flag("cxx11-abi"),
+        origin=fields.choice("origin", origins),
+        catalogued=not fields.flag("inferred"),
+    )
+
+
+def _built_for_table(built_for: BuiltFor) -> Table:
+    return present(
+        {
+            "torch": _text(built_for.torch),
+            "torch-range": built_for.torch_range,
+            "cxx11-abi": built_for.cxx11_abi,
+            "cuda": _text(built_for.cuda),
+            "works-on": [str(version) for version in sorted(built_for.works_on)] or None,
+            "presumed-torch": _text(built_for.presumed_torch),
+        }
+    )
+
+
+def _read_built_for(fields: Fields) -> BuiltFor:
+    fields.only("torch", "torch-range", "cxx11-abi", "cuda", "works-on", "presumed-torch")
+    fields.parsed("torch-range", SpecifierSet)
+    return BuiltFor(
+        torch=fields.version("torch"),
+        torch_range=fields.text("torch-range"),
+        cxx11_abi=fields.flag("cxx11-abi"),
+        cuda=fields.version("cuda"),
+        works_on=tuple(sorted(fields.each_parsed("works-on", Version))),
+        presumed_torch=fields.version("presumed-torch"),
+    )
+
+
+def recipe_table(recipe: Recipe) -> Table:
+    requires = sorted(recipe.requires, key=lambda build: build.name)
+    return present(
+        {
+            "from": artifact_table(recipe.source),
+            "toolchain": recipe.toolchain,
+            "settings": settings_table(recipe.settings) or None,
+            "env": variables_table(recipe.env) or None,
+            "requires": [{"name": build.name, **build_table(build)} for build in requires] or None,
+        }
+    )
+
+
+def read_recipe(fields: Fields) -> Recipe:
+    fields.only("from", "toolchain", "settings", "env", "requires")
+    requires = [read_build(row.required("name", safe.NAME), row, "name") for row in fields.rows("requires")]
+    return Recipe(
+        source=read_artifact(fields.table("from").only(*_ARTIFACT_KEYS)),
+        requires=tuple(sorted(requires, key=lambda build: build.name)),
+        toolchain=fields.text("toolchain", safe.WORD),
+        settings=read_build_settings(fields.table("settings")),
+        env=read_variables(fields.table("env")),
+    )
+
+
+def conda_table(package: CondaPackage) -> Table:
+    return present(
+        {
+            "version": package.version,
+            "build": package.build,
+            "build-number": package.build_number,
+            "channel": None if package.channel == CondaPackage.channel else package.channel,
+            "subdir": package.subdir,
+            "file": package.filename,
+            "sha256": package.sha256,
+            "md5": package.md5,
+            "size": package.size,
+            "depends": _sorted(package.depends),
+        }
+    )
+
+
+def read_conda(name: str, fields: Fields) -> CondaPackage:
+    fields.only(
+        "version", "build", "build-number", "channel", "subdir", "file", "sha256", "md5", "size", "depends", "seal"
+    )
+    return CondaPackage(
+        name=name,
+        version=fields.required("version", safe.WORD),
+        build=fields.required("build", safe.WORD),
+        build_number=fields.need("build-number", fields.number("build-number")),
+        subdir=fields.choice("subdir", ("noarch", *MACHINES)),
+        filename=fields.required("file", safe.WORD),
+        sha256=fields.required("sha256", safe.SHA256),
+        md5=fields.required("md5", safe.MD5),
+        size=fields.need("size", fields.number("size")),
+        depends=tuple(sorted(fields.texts("depends", safe.CONDA_SPEC))),
+        channel=fields.text("channel", safe.WORD) or CondaPackage.channel,
+    )
+
+
+def target_table(target: Target) -> Table:
+    gpus = sorted(set(target.gpus or ()), key=lambda gpu: (gpu.arch, gpu.name))
+    return present(
+        {
+            "python": str(target.python),
+            "platform": target.platform,
+            "glibc": _text(target.glibc),
+            "driver": target.driver and driver_text(target.driver),
+            "gpus": None if target.gpus is None else [{"name": gpu.name, "sm": gpu.arch} for gpu in gpus],
+            "base": target.base,
+        }
+    )
+
+
+def read_target(fields: Fields) -> Target:
+    fields.only("python", "platform", "glibc", "driver", "gpus", "base", "seal")
+    rows = [row.only("name", "sm") for row in fields.rows("gpus")]
+    gpus = [Gpu(row.required("name"), row.need("sm", row.number("sm"))) for row in rows]
+    return Target(
+        python=fields.need("python", fields.parsed("python", parse_python)),
+        platform=fields.choice("platform", MACHINES),
+        glibc=fields.version("glibc"),
+        driver=fields.version("driver"),
+        gpus=tuple(sorted(gpus, key=lambda gpu: (gpu.arch, gpu.name))) if "gpus" in fields else None,
+        base=fields.text("base", safe.IMAGE),
+    )
+
+
+def inputs_table(inputs: Inputs) -> Table:
+    return present(
+        {
+            "as-of": inputs.as_of and as_of_value(inputs.as_of),
+            "requires": _sorted(inputs.requires) or [],
+            "conda": _sorted(inputs.conda),
+            "build": {name: settings_table(settings) for name, settings in sorted(inputs.build.items())} or None,
+            "projects": {path: _sorted(facts) or [] for path, facts in sorted(inputs.projects.items())} or None,
+        }
+    )
+
+
+def read_inputs(fields: Fields) -> Inputs:
+    fields.only("as-of", "requires", "conda", "build", "projects", "seal")
+    projects = fields.table("projects")
+    return Inputs(
+        requires=tuple(sorted(fields.texts("requires"))),
+        conda=tuple(sorted(fields.texts("conda", safe.CONDA_SPEC))),
+        build=read_build_tables(fields.table("build")),
+        as_of=fields.parsed("as-of", parse_as_of),
+        projects={path: tuple(sorted(projects.texts(path))) for path in projects.keys(safe.PATH)},
+    )

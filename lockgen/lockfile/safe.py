@@ -1,0 +1,67 @@
+"""The shapes that text from a stranger's spec or lock must have before it reaches a path or another tool's input."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+
+@dataclass(frozen=True)
+class Shape:
+    what: str
+    pattern: str
+
+    def fits(self, text: str) -> bool:
+        return text.isprintable() and re.fullmatch(self.pattern, text) is not None
+
+
+NAME = Shape("a normalised package name", r"[a-z0-9]+(-[a-z0-9]+)*")
+WORD = Shape("a plain name", r"[A-Za-z0-9_][A-Za-z0-9_.+!=-]*")
+SHA256 = Shape("a sha256 of 64 hexadecimal digits", r"[0-9a-f]{64}")
+MD5 = Shape("an md5 of 32 hexadecimal digits", r"[0-9a-f]{32}")
+COMMIT = Shape("a full commit id", r"[0-9a-f]{40}|[0-9a-f]{64}")
+VARIABLE = Shape("the name of an environment variable", r"[A-Za-z_][A-Za-z0-9_]*")
+LINE = Shape("one line of text", r".*")
+REQUIREMENT = Shape("a requirement", r"[A-Za-z0-9_].*")
+CONDA_SPEC = Shape("a conda requirement", r"[A-Za-z0-9_][^/\\#]*")
+PATH = Shape("a path", r"[^-].*")
+SUBDIRECTORY = Shape("a folder inside the source", r"(?!(.*/)?\.\.(/|$))[\w.][\w./+-]*")
+VARIANT = Shape("a torch variant", r"(nightly/|test/)?[a-z0-9][a-z0-9._-]*")
+IMAGE = Shape("an image reference", r"[A-Za-z0-9][A-Za-z0-9_./:@+-]*")
+
+_SCHEMES = {"http", "https", "file", "ssh", "git", "git+http", "git+https", "git+file", "git+ssh", "git+git"}
+_SECRET_PARAMETER = re.compile("token|key|sig|secret|passw|credential|auth|jwt", re.IGNORECASE)
+
+
+def is_url(text: str) -> bool:
+    if not text.isprintable() or re.search(r"[\s\\\"]", text):
+        return False
+    try:
+        parts = urlsplit(text)
+        host, _ = parts.hostname or "", parts.port
+    except ValueError:
+        return False
+    if parts.scheme not in _SCHEMES or not text.lower().startswith(f"{parts.scheme}://"):
+        return False
+    # ssh would read a user or host that starts with a dash as an option.
+    return (bool(host) or parts.scheme.endswith("file")) and "-" not in (unquote(host)[:1], unquote(parts.netloc)[:1])
+
+
+def without_credentials(text: str) -> str:
+    """The text with no user, password or token in any address in it. An ssh user is no secret, and stays."""
+    if "://" not in text:
+        return text
+    text = re.sub(r"(ssh://[^\s/:@]+):[^\s/]*@", r"\1@", text)
+    text = re.sub(r"(?<!ssh)://[^\s/]*@", "://", text)
+    return re.sub(r"(://[^\s?#]*)\?([^\s#]*)", _without_secret_parameters, text)
+
+
+def _without_secret_parameters(match: re.Match[str]) -> str:
+    kept = [pair for pair in match[2].split("&") if not _SECRET_PARAMETER.search(pair.partition("=")[0])]
+    return match[1] + ("?" + "&".join(kept) if kept else "")
+
+
+def normal_path(path: str) -> str:
+    """One spelling of a local path, which no tool can take for a package name or an option."""
+    normal = posixpath.normpath(path)
+    return normal if normal in (".", "..") or normal.startswith(("/", "../")) else f"./{normal}"

@@ -1,0 +1,85 @@
+"""Replace several files of one folder together."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from lockgen.model.errors import Undecided
+from lockgen.model.finding import Finding
+
+
+def replace_together(folder: Path, files: Mapping[str, str | None]) -> None:
+    """Write each text, or for None delete the file.
+
+    All are on disk under other names before the first is renamed, so a full disk changes nothing, and a kill leaves
+    whole files only. Files that would not change are not touched.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with _exclusive(folder):
+            wanted = {folder / name: None if text is None else text.encode() for name, text in files.items()}
+            try:
+                _swap({file: content for file, content in wanted.items() if content != _content(file)})
+            finally:
+                for file in wanted:
+                    for leftover in filter(os.path.lexists, (_aside(file, "new"), _aside(file, "old"))):
+                        leftover.unlink()
+    except OSError as error:
+        message = f"cannot write in {folder}: {error.strerror}; its files are as they were"
+        raise Undecided(Finding("cannot-write", message, file=str(folder))) from None
+
+
+def _swap(changes: Mapping[Path, bytes | None]) -> None:
+    for file, content in changes.items():
+        for suffix, data in (("new", content), ("old", _content(file))):
+            _aside(file, suffix).unlink(missing_ok=True)
+            if data is not None:
+                _stage(_aside(file, suffix), data, like=file)
+    started: list[Path] = []
+    try:
+        for file in changes:
+            started.append(file)
+            _promote(file, "new")
+    except BaseException:
+        for file in reversed(started):
+            with suppress(OSError):
+                _promote(file, "old")
+        raise
+
+
+def _stage(staged: Path, data: bytes, like: Path) -> None:
+    with staged.open("xb") as stream:
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())
+    if like.exists():
+        shutil.copymode(like, staged)
+
+
+def _promote(file: Path, suffix: str) -> None:
+    if _aside(file, suffix).exists():
+        _aside(file, suffix).replace(file)
+    else:
+        file.unlink(missing_ok=True)
+
+
+def _aside(file: Path, suffix: str) -> Path:
+    return file.with_name(f".{file.name}.lockgen-{suffix}")
+
+
+def _content(file: Path) -> bytes | None:
+    return file.read_bytes() if file.exists() else None
+
+
+@contextmanager
+def _exclusive(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # NFS cannot lock a folder.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
