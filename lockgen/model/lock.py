@@ -37,6 +37,8 @@ class Recipe:
     settings: BuildSettings = field(default_factory=BuildSettings)
     env: Mapping[str, str] = field(default_factory=dict)
     """The variables that the catalogue, the target's GPUs and `settings` come to."""
+    uses_torch: bool = False
+    """The build sees the locked stack; otherwise it is isolated."""
 
 
 @dataclass(frozen=True)

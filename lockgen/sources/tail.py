@@ -55,9 +55,11 @@ class TailRequest:
     pinned: Sequence[Metadata] = ()
     """Each is the only version of its package, and is used only if something asks for it."""
     available: Sequence[Metadata] = ()
-    """Versions that exist beside the index's, such as those installed."""
+    """Versions that exist beside the index's, such as those installed. Their metadata outranks the index's."""
     known_sdists: Sequence[Metadata] = ()
     """Spares uv a restart for each."""
+    only_binary: Sequence[str] = ()
+    """Names, or ":all:"."""
     no_deps: bool = False
     prereleases: bool = False
     files: bool = True
@@ -129,6 +131,7 @@ class _Run:
             *("--excludes", self._write("excludes.in", [canonicalize_name(name) for name in request.excludes])),
             *("--output-file", self._write("resolved.txt", preferences)),
             *("--annotation-style", "line", "--no-strip-extras"),
+            *(f"--only-binary={name}" for name in request.only_binary),
             *(["--no-deps"] if request.no_deps else []),
             *(["--prerelease", "allow"] if request.prereleases else []),
         ]
@@ -178,7 +181,7 @@ class _Run:
     def _learn(self, name: str, version: Version, failure: UvFailed) -> None:
         """Read the sdist that uv wanted to build."""
         files = [file for file in self._session.index.files(name) if file.version == version and not file.is_wheel]
-        if not files or any((known.name, known.version) == (name, version) for known in self._sdists()):
+        if not files or any((known.name, known.version) == (name, version) for known in self._declared()):
             raise failure
         try:
             self._met.append(read_metadata(self._session, files[0]))
@@ -190,15 +193,15 @@ class _Run:
             self._asked_of_backends.append(metadata_from_backend(self._session, sdist))
             self.assumptions.append(f"The requirements of {name} {version} come from running its build backend.")
 
-    def _sdists(self) -> list[Metadata]:
-        every = (*self._met, *self._asked_of_backends, *self._request.known_sdists)
-        stand_ins = {(each.name, each.version) for each in (*self._request.pinned, *self._request.available)}
-        by_release = {(each.name, each.version): each for each in every}
-        return [each for release, each in by_release.items() if release not in stand_ins]
+    def _declared(self) -> list[Metadata]:
+        """The metadata that uv is told in place of finding out."""
+        request = self._request
+        every = (*self._met, *self._asked_of_backends, *request.known_sdists, *request.available, *request.pinned)
+        return list({(each.name, each.version): each for each in every}.values())
 
     def _config(self) -> list[str]:
         lines = [self._session.uv.index_config()]
-        for each in self._sdists():
+        for each in self._declared():
             lines += [
                 "[[dependency-metadata]]",
                 f'name = "{each.name}"\nversion = "{each.version}"',
