@@ -44,6 +44,8 @@ class Needs:
     """Each truncated or malformed file, with what is wrong with it."""
     plug_in: bool = False
     """What links torch is an optional part of a package that works without it."""
+    bundled_cuda: int | None = None
+    """The major of a CUDA runtime that it ships itself."""
 
     @property
     def binaries(self) -> Iterator[Binary]:

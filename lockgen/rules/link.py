@@ -49,7 +49,7 @@ def unreadable_findings(build: Build) -> Iterator[Finding]:
             f"{path} of {build} could not be read ({reason}), so it was not checked.",
             severity="warning",
             package=build.name,
-            fix=f"if it is damaged, reinstall it: pip install --force-reinstall --no-deps {build.name}=={build.version}",
+            fix=f"if it is damaged: pip install --force-reinstall --no-deps {build.name}=={build.version}",
             file=path,
         )
 
