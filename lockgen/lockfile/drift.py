@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from lockgen.lockfile.consistency import inconsistencies
 from lockgen.lockfile.inputs import inputs_of
 from lockgen.lockfile.lock_tables import inputs_table, target_table
 from lockgen.lockfile.names import LOCAL_FOLDER, LOCK_FILE, SPEC_FILE, is_shipped
+from lockgen.lockfile.safe import normal_path
 from lockgen.lockfile.toml_text import value
 from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
@@ -19,10 +20,18 @@ from lockgen.model.spec import Spec
 from lockgen.model.target import Target
 
 
-def staleness(spec: Spec, lock: Lock) -> list[Finding]:
-    """Every reason not to install this lock for this spec: the spec or a local project changed, or the lock did."""
+def staleness(spec: Spec, lock: Lock, without: Collection[str] = ()) -> list[Finding]:
+    """Every reason not to install this lock for this spec: the spec or a local project changed, or the lock did.
+
+    A local project among the packages in `without` is not read, and need not be there.
+    """
+    artifacts = [build.artifact for name, build in lock.stack.items() if name in without and build.artifact]
+    skipped = {normal_path(artifact.location or "") for artifact in artifacts if artifact.source == "path"}
     file = str(spec.folder / LOCK_FILE)
-    findings = [*_spec_changes(spec, lock), *(replace(finding, file=file) for finding in inconsistencies(lock))]
+    findings = [
+        *_spec_changes(spec, lock, skipped),
+        *(replace(finding, file=file) for finding in inconsistencies(lock)),
+    ]
     return [replace(finding, fix=relock_command(spec.folder)) for finding in findings]
 
 
@@ -31,9 +40,9 @@ def relock_command(folder: Path) -> str:
     return f"lockgen lock {shlex.quote(folder.name if by_name else str(folder))}"
 
 
-def _spec_changes(spec: Spec, lock: Lock) -> Iterator[Finding]:
+def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[Finding]:
     file = str(spec.folder / SPEC_FILE)
-    now, then = inputs_table(inputs_of(spec)), inputs_table(lock.inputs)
+    now, then = inputs_table(inputs_of(spec, skipped_paths)), inputs_table(lock.inputs)
     for key, label in (("requires", ""), ("conda", "conda's ")):
         for name, change in _changes(now.get(key, ()), then.get(key, ()), label):
             yield Finding("drift", f"{SPEC_FILE} {change}", package=name, file=file)

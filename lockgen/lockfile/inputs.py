@@ -1,7 +1,6 @@
 """A spec in the canonical form that its lock records."""
 
-import hashlib
-from pathlib import Path
+from collections.abc import Collection
 
 from lockgen.lockfile.names import SPEC_FILE
 from lockgen.lockfile.safe import without_credentials
@@ -10,18 +9,19 @@ from lockgen.lockfile.values import canonical, parse_requirement
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.lock import Inputs
 from lockgen.model.spec import BuildSettings, LocalRequirement, Spec
+from lockgen.sources.files import sha256_of
 
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "requirements*.txt", "requirements/*.txt")
 
 
-def inputs_of(spec: Spec) -> Inputs:
+def inputs_of(spec: Spec, skipped_paths: Collection[str] = ()) -> Inputs:
     paths = sorted({wanted.path for wanted in spec.requires if isinstance(wanted, LocalRequirement)})
     return Inputs(
         requires=tuple(sorted(set(map(canonical, spec.requires)))),
         conda=tuple(sorted(set(spec.conda))),
         build={name: _canonical_settings(settings) for name, settings in sorted(spec.build.items())},
         as_of=spec.as_of,
-        projects={path: _project_facts(spec.folder, path) for path in paths},
+        projects={path: _project_facts(spec, path) for path in paths if path not in skipped_paths},
     )
 
 
@@ -30,21 +30,21 @@ def _canonical_settings(settings: BuildSettings) -> BuildSettings:
     return BuildSettings(tuple(sorted(set(settings.disable))), variables_table(settings.env), tuple(requires))
 
 
-def _project_facts(folder: Path, path: str) -> tuple[str, ...]:
+def _project_facts(spec: Spec, path: str) -> tuple[str, ...]:
     """What locking took from a local project. A change of its code is no change of these."""
     from lockgen.sources.projects import read_project
 
-    place = folder / path
+    place = spec.folder / path
     if place.is_file():
-        return (f"sha256: {_file_digest(place)}",)
+        return (f"sha256: {sha256_of(place)}",)
     if not place.is_dir():
         fix = "a path in a spec starts from the spec's own folder"
-        raise BadInput(f"requires: {path} does not exist", fix=fix, file=folder / SPEC_FILE)
+        raise BadInput(f"requires: {path} does not exist", fix=fix, file=spec.folder / SPEC_FILE)
     try:
-        project = read_project(place)
+        project = read_project(place, spec.target)
     except Undecided:
         files = sorted(file for pattern in _PROJECT_FILES for file in place.glob(pattern) if file.is_file())
-        return tuple(sorted(f"sha256 of {file.relative_to(place)}: {_file_digest(file)}" for file in files))
+        return tuple(sorted(f"sha256 of {file.relative_to(place)}: {sha256_of(file)}" for file in files))
     metadata = project.metadata
     facts = {canonical(parse_requirement(text)) for text in metadata.requires}
     facts |= {f"to build: {without_credentials(text)}" for text in project.build_requires}
@@ -52,11 +52,3 @@ def _project_facts(folder: Path, path: str) -> tuple[str, ...]:
     if metadata.requires_python:
         facts.add(f"python: {metadata.requires_python}")
     return tuple(sorted(facts))
-
-
-def _file_digest(file: Path) -> str:
-    digest = hashlib.sha256()
-    with file.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()

@@ -162,6 +162,7 @@ def recipe_table(recipe: Recipe) -> Table:
         {
             "from": artifact_table(recipe.source),
             "toolchain": recipe.toolchain,
+            "uses-torch": recipe.uses_torch or None,
             "settings": settings_table(recipe.settings) or None,
             "env": variables_table(recipe.env) or None,
             "requires": [{"name": build.name, **build_table(build)} for build in requires] or None,
@@ -170,7 +171,7 @@ def recipe_table(recipe: Recipe) -> Table:
 
 
 def read_recipe(fields: Fields) -> Recipe:
-    fields.only("from", "toolchain", "settings", "env", "requires")
+    fields.only("from", "toolchain", "uses-torch", "settings", "env", "requires")
     requires = [read_build(row.required("name", safe.NAME), row, "name") for row in fields.rows("requires")]
     return Recipe(
         source=read_artifact(fields.table("from").only(*_ARTIFACT_KEYS)),
@@ -178,6 +179,7 @@ def read_recipe(fields: Fields) -> Recipe:
         toolchain=fields.text("toolchain", safe.WORD),
         settings=read_build_settings(fields.table("settings")),
         env=read_variables(fields.table("env")),
+        uses_torch=bool(fields.flag("uses-torch")),
     )
 
 

@@ -35,7 +35,7 @@ DEFAULT_GLIBC = Version("2.28")
 DEFAULT_PLATFORM = "linux-64"
 
 _TARGET_KEYS = ("python", "platform", "glibc", "driver", "gpus", "base")
-_TOP_ADVICE = {key: "move it under [target]" for key in _TARGET_KEYS} | dict.fromkeys(
+_TOP_ADVICE = dict.fromkeys(_TARGET_KEYS, "move it under [target]") | dict.fromkeys(
     ("dependencies", "packages"), "did you mean requires?"
 )
 _MOVE_UP = dict.fromkeys(("as-of", "requires"), "move it above the first [table]")
