@@ -17,7 +17,8 @@ from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable, did_
 from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage
 from lockgen.model.target import MACHINES, Target
-from lockgen.sources.conda_channel import CHANNEL, channel_address, channel_urls, conda_url, without_credentials
+from lockgen.sources.addresses import redact
+from lockgen.sources.conda_channel import CHANNEL, channel_address, channel_urls, conda_url, public_address
 from lockgen.sources.conda_prefix import cached_prefix, fetch_conda, install_conda
 from lockgen.sources.files import sibling_temporary
 from lockgen.sources.pip_settings import proxy_variables
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from rattler import GenericVirtualPackage, MatchSpec, RepoDataRecord
 
 __all__ = [
+    "DEFAULT_GLIBC",
     "cached_prefix",
     "channel_urls",
     "conda_python",
@@ -86,7 +88,7 @@ def solve_conda(
             records = run_rattler(solution())
     except SolverError as error:
         when = f" as of {as_of:%Y-%m-%d}" if as_of else ""
-        lines = [line[:160] for line in without_credentials(str(error)).splitlines() if line.strip()]
+        lines = [line[:160] for line in redact(str(error)).splitlines() if line.strip()]
         message = f"{CHANNEL} has no set of packages for {', '.join(specs)} on this target{when}"
         raise Refusal(Finding("no-solution", message, detail=tuple(lines[:_CONFLICT_LINES]))) from None
     return tuple(sorted(map(_package_of, records), key=lambda package: package.name))
@@ -125,7 +127,7 @@ class _Channel:
         settings = session.settings
         self.address = settings.rewrite(channel_address())
         self.subdirs: Any = [platform, "noarch"]
-        key = hashlib.sha256(without_credentials(self.address).encode()).hexdigest()[:16]
+        key = hashlib.sha256(public_address(self.address).encode()).hexdigest()[:16]
         folder = session.writable_cache(f"conda/repodata/{key}-{platform}")
         self._stamp = folder / "checked"
         # A sharded index comes name by name, so it cannot be trusted to be complete; its cache headers keep it quick.
@@ -158,9 +160,9 @@ class _Channel:
             yield
         except GatewayError as error:
             self._stamp.unlink(missing_ok=True)
-            cause = without_credentials(str(error)).strip().splitlines()[-1].strip()
+            cause = redact(str(error)).strip().splitlines()[-1].strip()
             raise Unreachable(
-                f"could not read the conda channel at {without_credentials(self.address)}: {cause}",
+                f"could not read the conda channel at {public_address(self.address)}: {cause}",
                 fix="check the network, or name a mirror with channel_alias in ~/.condarc or with --mirror",
             ) from None
         if not self._is_fresh:
@@ -177,7 +179,7 @@ def _parse_spec(text: str) -> "MatchSpec":
 
     plain = text.strip().removeprefix(f"{CHANNEL}::")
     if "::" in plain or "://" in plain or "channel" in plain.partition("[")[2]:
-        shown = without_credentials(text)
+        shown = redact(text)
         raise BadInput(f"the conda requirement {shown!r} names a channel; lockgen uses only {CHANNEL}")
     try:
         return MatchSpec(plain)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from lockgen.model.errors import BadInput
 from lockgen.model.lock import CondaPackage
+from lockgen.sources.addresses import redact, without_credentials
 from lockgen.sources.files import read_text
 from lockgen.sources.session import Session
 
@@ -39,7 +40,7 @@ def channel_address() -> str:
 
 def channel_urls(session: Session) -> list[str]:
     """The channels to name in a file: no credentials, and none of lockgen's own mirrors."""
-    return [without_credentials(channel_address()).rstrip("/")]
+    return [public_address(channel_address()).rstrip("/")]
 
 
 def conda_url(session: Session, package: CondaPackage) -> str:
@@ -57,10 +58,9 @@ def package_path(package: CondaPackage) -> str:
     return f"{package.subdir}/{package.filename}"
 
 
-def without_credentials(text: str) -> str:
-    """Drops user names, passwords and conda's /t/TOKEN from every address in the text."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return re.sub(r"(://[^/\s]+(?:/[^/\s]+)*?)/t/[^/\s]+", r"\1", text) if "file://" not in text else text
+def public_address(address: str) -> str:
+    """With neither a login nor conda's /t/TOKEN."""
+    return without_credentials(redact(address)).replace("/t/****", "")
 
 
 def conda_settings() -> dict[str, Any]:

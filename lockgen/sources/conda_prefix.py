@@ -127,7 +127,7 @@ async def _link(
             records,
             prefix,
             cache_dir=unpacked,
-            platform=Subdir(platform),  # type: ignore[arg-type]
+            platform=Subdir(platform),
             reinstall_packages=set(reinstall),
             execute_link_scripts=True,
             show_progress=False,

@@ -1,0 +1,55 @@
+"""What a build will take, said before it starts."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockgen.install.build.cache import locked_archs
+from lockgen.install.build.jobs import GB, available_resources, requested_jobs
+from lockgen.model.lock import Lock
+from lockgen.sources.session import Session
+
+_GB_PER_JOB = 2.0
+"""Where the catalogue has no figure: about what a compiler takes for a file that includes torch's headers."""
+_COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cu")
+
+
+@dataclass(frozen=True)
+class Cost:
+    jobs: int
+    sentences: tuple[str, ...]
+
+
+def estimate_cost(session: Session, lock: Lock, name: str, project: Path, finished: int) -> Cost:
+    recipe, package = lock.recipes[name], session.catalogue.package(name, lock.stack[name].version)
+    row = package.build if package else None
+    gb_per_job = (row and row.memory_per_job_gb) or _GB_PER_JOB
+    resources = available_resources()
+    jobs = requested_jobs(os.environ, recipe.env) or resources.jobs(gb_per_job)
+    if not recipe.uses_torch or not (recipe.toolchain or lock.target.base):
+        return Cost(jobs, ())
+    archs = locked_archs(recipe)
+    gpus = "".join(f", sm_{arch}" for arch in archs)
+    what = f"Building {name} {lock.stack[name].version.public} for {lock.stack.torch}{gpus}"
+    pace = f"{jobs} at a time, about {gb_per_job:g} GB each"
+    if row and row.files and row.minutes_per_file:
+        share_off = len(set(recipe.settings.disable)) / max(1, len(row.disable))
+        saving = share_off * (row.minutes_per_file - (row.minutes_per_file_disabled or row.minutes_per_file))
+        minutes = math.ceil(max(1, row.files - finished) / jobs) * (row.minutes_per_file - saving) * max(1, len(archs))
+        sentences = [f"{what}: about {row.files} files, {pace}, roughly {_duration(minutes)}."]
+    else:
+        files = sum(file.suffix in _COMPILED_SUFFIXES for file in project.rglob("*.c*"))
+        sentences = [f"{what}: up to {files} files, {pace}; a file that includes torch takes a minute or so."]
+    if recipe.settings.disable:
+        sentences.append(f"Left out, so that calls which use them will raise: {', '.join(recipe.settings.disable)}.")
+    if jobs * gb_per_job * GB > resources.memory:
+        sentences.append(f"Only {resources.memory / GB:.1f} GB of memory is free, so the build may be killed.")
+    sentences.append(f"Resuming: {finished} already compiled." if finished else "If it is stopped, it will resume.")
+    return Cost(jobs, tuple(sentences))
+
+
+def _duration(minutes: float) -> str:
+    if minutes >= 90:
+        return f"{minutes / 60:.1f} hours"
+    return f"{round(minutes)} minutes" if minutes >= 1.5 else "a minute"

@@ -1,0 +1,38 @@
+"""The compilers inside an environment, for packages that compile when they are first used."""
+
+import shutil
+from pathlib import Path
+
+from lockgen.install.build.toolkit import lay_out_toolkit
+from lockgen.model.lock import Lock
+from lockgen.sources.session import Session
+
+
+def toolchain_prefix(prefix: Path) -> Path:
+    """A conda prefix of its own, so that its libraries never shadow those that torch ships."""
+    return prefix / "opt" / "toolchain"
+
+
+def toolkit_home(prefix: Path) -> Path:
+    return prefix / "opt" / "cuda"
+
+
+def install_runtime_toolchain(
+    session: Session, lock: Lock, prefix: Path, *, local: Path | None = None
+) -> dict[str, str]:
+    """Install or remove it, as the lock says, once the Python packages are in place.
+
+    Returns the variables for activation and `run`; the value of "PATH" is to be prepended.
+    """
+    from lockgen.sources.conda import install_conda
+
+    prefix = prefix.absolute()
+    toolchain, home = toolchain_prefix(prefix), toolkit_home(prefix)
+    if lock.runtime_toolchain is None:
+        if toolchain.exists():
+            shutil.rmtree(home, ignore_errors=True)
+            shutil.rmtree(toolchain)
+        return {}
+    install_conda(session, lock.toolchains[lock.runtime_toolchain], toolchain, lock.target.platform, local=local)
+    sites = [prefix / "lib" / f"python{lock.target.python_minor}" / "site-packages"]
+    return lay_out_toolkit(home, toolchain, sites, copy_headers=False) | {"PATH": str(home / "bin")}

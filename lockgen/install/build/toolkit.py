@@ -1,0 +1,88 @@
+"""Lays a conda toolchain out as the CUDA_HOME that build scripts expect.
+
+conda keeps CUDA's headers under targets/ and gives its compilers long names, and cuBLAS, cuSPARSE and the rest come
+from torch's own nvidia wheels, in nvidia/NAME for CUDA 12 and nvidia/cu13 for CUDA 13.
+"""
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+_COMPILERS = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
+_BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "ranlib", "strip")
+_CUDA_TOOLS = ("nvcc", "ptxas", "nvlink", "fatbinary")
+
+
+def lay_out_toolkit(home: Path, toolchain: Path, sites: Sequence[Path], *, copy_headers: bool) -> dict[str, str]:
+    """Make `home` anew, and return the variables that use it. Its `bin` belongs on PATH.
+
+    With `copy_headers`, a header that is there stays: one with a new date would make ninja compile everything again.
+    """
+    for folder in ("bin", "lib64") if copy_headers else ("bin", "lib64", "include"):
+        shutil.rmtree(home / folder, ignore_errors=True)
+    for folder in ("bin", "lib64", "include"):
+        (home / folder).mkdir(parents=True, exist_ok=True)
+    for name, tool in (_COMPILERS | {name: name for name in _BINUTILS}).items():
+        for program in toolchain.glob(f"bin/*-conda-linux-gnu-{tool}"):
+            (home / "bin" / name).symlink_to(program)
+    variables = {"CC": str(home / "bin" / "gcc"), "CXX": str(home / "bin" / "g++")}
+    if not (toolchain / "bin" / "nvcc").exists():
+        return variables
+    _wrap_cuda_tools(home, toolchain)
+    # The toolchain's come first: nvcc needs the runtime headers of its own release.
+    roots = [*toolchain.glob("targets/*"), *(root for site in sites for root in sorted(site.glob("nvidia/*")))]
+    for root in roots:
+        _add_headers(home / "include", root.glob("include/*"), copy=copy_headers)
+        _add_libraries(home / "lib64", sorted(root.glob("lib/*")))
+    return variables | {"CUDA_HOME": str(home), "CUDA_PATH": str(home)}
+
+
+def copy_once(source: Path, copy: Path) -> None:
+    """A file or a tree, whole or not at all."""
+    if copy.exists():
+        return
+    draft = copy.with_name(f".{copy.name}.part")
+    if source.is_dir():
+        shutil.rmtree(draft, ignore_errors=True)
+        shutil.copytree(source, draft, copy_function=shutil.copyfile, ignore_dangling_symlinks=True)
+    else:
+        shutil.copyfile(source, draft)
+    draft.rename(copy)
+
+
+def _wrap_cuda_tools(home: Path, toolchain: Path) -> None:
+    """Scripts, not links: nvcc looks for its parts beside the path that it was called by, and for gcc on PATH."""
+    path = os.pathsep.join(map(str, (home / "bin", toolchain / "bin", toolchain / "nvvm" / "bin")))
+    for name in _CUDA_TOOLS:
+        script = home / "bin" / name
+        program = shlex.quote(str(toolchain / "bin" / name))
+        script.write_text(f'#!/bin/sh\nPATH={shlex.quote(path)}:"$PATH" exec {program} "$@"\n', encoding="utf-8")
+        script.chmod(0o755)
+
+
+def _add_headers(include: Path, headers: Iterable[Path], *, copy: bool) -> None:
+    for header in headers:
+        if header.name.startswith("__"):
+            continue
+        if copy:
+            copy_once(header, include / header.name)
+        else:
+            _link(include / header.name, header)
+
+
+def _add_libraries(lib: Path, libraries: Iterable[Path]) -> None:
+    for library in libraries:
+        if library.name.startswith("__"):
+            continue
+        _link(lib / library.name, library)
+        stem, is_shared, _ = library.name.partition(".so.")
+        if is_shared:
+            # Wheels hold libcurand.so.10 alone; -lcurand needs libcurand.so.
+            _link(lib / f"{stem}.so", library)
+
+
+def _link(link: Path, target: Path) -> None:
+    if not link.is_symlink():
+        link.symlink_to(target)

@@ -1,0 +1,79 @@
+"""What the cache holds, and clearing it."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from lockgen.install.build.cache import BUILDS, UNFINISHED
+from lockgen.install.build.wheels import lock_file_of
+from lockgen.model.errors import BadInput, Undecided, did_you_mean
+from lockgen.model.finding import Finding
+from lockgen.sources.session import Session
+
+DOWNLOADS = ("conda", "descriptions", "files", "git", "listings", "metadata", "sdists-met", "uv")
+"""lockgen's other folders. Nothing else is ever removed: the cache's folder may be one that holds other things."""
+
+
+def unfinished_builds(session: Session) -> list[Path]:
+    return _entries(session, UNFINISHED)
+
+
+def package_of(entry: Path) -> str:
+    return entry.name.rpartition("-")[0]
+
+
+def download_folders(session: Session) -> list[Path]:
+    return [folder for name in DOWNLOADS if (folder := session.settings.cache_dir / name).is_dir()]
+
+
+def disk_use(*folders: Path) -> int:
+    """Bytes, counting a file with several names once."""
+    return sum({(found.st_dev, found.st_ino): found.st_size for found in _stats(folders)}.values())
+
+
+def clear_cache(session: Session, names: Collection[str], *, keep_builds: bool) -> int:
+    """Remove the builds of `names` or, with none, everything. Returns the bytes removed."""
+    from filelock import FileLock, Timeout
+
+    unfinished = unfinished_builds(session)
+    builds = [] if keep_builds else [*_entries(session, BUILDS), *unfinished]
+    known = set(map(package_of, builds))
+    for name in sorted(set(names) - known):
+        raise BadInput(f"the cache holds no build of {name}", fix=did_you_mean(name, known) or "lockgen cache list")
+    doomed = [entry for entry in builds if package_of(entry) in names] if names else builds + download_folders(session)
+    with ExitStack() as held:
+        for workspace in unfinished:
+            if not names or workspace in doomed:
+                try:
+                    held.enter_context(FileLock(lock_file_of(workspace), timeout=0))
+                except Timeout:
+                    message = f"{package_of(workspace)} is being built, so nothing was removed"
+                    raise Undecided(Finding("busy", message, fix="stop that build, or let it finish")) from None
+        size = disk_use(*doomed)
+        for folder in doomed:
+            _remove(folder)
+    return size
+
+
+def _remove(folder: Path) -> None:
+    if folder.is_symlink():
+        folder.unlink()
+        return
+    # Renamed first, so that an interruption leaves nothing that looks whole.
+    leaving = folder.with_name(f".{folder.name}.leaving")
+    shutil.rmtree(leaving, ignore_errors=True)
+    shutil.rmtree(folder.rename(leaving))
+
+
+def _entries(session: Session, kind: str) -> list[Path]:
+    return sorted(entry for entry in session.settings.cache_dir.glob(f"{kind}/[!.]*-{'[0-9a-f]' * 16}"))
+
+
+def _stats(folders: Collection[Path]) -> Iterator[os.stat_result]:
+    for top in folders:
+        for folder, _, names in os.walk(top):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    yield os.lstat(os.path.join(folder, name))
