@@ -1,0 +1,128 @@
+"""What the names of wheels and conda packages, and declared requirements, say about a build."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from lockgen.model.build import TORCH
+from lockgen.model.target import MACHINES
+
+LEGACY_MANYLINUX = {"1": "2.5", "2010": "2.12", "2014": "2.17"}
+FIRST_IMAGE_YEAR = 20
+
+
+@dataclass(frozen=True)
+class Labels:
+    cuda: Version | None = None
+    cpu: bool = False
+    torch: Version | None = None
+    image_tag: str | None = None
+    """An NGC tag where the torch minor would be: torch25.11."""
+    cxx11_abi: bool | None = None
+
+    @property
+    def variant(self) -> str | None:
+        return "cpu" if self.cpu else variant_of(self.cuda) if self.cuda else None
+
+
+def variant_of(cuda: Version) -> str:
+    return "cu" + "".join(map(str, cuda.release[:2]))
+
+
+def minor_of(version: Version) -> Version:
+    return Version(f"{version.major}.{version.minor}")
+
+
+@lru_cache(maxsize=1024)
+def read_label(label: str) -> Labels:
+    """From the part of a version after the plus: cu124, cpu, cu12torch2.5cxx11abiFALSE, pt25cu124."""
+    label = label.lower()
+    cuda = re.search(r"cu(?:da)?(1\d|9)\.?(\d)?", label)
+    torch = re.search(r"torch(\d+)\.(\d+)", label) or re.match(r"pt(\d)(\d+)", label)
+    abi = re.search(r"cxx11abi(true|false)", label)
+    is_image = torch is not None and int(torch[1]) >= FIRST_IMAGE_YEAR
+    return Labels(
+        cuda=Version(".".join(filter(None, cuda.groups()))) if cuda else None,
+        cpu="cpu" in label,
+        torch=Version(".".join(torch.groups())) if torch and not is_image else None,
+        image_tag=f"{torch[1]}.{torch[2]:0>2}" if torch and is_image else None,
+        cxx11_abi=abi[1] == "true" if abi else None,
+    )
+
+
+def label_in(filename: str) -> str:
+    """The local part of the version in a wheel's name."""
+    match = re.match(r"[^-]+-[^-+]+\+([^-]+)-", filename)
+    return match[1] if match else ""
+
+
+def read_conda_name(filename: str) -> Labels:
+    """The pytorch channel (py3.10_cuda11.8_cudnn8_0, py310_cu118) has the old ABI. conda-forge and Anaconda
+    (cuda126_py311_h1234_0, cpu_mkl_py311...) compile with their own toolchains, and have the new one."""
+    build = filename.rpartition("-")[2].lower()
+    labels = read_label(build)
+    abi = False if build.startswith("py") else True if re.match(r"(cuda|cpu|gpu).*py\d", build) else None
+    return Labels(cuda=labels.cuda, cpu=labels.cpu, cxx11_abi=abi)
+
+
+def glibc_in(filename: str) -> Version | None:
+    return _glibc_of_platforms(filename.rpartition("-")[2])
+
+
+@lru_cache(maxsize=256)
+def _glibc_of_platforms(platforms: str) -> Version | None:
+    found = re.findall(r"manylinux(?:_(\d+)_(\d+)|(1|2010|2014))_", platforms)
+    return min((Version(LEGACY_MANYLINUX.get(old) or f"{major}.{minor}") for major, minor, old in found), default=None)
+
+
+@lru_cache(maxsize=4096)
+def torch_pin(requires: tuple[str, ...], platform: str = "linux-64") -> Version | None:
+    """The one torch that the requirements admit."""
+    for requirement in _on_platform(requires, TORCH, platform):
+        if canonicalize_name(requirement.name) == TORCH:
+            for clause in requirement.specifier:
+                if clause.operator in ("==", "===") and (version := _version(clause.version)):
+                    return version
+    return None
+
+
+def cuda_required(requires: tuple[str, ...], platform: str) -> Version | None:
+    """The CUDA whose runtime a torch requires."""
+    for requirement in _on_platform(requires, "cuda", platform):
+        name = canonicalize_name(requirement.name)
+        if match := re.fullmatch(r"cuda-toolkit|nvidia-cuda-runtime(?:-cu(\d+))?", name):
+            for clause in requirement.specifier:
+                if clause.operator in ("==", ">=", "~=") and (version := _version(clause.version.removesuffix(".*"))):
+                    return Version(".".join(map(str, version.release[:2])))
+            if match[1]:
+                return Version(match[1])
+    for requirement in _on_platform(requires, "nvidia", platform):
+        if match := re.search(r"-cu(\d+)$", canonicalize_name(requirement.name)):
+            return Version(match[1])
+    return None
+
+
+def _on_platform(requires: tuple[str, ...], word: str, platform: str) -> list[Requirement]:
+    """Parsing is slow, so only the lines that hold the word are parsed."""
+    linux = {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": MACHINES[platform], "extra": ""}
+    parsed = []
+    for text in requires:
+        if word in text.lower():
+            try:
+                requirement = Requirement(text)
+            except InvalidRequirement:
+                continue
+            if requirement.marker is None or requirement.marker.evaluate(linux):
+                parsed.append(requirement)
+    return parsed
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None

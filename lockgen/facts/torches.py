@@ -1,0 +1,153 @@
+"""Describes builds of torch itself."""
+
+from datetime import datetime
+from functools import cached_property
+
+from packaging.version import Version
+
+from lockgen.facts.labels import Labels, cuda_required, glibc_in, label_in, read_conda_name, read_label, variant_of
+from lockgen.facts.rows import ImageRow, TorchFacts, TorchRow, VariantRow
+from lockgen.facts.store import Store
+from lockgen.model.build import TORCH, Artifact, Build, TorchBuild
+
+
+def is_snapshot(version: Version) -> bool:
+    """A nightly (2.2.0.dev20231106), or a build from a commit (2.2.0a0+81ea7a4)."""
+    return version.dev is not None or (version.pre is not None and version.pre[0] == "a")
+
+
+def same_snapshot(one: Version, other: Version) -> bool:
+    """Vendors cut the commit at any length and add their own suffix; a nightly's label is only its variant."""
+    if one.public != other.public:
+        return False
+    if one.dev is not None:
+        return True
+    first, second = ((version.local or "").partition(".")[0] for version in (one, other))
+    return first == second or (bool(first and second) and (first.startswith(second) or second.startswith(first)))
+
+
+class Torches:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @cached_property
+    def releases(self) -> dict[tuple[Version, str], TorchRow]:
+        rows = sorted(self._store.rows("torch", TorchRow), key=lambda row: row.version)
+        return {(row.version, row.platform): row for row in rows}
+
+    @cached_property
+    def variants(self) -> dict[tuple[tuple[int, ...], str, str], VariantRow]:
+        return {(_minor(row.torch), row.name, row.platform): row for row in self._store.rows("variant", VariantRow)}
+
+    def current_at(self, when: datetime) -> Version | None:
+        return max(
+            (row.version for row in self.releases.values() if row.released and row.released <= when), default=None
+        )
+
+    def default(self, version: Version, platform: str) -> TorchRow | None:
+        """That release on the default index, or else another patch of its minor."""
+        if row := self.releases.get((version, platform)):
+            return row
+        minor = _minor(version)
+        rows = [row for row in self.releases.values() if row.platform == platform and _minor(row.version) == minor]
+        return rows[-1] if rows else None
+
+    def variant(self, version: Version, name: str, platform: str) -> TorchFacts | None:
+        default = self.default(version, platform)
+        if default and name == _variant_name(default):
+            return default
+        return self.variants.get((_minor(version), name, platform))
+
+    def other_variants(self, version: Version, platform: str) -> list[str]:
+        default = self.default(version, platform)
+        return [
+            name
+            for (minor, name, row_platform), row in self.variants.items()
+            if (minor, row_platform) == (_minor(version), platform)
+            and row.confirmed
+            and not (default and name == _variant_name(default))
+        ]
+
+    def has_only_new_abi(self, version: Version) -> bool:
+        """The default index was the last to move to the new ABI."""
+        rows = [row for row in self.releases.values() if row.platform == "linux-64" and row.cxx11_abi is not None]
+        older = [row for row in rows if _minor(row.version) <= _minor(version)]
+        return bool(older and older[-1].cxx11_abi)
+
+    def describe(self, version: Version, artifact: Artifact | None, requires: tuple[str, ...], platform: str) -> Build:
+        filename = (artifact.filename if artifact else None) or ""
+        label = (artifact.location if artifact and artifact.source == "pytorch" else None) or version.local
+        facts: TorchFacts | ImageRow | None = None
+        if artifact and artifact.source == "conda":
+            torch, facts = self._from_conda(version, read_conda_name(filename), platform)
+        elif version.dev is not None:
+            torch = self._nightly(version, read_label(label or ""), requires, platform)
+        elif is_snapshot(version):
+            facts = next((row for row in self.images if same_snapshot(row.torch, version)), None)
+            torch = torch_of_image(facts, version) if facts else TorchBuild(version, origin="vendor", catalogued=False)
+        else:
+            torch, facts = self._release(Version(version.public), label or label_in(filename), requires, platform)
+        row_glibc = facts.glibc if isinstance(facts, TorchFacts) else None
+        return Build(
+            TORCH,
+            version,
+            artifact,
+            torch=torch,
+            gpu_archs=facts.gpu_archs if facts else None,
+            glibc=max(filter(None, (row_glibc, glibc_in(filename))), default=None),
+            requires=requires,
+        )
+
+    @cached_property
+    def images(self) -> list[ImageRow]:
+        return self._store.rows("image", ImageRow)
+
+    def _release(
+        self, version: Version, label: str, requires: tuple[str, ...], platform: str
+    ) -> tuple[TorchBuild, TorchFacts | None]:
+        labels = read_label(label)
+        assumed_abi = self.has_only_new_abi(version) or None
+        if label:
+            facts = self.variant(version, label, platform)
+            if facts is None:
+                return TorchBuild(version, labels.cuda, labels.cpu, assumed_abi, catalogued=False), None
+            known = not (isinstance(facts, TorchRow) and facts.from_metadata)
+            return TorchBuild(version, labels.cuda, labels.cpu, facts.cxx11_abi, catalogued=known), facts
+        if row := self.releases.get((version, platform)):
+            abi = assumed_abi if row.cxx11_abi is None else row.cxx11_abi
+            return TorchBuild(version, row.cuda, row.cpu_only, abi, catalogued=not row.from_metadata), row
+        cuda = cuda_required(requires, platform)
+        patch = self.default(version, platform)
+        if patch and cuda in (None, patch.cuda):
+            return TorchBuild(version, patch.cuda, patch.cpu_only, patch.cxx11_abi, catalogued=False), patch
+        return TorchBuild(version, cuda, False, patch.cxx11_abi if patch else assumed_abi, catalogued=False), None
+
+    def _nightly(self, version: Version, labels: Labels, requires: tuple[str, ...], platform: str) -> TorchBuild:
+        # The ABI changed among the nightlies of a minor, so it is known only where the minor before had it too.
+        before = Version(f"{version.major}.{max(version.minor - 1, 0)}")
+        same_minor = [row.cxx11_abi for key, row in self.variants.items() if key[::2] == (_minor(version), platform)]
+        abi = True if self.has_only_new_abi(before) else False if same_minor and not any(same_minor) else None
+        return TorchBuild(version, labels.cuda or cuda_required(requires, platform), labels.cpu, abi, "nightly")
+
+    def _from_conda(self, version: Version, labels: Labels, platform: str) -> tuple[TorchBuild, TorchFacts | None]:
+        # The pytorch channel's packages come from the same scripts as the wheels of that variant.
+        official = labels.cxx11_abi is False and labels.variant
+        facts = self.variant(version, official, platform) if official else None
+        abi = labels.cxx11_abi if labels.cxx11_abi is not None else self.has_only_new_abi(version) or None
+        return TorchBuild(Version(version.public), labels.cuda, labels.cpu, abi, "conda"), facts
+
+
+def torch_of_image(row: ImageRow, version: Version) -> TorchBuild:
+    if version.dev is not None:
+        return TorchBuild(version, row.cuda, row.cpu_only, row.cxx11_abi, "nightly")
+    if row.vendor or is_snapshot(version):
+        return TorchBuild(version, row.cuda, row.cpu_only, row.cxx11_abi, "vendor")
+    return TorchBuild(Version(version.public), row.cuda, row.cpu_only, row.cxx11_abi)
+
+
+def _minor(version: Version) -> tuple[int, ...]:
+    return version.major, version.minor
+
+
+def _variant_name(row: TorchRow) -> str | None:
+    return "cpu" if row.cpu_only else variant_of(row.cuda) if row.cuda else None

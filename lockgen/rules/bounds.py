@@ -1,0 +1,96 @@
+"""Rules for version limits that no installer enforces."""
+
+from collections.abc import Iterator
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from lockgen.facts.catalogue import Bound, Catalogue
+from lockgen.facts.schema import Name
+from lockgen.model.build import Build
+from lockgen.model.finding import Finding
+from lockgen.model.stack import Stack
+
+_BEYOND = {"<": ">=", "<=": ">"}
+
+
+def bound_findings(stack: Stack, catalogue: Catalogue) -> Iterator[Finding]:
+    for build in stack.values():
+        bounds = catalogue.bounds_of(build.name, build.version) + _declared_in_image(build)
+        for name in dict.fromkeys(bound.dependency for bound in bounds):
+            dependency = stack.get(name)
+            if dependency is None:
+                continue
+            relevant = [bound for bound in bounds if bound.dependency == name]
+            broken = [bound for bound in relevant if not bound.allows(dependency.version)]
+            errors = [bound for bound in broken if bound.severity == "error"]
+            # What an image's maker shipped together is not the user's doing.
+            if errors or (broken and not (_in_image(build) and _in_image(dependency))):
+                yield _finding(build, dependency, errors or broken, relevant)
+
+
+def _finding(build: Build, dependency: Build, broken: list[Bound], relevant: list[Bound]) -> Finding:
+    bound = broken[-1]
+    needed = _together([other for other in relevant if other in broken or other.severity == "error"])
+    symptom = f' ("{bound.error}")' if bound.error else ""
+    ways = []
+    if not (_in_image(dependency) and dependency.torch):
+        ways.append(f'pip install "{dependency.name}{needed}"')
+    if not _in_image(build) and (escape := _escape(broken)):
+        ways.append(f'pip install "{build.name}{escape}"')
+    return Finding(
+        "known-conflict",
+        f"With {dependency}, {build} {bound.effect} {bound.when}{symptom}. It needs {dependency.name}{needed}"
+        + ("." if _in_image(build) else ", which its metadata does not say."),
+        severity="warning" if _in_image(build) and build.torch is None else bound.severity,
+        package=build.name,
+        fix="  # or: ".join(ways) or f"use an image with {dependency.name}{needed}",
+    )
+
+
+def _together(bounds: list[Bound]) -> str:
+    """One range, with only the highest floor and the lowest ceiling."""
+    clauses = [clause for bound in bounds for clause in bound.requires]
+    floors = [clause for clause in clauses if clause.operator in (">", ">=")]
+    ceilings = [clause for clause in clauses if clause.operator in ("<", "<=")]
+    kept = sorted({str(clause) for clause in clauses if clause not in floors + ceilings})
+    tightest = [
+        pick(group, key=lambda clause: Version(clause.version))
+        for pick, group in ((max, floors), (min, ceilings))
+        if group
+    ]
+    return ",".join([*map(str, tightest), *kept])
+
+
+def _escape(broken: list[Bound]) -> str | None:
+    """Versions of the package that none of these bounds covers: later ones if there are any, else earlier."""
+    ceilings = [[clause for clause in bound.versions if clause.operator in _BEYOND] for bound in broken]
+    if all(ceilings):
+        last = max((group[0] for group in ceilings), key=lambda clause: Version(clause.version))
+        return f"{_BEYOND[last.operator]}{last.version}"
+    floors = [[clause.version for clause in bound.versions if clause.operator == ">="] for bound in broken]
+    return f"<{min((group[0] for group in floors), key=Version)}" if all(floors) else None
+
+
+def _declared_in_image(build: Build) -> list[Bound]:
+    """An installer that adds a layer to an image does not see what the image's packages require."""
+    if not _in_image(build):
+        return []
+    requirements = [Requirement(text) for text in build.requires]
+    return [
+        Bound(
+            package=Name(build.name),
+            dependency=Name(canonicalize_name(requirement.name)),
+            requires=requirement.specifier,
+            effect="of the image may break",
+            when="when it is used",
+            severity="warning",
+        )
+        for requirement in requirements
+        if requirement.specifier and requirement.marker is None
+    ]
+
+
+def _in_image(build: Build) -> bool:
+    return build.artifact is not None and build.artifact.source == "image"
