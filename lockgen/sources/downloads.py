@@ -4,22 +4,40 @@ from pathlib import Path
 
 from lockgen.model.build import Artifact
 from lockgen.model.errors import Unreachable
+from lockgen.sources.addresses import without_credentials
 from lockgen.sources.files import sha256_of
 from lockgen.sources.index import pytorch_index
 from lockgen.sources.session import Session
 
 
-def artifact_url(session: Session, name: str, artifact: Artifact) -> str:
-    """The address of an "index", "pytorch" or "url" artifact, before mirrors. Only its own index is asked."""
+def artifact_url(session: Session, name: str, artifact: Artifact, *, afresh: bool = False) -> str:
+    """The address of an "index", "pytorch" or "url" artifact, before mirrors. Only its own index is asked.
+
+    Answers are remembered, so that a node with a warm cache needs no network; `afresh` asks again.
+    """
     if artifact.source == "url" and artifact.location:
         return artifact.location
     if artifact.source not in ("index", "pytorch"):
         raise ValueError(f"{name} comes from {artifact.source}, which has no address")
     index = pytorch_index(session, artifact.location or "") if artifact.source == "pytorch" else session.index
+    memory = session.store("addresses")
+    key = f"{without_credentials(session.settings.rewrite(index.url + '/'))} {artifact.filename} {artifact.sha256}"
+    if not afresh and (known := memory.get(key)):
+        if artifact.source == "index":
+            session.http.trust(known)
+        return index.with_login(known)
     for file in index.files(name):
         if file.filename == artifact.filename:
+            # An address with a query is signed: a secret, and short-lived.
+            if "?" not in file.url:
+                memory.put(key, without_credentials(file.url))
             return file.url
     raise Unreachable(f"the index no longer lists {artifact.filename}", package=name)
+
+
+def is_fetched(session: Session, artifact: Artifact) -> bool:
+    """Whether the cache has a file for it, sound or not."""
+    return (session.settings.cache_dir / "files" / str(artifact.sha256) / Path(artifact.filename or "").name).is_file()
 
 
 def fetch_artifact(session: Session, name: str, artifact: Artifact, url: str | None = None) -> Path:
@@ -31,7 +49,7 @@ def fetch_artifact(session: Session, name: str, artifact: Artifact, url: str | N
             if cached.is_file() and sha256_of(cached) == artifact.sha256:
                 return cached
     folder = session.writable_cache("files")
-    url = url or artifact_url(session, name, artifact)
+    url = url or artifact_url(session, name, artifact, afresh=True)
     arriving = folder / (artifact.sha256 or session.scratch.name) / filename
     with session.progress.task(f"Downloading {filename}", artifact.size, in_bytes=True) as advance:
         sha256 = session.http.download(url, arriving, sha256=artifact.sha256, advance=advance)

@@ -5,7 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
@@ -123,6 +123,30 @@ class Uv:
         if check and done.returncode:
             raise UvFailed(done.stderr)
         return done
+
+    def follow(self, args: Sequence[str | Path], on_line: Callable[[str], None]) -> None:
+        """Like `run`, passing on each line of uv's stderr as it comes."""
+        self._session.progress.debug(redact(shlex.join(["uv", *map(str, args)])))
+        lines = []
+        with subprocess.Popen(
+            [self.executable, *args],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            cwd=self._session.scratch,
+            env=self.environment(),
+            encoding="utf-8",
+            errors="replace",
+        ) as process:
+            try:
+                for line in process.stderr or ():
+                    lines.append(line)
+                    on_line(line)
+            except BaseException:
+                process.kill()
+                raise
+        if process.returncode:
+            raise UvFailed("".join(lines))
 
     def _find_index(self) -> str:
         if named := os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):

@@ -1,0 +1,70 @@
+"""lockgen create"""
+
+from pathlib import Path
+
+import click
+
+from lockgen.cli import output
+from lockgen.cli.options import Outcome, reporting
+from lockgen.model.errors import BadInput
+from lockgen.model.report import Report
+from lockgen.sources.session import Session
+
+
+@click.command("create")
+@click.argument("name", required=False)
+@click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where to put the environment.")
+@click.option("--build", multiple=True, metavar="PKG", help="Compile this in place of its locked wheel.")
+@click.option("--without", multiple=True, metavar="PKG", help="Leave this package out.")
+@click.option("--from", "source", type=click.Path(path_type=Path), metavar="DIR", help="Install a bundle, offline.")
+@reporting
+def command(
+    session: Session,
+    name: str | None,
+    prefix: Path | None,
+    build: tuple[str, ...],
+    without: tuple[str, ...],
+    source: Path | None,
+) -> Outcome:
+    """Make the environment NAME, or bring it back to its lock.
+
+    Only what differs is changed, and packages that the lock does not have are removed.
+
+    \b
+    Examples:
+      lockgen create r1v
+      lockgen create r1v --prefix /scratch/r1v --build flash-attn
+      lockgen create --from r1v-bundle
+    """
+    from lockgen.install.bundle_format import read_bundle
+    from lockgen.install.create import CreateOptions, create
+    from lockgen.install.preconditions import environment_to_install
+    from lockgen.install.shared_cache import with_writable_cache
+
+    bundle = read_bundle(source) if source else None
+    if bundle and build:
+        raise BadInput("--build does not go with --from", fix="give --build to `lockgen bundle`")
+    if bundle and name in (None, bundle.name):
+        folder = bundle.spec_folder
+    elif name is None:
+        raise BadInput("name the environment to create", fix="`lockgen list` shows those that exist")
+    else:
+        folder = environment_to_install(session, name)
+    report = create(with_writable_cache(session), folder, CreateOptions(prefix, without, build, bundle))
+    return Outcome(report, after=lambda: _last_lines(report))
+
+
+def _last_lines(report: Report) -> None:
+    data = report.data
+    if removed := data["removed"]:
+        output.echo(f"Removed {', '.join(removed)}.")
+    if report.status:
+        output.echo(f"The environment in {data['prefix']} is installed, but will not work as it is.")
+        return
+    installed = data["installed"]
+    what = ", ".join(installed) if 0 < len(installed) <= 6 else f"{len(installed)} Python packages"
+    if installed:
+        output.echo(f"Installed {what} in {data['prefix']}.")
+    else:
+        output.echo(f"{data['prefix']} {'now matches' if data['changed'] else 'already matches'} its lock.")
+    output.echo(f"To activate it: {data['activate']}")

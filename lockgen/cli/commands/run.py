@@ -1,0 +1,44 @@
+"""lockgen run"""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from lockgen.cli import output
+from lockgen.cli.options import reporting
+from lockgen.model.report import Report
+from lockgen.sources.session import Session
+
+
+@click.command("run")
+@click.argument("name")
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where the environment is.")
+@reporting
+def command(session: Session, name: str, words: tuple[str, ...], prefix: Path | None) -> Report:
+    """Run a command inside the environment NAME, as if it were activated.
+
+    The exit status is the command's own.
+
+    \b
+    Example:
+      lockgen run r1v -- torchrun --nproc-per-node 8 train.py
+    """
+    from lockgen.install.run import find_created, inside, run_notices
+    from lockgen.lockfile.names import find_environment
+
+    created = find_created(find_environment(name), prefix)
+    for notice in run_notices(session, created):
+        if notice.severity == "note":
+            session.progress.say(f"note: {notice.message}")
+        else:
+            output.show_findings([notice], err=True)
+    sys.stderr.flush()
+    # Python ignores these, and a command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    arguments = inside(created.prefix, words)
+    os.execv(arguments[0], arguments)

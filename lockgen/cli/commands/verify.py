@@ -1,0 +1,31 @@
+"""lockgen verify"""
+
+from pathlib import Path
+
+import click
+
+from lockgen.cli import output
+from lockgen.cli.options import Outcome, reporting
+from lockgen.sources.session import Session
+
+
+@click.command("verify")
+@click.argument("name")
+@click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where the environment is.")
+@click.option("--deep", is_flag=True, help="Hash every file.")
+@click.option("--gpu-test", is_flag=True, help="Run a small kernel of torch and of each extension.")
+@reporting
+def command(session: Session, name: str, prefix: Path | None, deep: bool, gpu_test: bool) -> Outcome:
+    """Compare the environment NAME with its lock. `lockgen create` repairs what this reports.
+
+    \b
+    Examples:
+      lockgen verify r1v
+      lockgen verify r1v --deep --gpu-test
+    """
+    from lockgen.install.verify import verify
+    from lockgen.lockfile.names import find_environment
+
+    report = verify(session, find_environment(name), prefix, deep=deep, gpu_test=gpu_test)
+    verdict = f"{report.data['prefix']} matches its lock{', file by file' if deep else ''}."
+    return Outcome(report, after=None if report.status else lambda: output.echo(verdict))

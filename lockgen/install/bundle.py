@@ -1,0 +1,108 @@
+"""`bundle`: gathers everything that `create --from` needs on a machine with no network."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from lockgen.install.bundle_format import MANIFEST, Bundle, BuiltWheel, write_manifest
+from lockgen.install.bundle_tool import LAUNCHER, add_tool
+from lockgen.install.layer import find_image
+from lockgen.install.location import command_line
+from lockgen.install.preconditions import installable_lock, require_this_machine
+from lockgen.install.selection import Selection, select
+from lockgen.install.staging import rehearse
+from lockgen.install.supply import Supply, in_parallel
+from lockgen.lockfile.lock_format import lock_digest
+from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE
+from lockgen.model.build import Artifact
+from lockgen.model.errors import Refusal
+from lockgen.model.finding import Finding
+from lockgen.model.report import Report
+from lockgen.sources.conda import fetch_conda
+from lockgen.sources.downloads import fetch_artifact
+from lockgen.sources.files import sha256_of, sibling_temporary
+from lockgen.sources.session import Session
+
+
+def make_bundle(
+    session: Session, folder: Path, root: Path, without: Collection[str] = (), build: Collection[str] = ()
+) -> Report:
+    if os.path.lexists(root) and not (root / MANIFEST).is_file() and not (root.is_dir() and not os.listdir(root)):
+        message = f"{root} exists and is not a bundle, so it is left alone"
+        raise Refusal(Finding("prefix-taken", message, fix="name another folder, or remove that one"))
+    lock, findings = installable_lock(session, folder, without)
+    require_this_machine(lock)
+    selection = select(session, lock, folder, without, build)
+    retry = partial(command_line, "bundle", folder, None, str(root), *selection.flags())
+    supply = Supply(session, selection, None, retry)
+    supply.require_reach(selection.items)
+
+    items = selection.items
+    files = in_parallel(supply.fetch, [name for name, item in items.items() if not item.from_source])
+    files += fetch_conda(session, [package for packages in selection.conda.values() for package in packages])
+    later = _build_here(session, selection, supply)
+    for name in later:
+        files += _sources(session, selection, name)
+        message = f"{name} is bundled as source: it can be built only inside {lock.target.base}"
+        findings.append(Finding("built-later", message, "note", name))
+    wheels = {name: wheel for name, item in items.items() if item.from_source and (wheel := supply.built(name))}
+    for name in (name for name in wheels if items[name].artifact.editable):
+        where = (folder / str(items[name].artifact.location)).resolve()
+        message = f"{name} is editable: its source is not in the bundle, and has to be at {where} on the other machine"
+        findings.append(Finding("editable", message, "warning", name))
+
+    bundle = Bundle(root.absolute(), folder.resolve().name, "", selection.without, selection.build)
+    write_manifest(bundle)
+    _place([*files, *wheels.values()], bundle.files)
+    _place([folder / SPEC_FILE, folder / LOCK_FILE], bundle.spec_folder, link=False)
+    add_tool(session, root, lock.target)
+    built = {name: BuiltWheel(wheel.name, sha256_of(wheel), items[name].identity) for name, wheel in wheels.items()}
+    write_manifest(replace(bundle, lock=lock_digest(lock), built=built))
+    size = sum(file.stat().st_size for file in root.rglob("*") if file.is_file())
+    data = {"bundle": str(root), "launcher": str(root / LAUNCHER), "bytes": size}
+    return Report((*findings, *selection.departures()), selection.stack, data=data)
+
+
+def _build_here(session: Session, selection: Selection, supply: Supply) -> list[str]:
+    """Returns those that must wait for the base image."""
+    lock = selection.lock
+    unbuilt = [name for name, item in selection.items.items() if item.from_source and not supply.built(name)]
+    if not unbuilt:
+        return []
+    try:
+        image = find_image(session, lock) if lock.target.base else None
+    except Refusal:
+        if any(selection.items[name].artifact.source in ("git", "path") for name in unbuilt):
+            raise
+        return unbuilt
+    rehearse(session, selection, supply, unbuilt, image=image)
+    return []
+
+
+def _sources(session: Session, selection: Selection, name: str) -> list[Path]:
+    lock = selection.lock
+    recipe = lock.recipes[name]
+    artifacts: dict[str, Artifact] = {tool.name: tool.artifact for tool in recipe.requires if tool.artifact}
+    files = [fetch_artifact(session, *entry) for entry in [*artifacts.items(), (name, recipe.source)]]
+    return files + fetch_conda(session, lock.toolchains.get(recipe.toolchain or "", ()))
+
+
+def _place(files: Iterable[Path], folder: Path, *, link: bool = True) -> None:
+    """Leaves exactly these in the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    by_name = {file.name: file for file in files}
+    for name, file in by_name.items():
+        draft = sibling_temporary(folder / name)
+        try:
+            if link and file.stat().st_dev == folder.stat().st_dev and file.stat().st_uid == os.getuid():
+                os.link(file, draft)
+            else:
+                shutil.copyfile(file, draft)
+            draft.replace(folder / name)
+        finally:
+            draft.unlink(missing_ok=True)
+    for stale in [file for file in folder.iterdir() if file.name not in by_name and file.is_file()]:
+        stale.unlink()

@@ -1,0 +1,82 @@
+"""Finds the files of installed packages that are gone or are not what was installed."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from lockgen.install.inventory import Listed, record_digest
+from lockgen.sources.files import sha256_of
+
+Owner = TypeVar("Owner")
+
+
+@dataclass(frozen=True)
+class Scrutiny:
+    """Every file's size is checked. This says which are hashed as well."""
+
+    deep: bool = False
+    written_after_ns: int | None = None
+    suspects: Collection[str] = ()
+    accepted: Mapping[str, str] = field(default_factory=dict)
+
+
+def damaged_files(
+    prefix: Path, listed: Mapping[Owner, Sequence[Listed]], scrutiny: Scrutiny, fresh: Collection[Owner] = ()
+) -> dict[Owner, list[str]]:
+    """Of `fresh` packages, just linked from the cache, only the newest file is hashed.
+
+    A file edited through another environment's hard link is newer than all that were unpacked with it.
+    """
+    root = f"{prefix}/"
+    doubtful: list[tuple[Owner, Listed]] = []
+    for owner, files in listed.items():
+        since = None if owner in fresh else scrutiny.written_after_ns
+        newest: tuple[int, Listed] | None = None
+        for file in files:
+            try:
+                found = os.stat(root + file.path, follow_symlinks=bool(file.digest))
+            except OSError:
+                doubtful.append((owner, file))
+                continue
+            if file.size is not None and file.size != found.st_size:
+                doubtful.append((owner, file))
+            elif file.digest:
+                written = found.st_mtime_ns
+                if scrutiny.deep or file.path in scrutiny.suspects or (since is not None and written >= since):
+                    doubtful.append((owner, file))
+                elif found.st_nlink > 1 and owner in fresh and (newest is None or written >= newest[0]):
+                    newest = written, file
+        doubtful += [(owner, newest[1])] if newest else []
+
+    paths = list({file.path for _, file in doubtful})
+    with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
+        hashes = dict(zip(paths, pool.map(lambda path: content_hash(prefix / path), paths), strict=True))
+    wrong = [(owner, file.path) for owner, file in doubtful if not _matches(file, hashes[file.path])]
+    if not wrong:
+        return {}
+
+    # Packages do share files (opencv-python and its headless twin); the last one installed wins.
+    sound = {path for path, found in hashes.items() if scrutiny.accepted.get(path) == found}
+    shared = (file for files in listed.values() for file in files if file.path in hashes)
+    sound.update(file.path for file in shared if _matches(file, hashes[file.path]))
+    damaged = defaultdict(list)
+    for owner, path in wrong:
+        if path not in sound:
+            damaged[owner].append(path)
+    return dict(damaged)
+
+
+def content_hash(file: Path) -> str:
+    """Empty where there is no file to read."""
+    try:
+        return sha256_of(file) if file.is_file() else ""
+    except OSError:
+        return ""
+
+
+def _matches(file: Listed, sha256: str) -> bool:
+    return bool(sha256) and file.digest.rstrip("=") in (sha256, record_digest(bytes.fromhex(sha256)))

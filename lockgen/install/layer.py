@@ -1,0 +1,136 @@
+"""An environment on a base image: a venv that sees the image's packages behind its own."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.version import Version
+
+from lockgen.install.state import is_ours
+from lockgen.model.build import TORCH, Build
+from lockgen.model.errors import BadInput, Refusal
+from lockgen.model.finding import Finding
+from lockgen.model.lock import Lock
+from lockgen.sources.files import write_atomically
+from lockgen.sources.installed import Distribution, Environment, read_environment
+from lockgen.sources.session import Session
+
+_SHIM = "# Runs the base image's script with this layer's Python."
+
+
+def find_image(session: Session, lock: Lock, known_python: str | None = None) -> Environment:
+    """The image's Python, after checking that this really is the image."""
+    base = lock.target.base or ""
+    image = session.catalogue.image(base)
+    # sshd and some launchers drop the image's variables, so only a different value counts against it.
+    reasons = [
+        f"{name} is {os.environ[name]}, not {value}"
+        for name, value in (image.env if image else {}).items()
+        if os.environ.get(name, value) != value
+    ]
+    for python in () if reasons else _pythons(known_python):
+        try:
+            environment = read_environment(python, outside=False)
+        except BadInput:
+            continue
+        if (reason := _difference(environment, lock)) is None:
+            return environment
+        reasons.append(f"{python} {reason}")
+    fix = (
+        f'docker run --gpus all -it -v "$PWD:$PWD" -w "$PWD" {shlex.quote(base)}   # then run lockgen there\n'
+        "lockgen export NAME --format dockerfile   # or build an image; --format apptainer on a cluster"
+    )
+    message = f"this environment is a layer on the image {base}, and this is not that image"
+    raise Refusal(Finding("not-in-image", message, fix=fix, detail=tuple(reasons[:4] or ["no Python is on PATH"])))
+
+
+def image_findings(image: Environment, lock: Lock) -> list[Finding]:
+    """Where the packages that the lock takes from the image are not as the catalogue had them."""
+    findings = []
+    fix = f"lockgen catalogue record-image {shlex.quote(lock.target.base or '')}   # then lock again"
+    for build in lock.stack.values():
+        if build.artifact and build.artifact.source == "image":
+            found = image.distributions.get(build.name)
+            if found is None:
+                findings.append(Finding("drift", f"the image lacks {build}", package=build.name, fix=fix))
+            elif not _same_version(found.version, build.version):
+                message = f"the image has {found}, but the lock expects {build.version}"
+                findings.append(Finding("drift", message, "warning", build.name, fix))
+    return findings
+
+
+def make_layer(session: Session, image: Environment, prefix: Path) -> None:
+    session.uv.run(["venv", "--allow-existing", "--no-project", "--python", image.python, prefix])
+    for script in prefix.glob("bin/activate?*"):
+        # They would activate it without the guard.
+        script.unlink()
+    for path, text in layer_files(image).items():
+        write_atomically(prefix / path, text)
+
+
+def layer_files(image: Environment) -> dict[str, str]:
+    """`--system-site-packages` would miss an image whose Python is itself a venv."""
+    sites = [str(site) for site in image.site_dirs]
+    # The plain lines are for tools that read .pth files; addsitedir runs the image's own .pth files too.
+    text = "".join(f"{site}\n" for site in sites) + f"import site; [*map(site.addsitedir, {sites!r})]\n"
+    version = image.python_version
+    return {f"lib/python{version.major}.{version.minor}/site-packages/zz-lockgen-image.pth": text}
+
+
+def add_shims(image: Environment, prefix: Path) -> None:
+    """The image's torchrun and pip start the image's Python, which does not see the layer."""
+    for distribution in image.distributions.values():
+        for script in _scripts(distribution):
+            shim = prefix / "bin" / script.name
+            if not os.path.lexists(shim):
+                command = shlex.join([str(prefix / "bin" / "python"), str(script)])
+                write_atomically(shim, f'#!/bin/sh\n{_SHIM}\nexec {command} "$@"\n', durable=False)
+                shim.chmod(0o755)
+
+
+def _scripts(distribution: Distribution) -> Iterator[Path]:
+    for path in distribution.files("bin/"):
+        script = Path(os.path.normpath(distribution.root / path))
+        if path.startswith("../") and script.parent.name == "bin" and script.is_file():
+            with script.open("rb") as file:
+                if re.match(rb"#!(.*python|/bin/sh\n'''exec')", file.read(512)):
+                    yield script
+
+
+def _pythons(known: str | None) -> list[Path]:
+    folders = [Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry) and not is_ours(Path(entry).parent)]
+    found = [next(filter(os.path.isfile, (folder / "python", folder / "python3")), None) for folder in folders]
+    return list(dict.fromkeys(filter(None, [Path(known) if known else None, *found])))
+
+
+def _difference(environment: Environment, lock: Lock) -> str | None:
+    if environment.python_version.release[:2] != lock.target.python.release[:2]:
+        return f"is Python {environment.python_version}, not {lock.target.python_minor}"
+    locked = lock.stack.torch
+    if locked is None:
+        return None
+    found = environment.distributions.get(TORCH)
+    if found is None:
+        return "has no torch"
+    return _torch_difference(found, locked)
+
+
+def _torch_difference(found: Distribution, locked: Build) -> str | None:
+    if not _same_version(found.version, locked.version):
+        return f"has {found}, not {locked.version}"
+    # One release has images for several CUDAs.
+    file, expected = found.root / TORCH / "version.py", locked.torch.cuda if locked.torch else None
+    stated = (
+        re.search(r"^cuda\b.*= *(?:['\"](\d+\.\d+)|None)", file.read_text("utf-8"), re.M) if file.exists() else None
+    )
+    if stated and expected and (not stated[1] or Version(stated[1]).release != expected.release[:2]):
+        return f"has a torch for {f'CUDA {stated[1]}' if stated[1] else 'the CPU'}, not for CUDA {expected}"
+    return None
+
+
+def _same_version(found: Version, locked: Version) -> bool:
+    """Release notes give a vendor's label shorter than its metadata does."""
+    one, other = found.local or "", locked.local or ""
+    return found.public == locked.public and (one.startswith(other) or other.startswith(one))

@@ -1,0 +1,74 @@
+"""`run`: a command inside a finished environment."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockgen.install.activation import SCRIPT
+from lockgen.install.location import choose_prefix, command_line, require_same_spec
+from lockgen.install.state import State, is_ours, read_state
+from lockgen.lockfile.drift import relock_command
+from lockgen.lockfile.lock_format import lock_digest, read_lock
+from lockgen.model.errors import Refusal
+from lockgen.model.finding import Finding
+from lockgen.model.lock import Lock
+from lockgen.sources.session import Session
+
+
+@dataclass(frozen=True)
+class Created:
+    lock: Lock
+    prefix: Path
+    state: State
+    repair: str
+    """The `create` that keeps the choices it was made with."""
+
+
+def find_created(folder: Path, given: Path | None) -> Created:
+    """Refuses an environment that is not there, not finished, or no longer where it was made."""
+    lock = read_lock(folder)
+    if lock is None:
+        raise Refusal(Finding("not-created", f"{folder} has no lock yet", fix=relock_command(folder)))
+    prefix = choose_prefix(folder, given, layer=lock.target.base is not None)
+    state = read_state(prefix)
+    left_out = [word for name in state.without if name in lock.stack for word in ("--without", name)]
+    built = [word for name in state.build if name in lock.stack for word in ("--build", name)]
+    repair = command_line("create", folder, given, *left_out, *built)
+    if not is_ours(prefix):
+        raise Refusal(Finding("not-created", f"lockgen has made no environment in {prefix}", fix=repair))
+    if given is None:
+        require_same_spec(folder, prefix)
+    if not state.finished:
+        message = f"the environment in {prefix} is unfinished: a `create` is at work there, or was stopped"
+        raise Refusal(Finding("unfinished", message, fix=repair))
+    if state.prefix != str(prefix):
+        message = f"this environment was made in {state.prefix} and moved, and its scripts still point there"
+        raise Refusal(Finding("drift", message, fix=repair))
+    return Created(lock, prefix, state, repair)
+
+
+def run_notices(session: Session, created: Created) -> list[Finding]:
+    """What to say before running. Refuses a layer outside its image."""
+    state, findings = created.state, []
+    if created.lock.target.base and state.base:
+        from lockgen.install.layer import find_image
+
+        find_image(session, created.lock, state.base_python)
+    if not os.path.isfile(created.prefix / SCRIPT):
+        raise Refusal(Finding("drift", f"{created.prefix / SCRIPT} is missing", fix=created.repair))
+    if state.lock != lock_digest(created.lock):
+        findings.append(Finding("drift", "the lock has changed since `create`", "warning", fix=created.repair))
+    if state.without:
+        findings.append(Finding("left-out", f"made without {', '.join(state.without)}", "note"))
+    if state.build:
+        findings.append(Finding("built-here", f"made with --build {', '.join(state.build)}", "note"))
+    return findings
+
+
+def inside(prefix: Path, command: Sequence[str]) -> list[str]:
+    """The command, behind a shell that activates the environment: conda packages ship activation scripts."""
+    shell = shutil.which("bash") or "/bin/sh"
+    script = '_lockgen_enter() { . "$0" >&2 </dev/null; }; _lockgen_enter; exec "$@"'
+    return [shell, "-c", script, str(prefix / SCRIPT), *command]

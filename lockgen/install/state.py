@@ -1,0 +1,125 @@
+"""What `create` remembers about an environment, kept inside it."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+
+from lockgen.model.errors import BadInput, Refusal
+from lockgen.model.finding import Finding
+from lockgen.model.progress import Progress
+from lockgen.sources.files import write_atomically
+
+OWN_FOLDER = ".lockgen"
+FORMAT = 1
+
+
+@dataclass
+class State:
+    prefix: str = ""
+    """Scripts and conda packages hold this path, so a moved environment is broken."""
+    spec: str = ""
+    lock: str = ""
+    """The digest of the lock that it was last brought to."""
+    base: str | None = None
+    base_python: str | None = None
+    layer: list[str] = field(default_factory=list)
+    """The files that make it a layer on `base`."""
+    finished: bool = False
+    linked: bool = False
+    """The link check has passed since the last change."""
+    without: list[str] = field(default_factory=list)
+    build: list[str] = field(default_factory=list)
+    bundled: bool = False
+    sources: dict[str, str] = field(default_factory=dict)
+    """For each package, the hash of its wheel or the key of its build."""
+    records: dict[str, str] = field(default_factory=dict)
+    """For each package, the digest of its RECORD as installed."""
+    accepted: dict[str, str] = field(default_factory=dict)
+    """Files that a sound artifact itself lists wrongly, with their real hashes ("" for none there)."""
+    checked_ns: int = 0
+    """Files not written since then were sound."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """What the compilers in the environment need set."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """The hashes of the guard's and the activation's files."""
+
+    def lost_parts(self, prefix: Path) -> list[str]:
+        """What no package lists, the environment needs, and is gone."""
+        needed = [*self.variables.values(), *(str(prefix / path) for path in self.layer)]
+        return [path for path in dict.fromkeys(needed) if os.path.isabs(path) and not os.path.exists(path)]
+
+    def forget(self, names: set[str]) -> None:
+        for name in names:
+            self.sources.pop(name, None)
+            self.records.pop(name, None)
+
+
+def is_ours(prefix: Path) -> bool:
+    return os.path.isdir(prefix / OWN_FOLDER)
+
+
+def read_state(prefix: Path) -> State:
+    """With no readable record, the environment counts as unfinished and nothing in it as known."""
+    file = prefix / OWN_FOLDER / "state.json"
+    try:
+        table = json.loads(file.read_bytes())
+        if table["format"] > FORMAT:
+            raise BadInput(f"{prefix} was made by a later lockgen", fix="upgrade lockgen", file=file)
+        return State(**{entry.name: table[entry.name] for entry in fields(State) if entry.name in table})
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return State()
+
+
+def write_state(prefix: Path, state: State) -> None:
+    write_atomically(prefix / OWN_FOLDER / "state.json", json.dumps({"format": FORMAT, **asdict(state)}, indent=1))
+
+
+def clock_of(prefix: Path) -> int:
+    """The time by the prefix's file system, whose clock need not be this machine's."""
+    stamp = prefix / OWN_FOLDER / "clock"
+    stamp.touch()
+    return stamp.stat().st_mtime_ns
+
+
+def suspects_file(prefix: Path) -> Path:
+    """Where `verify --deep` lists damaged files, so that a plain `create` need not hash everything to find them."""
+    return prefix / OWN_FOLDER / "damaged"
+
+
+def read_suspects(prefix: Path) -> frozenset[str]:
+    file = suspects_file(prefix)
+    return frozenset(os.fsdecode(file.read_bytes()).splitlines() if file.exists() else ())
+
+
+def require_claimable(prefix: Path) -> None:
+    # Listed first: another create may claim it between the two looks.
+    taken = os.path.lexists(prefix) and not (prefix.is_dir() and set(os.listdir(prefix)) <= {"lost+found"})
+    if taken and not is_ours(prefix):
+        message = f"{prefix} exists and lockgen did not make it, so it is left alone"
+        raise Refusal(Finding("prefix-taken", message, fix="choose another folder with --prefix, or remove that one"))
+
+
+@contextmanager
+def claimed(prefix: Path, progress: Progress) -> Iterator[None]:
+    """Marks the folder as lockgen's, and keeps other creates out."""
+    require_claimable(prefix)
+    (prefix / OWN_FOLDER).mkdir(parents=True, exist_ok=True)
+    with exclusively(prefix / OWN_FOLDER / "lock", progress):
+        yield
+
+
+@contextmanager
+def exclusively(file: Path, progress: Progress) -> Iterator[None]:
+    """The kernel drops the lock when its holder dies, so none is ever stale."""
+    from filelock import FileLock, Timeout
+
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(file).acquire(blocking=False))
+        except Timeout:
+            progress.say("Waiting for another lockgen that is working on this environment")
+            held.enter_context(FileLock(file).acquire())
+        yield

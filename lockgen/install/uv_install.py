@@ -1,0 +1,101 @@
+"""Has uv put exactly the given wheels into a prefix, or take packages out of it."""
+
+import json
+import re
+import shutil
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from lockgen.install.inventory import PipPackage
+from lockgen.install.supply import Supply, Wheel
+from lockgen.model.errors import Undecided
+from lockgen.model.finding import Finding
+from lockgen.sources.session import Session
+from lockgen.sources.uv import UvFailed
+
+_FAILED = re.compile(r"Failed to (?:download|read|extract)[^`\n]*`([\w.-]+)")
+_DOWNLOADED = re.compile(r"\s*Downloaded ([\w.-]+)")
+_NO_SPACE = re.compile(r"No space left|[Qq]uota exceeded|File too large")
+_SECOND_CHANCES = 3
+
+
+def install_wheels(session: Session, supply: Supply, prefix: Path, wheels: Sequence[Wheel]) -> None:
+    """None of them may be installed yet: uv would keep the same version from another build."""
+    for chances in reversed(range(_SECOND_CHANCES + 1)):
+        try:
+            _install(session, prefix, wheels)
+            return
+        except UvFailed as error:
+            named = _FAILED.search(error.stderr)
+            failed = next((wheel for wheel in wheels if named and wheel.name == canonicalize_name(named[1])), None)
+            if _NO_SPACE.search(error.stderr):
+                fix = "free some space, or move the cache with LOCKGEN_CACHE_DIR or the environment with --prefix"
+                raise Undecided(
+                    Finding("system", "the disk is full", fix=fix, detail=error.findings[0].detail)
+                ) from None
+            if failed and isinstance(failed.where, Path):
+                message = f"{failed.where} is damaged, or is not the locked file; it was not used"
+                finding = Finding("hash-mismatch", message, package=failed.name, detail=error.findings[0].detail)
+                raise Undecided(finding) from None
+            if not failed or not chances:
+                raise
+            # uv does not retry a corrupt file, and keeps one with a wrong hash in its cache.
+            supply.fetch(failed.name)
+            wheels = supply.wheels([wheel.name for wheel in wheels], afresh=True)
+
+
+def uninstall(session: Session, prefix: Path, packages: Collection[PipPackage]) -> None:
+    for package in packages:
+        # uv stops at what a killed installer leaves half-written.
+        if (not package.rows and package.info.suffix == ".dist-info") or (
+            package.info.suffix == ".egg-info" and package.info.is_file()
+        ):
+            _delete(package.info)
+        elif package.info.is_dir():
+            for file in (package.info / "direct_url.json", *package.info.glob("uv_*.json")):
+                file.unlink(missing_ok=True)
+    if names := sorted({package.name for package in packages if package.info.exists()}):
+        session.uv.run(["pip", "uninstall", "--python", prefix / "bin" / "python", "--", *names])
+    for package in packages:
+        _delete(package.info)
+
+
+def forget(session: Session, names: Collection[str]) -> None:
+    """Drops their unpacked copies, which share their files with every environment."""
+    session.progress.say(f"Fetching {', '.join(sorted(names))} again: the cache's copy is damaged")
+    # Without --force it waits for every other uv that uses the cache.
+    session.uv.run(["cache", "clean", "--force", "--", *sorted(names)])
+
+
+def _install(session: Session, prefix: Path, wheels: Sequence[Wheel]) -> None:
+    file = session.scratch / "pylock.toml"
+    file.write_text('lock-version = "1.0"\ncreated-by = "lockgen"\n' + "".join(map(_entry, wheels)), encoding="utf-8")
+    sizes = {wheel.name: wheel.size for wheel in wheels}
+    label = f"Installing {wheels[0].name if len(wheels) == 1 else f'{len(wheels)} Python packages'}"
+    with session.progress.task(label, sum(sizes.values()) or None, in_bytes=True) as advance:
+
+        def follow(line: str) -> None:
+            if done := _DOWNLOADED.match(line):
+                advance(sizes.pop(done[1], 0))
+
+        python = prefix / "bin" / "python"
+        session.uv.follow(["pip", "install", "--python", python, "--require-hashes", "--no-deps", "-r", file], follow)
+
+
+def _entry(wheel: Wheel) -> str:
+    """With no version: flash-attn's wheels have a label in their names that their metadata lacks."""
+    name, filename, sha256, where = (
+        json.dumps(str(text), ensure_ascii=False) for text in (wheel.name, wheel.filename, wheel.sha256, wheel.where)
+    )
+    key = "path" if isinstance(wheel.where, Path) else "url"
+    fields = f"name = {filename}, {key} = {where}, hashes = {{ sha256 = {sha256} }}"
+    return f"[[packages]]\nname = {name}\nwheels = [{{ {fields} }}]\n"
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

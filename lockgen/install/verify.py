@@ -1,0 +1,81 @@
+"""`verify`: whether an environment is what its lock says."""
+
+import os
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from lockgen.install.comparison import Drift, compare
+from lockgen.install.integrity import Scrutiny, content_hash
+from lockgen.install.layer import find_image, image_findings
+from lockgen.install.probes import gpu_tests, has_gpu
+from lockgen.install.run import Created, find_created, inside
+from lockgen.install.selection import Selection, select
+from lockgen.install.state import read_suspects, suspects_file
+from lockgen.lockfile.consistency import inconsistencies
+from lockgen.lockfile.drift import relock_command
+from lockgen.model.errors import Refusal
+from lockgen.model.finding import Finding, errors_in
+from lockgen.model.report import Report
+from lockgen.sources.files import write_atomically
+from lockgen.sources.session import Session
+
+
+def verify(
+    session: Session, folder: Path, prefix: Path | None = None, *, deep: bool = False, gpu_test: bool = False
+) -> Report:
+    created = find_created(folder, prefix)
+    lock, prefix, state = created.lock, created.prefix, created.state
+    if edits := list(inconsistencies(lock)):
+        raise Refusal(*(replace(finding, fix=relock_command(folder)) for finding in edits))
+    findings = image_findings(find_image(session, lock, state.base_python), lock) if lock.target.base else []
+    selection = _as_created(session, created, folder)
+    scrutiny = Scrutiny(deep, state.checked_ns, read_suspects(prefix), state.accepted)
+    with session.progress.task("Hashing every file") if deep else nullcontext():
+        drift = compare(prefix, selection, state, scrutiny)
+    if deep:
+        _leave_word(prefix, drift)
+    differences = [*drift.findings, *_settings_findings(created)]
+    if differences:
+        # One fix mends them all.
+        differences[-1] = replace(differences[-1], fix=created.repair)
+    findings += [*differences, *selection.departures()]
+    undecided = False
+    if gpu_test and not errors_in(findings):
+        python = inside(prefix, [str(prefix / "bin" / "python")])
+        undecided = selection.stack.torch is None or not has_gpu(python)
+        if undecided:
+            reason = "torch finds no GPU on this machine" if selection.stack.torch else "there is no torch"
+            findings.append(Finding("no-gpu", f"the GPU tests were not run: {reason}"))
+        else:
+            findings += gpu_tests(session, python, selection.stack)
+    return Report(tuple(findings), selection.stack, undecided=undecided, data={"prefix": str(prefix)})
+
+
+def _as_created(session: Session, created: Created, folder: Path) -> Selection:
+    lock, state = created.lock, created.state
+    ours = {name for name, build in lock.stack.items() if build.artifact and not build.artifact.is_provided}
+    local = {name for name, recipe in lock.recipes.items() if recipe.source.source == "path"}
+    # A bundle holds the wheels of local projects, and not their folders.
+    known = {name: state.sources.get(name, "unknown") for name in local} if state.bundled else None
+    return select(session, lock, folder, ours & {*state.without}, lock.recipes.keys() & {*state.build}, known)
+
+
+def _settings_findings(created: Created) -> list[Finding]:
+    prefix, state = created.prefix, created.state
+    findings = [
+        Finding("guard", f"{path} has been changed or removed", "warning")
+        for path, sha256 in state.settings.items()
+        if content_hash(prefix / path) != sha256
+    ]
+    findings += [Finding("drift", f"{path} is missing") for path in state.lost_parts(prefix)]
+    if state.base != created.lock.target.base:
+        made, locked = (base or "conda's Python" for base in (state.base, created.lock.target.base))
+        findings.append(Finding("drift", f"the environment was made on {made}, but the lock is for {locked}"))
+    return findings
+
+
+def _leave_word(prefix: Path, drift: Drift) -> None:
+    if paths := [path for paths in drift.damaged.values() for path in paths]:
+        with suppress(OSError):
+            write_atomically(suspects_file(prefix), os.fsencode("\n".join(paths)))
