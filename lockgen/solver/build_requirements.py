@@ -6,6 +6,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput, Refusal, Undecided
@@ -24,12 +25,12 @@ from lockgen.sources.tail import TailConflict, TailRequest, resolve_tail
 
 # Backends ask for these only once they run, which is too late for a lock.
 _ASKED_FOR_LATER = {
-    "setuptools": ("wheel",),
     "scikit-build-core": ("cmake", "ninja"),
     "meson-python": ("ninja", "patchelf"),
 }
 _ASKED_FOR_BY_EDITABLES = {"hatchling": ("editables",), "pdm-backend": ("editables",)}
 _WITH_PKG_RESOURCES = "setuptools<82"
+_SETUPTOOLS_THAT_MAKES_WHEELS = Version("70.1")
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,9 @@ def lock_requirements(
     except TailConflict as conflict:
         message = f"its build requirements cannot be met by wheels: {conflict.explanation}"
         raise Refusal(Finding("no-solution", message)) from None
+    setuptools = packages.get("setuptools")
+    if setuptools and setuptools.version < _SETUPTOOLS_THAT_MAKES_WHEELS and "wheel" not in _names(texts):
+        return lock_requirements(session, spec, lock, build, [*texts, "wheel"], kept, stack=stack)
     return tuple(
         Build(name, package.version, with_hash(session, name, package.file.artifact))
         for name, package in sorted(packages.items())

@@ -81,7 +81,7 @@ def nearest_nvccs(
     if not choices:
         raise NoToolchain(f"it needs nvcc {min_nvcc} or later, and torch is built for CUDA {cuda}", "use a newer torch")
     for arch in archs:
-        choices = [version for version in choices if catalogue.hardware.compiles(version, arch)]
+        choices = [version for version in choices if catalogue.can_compile(version, arch)]
         if not choices:
             gpus = ", ".join(f"sm_{each}" for each in archs)
             raise NoToolchain(f"conda-forge has no nvcc of torch's CUDA {cuda.major} that can compile for {gpus}")

@@ -1,11 +1,12 @@
 """Calls a project's build backend, and follows its compilers."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMissing
+from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, BuildBackendWarning, HookMissing
 
 from lockgen.install.build.failure import build_failure
 from lockgen.install.build.supervisor import run_supervised
@@ -24,7 +25,8 @@ def run_backend(workspace: Workspace, project: Path, variables: Mapping[str, str
     output = Path(variables["TMPDIR"])
     system = read_build_system(project)
     log.write_bytes(b"")
-    with _FileCounter(workspace.session.progress, name) as counter:
+    with _FileCounter(workspace.session.progress, name) as counter, warnings.catch_warnings():
+        warnings.simplefilter("ignore", BuildBackendWarning)
 
         def runner(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
             status = run_supervised(cmd, project, {**variables, **(extra_environ or {})}, log, guard, counter.read)

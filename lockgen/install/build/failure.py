@@ -36,7 +36,7 @@ def first_error(lines: Sequence[str]) -> list[str]:
     """A compiler's error with its source lines; else the exception that began it all; else the end of the log."""
     lines = [line.rstrip() for line in lines if line.strip()]
     for number, line in enumerate(lines):
-        if _COMPILER_ERROR.search(line):
+        if _COMPILER_ERROR.search(line) and not re.match(r"\S+ (?:warning|note)\b", line):
             context = []
             for following in lines[number + 1 : number + _SHOWN_LINES]:
                 if not following.startswith(" "):

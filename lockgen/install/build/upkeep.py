@@ -12,7 +12,7 @@ from lockgen.model.errors import BadInput, Undecided, did_you_mean
 from lockgen.model.finding import Finding
 from lockgen.sources.session import Session
 
-DOWNLOADS = ("conda", "descriptions", "files", "git", "listings", "metadata", "sdists-met", "uv")
+DOWNLOADS = ("conda", "descriptions", "files", "git", "listings", "metadata", "sdists-met", "stages", "uv")
 """lockgen's other folders. Nothing else is ever removed: the cache's folder may be one that holds other things."""
 
 
