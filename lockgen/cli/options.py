@@ -148,3 +148,4 @@ def target_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 no_build_option = click.option("--no-build", is_flag=True, help="Never compile an extension.")
+build_option = click.option("--build", multiple=True, metavar="PKG", help="Compile PKG even if a wheel fits.")

@@ -26,6 +26,10 @@ def echo(text: str = "", *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def show_json(report: Report) -> None:
     document = {
         "findings": [asdict(finding) for finding in report.findings],

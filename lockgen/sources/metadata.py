@@ -36,7 +36,7 @@ class UnreadableMetadata(Undecided):
 
 def read_metadata(session: Session, file: IndexFile) -> Metadata:
     """Raises Undecided for an sdist that tells its requirements only to a build backend."""
-    row = session.catalogue.package(file.name)
+    row = session.catalogue.package(file.name, file.version)
     if not file.is_wheel and row and row.requires is not None:
         return Metadata(file.name, file.version, tuple(row.requires), file.requires_python)
 

@@ -1,0 +1,31 @@
+import click
+
+from lockgen.cli.locked import locked
+from lockgen.cli.options import Outcome, no_build_option, reporting
+from lockgen.sources.session import Session
+
+
+@click.command("add")
+@click.argument("name")
+@click.argument("requirements", metavar="REQ...", nargs=-1)
+@click.option("-e", "--editable", multiple=True, metavar="PATH", help="A local project to install in editable mode.")
+@no_build_option
+@reporting
+def command(
+    session: Session, name: str, requirements: tuple[str, ...], editable: tuple[str, ...], no_build: bool
+) -> Outcome:
+    """Add requirements to a spec, or replace those for the same packages, and lock it.
+
+    If there is no solution, nothing is written.
+
+    \b
+    Example:
+      lockgen add r1v peft "vllm==0.8.5"
+    """
+    from lockgen.solver.editing import add_to_environment
+    from lockgen.solver.problem import Options
+
+    texts = [*requirements, *(f"-e {path}" for path in editable)]
+    if not texts:
+        raise click.UsageError("name at least one requirement")
+    return locked(*add_to_environment(session, name, texts, Options(no_build=no_build)))

@@ -1,0 +1,50 @@
+import click
+from packaging.utils import canonicalize_name
+
+from lockgen.cli import output
+from lockgen.cli.locked import locked
+from lockgen.cli.options import Outcome, build_option, no_build_option, reporting
+from lockgen.lockfile.names import find_environment, writable_environment
+from lockgen.sources.session import Session
+
+
+@click.command("lock")
+@click.argument("name")
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if the spec and the locks disagree. Offline.")
+@click.option(
+    "--upgrade", multiple=True, is_flag=False, flag_value="", metavar="[PKG]", help="Move PKG, or all, to the newest."
+)
+@no_build_option
+@build_option
+@reporting
+def command(
+    session: Session, name: str, check: bool, upgrade: tuple[str, ...], no_build: bool, build: tuple[str, ...]
+) -> Outcome:
+    """Write lockgen.lock, uv.lock and conda-lock.yml beside the spec.
+
+    Locking again moves nothing that it need not.
+
+    \b
+    Example:
+      lockgen lock r1v
+      lockgen lock r1v --upgrade vllm
+      lockgen lock r1v --check
+    """
+    if check:
+        if upgrade or build or no_build:
+            raise click.UsageError("--check writes nothing, so it takes no --upgrade, --build or --no-build")
+        from lockgen.lockfile.drift_check import check_locks
+
+        report = check_locks(session, find_environment(name))
+        return Outcome(report, after=None if report.status else lambda: output.echo(f"The locks of {name} hold."))
+
+    from lockgen.solver.locking import lock_environment
+    from lockgen.solver.problem import Options
+
+    options = Options(
+        no_build=no_build,
+        build=frozenset(map(canonicalize_name, build)),
+        upgrade=frozenset(map(canonicalize_name, filter(None, upgrade))),
+    )
+    folder = writable_environment(name, session.progress)
+    return locked(*lock_environment(session, folder, options, upgrade_all="" in upgrade))

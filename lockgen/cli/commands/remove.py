@@ -1,0 +1,21 @@
+import click
+
+from lockgen.cli.locked import locked
+from lockgen.cli.options import Outcome, reporting
+from lockgen.sources.session import Session
+
+
+@click.command("remove")
+@click.argument("name")
+@click.argument("packages", metavar="PKG...", nargs=-1, required=True)
+@reporting
+def command(session: Session, name: str, packages: tuple[str, ...]) -> Outcome:
+    """Remove requirements from a spec, and lock it.
+
+    \b
+    Example:
+      lockgen remove r1v wandb
+    """
+    from lockgen.solver.editing import remove_from_environment
+
+    return locked(*remove_from_environment(session, name, packages))

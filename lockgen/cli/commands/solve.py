@@ -1,0 +1,40 @@
+import click
+from packaging.utils import canonicalize_name
+
+from lockgen.cli import output
+from lockgen.cli.options import Outcome, TargetFlags, build_option, no_build_option, reporting, target_options
+from lockgen.sources.session import Session
+
+
+@click.command("solve")
+@click.argument("requirements", metavar="REQ...", nargs=-1, required=True)
+@no_build_option
+@build_option
+@click.option("--all", "show_all", is_flag=True, help="List every package, not only torch, extensions and REQ.")
+@target_options
+@reporting
+def command(
+    session: Session,
+    requirements: tuple[str, ...],
+    no_build: bool,
+    build: tuple[str, ...],
+    show_all: bool,
+    flags: TargetFlags,
+) -> Outcome:
+    """Find builds that fit together on a target, and write nothing.
+
+    \b
+    Example:
+      lockgen solve vllm==0.7.2 flash-attn --python 3.11 --gpu H100 --driver 550
+    """
+    from lockgen.solver.problem import Options
+    from lockgen.solver.query import solve_requirements
+
+    options = Options(no_build=no_build, build=frozenset(map(canonicalize_name, build)))
+    report = solve_requirements(session, requirements, flags.hints(session), flags.date(), options)
+    shown = report.stack if show_all else report.data["roots"]
+    return Outcome(
+        report,
+        before=lambda: output.show_stack(report.stack, shown),
+        after=lambda: output.echo(f"Solved: {output.count(len(report.stack), 'package')}."),
+    )

@@ -1,0 +1,16 @@
+"""How `lock`, `add` and `remove` show their result."""
+
+from lockgen.cli import output
+from lockgen.cli.options import Outcome
+from lockgen.model.lock import Lock
+from lockgen.model.report import Report
+
+
+def locked(lock: Lock, report: Report) -> Outcome:
+    def before() -> None:
+        output.show_stack(lock.stack)
+        for change in report.data["changes"]:
+            output.echo(change["text"])
+
+    counts = f"{output.count(len(lock.stack), 'Python package')} and {output.count(len(lock.conda), 'conda package')}"
+    return Outcome(report, before, after=lambda: output.echo(f"Locked {counts} in {report.data['folder']}."))

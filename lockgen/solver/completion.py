@@ -1,0 +1,135 @@
+"""uv completes a choice of coupled builds, and the solver learns from what it meets."""
+
+import re
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from lockgen.binary.inspect import worth_reading
+from lockgen.facts.catalogue import Bound
+from lockgen.model.build import TORCH, Build
+from lockgen.model.stack import Stack
+from lockgen.solver.candidate import Candidate
+from lockgen.solver.listing import is_coupled, present_candidate
+from lockgen.solver.search import Choice
+from lockgen.solver.universe import Universe
+from lockgen.sources.tail import TailConflict, TailPackage, TailRequest, TailResult, resolve_tail
+
+
+class Completion:
+    """The builds reach uv as pins, and the bounds that they imply as ranges. The rest is only preferred."""
+
+    def __init__(self, universe: Universe, choice: Choice, tied: set[str], waived: set[str]) -> None:
+        self._universe, self._choice = universe, choice
+        self.pinned = {name: each for name, each in choice.candidates.items() if name in tied or self._must_pin(each)}
+        settled = {*waived, *choice.candidates, *universe.options.previous, *universe.options.present}
+        self.bounds: list[Bound] = [
+            bound
+            for candidate in self.pinned.values()
+            for bound in universe.catalogue.bounds_of(candidate.name, candidate.version)
+            if bound.severity == "error" or (bound.prefer and bound.dependency not in settled)
+        ]
+
+    def resolve(self) -> TailResult:
+        universe, chosen, options = self._universe, self._choice.candidates, self._universe.options
+        from_index = {name for name, each in self.pinned.items() if each.file and each.file.artifact.source == "index"}
+        from_index -= {name for name, each in self.pinned.items() if each.route == "source"}
+        given = {**universe.roots.direct, **{name: present_candidate(options.present[name]) for name in options.fixed}}
+        stand_ins = given | {name: each for name, each in self.pinned.items() if name not in from_index}
+        replaced = {name for name, each in chosen.items() if each.route != "present"}
+        staying = [build for name, build in options.present.items() if name not in replaced and name not in stand_ins]
+        preferred = [*options.previous.values(), *staying]
+        # An extension that declares no torch needs one all the same.
+        unstated = [TORCH] if any(name != TORCH and universe.links_torch(each) for name, each in chosen.items()) else []
+        request = TailRequest(
+            [*universe.roots.requirements, *map(Requirement, (*unstated, *options.bystanders))],
+            universe.target,
+            universe.spec.as_of,
+            constraints=[
+                *(Requirement(f"{name}=={chosen[name].version}") for name in sorted(from_index)),
+                *(Requirement(f"{bound.dependency}{bound.requires}") for bound in self.bounds),
+            ],
+            preferences={build.name: build.version for build in preferred if build.name not in options.upgrade}
+            | {name: each.version for name, each in chosen.items() if name not in stand_ins},
+            pinned=list(filter(None, map(universe.metadata, stand_ins.values()))),
+            available=list(filter(None, (present_candidate(build).metadata for build in staying))),
+            known_sdists=list(
+                filter(None, (universe.metadata(each) for each in chosen.values() if each.route == "source"))
+            ),
+            may_run_backends=options.for_lock,
+        )
+        return resolve_tail(universe.session, request)
+
+    def blamed(self, conflict: TailConflict) -> dict[str, Version]:
+        """The pins that uv's proof rests on."""
+        names = {name for name in self.pinned if conflict.mentions(name)}
+        names |= {bound.package for bound in self.bounds if conflict.mentions(bound.dependency)}
+        return {name: self.pinned[name].version for name in sorted(names)}
+
+    def surprises(self, result: TailResult) -> list[str]:
+        """Packages that uv chose, but that link torch or need a compiler, and so are the solver's to choose."""
+        universe = self._universe
+
+        def surprising(package: TailPackage) -> bool:
+            if is_coupled(universe.session, universe.spec, universe.options, package.name):
+                return True
+            candidate = self._candidate(package)
+            unweighed = package.name not in self._choice.candidates
+            return bool(candidate and (universe.links_torch(candidate) or (candidate.compiles and unweighed)))
+
+        free = [package for name, package in result.packages.items() if name not in self.pinned]
+        with ThreadPoolExecutor(8) as workers:
+            return [package.name for package, found in zip(free, workers.map(surprising, free), strict=True) if found]
+
+    def stack(self, result: TailResult) -> Stack:
+        return Stack(map(self._build, result.packages.values()))
+
+    def _must_pin(self, candidate: Candidate) -> bool:
+        universe, name = self._universe, candidate.name
+        coupled = is_coupled(universe.session, universe.spec, universe.options, name) or universe.links_torch(candidate)
+        return coupled or name in universe.roots.direct or name in universe.options.fixed
+
+    def _candidate(self, package: TailPackage) -> Candidate | None:
+        """For a package that deserves a closer look than its file name."""
+        universe, file = self._universe, package.file
+        if file is None:
+            return next(universe.candidates(package.name))
+        if file.is_wheel:
+            plain = Build(package.name, package.version, file.artifact, requires=package.dependencies)
+            if not worth_reading(plain, universe.catalogue, requested=package.name in universe.roots.names):
+                return None
+        return universe.find(package.name, package.version, wheel=file.is_wheel)
+
+    def _build(self, package: TailPackage) -> Build:
+        universe, file = self._universe, package.file
+        if candidate := self.pinned.get(package.name):
+            metadata = universe.metadata(candidate)
+            return replace(self._choice.build(universe, package.name), requires=metadata.requires if metadata else ())
+        if candidate := self._candidate(package):
+            return universe.builds(candidate)[0]
+        assert file
+        platform = universe.target.platform
+        return universe.catalogue.describe(package.name, package.version, artifact=file.artifact, platform=platform)
+
+
+def names_in(conflict: TailConflict) -> set[str]:
+    """Every word of uv's proof. One that is no package is never asked for, so it does no harm."""
+    return {word.rstrip(".") for word in re.findall(r"[a-z0-9][a-z0-9.-]*", conflict.explanation)}
+
+
+def path_to(name: str, roots: list[str], packages: Mapping[str, TailPackage]) -> Iterator[TailPackage]:
+    """The packages along a shortest chain of requirements from a root to `name`, last first."""
+    reached: dict[str, str | None] = {root: None for root in roots if root in packages}
+    waiting = list(reached)
+    for parent in waiting:
+        for child in packages[parent].dependencies:
+            if child not in reached:
+                reached[child] = parent
+                waiting.append(child)
+    step: str | None = name
+    while step:
+        yield packages[step]
+        step = reached.get(step)

@@ -1,0 +1,102 @@
+"""From a spec's folder to its locks: the Python side, the conda side and the recipes."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from lockgen.lockfile.drift import staleness
+from lockgen.lockfile.inputs import inputs_of
+from lockgen.lockfile.lock_format import read_lock, without_edits
+from lockgen.lockfile.spec_file import parse_spec, read_spec
+from lockgen.lockfile.writing import write_locks
+from lockgen.model.errors import BadInput, Refusal, Undecided, did_you_mean
+from lockgen.model.finding import Finding, errors_in
+from lockgen.model.lock import Lock
+from lockgen.model.report import Report
+from lockgen.model.spec import Spec
+from lockgen.rules.audit import audit
+from lockgen.solver.changes import changes_between
+from lockgen.solver.problem import Options
+from lockgen.sources.session import Session
+
+
+def lock_environment(
+    session: Session,
+    folder: Path,
+    options: Options | None = None,
+    *,
+    upgrade_all: bool = False,
+    spec_text: str | None = None,
+) -> tuple[Lock, Report]:
+    """Write the locks, and `spec_text` as the spec: all or none. `Report.data` holds the changes."""
+    options = options or Options()
+    catalogue = session.catalogue
+    spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
+    previous = read_lock(folder)
+    _check_upgrades(options, previous)
+    if previous and not upgrade_all and (findings := _still_good(session, spec, previous, options)) is not None:
+        lock, report = previous, Report(tuple(findings), previous.stack)
+    else:
+        lock, report = _new_lock(
+            session, spec, options, None if upgrade_all or not previous else without_edits(previous)
+        )
+    notes = write_locks(session, folder, lock, spec_text)
+    changes = changes_between(previous.stack, lock.stack) if previous else []
+    data = {"folder": str(folder), "changes": [change.as_json() for change in changes]}
+    return lock, replace(report, findings=(*report.findings, *notes), data=data)
+
+
+def _check_upgrades(options: Options, previous: Lock | None) -> None:
+    if previous is None:
+        return
+    known = {*previous.stack, *(package.name for package in previous.conda)}
+    for name in sorted(options.upgrade - known):
+        raise BadInput(f"the lock has no {name} to upgrade", fix=did_you_mean(name, known))
+
+
+def _still_good(session: Session, spec: Spec, lock: Lock, options: Options) -> list[Finding] | None:
+    """Its warnings, if nothing calls for solving again."""
+    compiled = {name for name, build in lock.stack.items() if build.compiled}
+    if options.upgrade or options.build - compiled or (options.no_build and compiled) or staleness(spec, lock):
+        return None
+    findings = audit(lock.stack, lock.target, session.catalogue)
+    return None if errors_in(findings) else findings
+
+
+def _new_lock(session: Session, spec: Spec, options: Options, previous: Lock | None) -> tuple[Lock, Report]:
+    # Imported here, since a lock with nothing to change must not pay for them.
+    from lockgen.solver.conda_side import provided_by, solve_conda_side
+    from lockgen.solver.recipes import add_recipes
+    from lockgen.solver.solve import solve
+
+    inputs = inputs_of(spec)
+    options = replace(options, for_lock=True)
+    if previous:
+        options = replace(options, previous=previous.stack, previous_addresses=_git_addresses(previous))
+    kept = [package for package in (previous.conda if previous else ()) if package.name not in options.upgrade]
+    with ThreadPoolExecutor(1) as worker:
+        conda = worker.submit(solve_conda_side, session, spec, kept)
+        if spec.conda:
+            provided = provided_by(session, spec, conda.result())
+            options = replace(options, present=provided, fixed=frozenset(provided))
+        solution = solve(session, spec, options)
+        lock = Lock(spec.target, inputs, solution.stack, solution.roots, solution.dependencies, conda.result())
+    lock, about_recipes = add_recipes(session, spec, lock, previous)
+    findings = (*solution.findings, *about_recipes)
+    if errors := errors_in(findings):
+        raise _failure(errors, findings)
+    return lock, Report(findings, lock.stack, solution.assumptions)
+
+
+def _git_addresses(lock: Lock) -> frozenset[str]:
+    texts = (*lock.inputs.requires, *(text for build in lock.stack.values() for text in build.requires))
+    return frozenset(address for text in texts for address in re.findall(r"git\+\S+", text))
+
+
+def _failure(errors: Sequence[Finding], findings: Sequence[Finding]) -> Refusal | Undecided:
+    """No verdict can be given if the source build was only the second choice, after a wheel out of reach."""
+    failed = {error.package for error in errors}
+    passed_over = [finding for finding in findings if finding.code == "out-of-reach" and finding.package in failed]
+    return Undecided(*passed_over, *errors) if passed_over else Refusal(*errors)

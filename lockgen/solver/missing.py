@@ -1,0 +1,72 @@
+"""A requirement that no file meets, whatever else is installed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from lockgen.model.errors import BadInput, LockgenError, Refusal, did_you_mean
+from lockgen.model.finding import Finding
+from lockgen.model.target import Target
+from lockgen.solver.candidate import Demand
+from lockgen.solver.search import Query, offered
+from lockgen.solver.suggestions import nearest_first
+from lockgen.solver.universe import Universe
+from lockgen.solver.wording import listed, target_clause
+from lockgen.sources.index import IndexFile
+from lockgen.sources.releases import releases_for
+
+_PYTHON_MINORS = range(7, 20)
+
+
+def unknown_package(universe: Universe, name: str) -> BadInput:
+    catalogue = universe.catalogue
+    known = {*catalogue.package_names, *universe.options.previous, *universe.options.present}
+    known |= {each for bound in catalogue.bounds for each in (bound.package, bound.dependency)}
+    error = BadInput(
+        f"the index has no package named {name}", fix=did_you_mean(name, known - {name}) or "check its spelling"
+    )
+    error.findings = (replace(error.findings[0], package=name),)
+    return error
+
+
+def missing_release(universe: Universe, query: Query, demand: Demand) -> LockgenError | None:
+    requirement, name = demand.requirement, demand.name
+    given = name in universe.roots.direct or name in universe.options.fixed
+    if requirement is None or given or any(offered(universe, query, name, [demand])):
+        return None
+    files = universe.session.index.files(name)
+    usable = nearest_first(list(universe.candidates(name)), requirement)
+    if not files and not usable:
+        return unknown_package(universe, name)
+    code, message, fix = _cause(
+        universe, requirement, [file for file in files if file.version in requirement.specifier]
+    )
+    fixes = [fix, f"use {name}=={usable[0].version}" if usable else None]
+    return Refusal(Finding(code, message, package=name, fix=", or ".join(filter(None, fixes)) or None))
+
+
+def _cause(universe: Universe, requirement: Requirement, files: Sequence[IndexFile]) -> tuple[str, str, str | None]:
+    target, as_of = universe.target, universe.spec.as_of
+
+    def has_wheel(other: Target) -> bool:
+        return any(release.wheel for release in releases_for(files, other, as_of))
+
+    if not files:
+        return "no-solution", f"No release meets {requirement}.", None
+    if requirement.name in universe.options.build:
+        return "no-solution", f"{requirement} has no source on the index to build from.", "leave out --build"
+    if as_of and all(file.uploaded and file.uploaded > as_of for file in files):
+        first = min(file.uploaded for file in files if file.uploaded)
+        message = f"{requirement} was first uploaded on {first:%Y-%m-%d}, after the as-of date {as_of:%Y-%m-%d}."
+        return "no-solution", message, f"move as-of to {first:%Y-%m-%d} or later"
+    if all(file.yanked for file in files):
+        return "no-solution", f"Every release that meets {requirement} is yanked.", None
+    message = f"{requirement} has no wheel for {target_clause(target)}."
+    if target.glibc and has_wheel(replace(target, glibc=None)):
+        glibcs = (Version(f"2.{minor}") for minor in range(target.glibc.minor + 1, 60))
+        needed = next(glibc for glibc in glibcs if has_wheel(replace(target, glibc=glibc)))
+        return "glibc", f"{message} Its wheels need glibc {needed}.", f"run on a system with glibc {needed}"
+    pythons = [f"3.{minor}" for minor in _PYTHON_MINORS if has_wheel(replace(target, python=Version(f"3.{minor}")))]
+    return "no-solution", message, f"use Python {listed(pythons, 'or')}" if pythons else None

@@ -1,0 +1,44 @@
+"""What the solver is asked, and what it answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lockgen.model.finding import Finding
+from lockgen.model.report import Report
+from lockgen.model.stack import Stack
+
+
+@dataclass(frozen=True)
+class Options:
+    no_build: bool = False
+    build: frozenset[str] = frozenset()
+    """Extensions to compile even where a wheel fits."""
+    previous: Stack = field(default_factory=Stack)
+    """What the lock had. It stays wherever it can."""
+    previous_addresses: frozenset[str] = frozenset()
+    """The git addresses, with their references, that `previous` was locked from."""
+    upgrade: frozenset[str] = frozenset()
+    for_lock: bool = False
+    """Every artifact needs a hash, and a build backend may be run as a last resort."""
+    present: Stack = field(default_factory=Stack)
+    """Builds that are there already: an image's, conda's or an environment's. They stay wherever they can."""
+    fixed: frozenset[str] = frozenset()
+    """Those of `present` that cannot be replaced."""
+    bystanders: tuple[str, ...] = ()
+    """Those of `present` that nobody asks for, but whose needs still count."""
+    torch_yields: bool = False
+    """Where `present` cannot all stay, move torch sooner than its extensions."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    stack: Stack
+    roots: tuple[str, ...]
+    dependencies: Mapping[str, tuple[str, ...]]
+    findings: tuple[Finding, ...] = ()
+    """Warnings, and notes on what was held back."""
+    assumptions: tuple[str, ...] = ()
+
+    @property
+    def report(self) -> Report:
+        return Report(self.findings, self.stack, self.assumptions, data={"roots": self.roots})

@@ -1,0 +1,172 @@
+"""From a spec to a stack: resolvelib chooses the coupled builds, uv completes them, and `audit` judges."""
+
+from contextlib import closing
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+
+from lockgen.model.build import TORCH
+from lockgen.model.errors import LockgenError, Refusal, Undecided, Unreachable
+from lockgen.model.finding import Finding, errors_in
+from lockgen.model.spec import Spec
+from lockgen.model.stack import Stack
+from lockgen.rules.audit import audit
+from lockgen.solver.candidate import required
+from lockgen.solver.completion import Completion, names_in, path_to
+from lockgen.solver.direct import read_roots
+from lockgen.solver.hashes import lacks_hash, with_hash, with_hashes
+from lockgen.solver.held_back import held_back
+from lockgen.solver.images import on_base_image
+from lockgen.solver.problem import Options, Solution
+from lockgen.solver.refusal import refusal, tail_refusal
+from lockgen.solver.search import Choice, Impasse, Query, search
+from lockgen.solver.universe import Universe
+from lockgen.solver.variants import choose
+from lockgen.sources.session import Session
+from lockgen.sources.tail import TailConflict, TailResult
+
+MAX_ATTEMPTS = 40
+"""How many choices uv is asked to complete before the solver gives up."""
+
+
+def solve(session: Session, spec: Spec, options: Options | None = None) -> Solution:
+    """Raises Refusal where no stack exists, and Undecided where that cannot be told."""
+    options, assumptions = on_base_image(session, spec, options or Options())
+    roots = read_roots(session, spec, options)
+    assumptions += roots.assumptions
+    with closing(Universe(session, spec, options, roots)) as universe, session.progress.task("Solving"):
+        try:
+            solution = _Solver(universe).run()
+        except LockgenError as error:
+            error.assumptions += tuple(assumptions)
+            raise
+    return replace(solution, assumptions=(*assumptions, *solution.assumptions))
+
+
+class _Solver:
+    def __init__(self, universe: Universe) -> None:
+        self._universe = universe
+        self._query = Query(tuple(map(required, universe.roots.requirements)))
+        self._tied: set[str] = set()
+        """Packages that link no torch but are pinned too, because a bound holds for their version."""
+        self._waived: set[str] = set()
+        """Packages for which a bound that is only preferred could not be kept."""
+        self._conflicts: list[TailConflict] = []
+        self._passed_over: list[Finding] = []
+
+    def run(self) -> Solution:
+        universe = self._universe
+        universe.warm_up(universe.roots.requirements)
+        for _ in range(MAX_ATTEMPTS):
+            choice, notes = choose(universe, self._query)
+            if isinstance(choice, Impasse):
+                raise self._refusal(notes)
+            if universe.options.for_lock and not self._can_hash(choice):
+                continue
+            completion = Completion(universe, choice, self._tied, self._waived)
+            try:
+                result = completion.resolve()
+            except TailConflict as conflict:
+                self._learn_from_conflict(completion, conflict)
+                continue
+            if surprises := completion.surprises(result):
+                self._take_over(surprises, result, choice)
+                continue
+            stack = completion.stack(result)
+            findings = self._audit(stack)
+            if errors := errors_in(findings):
+                self._learn_from_errors(errors, stack, result, choice)
+                continue
+            return self._solution(stack, result, [*findings, *notes, *held_back(universe, choice, stack)])
+        message = f"gave up after {MAX_ATTEMPTS} choices of builds, none of which could be completed"
+        detail = tuple(conflict.explanation for conflict in self._conflicts[-1:])
+        raise Undecided(Finding("gave-up", message, fix="pin torch, or the package that matters most", detail=detail))
+
+    def _can_hash(self, choice: Choice) -> bool:
+        universe = self._universe
+        for build in filter(lacks_hash, choice.stack(universe).values()):
+            try:
+                with_hash(universe.session, universe.spec, universe.options, build)
+            except Unreachable as error:
+                if not (build.artifact and build.artifact.source == "url"):
+                    raise
+                message = f"{build.filename} was passed over: its hash is not known, and {error}."
+                fix = error.findings[0].fix or "lock again where it can be downloaded"
+                self._passed_over.append(Finding("out-of-reach", message, "warning", build.name, fix))
+                universe.hashed_only = True
+                return False
+        return True
+
+    def _learn_from_conflict(self, completion: Completion, conflict: TailConflict) -> None:
+        preferred = {bound.dependency for bound in completion.bounds if bound.severity != "error"}
+        if blocking := set(filter(conflict.mentions, preferred)):
+            self._waived |= blocking
+            return
+        self._conflicts.append(conflict)
+        blamed = completion.blamed(conflict)
+        if not blamed:
+            raise tail_refusal(self._universe, conflict)
+        # Following the packages of the proof lets resolvelib step over all that would fail in the same way.
+        self._universe.followed |= names_in(conflict)
+        self._query = replace(self._query, dead_ends=(*self._query.dead_ends, blamed))
+
+    def _take_over(self, names: list[str], result: TailResult, choice: Choice) -> None:
+        universe = self._universe
+        for name in names:
+            path = list(path_to(name, [*universe.roots.names, *universe.options.bystanders], result.packages))
+            known = all(
+                universe.follows(each.name) and {*each.extras} <= universe.extras.get(each.name, set()) for each in path
+            )
+            for package in path:
+                universe.followed.add(package.name)
+                universe.extras.setdefault(package.name, set()).update(package.extras)
+            if known or path[-1].name not in universe.roots.names:
+                # uv departed from the choice somewhere along the path, so leave it no room there.
+                self._tied |= {package.name for package in path}
+                if name not in choice.candidates and not any(package.name in choice.candidates for package in path[1:]):
+                    self._query = self._query.also(required(Requirement(name)))
+
+    def _audit(self, stack: Stack) -> list[Finding]:
+        """With what else the image holds, since replacing a package can break its neighbours."""
+        universe = self._universe
+        others = universe.options.present if universe.target.base else Stack()
+        before = audit(others, universe.target, universe.catalogue) if others else []
+        findings = audit(others.with_builds(*stack.values()), universe.target, universe.catalogue)
+        asked = [each for each in findings if each.package in stack or each.package is None]
+        new = [replace(each, severity="warning") for each in findings if each not in asked and each not in before]
+        return asked + new
+
+    def _learn_from_errors(self, errors: list[Finding], stack: Stack, result: TailResult, choice: Choice) -> None:
+        broken = {error.package for error in errors if error.package in stack and error.package not in self._tied}
+        if not broken:
+            raise Refusal(*errors)
+        names = sorted(filter(None, broken))
+        self._take_over(names, result, choice)
+        self._tied.update(names)
+
+    def _refusal(self, notes: list[Finding]) -> LockgenError:
+        universe = self._universe
+        without_dead_ends = replace(self._query, dead_ends=())
+        if self._conflicts and isinstance(search(universe, without_dead_ends), Choice):
+            return tail_refusal(universe, self._conflicts[0])
+        if self._passed_over:
+            return Undecided(*(replace(each, severity="error") for each in self._passed_over))
+        error = refusal(universe, without_dead_ends)
+        error.findings += tuple(notes)
+        return error
+
+    def _solution(self, stack: Stack, result: TailResult, findings: list[Finding]) -> Solution:
+        universe = self._universe
+        if universe.options.for_lock:
+            stack = with_hashes(universe.session, universe.spec, universe.options, stack)
+        for build in stack.values():
+            if build.artifact and build.artifact.source == "url" and lacks_hash(build):
+                message = f"The hash of {build.filename} is not known; `lockgen lock` downloads it to learn it."
+                findings.append(Finding("unknown-hash", message, "warning", build.name))
+        dependencies = {
+            name: tuple(sorted({*package.dependencies, *([TORCH] if stack[name].built_for and stack.torch else [])}))
+            for name, package in result.packages.items()
+        }
+        return Solution(
+            stack, tuple(universe.roots.names), dependencies, (*self._passed_over, *findings), result.assumptions
+        )

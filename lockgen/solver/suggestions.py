@@ -1,0 +1,95 @@
+"""The smallest changes that would end a refusal. Each is solved before it is offered."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from lockgen.model.build import TORCH
+from lockgen.model.stack import Stack
+from lockgen.solver.candidate import Candidate, Demand, required
+from lockgen.solver.images import on_base_image
+from lockgen.solver.search import NO_BUILD, Choice, Query, search
+from lockgen.solver.universe import Universe
+from lockgen.solver.wording import listed
+
+_NEIGHBOURS = 12
+_MOST = 3
+
+
+def suggestions(universe: Universe, query: Query, colliding: Sequence[Demand]) -> list[str]:
+    found = [*_other_image(universe, query), *_other_versions(universe, query, colliding)]
+    if universe.options.no_build and _works(universe, replace(query, ignored=frozenset({NO_BUILD}))):
+        found.append("leave out --no-build")
+    if not found:
+        droppable = [demand.name for demand in colliding if _works(universe, _without(query, demand))]
+        found = [f"leave out {listed(droppable, 'or')}"] if droppable and len(query.demands) > 1 else []
+    return [text if number == 0 else f"or {text}" for number, text in enumerate(found[:_MOST])]
+
+
+def nearest_first(candidates: Sequence[Candidate], requirement: Requirement) -> list[Candidate]:
+    """Final releases outside the requirement, by how many releases lie between. A tie goes to the newer."""
+    finals = [each for each in candidates if not each.version.is_prerelease and not (each.file and each.file.yanked)]
+    named = [_version(specifier.version) for specifier in requirement.specifier]
+    anchors = {each.version for each in finals if each.version in requirement.specifier} or set(filter(None, named))
+    rank = {version: place for place, version in enumerate(sorted({each.version for each in finals} | anchors))}
+
+    def distance(candidate: Candidate) -> tuple[bool, int, int]:
+        place = rank[candidate.version]
+        return candidate.compiles, min((abs(place - rank[anchor]) for anchor in anchors), default=0), -place
+
+    return sorted((each for each in finals if each.version not in requirement.specifier), key=distance)
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text.removesuffix(".*"))
+    except InvalidVersion:
+        return None
+
+
+def _other_versions(universe: Universe, query: Query, colliding: Sequence[Demand]) -> Iterator[str]:
+    for demand in reversed(colliding):
+        if not (demand.requirement and demand.requirement.specifier):
+            continue
+        rest = _without(query, demand)
+        anything = search(universe, rest.also(required(Requirement(demand.name))))
+        if not isinstance(anything, Choice):
+            continue
+        near = nearest_first(list(universe.candidates(demand.name)), demand.requirement)[:_NEIGHBOURS]
+        pins = (Requirement(f"{demand.name}=={each.version}") for each in (*near, anything.candidates[demand.name]))
+        if pin := next((pin for pin in pins if _works(universe, rest.also(required(pin)))), None):
+            yield f"use {pin} in place of {demand.requirement}"
+
+
+def _other_image(universe: Universe, query: Query) -> Iterator[str]:
+    spec, catalogue = universe.spec, universe.catalogue
+    if not (spec.target.base and (current := catalogue.image(spec.target.base))):
+        return
+    images = [image for image in catalogue.images() if image.stack.torch]
+    place = next((number for number, image in enumerate(images) if image.reference == current.reference), len(images))
+
+    def works_on(base: str | None, python: Version, glibc: Version | None) -> bool:
+        other = replace(spec, target=replace(spec.target, base=base, python=python, glibc=glibc))
+        bare = replace(universe.options, present=Stack(), fixed=frozenset())
+        options, _ = on_base_image(universe.session, other, bare)
+        with closing(Universe(universe.session, other, options, universe.roots)) as elsewhere:
+            return _works(elsewhere, query)
+
+    if not works_on(None, spec.target.python, spec.target.glibc):
+        return
+    for _, image in sorted(enumerate(images), key=lambda pair: (abs(pair[0] - place), -pair[0])):
+        if image.reference != current.reference and works_on(image.reference, image.python, image.glibc):
+            yield f"use the image {image.reference}, which has {image.stack[TORCH]}"
+            break
+    yield "leave out the base image, and lockgen brings a torch that fits"
+
+
+def _without(query: Query, demand: Demand) -> Query:
+    return replace(query, demands=tuple(each for each in query.demands if each is not demand))
+
+
+def _works(universe: Universe, query: Query) -> bool:
+    return isinstance(search(universe, query), Choice)
