@@ -156,9 +156,11 @@ class Catalogue:
             on_github = (wheel.row.url or "").startswith("https://github.com/")
             if wheel.existed_at(as_of) and (not on_github or f"/v{version.public}/" in str(wheel.artifact.location)):
                 return self._describe_wheel(name, wheel, target)
-        if row.build.sdist_compiles or any(f"-{stem}" in listed for listed in self.wheels(name).names):
+        unlisted = row.releases.unlisted_for
+        if not (unlisted and torch.version.base_version in unlisted):
             return None
-        # Its wheels are not listed, but an install of this sdist can succeed in no other way.
+        if any(f"-{stem}" in listed for listed in self.wheels(name).names):
+            return None
         python = f"cp3{target.python.minor}"
         filename = f"{name.replace('-', '_')}-{stem}{label}-{python}-{python}-linux_{target.machine}.whl"
         folder = f"https://github.com/{row.releases.github}/releases/download/v{version.public}"

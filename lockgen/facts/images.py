@@ -88,7 +88,10 @@ class Images:
         image = self._image(row)
         if family.confidence == "read":
             return image
-        return replace(image, assumptions=(f"{name} is taken to have Python {family.python}.", *image.assumptions))
+        assumed = (
+            f"{name} is taken to have Python {family.python}{f' and glibc {family.glibc}' if family.glibc else ''}."
+        )
+        return replace(image, assumptions=(assumed, *image.assumptions))
 
     def _image(self, row: ImageRow) -> Image:
         torch = torch_of_image(row, row.torch)

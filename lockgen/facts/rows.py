@@ -65,6 +65,8 @@ class ReleasesRow:
     """In an NGC image, setup.py asks for the image's tag in place of the torch minor."""
     new_abi_labels: tuple[str, ...] = ()
     """Labels whose cxx11abiFALSE wheels have the new ABI."""
+    unlisted_for: SpecifierSet | None = None
+    """The torches that it may have wheels for, though no row lists them."""
     glibc: Version | None = None
 
 
@@ -125,6 +127,12 @@ class TorchFacts(Sourced):
     cxx11_abi: bool | None = None
     glibc: Version | None = None
     gpu_archs: tuple[int, ...] | None = None
+    from_metadata: bool = False
+
+    @property
+    def is_measured(self) -> bool:
+        """A refreshed row is not, until another row gives what no metadata does."""
+        return not self.from_metadata or self.gpu_archs is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +145,6 @@ class TorchRow(TorchFacts):
     cuda: Version | None = None
     cpu_only: bool = False
     companions: Mapping[Name, Version] = field(default_factory=dict)
-    from_metadata: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from dataclasses import MISSING, fields, is_dataclass
 from datetime import date, datetime, time, timezone
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, NewType, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, NewType, TypeVar, Union, cast, get_args, get_origin
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -49,7 +49,7 @@ _FROM_TEXT: dict[Any, tuple[Callable[[str], Any], str]] = {
     Version: (Version, 'a version in quotes, such as "2.10"'),
     SpecifierSet: (SpecifierSet, 'a version range such as ">=2.1,<3"'),
     RequirementText: (_checked(Requirement), 'a requirement such as "torch>=2.1"'),
-    Sha256: (lambda text: _checked(re.compile("[0-9a-f]{64}").fullmatch)(text.lower()), "64 hexadecimal digits"),
+    Sha256: (_checked(re.compile("[0-9a-f]{64}").fullmatch), "64 hexadecimal digits in lower case"),
     WheelName: (_checked(parse_wheel_filename), "the file name of a wheel"),
     VersionOrRange: (
         _checked(lambda text: SpecifierSet(text) if is_range(text) else Version(text)),
@@ -61,7 +61,7 @@ _PLAIN = {bool: "true or false", int: "a whole number", float: "a number"}
 
 def to_row(kind: type[Row], table: Table) -> Row:
     values = to_values(kind, table)
-    for name in _required(kind):
+    for name in _required(cast(Any, kind)):
         if name not in values:
             raise FieldError(f"has no {name}", f"add {name} = ...")
     return kind(**values)
@@ -72,18 +72,17 @@ def to_values(kind: type, table: Table) -> dict[str, Any]:
     types = _field_types(kind)
     values = {}
     for key, value in table.items():
-        name = key.replace("-", "_")
-        if name not in types:
-            raise FieldError("is not a field", did_you_mean(name, types) or f"use {', '.join(types)}", (key,))
+        if key not in types:
+            raise FieldError("is not a field", did_you_mean(key, types) or f"use {', '.join(types)}", (key,))
         try:
-            values[name] = to_value(types[name], value)
+            values[key] = to_value(types[key], value)
         except FieldError as error:
             raise FieldError(error.problem, error.fix, (key, *error.path)) from None
     return values
 
 
 def to_value(kind: Any, value: Any) -> Any:
-    origin, args = get_origin(kind), get_args(kind)
+    origin, args = _parts(kind)
     if origin in (Union, UnionType):
         return to_value(args[0], value)
     if origin is tuple:
@@ -129,6 +128,11 @@ def _moment(value: Any) -> datetime:
 
 def _expected(wanted: str, value: Any, fix: str | None = None) -> FieldError:
     return FieldError(f"must be {wanted}, not {value!r}", fix)
+
+
+@cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(kind), get_args(kind)
 
 
 @cache

@@ -73,10 +73,11 @@ class Store:
         return self._by_kind[kind]
 
     def rows(self, kind: str, row_type: type[Row]) -> list[Row]:
-        """One row for each key."""
+        """One row for each key. One that says it is complete replaces the earlier ones."""
         grouped: dict[tuple[Any, ...], list[Entry]] = {}
         for entry in self.entries(kind):
-            grouped.setdefault(entry.key, []).append(entry)
+            earlier = [] if entry.table.get("complete") else grouped.get(entry.key, [])
+            grouped[entry.key] = [*earlier, entry]
         return [merged(row_type, entries) for entries in grouped.values()]
 
     def wheel_entries(self, package: str) -> list[Entry]:

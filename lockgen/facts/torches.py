@@ -111,11 +111,12 @@ class Torches:
             facts = self.variant(version, label, platform)
             if facts is None:
                 return TorchBuild(version, labels.cuda, labels.cpu, assumed_abi, catalogued=False), None
-            known = not (isinstance(facts, TorchRow) and facts.from_metadata)
-            return TorchBuild(version, labels.cuda, labels.cpu, facts.cxx11_abi, catalogued=known), facts
+            abi = assumed_abi if facts.cxx11_abi is None else facts.cxx11_abi
+            return TorchBuild(version, labels.cuda, labels.cpu, abi, catalogued=facts.is_measured), facts
         if row := self.releases.get((version, platform)):
             abi = assumed_abi if row.cxx11_abi is None else row.cxx11_abi
-            return TorchBuild(version, row.cuda, row.cpu_only, abi, catalogued=not row.from_metadata), row
+            cuda = None if row.cpu_only else row.cuda or cuda_required(requires, platform)
+            return TorchBuild(version, cuda, row.cpu_only, abi, catalogued=row.is_measured), row
         cuda = cuda_required(requires, platform)
         patch = self.default(version, platform)
         if patch and cuda in (None, patch.cuda):

@@ -22,7 +22,7 @@ class Wheel:
     """What it shares with others; `files` is empty."""
     file: WheelFile
 
-    @property
+    @cached_property
     def version(self) -> Version:
         return Version(self.file.name.split("-")[1].partition("+")[0])
 
@@ -67,7 +67,8 @@ class WheelList:
         for entry, table in mentions:
             if entry.table.get("url", row.url) == row.url:
                 file |= table
-        return Wheel(row, to_row(WheelFile, file))
+        # Files were checked when they were read; only a date needs converting.
+        return Wheel(row, to_row(WheelFile, file) if "published" in file else WheelFile(**file))
 
     def fitting(self, target: Target, prefix: str = "") -> list[Wheel]:
         """Those for the target's Python and machine, whose version starts with the prefix."""

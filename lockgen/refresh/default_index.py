@@ -1,0 +1,88 @@
+"""Rows from the metadata of the default index."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from packaging.version import Version
+
+from lockgen.facts.catalogue import Catalogue
+from lockgen.facts.labels import cuda_required, glibc_in, torch_pin
+from lockgen.model.build import TORCH
+from lockgen.model.errors import Unreachable
+from lockgen.model.target import MACHINES
+from lockgen.refresh.writing import Rows
+from lockgen.sources.index import IndexFile
+from lockgen.sources.metadata import read_metadata
+from lockgen.sources.session import Session
+
+_THREADS = 8
+
+
+def default_index_rows(session: Session, shipped: Catalogue) -> Rows:
+    files = session.index.files(TORCH)
+    if not files:
+        raise Unreachable("it lists no torch")
+    names = [
+        name
+        for name in session.catalogue.package_names
+        if (row := session.catalogue.package(name)) and row.follows_torch
+    ]
+    return {
+        "torch": [row for platform in MACHINES for row in _torch_rows(session, files, platform, shipped)],
+        "package": [row for name in names for row in _pin_rows(session, name, shipped)],
+    }
+
+
+def _torch_rows(
+    session: Session, files: list[IndexFile], platform: str, shipped: Catalogue
+) -> Iterator[dict[str, Any]]:
+    known = {version for version, row_platform in shipped.torches.releases if row_platform == platform}
+    wheels = [wheel for wheel in _one_per_release(files, platform) if min(known) < wheel.version not in known]
+    for wheel, requires in _with_requirements(session, wheels):
+        cuda, glibc = cuda_required(requires, platform), glibc_in(wheel.filename)
+        uploads = [file.uploaded for file in files if file.version == wheel.version and file.uploaded]
+        yield {
+            "version": str(wheel.version),
+            "platform": platform,
+            "released": min(uploads, default=None),
+            "cuda": cuda and str(cuda),
+            "glibc": glibc and str(glibc),
+            "from_metadata": True,
+            "source": f"the default index: the metadata of {wheel.filename}",
+            "confidence": "derived",
+        }
+
+
+def _pin_rows(session: Session, name: str, shipped: Catalogue) -> Iterator[dict[str, Any]]:
+    def is_known(version: Version) -> bool:
+        row = shipped.package(name, version)
+        return row is not None and (row.torch is not None or not row.links_torch)
+
+    wheels = _one_per_release(session.index.files(name), "linux-64")
+    oldest = min((wheel.version for wheel in wheels if is_known(wheel.version)), default=Version("0"))
+    new = [wheel for wheel in wheels if wheel.version > oldest and not is_known(wheel.version)]
+    for wheel, requires in _with_requirements(session, new):
+        if pin := torch_pin(requires):
+            yield {
+                "name": name,
+                "versions": f"=={wheel.version}",
+                "torch": pin.public,
+                "source": f"the default index: the metadata of {wheel.filename}",
+                "confidence": "read",
+            }
+
+
+def _one_per_release(files: Iterable[IndexFile], platform: str) -> list[IndexFile]:
+    wheels = {
+        file.version: file
+        for file in sorted(files, key=lambda file: (file.version, file.filename))
+        if "linux" in file.filename and file.filename.endswith(f"_{MACHINES[platform]}.whl")
+        if not (file.version.is_prerelease or file.version.local or file.yanked)
+    }
+    return list(wheels.values())
+
+
+def _with_requirements(session: Session, wheels: list[IndexFile]) -> list[tuple[IndexFile, tuple[str, ...]]]:
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(lambda wheel: (wheel, read_metadata(session, wheel).requires), wheels))

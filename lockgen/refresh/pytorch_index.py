@@ -1,0 +1,75 @@
+"""Rows from the PyTorch index: which variants each torch has, and their files."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from packaging.version import Version
+
+from lockgen.facts.catalogue import Catalogue
+from lockgen.facts.labels import glibc_in, minor_of
+from lockgen.model.build import TORCH
+from lockgen.model.errors import Unreachable
+from lockgen.model.target import MACHINES
+from lockgen.refresh.writing import Rows
+from lockgen.sources.http import HttpError
+from lockgen.sources.index import PYTORCH_INDEX, IndexFile, pytorch_index
+from lockgen.sources.session import Session
+
+
+def pytorch_index_rows(session: Session, shipped: Catalogue) -> Rows:
+    oldest = min(row.torch for row in shipped.torches.variants.values())
+    listed = {variant: _linux_wheels(session, variant, oldest) for variant in _variant_names(session, shipped)}
+    if not any(listed.values()):
+        raise Unreachable("it lists no torch")
+    rows: Rows = {"variant": [], "wheel": []}
+    for variant, files in listed.items():
+        source = f"{PYTORCH_INDEX}/{variant}/{TORCH}/"
+        rows["variant"] += [{**row, "source": source} for row in _variant_rows(variant, files, shipped)]
+        new = [
+            {"name": file.filename, "sha256": file.sha256, "published": file.uploaded}
+            for file in files
+            if not ((known := shipped.wheels(TORCH).named(file.filename)) and file.sha256 in (None, known.file.sha256))
+        ]
+        if new:
+            rows["wheel"].append(
+                {"package": TORCH, "variant": variant, "source": source, "confidence": "read", "files": new}
+            )
+    return rows
+
+
+def _variant_names(session: Session, shipped: Catalogue) -> list[str]:
+    names = {row.name for row in shipped.torches.variants.values()}
+    # A mirror may lack the top page.
+    with suppress(HttpError):
+        page = session.http.get(f"{PYTORCH_INDEX}/").text
+        names.update(re.findall(r"""href=["'](?:[^"']*/)?(cu1\d{2})/""", page))
+    return sorted(names)
+
+
+def _linux_wheels(session: Session, variant: str, oldest: Version) -> list[IndexFile]:
+    """Without the label, a file could be of any variant."""
+    return [
+        file
+        for file in sorted(pytorch_index(session, variant).files(TORCH), key=lambda file: file.filename)
+        if file.version >= oldest and file.version.local == variant and not file.version.is_prerelease
+        if _platform_of(file) and not re.search(r"-cp\d+t-", file.filename)
+    ]
+
+
+def _variant_rows(variant: str, files: list[IndexFile], shipped: Catalogue) -> Iterator[dict[str, Any]]:
+    for (minor, platform), file in {(minor_of(file.version), _platform_of(file)): file for file in files}.items():
+        row: dict[str, Any] = {"torch": str(minor), "name": variant, "platform": platform, "confirmed": True}
+        known = shipped.torches.variants.get((minor.release, variant, platform))
+        if known is None:
+            glibc = glibc_in(file.filename)
+            yield row | {"glibc": glibc and str(glibc), "from_metadata": True, "confidence": "derived"}
+        elif not known.confirmed:
+            yield row
+
+
+def _platform_of(file: IndexFile) -> str:
+    """Empty for another system."""
+    fitting = (name for name, machine in MACHINES.items() if re.search(rf"linux\w*_{machine}\.whl$", file.filename))
+    return next(fitting, "")

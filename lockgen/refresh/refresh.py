@@ -1,0 +1,90 @@
+"""Brings the catalogue up to date. It keeps only what the shipped data lacks, one file for each source."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from lockgen.facts.catalogue import load_catalogue
+from lockgen.facts.store import WHEELS_FOLDER
+from lockgen.model.build import TORCH
+from lockgen.model.errors import BadInput, Undecided
+from lockgen.model.finding import Finding
+from lockgen.model.report import Report
+from lockgen.refresh.default_index import default_index_rows
+from lockgen.refresh.github import GITHUB_API, GitHub
+from lockgen.refresh.pytorch_index import pytorch_index_rows
+from lockgen.refresh.release_wheels import release_wheel_rows
+from lockgen.refresh.writing import Rows, render_rows
+from lockgen.sources.addresses import host_of
+from lockgen.sources.files import read_text, write_atomically
+from lockgen.sources.index import PYTORCH_INDEX
+from lockgen.sources.session import Session
+
+HEADER = "# Written by `lockgen catalogue refresh`, which replaces this file."
+
+
+@dataclass(frozen=True)
+class _Source:
+    title: str
+    url: str | None
+    """None for the default index, which may always be contacted."""
+    files: dict[str, Path]
+    """Where each kind of row goes."""
+    read: Callable[[], Rows]
+
+
+def refresh(session: Session, folder: Path, *, github_api: str = GITHUB_API, token: str | None = None) -> Report:
+    sources = list(_sources(session, folder, GitHub(session, github_api, token)))
+    for path in {path for source in sources for path in source.files.values()}:
+        if path.exists() and not read_text(path).startswith(HEADER):
+            raise BadInput("a refresh would replace this file, which it did not write", fix="--output DIR", file=path)
+    findings, added = [], {}
+    skipped: dict[str, list[str]] = {}
+    for source in sources:
+        if source.url and not session.http.permits(source.url):
+            skipped.setdefault(host_of(source.url), []).append(source.title)
+            continue
+        try:
+            with session.progress.task(f"Reading {source.title}"):
+                rows = source.read()
+        except Undecided as error:
+            findings += [
+                Finding(cause.code, f"Could not refresh from {source.title}: {cause.message}", fix=cause.fix)
+                for cause in error.findings
+            ]
+            continue
+        for path in dict.fromkeys(source.files.values()):
+            kinds = {kind: rows.get(kind, []) for kind, file in source.files.items() if file == path}
+            write_atomically(path, f"{HEADER}\n\n{render_rows(kinds)}")
+        added[source.title] = {
+            kind: sum(len(row.get("files", [row])) for row in rows.get(kind, [])) for kind in source.files
+        }
+    failed = bool(findings)
+    findings += [
+        Finding(
+            "skipped",
+            f"Skipped {', '.join(titles)}: lockgen is set to contact registries only.",
+            severity="note",
+            fix=f"--mirror https://{host}=ADDRESS",
+        )
+        for host, titles in skipped.items()
+    ]
+    return Report(tuple(findings), undecided=failed, data={"folder": str(folder), "added": added})
+
+
+def _sources(session: Session, folder: Path, github: GitHub) -> Iterator[_Source]:
+    shipped, wheels = load_catalogue(), folder / WHEELS_FOLDER
+    index_files = dict.fromkeys(("torch", "package"), folder / "default-index.toml")
+    yield _Source("the default index", None, index_files, partial(default_index_rows, session, shipped))
+    pytorch_files = {"variant": folder / "pytorch-index.toml", "wheel": wheels / f"{TORCH}.toml"}
+    yield _Source(
+        "the PyTorch index", f"{PYTORCH_INDEX}/", pytorch_files, partial(pytorch_index_rows, session, shipped)
+    )
+    for name in session.catalogue.package_names:
+        row = session.catalogue.package(name)
+        if row and row.releases and (repository := row.releases.github):
+            read = partial(release_wheel_rows, github, repository, name, shipped)
+            yield _Source(
+                f"{name}'s releases", github.releases_url(repository), {"wheel": wheels / f"{name}.toml"}, read
+            )
