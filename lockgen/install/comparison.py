@@ -65,7 +65,7 @@ def compare(
             listed[None, name] = list(installed[name][0].files())
     for name in sorted(installed.keys() - selection.items.keys()):
         for package in installed[name]:
-            if package.info.name not in condas_own:
+            if package.info.name not in condas_own or state.records.get(name) == package.fingerprint:
                 drift.note(name, f"{name} {package.version}".strip() + " is installed but is not in the lock")
                 drift.remove.append(package)
 

@@ -84,7 +84,7 @@ class Filler:
         if spoilt:
             uv_install.forget(self._session, spoilt)
             self._refetched |= spoilt
-        self._state.forget(drift.install | {package.name for package in drift.remove})
+        self._state.forget(drift.install)
         write_state(self._prefix, self._state)
         with ThreadPoolExecutor() as pool:
             wheels = pool.submit(self._supply.wheels, drift.install)
@@ -96,6 +96,7 @@ class Filler:
                 self._install_conda(selection, drift, "")
             else:
                 uv_install.uninstall(self._session, self._prefix, drift.remove)
+            self._state.forget({package.name for package in drift.remove})
             self._install(selection, wheels.result())
             for future in side:
                 future.result()

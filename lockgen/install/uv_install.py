@@ -71,7 +71,8 @@ def forget(session: Session, names: Collection[str]) -> None:
 
 def _install(session: Session, prefix: Path, wheels: Sequence[Wheel]) -> None:
     file = session.scratch / "pylock.toml"
-    file.write_text('lock-version = "1.0"\ncreated-by = "lockgen"\n' + "".join(map(_entry, wheels)), encoding="utf-8")
+    entries = "".join(_entry(session, wheel) for wheel in wheels)
+    file.write_text(f'lock-version = "1.0"\ncreated-by = "lockgen"\n{entries}', encoding="utf-8")
     sizes = {wheel.name: wheel.size for wheel in wheels}
     label = f"Installing {wheels[0].name if len(wheels) == 1 else f'{len(wheels)} Python packages'}"
     with session.progress.task(label, sum(sizes.values()) or None, in_bytes=True) as advance:
@@ -84,14 +85,16 @@ def _install(session: Session, prefix: Path, wheels: Sequence[Wheel]) -> None:
         session.uv.follow(["pip", "install", "--python", python, "--require-hashes", "--no-deps", "-r", file], follow)
 
 
-def _entry(wheel: Wheel) -> str:
+def _entry(session: Session, wheel: Wheel) -> str:
     """With no version: flash-attn's wheels have a label in their names that their metadata lacks."""
     name, filename, sha256, where = (
         json.dumps(str(text), ensure_ascii=False) for text in (wheel.name, wheel.filename, wheel.sha256, wheel.where)
     )
     key = "path" if isinstance(wheel.where, Path) else "url"
     fields = f"name = {filename}, {key} = {where}, hashes = {{ sha256 = {sha256} }}"
-    return f"[[packages]]\nname = {name}\nwheels = [{{ {fields} }}]\n"
+    # Unless the index is named, uv downloads again what it has, from any server that sends no cache headers.
+    index = f"index = {json.dumps(session.uv.index_address)}\n" if key == "url" else ""
+    return f"[[packages]]\nname = {name}\n{index}wheels = [{{ {fields} }}]\n"
 
 
 def _delete(path: Path) -> None:
