@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import tomli
 from packaging.version import Version
 
-from lockgen.lockfile.safe import LINE, Shape, without_credentials
+from lockgen.lockfile.safe import LINE, Shape
 from lockgen.model.errors import BadInput, did_you_mean
+from lockgen.sources.addresses import public_text
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ def _syntax_advice(line: str) -> str | None:
     if not line.replace("\t", "").rstrip("\r").isprintable():
         return "remove the invisible character on this line"
     if match := re.fullmatch(r"""\s*([\w-]+)\s*[=:]\s*([^"'\[{#\s][^"'#]*)(#.*)?""", line):
-        return f'put text in quotes: {match[1]} = "{without_credentials(match[2].strip())}"'
+        return f'put text in quotes: {match[1]} = "{public_text(match[2].strip())}"'
     if re.match(r"""\s*(["']|[\w-]+\s*=\s*\[|[\w.-]+[<>=~!]=)""", line):
         return "put each item of a list in quotes, with a comma after it"
     return None
@@ -60,7 +61,7 @@ class Fields:
     def error(self, key: str, problem: str, fix: str | None = None, *, item: str | None = None) -> BadInput:
         path = (*self._path, key)
         field = ".".join(part if part.isprintable() else repr(part) for part in path)
-        message = without_credentials(f"{field}: {problem}")
+        message = public_text(f"{field}: {problem}")
         return BadInput(message, fix=fix or self._fix, file=self._file, line=line_of(self._source, path, item))
 
     def only(self, *keys: str, advice: dict[str, str] | None = None) -> "Fields":
@@ -131,7 +132,7 @@ class Fields:
     def _list(self, key: str) -> list[object]:
         value = self.raw.get(key, [])
         if not isinstance(value, list):
-            items = "..." if isinstance(value, dict) else without_credentials(f'"{value}"')
+            items = "..." if isinstance(value, dict) else public_text(f'"{value}"')
             raise self.error(key, "must be a list", self._fix or f"write {key} = [{items}]")
         return value
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 
 from lockgen.lockfile.names import SPEC_FILE
-from lockgen.lockfile.safe import without_credentials
 from lockgen.lockfile.spec_file import variables_table
 from lockgen.lockfile.values import canonical, parse_requirement
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.lock import Inputs
 from lockgen.model.spec import BuildSettings, LocalRequirement, Spec
+from lockgen.sources.addresses import public_text
 from lockgen.sources.files import sha256_of
 
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "requirements*.txt", "requirements/*.txt")
@@ -47,7 +47,7 @@ def _project_facts(spec: Spec, path: str) -> tuple[str, ...]:
         return tuple(sorted(f"sha256 of {file.relative_to(place)}: {sha256_of(file)}" for file in files))
     metadata = project.metadata
     facts = {canonical(parse_requirement(text)) for text in metadata.requires}
-    facts |= {f"to build: {without_credentials(text)}" for text in project.build_requires}
+    facts |= {f"to build: {public_text(text)}" for text in project.build_requires}
     facts.add(f"project: {metadata.name} {metadata.version}")
     if metadata.requires_python:
         facts.add(f"python: {metadata.requires_python}")

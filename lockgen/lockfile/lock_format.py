@@ -100,14 +100,14 @@ def _sealed(path: tuple[str, ...], table: Table) -> Table:
 
 
 def _seal(path: tuple[str, ...], table: Table) -> str:
-    content = _unordered({key: item for key, item in table.items() if key != "seal"})
+    content = unordered({key: item for key, item in table.items() if key != "seal"})
     return hashlib.sha256(json.dumps([path, content], default=str).encode()).hexdigest()[:8]
 
 
-def _unordered(item: object) -> object:
+def unordered(item: object) -> object:
     if isinstance(item, dict):
-        return {key: _unordered(item[key]) for key in sorted(item)}
-    return sorted(map(_unordered, item), key=str) if isinstance(item, list) else item
+        return {key: unordered(item[key]) for key in sorted(item)}
+    return sorted(map(unordered, item), key=str) if isinstance(item, list) else item
 
 
 def parse_lock(text: str, file: Path | str = LOCK_FILE) -> Lock:
@@ -154,8 +154,9 @@ def _edits(top: Fields, text: str) -> tuple[Edit, ...]:
         examine((key,), top.table(key).raw)
     for name, table in top.table("package").tables():
         examine(("package", name), table.raw, name)
-    toolchains = {("toolchain", key): group for key, group in top.table("toolchain").tables()}
-    for path, group in {("conda",): top.table("conda"), **toolchains}.items():
+    groups: dict[tuple[str, ...], Fields] = {("toolchain", key): one for key, one in top.table("toolchain").tables()}
+    groups["conda",] = top.table("conda")
+    for path, group in groups.items():
         names, rows = (group.text("names") or "").split(), dict(group.table("packages").tables())
         examine(path, {key: item for key, item in group.raw.items() if key != "packages"})
         for name, row in rows.items():

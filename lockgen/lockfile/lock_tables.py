@@ -21,6 +21,7 @@ from lockgen.lockfile.values import as_of_value, parse_as_of, parse_python
 from lockgen.model.build import Artifact, Build, BuiltFor, Source, TorchBuild
 from lockgen.model.lock import CondaPackage, Inputs, Recipe
 from lockgen.model.target import MACHINES, Gpu, Target
+from lockgen.sources.addresses import public_text
 
 Table = dict[str, Any]
 
@@ -33,14 +34,14 @@ def _text(version: Version | None) -> str | None:
 
 
 def _sorted(texts: Iterable[str]) -> list[str] | None:
-    return sorted({safe.without_credentials(text) for text in texts}) or None
+    return sorted({public_text(text) for text in texts}) or None
 
 
 def artifact_table(artifact: Artifact) -> Table:
     return present(
         {
             "source": artifact.source,
-            "location": artifact.location and safe.without_credentials(artifact.location),
+            "location": artifact.location and public_text(artifact.location),
             "commit": artifact.commit,
             "subdirectory": artifact.subdirectory or None,
             "editable": artifact.editable or None,
@@ -56,7 +57,7 @@ def read_artifact(fields: Fields) -> Artifact:
     location: str | None
     if source in ("url", "git"):
         location = fields.required("location")
-        if not safe.is_url(location) or location != safe.without_credentials(location):
+        if not safe.is_url(location) or location != public_text(location):
             raise fields.error("location", f"{location[:100]!r} is not a plain address without credentials")
     elif source in ("path", "pytorch"):
         location = fields.required("location", safe.PATH if source == "path" else safe.VARIANT)

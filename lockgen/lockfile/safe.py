@@ -30,7 +30,6 @@ VARIANT = Shape("a torch variant", r"(nightly/|test/)?[a-z0-9][a-z0-9._-]*")
 IMAGE = Shape("an image reference", r"[A-Za-z0-9][A-Za-z0-9_./:@+-]*")
 
 _SCHEMES = {"http", "https", "file", "ssh", "git", "git+http", "git+https", "git+file", "git+ssh", "git+git"}
-_SECRET_PARAMETER = re.compile("token|key|sig|secret|passw|credential|auth|jwt", re.IGNORECASE)
 
 
 def is_url(text: str) -> bool:
@@ -45,20 +44,6 @@ def is_url(text: str) -> bool:
         return False
     # ssh would read a user or host that starts with a dash as an option.
     return (bool(host) or parts.scheme.endswith("file")) and "-" not in (unquote(host)[:1], unquote(parts.netloc)[:1])
-
-
-def without_credentials(text: str) -> str:
-    """The text with no user, password or token in any address in it. An ssh user is no secret, and stays."""
-    if "://" not in text:
-        return text
-    text = re.sub(r"(ssh://[^\s/:@]+):[^\s/]*@", r"\1@", text)
-    text = re.sub(r"(?<!ssh)://[^\s/]*@", "://", text)
-    return re.sub(r"(://[^\s?#]*)\?([^\s#]*)", _without_secret_parameters, text)
-
-
-def _without_secret_parameters(match: re.Match[str]) -> str:
-    kept = [pair for pair in match[2].split("&") if not _SECRET_PARAMETER.search(pair.partition("=")[0])]
-    return match[1] + ("?" + "&".join(kept) if kept else "")
 
 
 def normal_path(path: str) -> str:

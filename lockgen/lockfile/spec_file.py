@@ -24,6 +24,7 @@ from lockgen.lockfile.values import (
 from lockgen.model.errors import BadInput
 from lockgen.model.spec import BuildSettings, Spec
 from lockgen.model.target import Target
+from lockgen.sources.addresses import public_text
 from lockgen.sources.files import read_text
 
 if TYPE_CHECKING:
@@ -119,13 +120,13 @@ def settings_table(settings: BuildSettings) -> dict[str, object]:
     table = {
         "disable": sorted(set(settings.disable)),
         "env": variables_table(settings.env),
-        "requires": sorted(map(safe.without_credentials, settings.requires)),
+        "requires": sorted(map(public_text, settings.requires)),
     }
     return {key: item for key, item in table.items() if item}
 
 
 def variables_table(variables: Mapping[str, str]) -> dict[str, str]:
-    return {name: safe.without_credentials(text) for name, text in sorted(variables.items())}
+    return {name: public_text(text) for name, text in sorted(variables.items())}
 
 
 def render_spec(

@@ -14,6 +14,7 @@ from lockgen.lockfile import safe
 from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.model.spec import LocalRequirement, UrlRequirement, Wanted
 from lockgen.model.target import MACHINES
+from lockgen.sources.addresses import public_text
 
 MAX_REQUIREMENT_LENGTH = 2000
 _ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
@@ -108,12 +109,12 @@ def parse_wanted(text: str) -> Wanted:
         raise BadInput(f"a requirement is longer than {MAX_REQUIREMENT_LENGTH} characters")
     plain = text.replace("\t", " ").replace("\xa0", " ").strip()
     if not plain.isprintable():
-        raise BadInput(f"{safe.without_credentials(text)!r} holds a line break or an invisible character")
+        raise BadInput(f"{public_text(text)!r} holds a line break or an invisible character")
     editable = re.match(r"(?:-e|--editable)(?:\s+|=|(?=[./]))(.+)", plain)
     body = editable[1].strip("\"'") if editable else plain
     if body.startswith("-"):
         raise BadInput(
-            f"{safe.without_credentials(plain)!r} is an installer's option, not a requirement",
+            f"{public_text(plain)!r} is an installer's option, not a requirement",
             fix="list packages only; `lockgen import FILE NAME` reads a requirements file with its options",
         )
     if re.match(r"[A-Za-z][A-Za-z0-9+]*://", body):
@@ -130,8 +131,8 @@ def parse_requirement(text: str) -> Requirement:
     try:
         requirement = Requirement(text)
     except (InvalidRequirement, RecursionError) as error:
-        shown = safe.without_credentials(text)
-        cause = safe.without_credentials(str(error).partition("\n")[0])
+        shown = public_text(text)
+        cause = public_text(str(error).partition("\n")[0])
         raise BadInput(f"{shown!r} is not a requirement: {cause}", fix=_mend_requirement(shown)) from None
     if requirement.url is not None:
         _check_url(requirement.url)
@@ -141,11 +142,11 @@ def parse_requirement(text: str) -> Requirement:
 def canonical(wanted: Wanted) -> str:
     """One text for all spellings of a requirement, with no credential in it."""
     if not isinstance(wanted, Requirement):
-        return safe.without_credentials(str(wanted))
+        return public_text(str(wanted))
     text: str = canonicalize_name(wanted.name)
     if wanted.extras:
         text += f"[{','.join(sorted(map(canonicalize_name, wanted.extras)))}]"
-    text += f" @ {safe.without_credentials(wanted.url)}" if wanted.url else str(wanted.specifier)
+    text += f" @ {public_text(wanted.url)}" if wanted.url else str(wanted.specifier)
     return f"{text} ; {wanted.marker}" if wanted.marker else text
 
 
@@ -166,7 +167,7 @@ def _mend_requirement(text: str) -> str:
 def _check_url(url: str) -> None:
     if not safe.is_url(url):
         raise BadInput(
-            f"{safe.without_credentials(url)!r} is not an address that lockgen can fetch",
+            f"{public_text(url)!r} is not an address that lockgen can fetch",
             fix="use https://, file:// or git+https://, with spaces written as %20",
         )
 

@@ -27,3 +27,17 @@ def redact(text: str) -> str:
 def host_of(url: str) -> str:
     """With the port, if one is given."""
     return urlsplit(url).netloc.rpartition("@")[2].lower()
+
+
+def public_text(text: str) -> str:
+    """Any text, fit to store: its addresses still work, but hold no login or token. An ssh user is no secret."""
+    if "://" not in text:
+        return text
+    text = re.sub(r"(ssh://[^\s/:@]+):[^\s/]*@", r"\1@", text)
+    text = re.sub(r"(?<!ssh)://[^\s/]*@", "://", text)
+    return re.sub(r"(?<=\S)\?([^\s#?]*)", _without_secret_parameters, text)
+
+
+def _without_secret_parameters(query: re.Match[str]) -> str:
+    kept = [pair for pair in query[1].split("&") if not _SECRET_PARAMETER.match(f"?{pair}")]
+    return "?" + "&".join(kept) if kept else ""

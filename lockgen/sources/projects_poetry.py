@@ -12,7 +12,8 @@ def poetry_fields(poetry: Mapping[str, Any]) -> dict[str, Any]:
     """Under the names of setup()'s arguments."""
     dependencies = dict(poetry.get("dependencies", {}))
     python = dependencies.pop("python", None)
-    required, optional = [], {}
+    required: list[str] = []
+    optional: dict[str, list[str]] = {}
     for name, declared in dependencies.items():
         for one in declared if isinstance(declared, list) else [declared]:
             table = {"version": one} if isinstance(one, str) else one

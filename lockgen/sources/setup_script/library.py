@@ -9,7 +9,7 @@ import os
 import posixpath
 import re
 import string
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -36,7 +36,14 @@ _STRUCTURAL_METHODS: dict[type, str] = {
     set: "add union update",
     dict: "clear copy get items keys pop setdefault update values",
 }
-MUTATING = frozenset(["add", "append", "clear", "discard", "extend", "insert", "pop", "remove", "reverse", "setdefault", "sort", "update"])
+MUTATING = {"remove", "sort", "discard", *" ".join(_STRUCTURAL_METHODS.values()).split()} - {
+    "copy",
+    "get",
+    "items",
+    "keys",
+    "union",
+    "values",
+}
 _PATTERN_FUNCTIONS = ("findall", "finditer", "fullmatch", "match", "search", "split", "sub")
 
 
@@ -80,7 +87,7 @@ class Library:
         if isinstance(owner, str) and name in ("decode", "encode"):
             return Primitive(lambda *_: owner)
         if isinstance(owner, tuple) and owner[3:] == ("final", 0) and name in ("major", "minor", "micro"):
-            return owner[("major", "minor", "micro").index(name)]
+            return list(owner)[("major", "minor", "micro").index(name)]
         raise Unsupported
 
     def read(self, path: str | PurePosixPath) -> str:
@@ -218,8 +225,9 @@ class Library:
             finder = regex.compile(pattern, flags & (re.I | re.M | re.S | re.X))
             if name in ("findall", "finditer", "split", "sub"):
                 for found in finder.finditer(args[1 if name == "sub" else 0], timeout=_PATTERN_SECONDS):
-                    longest = max(end - start for start, end in found.regs)
-                    self._budget.spend((longest + 25) * (len(found.regs) + (len(args[0]) if name == "sub" else 0)))
+                    spans = [found.span(group) for group in range(finder.groups + 1)]
+                    longest = max(end - start for start, end in spans)
+                    self._budget.spend((longest + 25) * (finder.groups + 1 + (len(args[0]) if name == "sub" else 0)))
             result = getattr(finder, name)(*args, **keywords, timeout=_PATTERN_SECONDS)
             if name == "finditer":
                 return [_match_record(found) for found in result]
@@ -246,7 +254,7 @@ def requirement_lines(source: str | list[str]) -> list[str]:
     return [line for line in lines if line]
 
 
-def _of_linux() -> Mapping[str, Any]:
+def _of_linux() -> dict[str, Any]:
     return {
         "sys.platform": "linux",
         "sys.argv": ["setup.py", "bdist_wheel"],
@@ -262,7 +270,7 @@ def _of_linux() -> Mapping[str, Any]:
     }
 
 
-def _of_target(target: Target) -> Mapping[str, Any]:
+def _of_target(target: Target) -> dict[str, Any]:
     version = (*target.python.release, 99)[:3]
     return {
         "sys.version_info": (*version, "final", 0),
@@ -272,7 +280,7 @@ def _of_target(target: Target) -> Mapping[str, Any]:
     }
 
 
-def _of_bare_machine() -> Mapping[str, Any]:
+def _of_bare_machine() -> dict[str, Any]:
     def absent(error: type[Exception], name: str) -> None:
         raise error(name)
 

@@ -175,7 +175,9 @@ class Statements(Modules):
         node, signature = function.node, function.node.args
         positional = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
         named = [parameter.arg for parameter in signature.kwonlyargs]
-        defaults = [*zip(reversed(positional), reversed(signature.defaults), strict=False)]
+        defaults: list[tuple[str, ast.expr | None]] = [
+            *zip(reversed(positional), reversed(signature.defaults), strict=False)
+        ]
         defaults += zip(named, signature.kw_defaults, strict=True)
         names: dict[str, Any] = dict.fromkeys(positional, self.unknown())
         names |= {name: self.value(default, function.scope) for name, default in defaults}

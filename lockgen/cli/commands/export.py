@@ -1,0 +1,64 @@
+"""lockgen export"""
+
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+from lockgen.cli import output
+from lockgen.cli.options import Outcome, reporting
+from lockgen.model.errors import BadInput, Refusal
+from lockgen.model.finding import Finding
+from lockgen.model.report import Report
+from lockgen.sources.session import Session
+
+_WRITERS = {
+    "pylock": "pylock",
+    "requirements": "requirements",
+    "environment-yml": "requirements",
+    "dockerfile": "containers",
+    "apptainer": "containers",
+}
+
+
+@click.command()
+@click.argument("name")
+@click.option("--format", "kind", required=True, type=click.Choice(list(_WRITERS), case_sensitive=False))
+@click.option("-o", "--output", "file", type=click.Path(dir_okay=False, path_type=Path), help="Default: stdout.")
+@reporting
+def command(session: Session, name: str, kind: str, file: Path | None) -> Outcome:
+    """Write a lock in another format, and say what that format cannot hold.
+
+    \b
+    Example:
+      lockgen export r1v --format pylock -o pylock.toml
+      lockgen export r1v --format dockerfile > Dockerfile
+    """
+    from lockgen.lockfile.drift import relock_command, staleness
+    from lockgen.lockfile.exports.export import Export, Request
+    from lockgen.lockfile.lock_format import read_lock
+    from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE, find_environment
+    from lockgen.lockfile.spec_file import read_spec
+    from lockgen.sources.files import write_atomically
+
+    folder = find_environment(name)
+    if file and file.name in (SPEC_FILE, LOCK_FILE):
+        raise BadInput(f"an export must not replace {file}")
+    spec, lock = read_spec(folder, session.catalogue), read_lock(folder)
+    if lock is None:
+        raise Refusal(Finding("drift", f"{name} has no {LOCK_FILE} to export", fix=relock_command(folder)))
+    if stale := staleness(spec, lock):
+        raise Refusal(*stale)
+    module = import_module(f"lockgen.lockfile.exports.{_WRITERS[kind]}")
+    request = Request(session, folder, lock, file.parent if file else Path())
+    export: Export = getattr(module, f"export_{kind.replace('-', '_')}")(request)
+    report = Report(tuple(export.findings), lock.stack, data={"format": kind, "file": file, "text": export.text})
+    if file:
+        write_atomically(file, export.text)
+        return Outcome(report, after=lambda: output.echo(f"Wrote {file}"))
+    if click.get_current_context().params["as_json"]:
+        return Outcome(report)
+    # Standard output is the file, so the warnings go elsewhere.
+    output.show_findings(report.findings, err=True)
+    return Outcome(replace(report, findings=()), before=lambda: click.echo(export.text, nl=False))

@@ -1,0 +1,36 @@
+"""lockgen list"""
+
+from dataclasses import asdict
+
+import click
+
+from lockgen.cli import output
+from lockgen.cli.options import Outcome, reporting
+from lockgen.model.report import Report
+from lockgen.sources.session import Session
+
+
+@click.command()
+@reporting
+def command(session: Session) -> Outcome:
+    """List the specs in ./envs and those that are shipped, with the state of each lock.
+
+    \b
+    Example:
+      lockgen list
+    """
+    from lockgen.lockfile.listing import list_environments
+
+    entries, findings = list_environments(session.catalogue)
+    rows = [
+        (one.name, "shipped" if one.shipped else one.folder, one.state, one.python or "", one.torch or "", one.target)
+        for one in entries
+    ]
+
+    def show() -> None:
+        if rows:
+            output.show_table(("name", "where", "lock", "python", "torch", "target"), rows)
+        else:
+            output.echo("No environments. `lockgen init NAME` starts one.")
+
+    return Outcome(Report(tuple(findings), data={"environments": [asdict(one) for one in entries]}), before=show)

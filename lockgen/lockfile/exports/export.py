@@ -1,0 +1,39 @@
+"""What every export is given, and what it gives."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lockgen.lockfile import toml_text
+from lockgen.lockfile.foreign.packages import Package
+from lockgen.lockfile.safe import normal_path
+from lockgen.model.finding import Finding
+from lockgen.model.lock import Lock
+from lockgen.sources.session import Session
+
+
+@dataclass(frozen=True)
+class Export:
+    text: str
+    findings: list[Finding] = field(default_factory=list)
+    """What the format cannot hold."""
+
+
+@dataclass(frozen=True)
+class Request:
+    session: Session
+    folder: Path
+    lock: Lock
+    destination: Path
+    """The folder in which the export will lie."""
+
+    def path_of(self, package: Package) -> str:
+        return normal_path(os.path.relpath((self.folder / package.path).resolve(), self.destination.resolve()))
+
+    def header(self, usage: str, findings: list[Finding]) -> str:
+        """The warnings go into the file too, since it will be read without them."""
+        target = self.lock.target
+        lines = [f"Exported by lockgen, for Python {target.python} on {target.platform}.", f"  {usage}"]
+        for finding in findings:
+            lines += [f"{finding.message}.", *([f"  {finding.fix}"] if finding.fix else [])]
+        return "".join(map(toml_text.comment, lines))

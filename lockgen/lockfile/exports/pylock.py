@@ -1,0 +1,55 @@
+"""pylock.toml (PEP 751)."""
+
+from typing import Any
+
+from lockgen.lockfile import toml_text
+from lockgen.lockfile.exports.export import Export, Request
+from lockgen.lockfile.exports.requirements import install_afterwards
+from lockgen.lockfile.foreign.limits import beyond_python
+from lockgen.lockfile.foreign.packages import Package, addresses_of, packages_of
+from lockgen.sources.files import sha256_of
+
+_FILE = "pylock.toml"
+
+
+def export_pylock(request: Request) -> Export:
+    import tomli
+    from packaging.pylock import Pylock
+
+    target, packages = request.lock.target, packages_of(request.lock)
+    addresses = addresses_of(request.session, packages)
+    findings = [*beyond_python(_FILE, request.lock)]
+    findings += [install_afterwards(_FILE, request, one, addresses) for one in packages if one.needs_torch_to_build]
+    held = [package for package in packages if not package.needs_torch_to_build]
+    head = {
+        "lock-version": "1.0",
+        "created-by": "lockgen",
+        "requires-python": f"=={target.python_minor}.*",
+        "environments": [f"sys_platform == 'linux' and platform_machine == '{target.machine}'"],
+        **({} if held else {"packages": []}),
+    }
+    text = request.header(f"uv pip install -r {_FILE}    or    pip install -r {_FILE}", findings)
+    text += toml_text.section((), head)
+    for package in held:
+        text += "\n[[packages]]\n" + toml_text.section((), _entry(request, package, addresses.get(package.name)))
+    Pylock.from_dict(tomli.loads(text))
+    return Export(text, findings)
+
+
+def _entry(request: Request, package: Package, address: str | None) -> dict[str, Any]:
+    artifact = package.artifact
+    inside = toml_text.present({"subdirectory": artifact.subdirectory})
+    if artifact.source == "git":
+        return {"name": package.name, "vcs": {"type": "git", "url": address, "commit-id": artifact.commit, **inside}}
+    if artifact.source == "path":
+        path, local = request.path_of(package), request.folder / package.path
+        if local.is_file():
+            return {"name": package.name, "archive": {"path": path, "hashes": {"sha256": sha256_of(local)}}}
+        return {"name": package.name, "directory": {"path": path, "editable": artifact.editable}}
+    file = toml_text.present({"url": address, "size": artifact.size, "hashes": {"sha256": artifact.sha256}})
+    if artifact.source == "url":
+        # As one of `wheels`, uv rejects a wheel whose file name has a label that its metadata lacks.
+        return {"name": package.name, "archive": file | inside}
+    file = {"name": artifact.filename, **file}
+    files = {"wheels": [file]} if artifact.is_wheel else {"sdist": file}
+    return {"name": package.name, "version": str(package.version), **files}

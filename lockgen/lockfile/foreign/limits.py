@@ -1,0 +1,55 @@
+"""What stock installers cannot do with a lock."""
+
+from collections.abc import Iterator
+
+from lockgen.lockfile.foreign.conda_lock import is_held
+from lockgen.lockfile.foreign.packages import Package, packages_of
+from lockgen.lockfile.names import CONDA_LOCK_FILE, UV_LOCK_FILE
+from lockgen.model.finding import Finding, Severity
+from lockgen.model.lock import Lock
+
+_COMPILER = "the CUDA compiler that this stack needs at run time"
+
+
+def limit(
+    message: str, package: str | None = None, *, fix: str | None = None, severity: Severity = "warning"
+) -> Finding:
+    return Finding("not-portable", message, severity, package, fix)
+
+
+def left_out(file: str, package: Package, *, fix: str | None = None) -> Finding:
+    reason = "it is a local project"
+    if package.needs_torch_to_build:
+        reason = "its build imports torch, which an isolated pip install lacks"
+    elif package.artifact.source == "git":
+        reason = "a git checkout has no hash"
+    return limit(f"{file} leaves out {package.name}: {reason}", package.name, fix=fix)
+
+
+def beyond_python(file: str, lock: Lock, *, holds_conda: bool = False, toolchain: bool = True) -> Iterator[Finding]:
+    """The parts of a lock that are no Python packages."""
+    if lock.target.base:
+        yield limit(f"{file} holds only what goes on top of {lock.target.base}, whose torch it does not install")
+    if lock.inputs.conda and not holds_conda:
+        yield limit(f"{file} cannot hold the conda packages: {', '.join(lock.inputs.conda)}")
+    if lock.runtime_toolchain and toolchain:
+        yield limit(f"{file} does not hold {_COMPILER}")
+
+
+def limits_of_locks(lock: Lock, no_uv: str | None, no_conda_lock: str | None) -> Iterator[Finding]:
+    """The last two say why that tool's file was not written, if so."""
+    packages = packages_of(lock)
+    if no_uv:
+        yield limit(f"{UV_LOCK_FILE} was not written: {no_uv}")
+    else:
+        yield from beyond_python(UV_LOCK_FILE, lock, toolchain=False)
+        for name in (package.name for package in packages if package.compiled):
+            yield limit(f"`uv sync` compiles {name} only where a matching nvcc and C++ compiler are installed", name)
+    if no_conda_lock:
+        yield limit(f"{CONDA_LOCK_FILE} was not written: {no_conda_lock}")
+    elif not lock.conda:
+        yield limit(f"{CONDA_LOCK_FILE} was not written: nothing comes from conda", severity="note")
+    else:
+        yield from (left_out(CONDA_LOCK_FILE, package) for package in packages if not is_held(package))
+    if lock.runtime_toolchain:
+        yield limit(f"only `lockgen create` installs {_COMPILER}; uv and conda-lock do not", severity="note")

@@ -1,0 +1,57 @@
+"""Start a spec."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from lockgen.facts.catalogue import Catalogue
+from lockgen.lockfile.names import SPEC_FILE, new_environment
+from lockgen.lockfile.safe import normal_path
+from lockgen.lockfile.spec_file import parse_spec, render_spec
+from lockgen.lockfile.transaction import replace_together
+from lockgen.lockfile.values import parse_wanted
+from lockgen.model.errors import BadInput
+from lockgen.model.spec import LocalRequirement, Spec, Wanted
+from lockgen.sources.machine import TargetHints, complete_target, parse_nvidia_smi
+from lockgen.sources.session import Session
+
+
+def described_machine(text: str, file: str, catalogue: Catalogue) -> TargetHints:
+    """From saved nvidia-smi output."""
+    try:
+        nvidia = parse_nvidia_smi(text.replace("\r\n", "\n"), catalogue)
+    except BadInput as error:
+        raise BadInput(error.findings[0].message, fix=error.findings[0].fix, file=file) from None
+    return TargetHints(driver=nvidia.driver, gpus=nvidia.gpus)
+
+
+def start_spec(
+    session: Session, name: str, requirements: Sequence[str], hints: TargetHints, as_of: datetime | None
+) -> tuple[Path, list[str]]:
+    """The file that was written, and what was taken from this machine."""
+    folder = new_environment(name)
+    target, assumptions = complete_target(hints, session.catalogue)
+    spec = Spec(target, tuple(seen_from(folder, parse_wanted(text)) for text in requirements), as_of, folder=folder)
+    comments = {
+        "requires": 'PEP 508 requirements, git addresses, "./path" and "-e ./path" (from this folder).',
+        "target": "The oldest machine that it must run on.",
+    }
+    if target.driver is None and not target.cpu_only:
+        comments["driver"] = 'driver = "550"'
+    if target.gpus is None:
+        comments["gpus"] = 'gpus = ["A100", "H100"]    # [] means no GPU'
+    text = render_spec(spec, comments=comments)
+    parse_spec(text, folder, session.catalogue)
+    replace_together(folder, {SPEC_FILE: text})
+    return folder / SPEC_FILE, assumptions
+
+
+def seen_from(folder: Path, wanted: Wanted) -> Wanted:
+    """A path that was typed in the working folder, as a spec in `folder` must have it."""
+    if not isinstance(wanted, LocalRequirement):
+        return wanted
+    if not os.path.exists(wanted.path):
+        raise BadInput(f"{wanted.path} does not exist")
+    return replace(wanted, path=normal_path(os.path.relpath(Path(wanted.path).resolve(), folder.resolve())))
