@@ -148,8 +148,10 @@ def _plain(value: Any) -> Any:
 
 def _needs_from(kept: dict[str, Any]) -> Needs:
     def binary(row: dict[str, Any]) -> Binary:
-        versions = {key: row[key] and Version(row[key]) for key in ("glibc", "libstdcxx")}
-        return Binary(**row | versions | {"symbols": frozenset(row["symbols"]), "libraries": tuple(row["libraries"])})
+        row |= {key: row[key] and Version(row[key]) for key in ("glibc", "libstdcxx")}
+        row |= {"symbols": frozenset(row["symbols"]), "libraries": tuple(row["libraries"])}
+        return Binary(**row)
 
-    choices = tuple(tuple(map(binary, choice)) for choice in kept["choices"])
-    return Needs(**kept | {"choices": choices, "unreadable": tuple(map(tuple, kept["unreadable"]))})
+    kept["choices"] = tuple(tuple(map(binary, choice)) for choice in kept["choices"])
+    kept["unreadable"] = tuple(map(tuple, kept["unreadable"]))
+    return Needs(**kept)

@@ -86,6 +86,8 @@ def with_needs(build: Build, needs: Needs) -> Build:
         major = runtimes.pop()
         if built_for.cuda is None or built_for.cuda.major != major:
             built_for = replace(built_for, cuda=Version(str(major)))
+    elif not (runtimes or needs.bundled_cuda or any("cuda" in name for b in needs.binaries for name in b.libraries)):
+        built_for = replace(built_for, cuda=None)
     if needs.stable_abi and built_for.torch is None and built_for.torch_range is None:
         built_for = replace(built_for, torch_range=_floor(needs))
     return replace(build, built_for=built_for)

@@ -128,7 +128,7 @@ def _fitting_releases(needs: Needs, exports: Exports) -> list[Version]:
 def _best(fitting: list[Version], extension: Build) -> Version:
     """The newest of the minor that it was built for or, failing that, the newest."""
     built_for = extension.built_for
-    wanted = built_for and (built_for.torch or built_for.presumed_torch)
+    wanted = (built_for.torch or built_for.presumed_torch) if built_for else None
     return max(fitting, key=lambda release: (wanted is not None and release.release[:2] == wanted.release[:2], release))
 
 

@@ -61,11 +61,18 @@ def demangle(symbol: str) -> str:
     try:
         node = parse(symbol)
         if node is not None:
-            return str(node).replace(_BASIC_STRING, "std::__cxx11::string")
+            return _as_written(str(node))
     except Exception:  # The library has no error class: an unsupported or damaged name raises anything.
         pass
     names = [token.lstrip("0123456789") for token in _tokens(stem(symbol)) if token[0].isdigit()]
     return "::".join(names) or symbol
+
+
+def _as_written(text: str) -> str:
+    """The library prints `f const()` and `{base ctor}`."""
+    text = text.replace(_BASIC_STRING, "std::__cxx11::string")
+    text = re.sub(r"^([^(]*) const(\(.*)$", r"\1\2 const", text)
+    return re.sub(r"(\w+)::\{[a-z ]*?([cd])tor\}", lambda m: f"{m[1]}::{'~' * (m[2] == 'd')}{m[1]}", text)
 
 
 def most_telling(symbols: Iterable[str], count: int) -> list[str]:
@@ -74,7 +81,7 @@ def most_telling(symbols: Iterable[str], count: int) -> list[str]:
 
 
 def span(releases: Sequence[Version]) -> str:
-    """ "2.1 to 2.3, 2.6" for those minors."""
+    """Their minors, as in: 2.1 to 2.3, 2.6."""
     runs: list[list[tuple[int, int]]] = []
     for minor in sorted({(release.major, release.minor) for release in releases}):
         previous = (minor[0], minor[1] - 1) if minor != (2, 0) else (1, 13)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote, urlsplit
 
 from packaging.metadata import parse_email
 from packaging.utils import canonicalize_name
@@ -38,7 +39,7 @@ class Distribution:
 
     @property
     def root(self) -> Path:
-        """Where the paths of `files` start."""
+        """Where the paths of RECORD start."""
         return self.path.parent
 
     @property
@@ -58,23 +59,41 @@ class Distribution:
                 return record
         return {}
 
+    @property
+    def is_editable(self) -> bool:
+        folder = self.direct_url.get("dir_info")
+        return isinstance(folder, dict) and bool(folder.get("editable"))
+
     def read(self, name: str) -> str:
         """One of its metadata files; empty if there is none."""
         return _text(self.path / name)
 
-    def files(self, containing: str = "") -> list[str]:
-        """From RECORD or, where the installer kept none, the top-level packages. `containing` saves parsing it all."""
-        if record := self.read("RECORD"):
-            with suppress(csv.Error):
-                return [row[0] for row in csv.reader(line for line in record.splitlines() if containing in line) if row]
-        found: list[Path] = []
-        for top in filter(str.isidentifier, self.read("top_level.txt").split() or [self.name.replace("-", "_")]):
-            found += [
-                *self.root.glob(f"{top}.*"),
-                *self.root.glob(f"{top}/**/*{containing}*".replace("/**/**", "/**/*")),
-            ]
-        paths = (str(path.relative_to(self.root)) for path in found if path.is_file())
-        return sorted(path for path in paths if containing in path)
+    def record(self, containing: str = "") -> dict[str, tuple[str, str]]:
+        """The hash and size that RECORD gives for each path. `containing` saves parsing every line."""
+        lines = (line for line in self.read("RECORD").splitlines() if containing in line)
+        with suppress(csv.Error):
+            return {row[0]: (row[1], row[2]) for row in csv.reader(lines) if len(row) == 3}
+        return {}
+
+    def files(self, containing: str = "") -> dict[str, Path]:
+        """From RECORD or, for an editable install or an installer that keeps none, from its top-level packages."""
+        if self.is_editable:
+            project = Path(unquote(urlsplit(str(self.direct_url.get("url"))).path))
+            roots = [project, project / "src"]
+        elif (self.path / "RECORD").exists():
+            return {path: self.root / path for path in self.record(containing) if containing in path}
+        else:
+            roots = [self.root]
+        tops = [
+            top for top in self.read("top_level.txt").split() or [self.name.replace("-", "_")] if top.isidentifier()
+        ]
+        return {
+            str(path.relative_to(root)): path
+            for root in roots
+            for top in tops
+            for path in sorted([*root.glob(f"{top}.*"), *root.glob(f"{top}/**/*")])
+            if containing in path.name and path.is_file()
+        }
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -131,12 +150,13 @@ def read_environment(prefix: Path, *, outside: bool = True) -> Environment:
     order: list[tuple[Site, list[Path]]] = [("own", own), ("user", user), ("inherited", inherited)]
     if kind != "venv":
         order = [("user", user), ("own", own)]
+    order.insert(0, ("pythonpath", [entry for entry in path if entry not in own]))
     sites: dict[Path, tuple[Path, Site]] = {}
-    for role, folders in [("pythonpath", [entry for entry in path if entry not in own]), *order]:
+    for role, folders in order:
         for site in folders:
             for folder in [site] if role == "pythonpath" else [site, *_linked_folders(site)]:
                 if os.path.isdir(folder):
-                    sites.setdefault(folder.resolve(), (folder, role))  # type: ignore[arg-type]
+                    sites.setdefault(folder.resolve(), (folder, role))
 
     found = [(info, _read_distribution(info, role)) for site, role in sites.values() for info in _metadata_in(site)]
     return Environment(

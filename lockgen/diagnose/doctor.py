@@ -1,0 +1,78 @@
+"""Diagnoses an installed environment, whoever made it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from lockgen.diagnose.environment import environment_stack
+from lockgen.diagnose.layout import layout_findings
+from lockgen.diagnose.libraries import library_findings
+from lockgen.diagnose.loader import Loader
+from lockgen.diagnose.nvcc import find_nvcc, nvcc_findings
+from lockgen.model.finding import Finding, errors_in
+from lockgen.model.report import Report
+from lockgen.model.stack import Stack
+from lockgen.model.target import Target
+from lockgen.rules.audit import audit
+from lockgen.sources.installed import Environment, active_prefix, read_environment
+from lockgen.sources.machine import local_glibc, local_nvidia, local_platform
+from lockgen.sources.session import Session
+
+_ORDER = ("error", "warning", "note")
+
+
+def doctor(session: Session, prefix: Path | None = None) -> Report:
+    """By default, of the active environment."""
+    return examine(session, read_environment(prefix or active_prefix()))[0]
+
+
+def examine(session: Session, environment: Environment) -> tuple[Report, Target]:
+    """Needs no network. Also returns this machine, as the target that was judged."""
+    nvidia = local_nvidia(session.catalogue)
+    platform = local_platform() or "linux-64"
+    machine = Target(environment.python_version, platform, local_glibc(), nvidia.driver, nvidia.gpus or None)
+    stack = environment_stack(session, environment)
+    torch = stack.torch
+
+    target, findings = machine, []
+    if torch and torch.torch and torch.torch.cpu_only and machine.gpus:
+        # That a GPU is there does not mean that this environment is meant to use it.
+        target = replace(machine, gpus=None)
+        message = f"This {torch} is a CPU-only build, so it leaves the {machine.gpus[0]} idle."
+        findings.append(
+            Finding("gpu-arch", message, "warning", torch.name, "if it should not: use a CUDA build of torch")
+        )
+    findings += audit(stack, target, session.catalogue)
+
+    # These tell of one break in other words, so they speak only of packages that the rules found sound.
+    broken = {finding.package for finding in errors_in(findings) if finding.package != "torch"}
+    nvcc = find_nvcc(environment) if torch else None
+    further = [*library_findings(Loader(environment), stack), *layout_findings(environment, stack, target)]
+    findings += [f for f in further if f.package not in broken or f.code not in ("cuda-runtime", "unmet-requirement")]
+    findings += nvcc_findings(nvcc, stack, session.catalogue)
+
+    assumptions = () if machine.gpus else ("No NVIDIA GPU was found here, so the GPU and the driver are not judged.",)
+    findings.sort(key=lambda finding: _ORDER.index(finding.severity))
+    data = _facts(environment, machine, nvcc) | {"verdicts": _verdicts(stack, findings)}
+    return Report(tuple(findings), stack, assumptions, data=data), target
+
+
+def _facts(environment: Environment, machine: Target, nvcc: tuple[Path, Version] | None) -> dict[str, Any]:
+    return {
+        "environment": {"prefix": str(environment.prefix), "kind": environment.kind, "python": str(machine.python)},
+        "machine": {
+            "driver": machine.driver and str(machine.driver),
+            "gpus": [str(gpu) for gpu in machine.gpus or ()],
+            "glibc": machine.glibc and str(machine.glibc),
+            "nvcc": nvcc and str(nvcc[1]),
+        },
+    }
+
+
+def _verdicts(stack: Stack, findings: list[Finding]) -> dict[str, str]:
+    """For torch and each extension: its gravest finding, or "ok"."""
+    builds = [*filter(None, [stack.torch]), *stack.extensions]
+    gravest = {finding.package: finding.severity for finding in reversed(findings) if finding.severity != "note"}
+    return {build.name: gravest.get(build.name, "ok") for build in builds}

@@ -1,0 +1,124 @@
+"""An installed environment as a stack that the rules can judge."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from lockgen.binary.elf import Elf, MalformedElf, is_shared_object, read_elf_file
+from lockgen.binary.needs import is_vendored, needs_of, with_needs
+from lockgen.diagnose.installed_torch import installed_torch
+from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.errors import BadInput
+from lockgen.model.finding import Finding
+from lockgen.model.stack import Stack
+from lockgen.model.target import Target
+from lockgen.rules.audit import audit_pair
+from lockgen.rules.link import link_findings, unreadable_findings
+from lockgen.sources.addresses import without_credentials
+from lockgen.sources.installed import Distribution, Environment, read_environment
+from lockgen.sources.machine import local_platform
+from lockgen.sources.session import Session
+
+BUILD_RECORD = "lockgen-build.json"
+
+
+def environment_stack(session: Session, environment: Environment) -> Stack:
+    """Every package that `import` finds, with what its binaries need and what torch exports."""
+    conda = _conda_files(environment)
+    return Stack(
+        _build(session, environment, distribution, _artifact(distribution, conda))
+        for distribution in environment.distributions.values()
+    )
+
+
+def link_check(session: Session, prefix: Path, target: Target) -> list[Finding]:
+    """Whether each extension in the environment itself fits the torch beside it."""
+    stack = environment_stack(session, read_environment(prefix, outside=False))
+    findings = [finding for build in stack.values() for finding in unreadable_findings(build)]
+    if (torch := stack.torch) is not None:
+        for build in stack.values():
+            if build.built_for is not None:
+                findings += audit_pair(build, torch, target, session.catalogue)
+            else:
+                findings += link_findings(build, torch, target)
+    return list(dict.fromkeys(findings))
+
+
+def shared_objects(distribution: Distribution) -> dict[str, Path]:
+    return {name: path for name, path in distribution.files(".so").items() if is_shared_object(name)}
+
+
+def _build(session: Session, environment: Environment, distribution: Distribution, artifact: Artifact) -> Build:
+    if distribution.name == TORCH:
+        return installed_torch(session, environment, distribution, artifact)
+    build = _recorded(distribution) or _described(session, distribution, artifact)
+    build = replace(build, version=distribution.version, requires=distribution.requires)
+    files = {name: _read(name, path) for name, path in shared_objects(distribution).items()}
+    if not files:
+        # A catalogue row or a pin can promise a binary that this copy was built without.
+        return build if not (distribution.path / "RECORD").exists() else replace(build, built_for=None, glibc=None)
+    return with_needs(replace(build, glibc=None), needs_of(files))
+
+
+def _described(session: Session, distribution: Distribution, artifact: Artifact) -> Build:
+    name, version, origin = distribution.name, distribution.version, artifact
+    untagged = re.search(r"-linux_\w+\.whl$", artifact.filename or "") and "+" not in str(artifact.filename)
+    if untagged and artifact.source != "conda" and session.catalogue.package(name, version):
+        # No index takes such a wheel: it was compiled, so the catalogue's facts on official ones do not hold.
+        origin = Artifact("path")
+    platform = local_platform() or "linux-64"
+    build = session.catalogue.describe(
+        name, version, artifact=origin, requires=distribution.requires, platform=platform
+    )
+    return replace(build, artifact=artifact)
+
+
+def _read(name: str, path: Path) -> Elf | MalformedElf | None:
+    if is_vendored(name) and TORCH not in path.name:
+        return None
+    try:
+        return read_elf_file(path)
+    except MalformedElf as error:
+        return error
+
+
+def _recorded(distribution: Distribution) -> Build | None:
+    """What `create` wrote down: an installed flash-attn does not itself say which torch it was built for."""
+    if text := distribution.read(BUILD_RECORD):
+        from lockgen.lockfile.lock_format import build_from_table
+
+        with suppress(ValueError, BadInput):
+            build = build_from_table(json.loads(text))
+            if (build.name, build.version.public) == (distribution.name, distribution.version.public):
+                return build
+    return None
+
+
+def _conda_files(environment: Environment) -> dict[tuple[str, str], str]:
+    """The name-version-build of each conda package, by name and version."""
+    stems = (path.stem for path in environment.prefix.glob("conda-meta/*-*-*.json"))
+    return {(stem.rsplit("-", 2)[0], stem.rsplit("-", 2)[1]): stem for stem in stems}
+
+
+def _artifact(distribution: Distribution, conda: dict[tuple[str, str], str]) -> Artifact:
+    name = "pytorch" if distribution.name == TORCH else distribution.name
+    stem = conda.get((name, distribution.version.base_version))
+    # The pytorch channel's packages are egg-infos, which name no installer.
+    if distribution.installer == "conda" or (stem and distribution.installer is None):
+        return Artifact("conda", stem and f"{stem}.conda")
+
+    tags = [tag.split("-") for tag in distribution.tags if tag.count("-") == 2]
+    tag = "-".join(".".join(dict.fromkeys(part)) for part in zip(*tags, strict=True))
+    filename = f"{distribution.name.replace('-', '_')}-{distribution.version}-{tag}.whl" if tag else None
+    origin = distribution.direct_url
+    if not (url := without_credentials(str(origin.get("url", "")))):
+        return Artifact("index", filename)
+    path = unquote(urlsplit(url).path)
+    if path.endswith(".whl"):
+        filename = path.rpartition("/")[2]
+    if url.startswith("file:"):
+        return Artifact("path", filename, location=path, editable=distribution.is_editable)
+    return Artifact("git" if "vcs_info" in origin else "url", filename, location=url)

@@ -1,0 +1,237 @@
+import json
+import os
+import shutil
+import sys
+
+import pytest
+from packaging.version import Version
+
+from lockgen.diagnose.doctor import doctor
+from lockgen.diagnose.environment import link_check
+from lockgen.lockfile.lock_format import build_to_table
+from lockgen.model.build import Artifact, Build, BuiltFor
+from lockgen.model.errors import BadInput
+from lockgen.model.target import Target
+from lockgen.sources.installed import read_environment
+from tests.support.elves import (
+    ALWAYS,
+    NEW_ABI,
+    OLD_ABI,
+    SHIM,
+    SHIM_SINCE_211,
+    SINCE_26,
+    LittleEnvironment,
+    extension,
+    library,
+    torch_files,
+)
+
+TORCHES = {
+    "2.5.1": (ALWAYS, OLD_ABI, SHIM),
+    "2.6.0": (ALWAYS, OLD_ABI, SHIM, SINCE_26),
+    "2.7.1": (ALWAYS, NEW_ABI, SHIM),
+}
+JITLINK, FUNCTION = "libnvJitLink.so.12", "__nvJitLinkAddData_12_4"
+
+
+@pytest.fixture
+def env(tmp_path, monkeypatch):
+    for name in ("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONNOUSERSITE", "PYTHONUSERBASE", "CUDA_HOME", "CUDA_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    # Stand in for this machine's own, whatever it has.
+    tool(tmp_path / "tools/nvidia-smi", "")
+    tool(tmp_path / "tools/nvcc", "")
+    monkeypatch.setenv("PATH", str(tmp_path / "tools"), prepend=os.pathsep)
+    return LittleEnvironment(tmp_path / "my env")
+
+
+def tool(path, output):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\necho '{output}'\n")
+    path.chmod(0o755)
+
+
+def add_torch(env, version="2.5.1", into=None, **options):
+    return env.add("torch", version, torch_files(version, *TORCHES[version], **options), into=into)
+
+
+def found(session, env):
+    return [(finding.severity, finding.code, finding.package) for finding in doctor(session, env.prefix).findings]
+
+
+@pytest.mark.parametrize("version", TORCHES)
+def test_the_prediction_is_the_real_loaders(session, env, version):
+    add_torch(env, version)
+    extensions = {
+        "plain": {"_C.so": extension(ALWAYS)},
+        "newer": {"_C.so": extension(ALWAYS, SINCE_26)},
+        "old_abi": {"_C.so": extension(OLD_ABI)},
+        "new_abi": {"_C.so": extension(NEW_ABI)},
+        "weak": {"_C.so": extension(ALWAYS, weak=(SINCE_26, NEW_ABI))},
+        "stable": {"_C.so": extension(SHIM)},
+        "stable_newer": {"_C.so": extension(SHIM, SHIM_SINCE_211)},
+        "self_served": {
+            "_C.so": extension(ALWAYS, SINCE_26, needed=("libown.so",), flags=("-Wl,-rpath,$ORIGIN",)),
+            "libown.so": library(exports=(SINCE_26,), soname="libown.so"),
+        },
+    }
+    for name, files in extensions.items():
+        env.add(name, "1.0", {f"{name}/{file}": content for file, content in files.items()})
+    predicted = {package.replace("-", "_") for severity, _, package in found(session, env) if severity == "error"}
+    failing = {name for name in extensions if not env.loads(f"{name}/_C.so")}
+    assert predicted == failing
+    assert 0 < len(failing) < len(extensions)
+
+
+def test_one_file_per_torch_is_judged_by_the_one_for_this_torch(session, env):
+    add_torch(env)
+    for name, fitting in (("good", "25"), ("bad", "26")):
+        files = {
+            f"{name}/libaddon_torch{n}-cuda.so": extension(ALWAYS if n == fitting else SINCE_26) for n in ("25", "26")
+        }
+        env.add(name, "1.0", files)
+    assert found(session, env) == [("error", "torch-mismatch", "bad")]
+
+
+def test_libcuda_ffmpeg_and_a_plug_in_raise_no_error(session, env):
+    add_torch(env)
+    env.add("serving", "1.0", {"serving/_C.so": extension(ALWAYS, needed=("libc10.so", "libcuda.so.1"))})
+    env.add("codec", "1.0", {f"codec/libcore{n}.so": extension(ALWAYS, needed=(f"libavutil.so.5{n}",)) for n in (6, 7)})
+    env.add("mesh", "1.0", {"mesh/core.abi3.so": library(padding=50_000), "mesh/torch_ops.so": extension(SINCE_26)})
+    assert found(session, env) == [("warning", "torch-mismatch", "mesh")]
+
+
+def test_a_damaged_file_is_named_and_the_rest_diagnosed(session, env):
+    add_torch(env)
+    env.add("cut", "1.0", {"cut/_C.so": extension(ALWAYS)[:5000], "cut/other.so": extension(SINCE_26)})
+    error, warning = doctor(session, env.prefix).findings
+    assert (error.code, warning.severity) == ("torch-mismatch", "warning")
+    assert "cut/_C.so" in warning.message
+
+
+def test_the_index_stands_in_for_a_damaged_torch(session, env):
+    add_torch(env)
+    (env.site / "torch/lib/libc10.so").write_bytes(b"\x7fELF")
+    env.add("ops", "1.0", {"ops/_C.so": extension(SINCE_26)})
+    assert found(session, env) == [("error", "torch-mismatch", "ops"), ("warning", "unreadable-binary", "torch")]
+
+
+def test_what_create_recorded_binds_though_every_symbol_resolves(session, env):
+    add_torch(env, "2.6.0")
+    info = env.add("ops", "1.0", {"ops/_C.so": extension(ALWAYS)})
+    target = Target(Version("3.11"))
+    assert link_check(session, env.prefix, target) == []
+    build = Build(
+        "ops", Version("1.0"), Artifact("index", "ops-1.0.tar.gz", "0" * 64), None, BuiltFor(Version("2.5.1")), True
+    )
+    (info / "lockgen-build.json").write_text(json.dumps(build_to_table(build)))
+    assert [finding.code for finding in link_check(session, env.prefix, target)] == ["torch-mismatch"]
+
+
+def test_an_editable_extension_is_read_in_its_source_tree(session, env, tmp_path):
+    add_torch(env)
+    info = env.add("ops", "1.0")
+    (tmp_path / "work/src/ops").mkdir(parents=True)
+    (tmp_path / "work/src/ops/_C.so").write_bytes(extension(SINCE_26))
+    (info / "direct_url.json").write_text(
+        json.dumps({"url": (tmp_path / "work").as_uri(), "dir_info": {"editable": True}})
+    )
+    assert found(session, env) == [("error", "torch-mismatch", "ops")]
+
+
+def test_another_cuda_runtime_is_reported_once(session, env):
+    add_torch(env)
+    env.add("ops", "1.0", {"ops/_C.so": extension(ALWAYS, needed=("libcudart.so.11.0",))})
+    assert found(session, env) == [("error", "cuda-runtime", "ops")]
+
+
+def test_the_machine_is_judged(session, env, tmp_path):
+    add_torch(env)
+    tool(tmp_path / "tools/nvidia-smi", "NVIDIA GeForce RTX 5090, 470.57.02, 12.0")
+    report = doctor(session, env.prefix)
+    assert {finding.code for finding in report.findings} == {"driver", "gpu-arch"}
+    assert report.data["machine"]["driver"] == "470.57.2"
+
+
+@pytest.mark.parametrize(("exports", "severity"), [((), "error"), ((FUNCTION, "more"), "warning")])
+def test_a_library_on_ld_library_path_hides_the_environments(session, env, tmp_path, monkeypatch, exports, severity):
+    add_torch(env, needed=((JITLINK, FUNCTION),))
+    env.add("nvidia-nvjitlink-cu12", "12.4", {f"nvidia/lib/{JITLINK}": library(exports=(FUNCTION,), soname=JITLINK)})
+    assert found(session, env) == []
+    (tmp_path / "cuda").mkdir()
+    (tmp_path / "cuda" / JITLINK).write_bytes(library(exports=exports, soname=JITLINK))
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"/keep:{tmp_path}/cuda")
+    (finding,) = doctor(session, env.prefix).findings
+    assert (finding.code, finding.severity, finding.fix) == (
+        "library-shadowed",
+        severity,
+        "export LD_LIBRARY_PATH=/keep",
+    )
+    assert env.loads() is (severity == "warning")
+
+
+def test_a_library_that_torch_needs_is_gone(session, env):
+    add_torch(env, needed=(("libcudnn.so.99", "cudnnCreate"),))
+    assert found(session, env) == [("error", "cuda-runtime", "torch")]
+    assert not env.loads()
+
+
+@pytest.mark.parametrize(("order", "severity"), [((12, 11), "error"), ((11, 12), "warning")])
+def test_cu11_and_cu12_wheels_overwrite_each_other(session, env, order, severity):
+    add_torch(env)
+    for major in order:
+        env.add(f"nvidia-nccl-cu{major}", "2.21", {"nvidia/nccl/libnccl.so.2": library(exports=(f"nccl{major}",))})
+    (finding,) = doctor(session, env.prefix).findings
+    assert (finding.severity, finding.package) == (severity, "nvidia-nccl-cu12")
+    assert finding.fix.startswith("pip uninstall -y nvidia-nccl-cu11")
+
+
+def test_a_second_torch_in_the_users_site_hides_a_conda_environments(session, env, tmp_path, monkeypatch):
+    add_torch(env)
+    monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path / "user"))
+    add_torch(env, "2.6.0", into=tmp_path / "user" / env.site.relative_to(env.prefix))
+    assert found(session, env) == []
+    (env.prefix / "pyvenv.cfg").unlink()
+    (env.prefix / "conda-meta").mkdir()
+    (env.prefix / f"conda-meta/python-3.{sys.version_info.minor}.9-h0_cpython.json").write_text("{}")
+    report = doctor(session, env.prefix)
+    assert [(f.code, f.severity, f.fix) for f in report.findings] == [
+        ("library-shadowed", "error", "export PYTHONNOUSERSITE=1")
+    ]
+    assert report.stack.torch.version == Version("2.6.0")
+
+
+@pytest.mark.parametrize(
+    ("nvcc", "compiles", "severities"),
+    [("11.8", False, ["warning"]), ("11.8", True, ["error"]), ("12.1", True, ["warning"]), ("12.4", True, [])],
+)
+def test_nvcc_matters_to_what_compiles_at_run_time(session, env, tmp_path, nvcc, compiles, severities):
+    add_torch(env)
+    env.add("deepspeed" if compiles else "other", "0.15.4", tag="py3-none-any")
+    tool(tmp_path / "tools/nvcc", f"Cuda compilation tools, release {nvcc}, V{nvcc}.89")
+    assert [severity for severity, code, _ in found(session, env) if code == "toolkit-mismatch"] == severities
+
+
+def test_nothing_of_the_environment_is_run(session, tmp_path):
+    env = LittleEnvironment(tmp_path / "env", system_site_packages=True)
+    trap = f"import pathlib; pathlib.Path({str(tmp_path / 'ran')!r}).touch()\n"
+    env.add("torch", "2.5.1", {"torch/__init__.py": trap, "trap.pth": trap, "sitecustomize.py": trap})
+    assert doctor(session, env.python).stack.torch.version == Version("2.5.1")
+    assert len(read_environment(env.prefix).site_dirs) > 1
+    assert not (tmp_path / "ran").exists()
+
+
+def test_eggs_and_damaged_metadata(env):
+    (egg := env.site / "Old_Ops-1.0.egg-info").mkdir()
+    (egg / "PKG-INFO").write_text("Name: Old_Ops\r\nVersion: 1.0\r\n")
+    (egg / "requires.txt").write_text("torch\n\n[test]\npytest\n")
+    (env.site / "broken-1.dist-info").mkdir()
+    environment = read_environment(env.prefix)
+    assert environment.distributions["old-ops"].requires == ("torch", 'pytest; extra == "test"')
+    assert [path.name for path in environment.unreadable] == ["broken-1.dist-info"]
+
+
+def test_a_folder_that_is_no_environment(session, env):
+    shutil.rmtree(env.prefix / "bin")
+    with pytest.raises(BadInput, match="not a Python environment"):
+        doctor(session, env.prefix)
