@@ -9,8 +9,7 @@ from lockgen.model.report import Report
 def locked(lock: Lock, report: Report) -> Outcome:
     def before() -> None:
         output.show_stack(lock.stack)
-        for change in report.data["changes"]:
-            output.echo(change["text"])
+        output.show_lines(change["text"] for change in report.data["changes"])
 
     counts = f"{output.count(len(lock.stack), 'Python package')} and {output.count(len(lock.conda), 'conda package')}"
     return Outcome(report, before, after=lambda: output.echo(f"Locked {counts} in {report.data['folder']}."))

@@ -26,6 +26,11 @@ def echo(text: str = "", *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
+def show_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        echo(line)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

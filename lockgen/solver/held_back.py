@@ -10,6 +10,7 @@ from lockgen.model.build import TORCH, Build
 from lockgen.model.finding import Finding
 from lockgen.model.stack import Stack
 from lockgen.solver.candidate import Candidate
+from lockgen.solver.preferences import could_be_for_any_torch
 from lockgen.solver.search import Choice
 from lockgen.solver.universe import Universe
 from lockgen.solver.wording import bound_clause, target_clause
@@ -21,132 +22,126 @@ Reason = tuple[str, str | None]
 
 def held_back(universe: Universe, choice: Choice, stack: Stack) -> Iterator[Finding]:
     """For what the user asked for, torch, and what a bound limits. The ordinary limits of the tail go unsaid."""
-    options = universe.options
-    limited = [
-        bound.dependency
-        for build in stack.values()
-        for bound in universe.catalogue.bounds_of(build.name, build.version)
-        if bound.severity == "error"
-    ]
-    for name in dict.fromkeys([*universe.roots.names, TORCH, *limited]):
+    options, reasons = universe.options, _Reasons(universe, choice, stack)
+    for name in dict.fromkeys([*universe.roots.names, TORCH, *(bound.dependency for _, bound in reasons.bounds)]):
         before = options.previous.get(name) or options.present.get(name)
         if name not in stack or name in universe.roots.direct:
             continue
         if before and before.version == stack[name].version and name not in options.upgrade:
             continue
-        newest = newest_allowed(universe, name)
-        if (
-            newest
-            and newest > Version(stack[name].version.public)
-            and (reason := why_not(universe, stack, name, newest, choice))
-        ):
-            message = f"{name} is held at {stack[name].version} (the newest is {newest}): {reason[0]}"
-            yield Finding("held-back", message.rstrip(".") + ".", "note", name, reason[1])
+        # What stops the very next release is the limit that binds; later ones may have further faults.
+        newer = _newer_versions(universe, stack[name])
+        found = (reasons.against(name, version) for version in dict.fromkeys([*newer[:1], *newer[-1:]]))
+        if reason := next(filter(None, found), None):
+            message = f"{name} is held at {stack[name].version} (the newest is {newer[-1]}): {reason[0].rstrip('.')}."
+            yield Finding("held-back", message, "note", name, reason[1])
 
 
-def newest_allowed(universe: Universe, name: str) -> Version | None:
-    """For any machine."""
-    as_of = universe.spec.as_of
-    files = universe.session.index.files(name)
+def _newer_versions(universe: Universe, build: Build) -> list[Version]:
+    """For any machine, oldest first."""
+    as_of, current = universe.spec.as_of, Version(build.version.public)
+    files = universe.session.index.files(build.name)
     versions = {each.version for each in files if not each.yanked and not (as_of and (each.uploaded or as_of) > as_of)}
-    wanted = [each.specifier for each in universe.roots.requirements if each.name == name]
-    allowed = (each for each in sorted(versions, reverse=True) if all(each in specifier for specifier in wanted))
-    return next((each for each in allowed if not each.is_prerelease), None)
+    wanted = [each.specifier for each in universe.roots.requirements if each.name == build.name]
+    newer = (each for each in versions if each > current and not each.is_prerelease)
+    return sorted(each for each in newer if all(each in specifier for specifier in wanted))
 
 
-def why_not(universe: Universe, stack: Stack, name: str, version: Version, choice: Choice) -> Reason | None:
-    """What in this stack or target stands against another version. None if only the tail does."""
-    for build in stack.values():
-        for bound in universe.catalogue.bounds_of(build.name, build.version):
-            if bound.severity == "error" and bound.dependency == name and not bound.allows(version):
-                return bound_clause(str(build), bound), _newer(build)
-    asked = name in universe.roots.names
-    for other in choice.candidates.values():
-        for requirement in universe.requirements(other):
-            if requirement.name == name and not requirement.specifier.contains(version, prereleases=True):
-                return (f"{other} needs {name}{requirement.specifier}", None) if asked else None
-    candidates = [each for each in universe.candidates(name) if each.version == version]
-    if not candidates:
-        return f"it has no wheel for {target_clause(universe.target)}", None
-    return _against(universe, stack, candidates[0], choice)
+class _Reasons:
+    def __init__(self, universe: Universe, choice: Choice, stack: Stack) -> None:
+        self._universe, self._chosen, self._stack = universe, choice.candidates, stack
+        self.bounds = [
+            (build, bound)
+            for build in stack.values()
+            for bound in universe.catalogue.bounds_of(build.name, build.version)
+            if bound.severity == "error"
+        ]
 
+    def against(self, name: str, version: Version) -> Reason | None:
+        """What in this stack or target stands against another version. None if only the tail does."""
+        universe = self._universe
+        for other in self._chosen.values():
+            for requirement in universe.requirements(other):
+                if requirement.name == name and version not in requirement.specifier:
+                    asked = name in universe.roots.names
+                    return (f"{other} needs {name}{requirement.specifier}", None) if asked else None
+        for build, bound in self.bounds:
+            if bound.dependency == name and not bound.allows(version):
+                return bound_clause(str(build), bound), f"use a {build.name} outside {bound.versions}"
+        newer = next((each for each in universe.candidates(name) if each.version == version), None)
+        if newer is None or (newer.compiles and not universe.is_compiled(newer)):
+            fix = f"{_ask_for(newer)} to compile it" if newer else None
+            return f"{version} has no wheel for {target_clause(universe.target)}", fix
+        if obstacle := universe.obstacle(newer, frozenset()):
+            return obstacle.message, obstacle.fix
+        return self._its_needs(newer) or self._its_fit(newer)
 
-def _against(universe: Universe, stack: Stack, newer: Candidate, choice: Choice) -> Reason | None:
-    pin = f"ask for {shlex.quote(f'{newer.name}=={newer.version}')}"
-    if newer.compiles and not universe.is_compiled(newer):
-        return f"it has no wheel for {target_clause(universe.target)}", f"{pin} to compile it"
-    if obstacle := universe.obstacle(newer, frozenset()):
-        return obstacle.message, obstacle.fix
-    for bound in universe.catalogue.bounds_of(newer.name, newer.version):
-        if (
-            bound.severity == "error"
-            and bound.dependency in stack
-            and not bound.allows(stack[bound.dependency].version)
-        ):
-            return bound_clause(str(newer), bound), None
-    metadata = universe.metadata(newer)
-    for requirement in active_requirements(metadata.requires if metadata else (), universe.target):
-        held = stack.get(requirement.name)
-        if held and held.torch and not requirement.specifier.contains(held.version, prereleases=True):
-            return f"it needs {TORCH}{requirement.specifier}{_torch_holder(universe, choice, requirement)}", pin
-    if newer.name == TORCH:
-        return _extension_against(universe, choice, newer)
-    if TORCH in choice.candidates and universe.links_torch(newer):
-        return _torch_against(universe, choice, newer)
-    return None
+    def _its_needs(self, newer: Candidate) -> Reason | None:
+        universe, stack = self._universe, self._stack
+        for bound in universe.catalogue.bounds_of(newer.name, newer.version):
+            if bound.severity == "error" and (held := stack.get(bound.dependency)) and not bound.allows(held.version):
+                return bound_clause(str(newer), bound), None
+        metadata = universe.metadata(newer)
+        for requirement in active_requirements(metadata.requires if metadata else (), universe.target):
+            held = stack.get(requirement.name)
+            if held and held.torch and not requirement.specifier.contains(held.version, prereleases=True):
+                reason = self._against_torch(requirement, newer.name)
+                return f"{newer} needs {TORCH}{requirement.specifier}" + (
+                    f", and {reason}" if reason else ""
+                ), _ask_for(newer)
+        return None
 
+    def _against_torch(self, requirement: Requirement, asker: str) -> str | None:
+        universe = self._universe
+        torch = next((each for each in universe.candidates(TORCH) if each.version in requirement.specifier), None)
+        if torch is None:
+            return None
+        if obstacle := universe.obstacle(torch, frozenset(), at_a_glance=True):
+            return obstacle.message
+        reason = self._extension_against(torch, [name for name in universe.roots.names if name != asker])
+        return reason[0] if reason else None
 
-def _torch_holder(universe: Universe, choice: Choice, requirement: Requirement) -> str:
-    wanted = next((each for each in universe.candidates(TORCH) if each.version in requirement.specifier), None)
-    if wanted is None:
-        return ""
-    obstacle = universe.obstacle(wanted, frozenset(), at_a_glance=True)
-    reason = (obstacle.message, None) if obstacle else _extension_against(universe, choice, wanted)
-    return f", and {reason[0]}" if reason else ""
+    def _its_fit(self, newer: Candidate) -> Reason | None:
+        if newer.name == TORCH:
+            return self._extension_against(newer, list(self._chosen))
+        if TORCH not in self._chosen or not self._universe.links_torch(newer):
+            return None
+        return self._misfit(newer, self._chosen[TORCH])
 
+    def _extension_against(self, torch: Candidate, names: list[str]) -> Reason | None:
+        universe = self._universe
+        for extension in (self._chosen[name] for name in names if name != TORCH and name in self._chosen):
+            # One that pins torch has a version for each torch, and would simply move along.
+            pins = any(
+                each.name == TORCH and torch.version not in each.specifier for each in universe.requirements(extension)
+            )
+            if not pins and universe.links_torch(extension) and (reason := self._misfit(extension, torch)):
+                return reason
+        return None
 
-def _extension_against(universe: Universe, choice: Choice, torch: Candidate) -> Reason | None:
-    extensions = [each for name, each in choice.candidates.items() if name != TORCH and universe.links_torch(each)]
-    # Those that pin torch have a version for each; the ones to name are those that declare nothing.
-    for extension in extensions:
-        if any(each.name == TORCH and torch.version not in each.specifier for each in universe.requirements(extension)):
-            continue
-        if universe.fit(extension, torch) is None:
-            return _torch_against(universe, choice, extension, torch)
-        if presumed := universe.presumed_torch(extension):
+    def _misfit(self, extension: Candidate, torch: Candidate) -> Reason | None:
+        universe = self._universe
+        if (fitting := universe.fit(extension, torch)) and not universe.is_compiled(extension):
+            presumed = universe.presumed_torch(extension) if could_be_for_any_torch(fitting) else None
+            if presumed is None or presumed.release[:2] == torch.version.release[:2]:
+                return None
             reason = f"{extension} was presumably built for torch {presumed}, which was current at its upload"
-            return reason, f"ask for {TORCH}=={torch.version}; all the symbols that it needs are there"
-    return None
+            return reason, f"{_ask_for(extension)} and {TORCH}=={torch.version}: no symbol is missing there"
+        sources = (each for each in universe.candidates(extension.name) if each.route == "source")
+        buildable = any(each.version == extension.version and universe.fit(each, torch) for each in sources)
+        ask = _ask_for(extension if extension is not self._chosen.get(extension.name) else torch)
+        fix = f"{ask}, and {extension.name} is compiled" if buildable else None
+        nearest = [
+            error for build, error in universe.trials(extension, torch, frozenset()) if error and _is_for(build, torch)
+        ]
+        return (nearest[0].message if nearest else f"{extension} has no prebuilt wheel for {torch}"), fix
 
 
-def _torch_against(
-    universe: Universe, choice: Choice, extension: Candidate, torch: Candidate | None = None
-) -> Reason | None:
-    torch = torch or choice.candidates[TORCH]
-    trials = list(universe.trials(extension, torch, frozenset()))
-    errors = [error for _, error in trials if error]
-    if extension.route != "source" and len(errors) < len(trials):
-        presumed = universe.presumed_torch(extension)
-        return (
-            (f"it was presumably built for torch {presumed}, which was current at its upload", None)
-            if presumed
-            else None
-        )
-    buildable = any(
-        each.route == "source" and universe.fit(each, torch) for each in universe.candidates(extension.name)
-    )
-    fix = f"--build {extension.name} compiles it" if buildable else None
-    specific = [error for error in errors if error.code != "torch-mismatch"]
-    if len(errors) == 1:
-        return errors[0].message, fix
-    summary = f"{extension} has no prebuilt wheel that fits {torch}"
-    return (f"{summary}. {specific[-1].message}" if specific and _same_minor_exists(trials, torch) else summary), fix
+def _is_for(build: Build, torch: Candidate) -> bool:
+    """Labelled for this minor, or for none."""
+    labelled = build.built_for.torch if build.built_for else None
+    return labelled is None or labelled.release[:2] == torch.version.release[:2]
 
 
-def _same_minor_exists(trials: list[tuple[Build, Finding | None]], torch: Candidate) -> bool:
-    built = (build.built_for.torch for build, _ in trials if build.built_for)
-    return any(version and version.release[:2] == torch.version.release[:2] for version in built)
-
-
-def _newer(build: Build) -> str:
-    return f"use a {build.name} to which this bound does not apply"
+def _ask_for(candidate: Candidate) -> str:
+    return f"ask for {shlex.quote(f'{candidate.name}=={candidate.version}')}"

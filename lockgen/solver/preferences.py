@@ -56,7 +56,7 @@ class _Improver:
 
     def prefer_presumed(self) -> None:
         for name in self._names():
-            if name != TORCH and _could_be_for_any_torch(self.choice.build(self._universe, name)):
+            if name != TORCH and could_be_for_any_torch(self.choice.build(self._universe, name)):
                 self._try(replace(self._query, presuming=self._query.presuming | {name}))
 
     def prefer_newest(self, only: frozenset[str] | None = None) -> None:
@@ -116,7 +116,7 @@ def _newer_than(current: Candidate) -> Demand:
     return Demand(current.name, lambda candidate: candidate.version > current.version, optional=True)
 
 
-def _could_be_for_any_torch(build: Build) -> bool:
+def could_be_for_any_torch(build: Build) -> bool:
     """Not so a stable-ABI wheel, or one with a binary for each torch: those are meant for several."""
     built_for, needs = build.built_for, build.needs
     if built_for is None or built_for.torch or built_for.torch_range:

@@ -14,7 +14,7 @@ from lockgen.solver.wording import bound_clause, listed
 from lockgen.sources.tail import TailConflict
 
 # Where lifting either of two rules would do, the later one is named: the target's limits say the most.
-_RULES = (NO_BUILD, "torch-mismatch", "cxx11-abi", "cuda-runtime", "known-conflict", "glibc", "driver", "gpu-arch")
+_RULES = ("torch-mismatch", "cxx11-abi", "cuda-runtime", "known-conflict", "glibc", "driver", "gpu-arch", NO_BUILD)
 _LONGEST_PROOF = 700
 _MOST_CLAUSES = 4
 
@@ -33,12 +33,15 @@ def refusal(universe: Universe, query: Query) -> LockgenError:
         return Refusal(Finding("no-solution", message, package=colliding.demands[0].name, fix=fix))
     choice = _fewest_rules_broken(universe, lawless)
     errors = errors_in(audit(choice.stack(universe), universe.target, universe.catalogue))
-    error = next((each for code in reversed(_RULES) for each in errors if each.code == code), None)
+    names = [demand.name for demand in colliding.demands]
+    error = max(errors, key=lambda each: sum(name in each.message for name in names), default=None)
     if error is None:
         compiled = [each for each in choice.candidates.values() if universe.is_compiled(each)]
-        message = f"{listed(list(map(str, compiled)))} would have to be compiled, which --no-build forbids."
+        message = f"No prebuilt wheel of {listed([each.name for each in compiled])} fits, and --no-build is set."
         error = Finding("no-solution", message, package=compiled[0].name if compiled else None)
-    fixes = "\n".join(filter(None, (fix, error.fix if not fix or "+cu" in (error.fix or "") else None))) or None
+    # A rule's own fix adds to the suggestions only where it names what the solver may not reach: another index.
+    own = error.fix if not fix or "--index-url" in (error.fix or "") else None
+    fixes = "\nor ".join(filter(None, (fix, own))) or None
     return Refusal(replace(error, message=f"Nothing meets {stated} on this target. {error.message}", fix=fixes))
 
 

@@ -1,0 +1,73 @@
+from pathlib import Path
+
+import click
+from packaging.utils import canonicalize_name
+
+from lockgen.cli import output
+from lockgen.cli.options import Outcome, build_option, no_build_option, reporting
+from lockgen.model.report import Report
+from lockgen.sources.session import Session
+
+
+@click.command("install")
+@click.argument("requirements", metavar="REQ...", nargs=-1)
+@click.option("-e", "--editable", multiple=True, metavar="PATH", help="A local project to install in editable mode.")
+@click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="By default, the active environment.")
+@click.option("--dry-run", is_flag=True, help="Show the change, and make none.")
+@click.option("-U", "--upgrade", is_flag=True, help="Take the newest REQ that fits, even if one is installed.")
+@click.option("--as-of", metavar="DATE", help="Ignore uploads after this day or RFC 3339 time.")
+@no_build_option
+@build_option
+@reporting
+def command(
+    session: Session,
+    requirements: tuple[str, ...],
+    editable: tuple[str, ...],
+    prefix: Path | None,
+    dry_run: bool,
+    upgrade: bool,
+    as_of: str | None,
+    no_build: bool,
+    build: tuple[str, ...],
+) -> Outcome:
+    """Install into any venv or conda environment, unless that would break it.
+
+    It refuses to move torch under an installed extension, and picks extension wheels that fit.
+
+    \b
+    Example:
+      lockgen install flash-attn
+      lockgen install vllm --prefix ~/envs/train --dry-run
+    """
+    from packaging.requirements import Requirement
+
+    from lockgen.diagnose.doctor import examine
+    from lockgen.install.change import apply_change
+    from lockgen.lockfile.values import parse_as_of, parse_wanted
+    from lockgen.solver.problem import Options
+    from lockgen.solver.repair import solve_change
+    from lockgen.sources.installed import active_prefix, read_environment
+
+    wanted = [parse_wanted(text) for text in (*requirements, *(f"-e {path}" for path in editable))]
+    if not wanted:
+        raise click.UsageError("name at least one requirement")
+    names = frozenset(canonicalize_name(each.name) for each in wanted if isinstance(each, Requirement))
+    options = Options(no_build, frozenset(map(canonicalize_name, build)), upgrade=names if upgrade else frozenset())
+    environment = read_environment(prefix or active_prefix(), outside=False)
+    before, target = examine(session, environment)
+    date = parse_as_of(as_of) if as_of else None
+    proposal = solve_change(session, before.stack, target, wanted, options=options, as_of=date)
+    known = set(before.findings)
+    findings = [finding for finding in proposal.solution.findings if finding not in known]
+    if not dry_run:
+        findings += apply_change(session, environment, proposal)
+    changes = [change.as_json() for change in proposal.changes]
+    report = Report(tuple(findings), proposal.stack, proposal.solution.assumptions, data={"changes": changes})
+    done = (
+        f"{'Would change' if dry_run else 'Changed'} {output.count(len(changes), 'package')} in {environment.prefix}."
+    )
+    return Outcome(
+        report,
+        before=lambda: output.show_lines(map(str, proposal.changes)),
+        after=lambda: output.echo(done if changes else "Nothing to change."),
+    )

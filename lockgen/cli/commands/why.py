@@ -1,0 +1,53 @@
+from dataclasses import asdict
+
+import click
+
+from lockgen.cli import output
+from lockgen.cli.options import Outcome, reporting
+from lockgen.model.errors import BadInput
+from lockgen.model.report import Report
+from lockgen.model.stack import Stack
+from lockgen.sources.session import Session
+
+
+@click.command("why")
+@click.argument("name")
+@click.argument("package", metavar="PKG")
+@reporting
+def command(session: Session, name: str, package: str) -> Outcome:
+    """Say who needs a locked package, and what holds it at its version.
+
+    \b
+    Example:
+      lockgen why r1v torch
+    """
+    from lockgen.lockfile.drift import relock_command
+    from lockgen.lockfile.lock_format import read_lock
+    from lockgen.lockfile.names import find_environment
+    from lockgen.lockfile.spec_file import read_spec
+    from lockgen.solver.why import why
+
+    folder = find_environment(name)
+    if not (lock := read_lock(folder)):
+        raise BadInput(f"{name} has no lock yet", fix=relock_command(folder))
+    answer = why(session, read_spec(folder, session.catalogue), lock, package)
+    build = lock.stack.get(answer.name)
+
+    def show() -> None:
+        output.echo(f"{build or answer.name} is needed by:")
+        for need in answer.needs:
+            through = f"  (through {' > '.join(need.chain)})" if need.chain else ""
+            output.echo(f"  {need.by}{f': {need.specifier}' if need.specifier else ''}{through}")
+        if not (build and answer.newest):
+            return
+        if answer.newest == build.version:
+            output.echo("There is no newer release.")
+        elif answer.holds:
+            output.echo(f"The newest is {answer.newest}. It is held because:")
+            output.show_lines(f"  {hold}" for hold in answer.holds)
+        else:
+            output.echo(f"The newest is {answer.newest}. Only the lock holds it:")
+            output.echo(f"  {relock_command(folder)} --upgrade {answer.name}")
+
+    data = {"needed_by": [asdict(need) for need in answer.needs], "newest": answer.newest, "held_by": answer.holds}
+    return Outcome(Report((), Stack([build] if build else []), answer.assumptions, data=data), show)
