@@ -21,17 +21,17 @@ def describe_prebuilt(
     artifact, filename = build.artifact, build.filename or ""
     source = artifact.source if artifact else "index"
     build = replace(build, glibc=glibc_in(filename)) if "manylinux" in filename else build
-    if filename.endswith("-any.whl") and not (row and row.links_torch and row.torch):
-        return build
     if row and row.unrelated_on_index and artifact and source == "index":
         return build
     label = label_in(filename) or build.version.local or (artifact and source == "pytorch" and artifact.location) or ""
-    labels = read_conda_name(filename) if source == "conda" else read_label(label)
+    labels = read_conda_name(artifact) if artifact and source == "conda" else read_label(label)
     if wheel and (wheel.row.url or wheel.row.torch):
         return _from_wheel_row(_from_label(build, row, label, torches, platform), wheel)
     if labels.torch or labels.image_tag:
         return _from_label(build, row, label, torches, platform)
     pin = torch_pin(build.requires, platform)
+    if filename.endswith("-any.whl") and not (row and (row.torch or pin)):
+        return build
     if row is None:
         has_binaries = artifact is not None and (artifact.is_wheel or source == "conda")
         return replace(build, built_for=_for_torch(None, pin)) if pin and has_binaries else build

@@ -8,7 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from lockgen.model.build import TORCH
+from lockgen.model.build import TORCH, Artifact
 from lockgen.model.target import MACHINES
 
 LEGACY_MANYLINUX = {"1": "2.5", "2010": "2.12", "2014": "2.17"}
@@ -60,13 +60,13 @@ def label_in(filename: str) -> str:
     return match[1] if match else ""
 
 
-def read_conda_name(filename: str) -> Labels:
+def read_conda_name(artifact: Artifact) -> Labels:
     """The pytorch channel (py3.10_cuda11.8_cudnn8_0, py310_cu118) has the old ABI. conda-forge and Anaconda
     (cuda126_py311_h1234_0, cpu_mkl_py311...) compile with their own toolchains, and have the new one."""
-    build = filename.rpartition("-")[2].lower()
+    build = (artifact.filename or "").rpartition("-")[2].lower()
     labels = read_label(build)
     abi = False if build.startswith("py") else True if re.match(r"(cuda|cpu|gpu).*py\d", build) else None
-    return Labels(cuda=labels.cuda, cpu=labels.cpu, cxx11_abi=abi)
+    return Labels(cuda=labels.cuda, cpu=labels.cpu, cxx11_abi=artifact.location == "conda-forge" or abi)
 
 
 def glibc_in(filename: str) -> Version | None:

@@ -51,18 +51,20 @@ class Entry:
         except FieldError as error:
             row = f"[[{self.kind}]] number {self.position + 1}"
             subject = f"{'.'.join(error.path)} in {row}" if error.path else row
-            line = self._line(error.path[-1] if error.path else None)
+            line = self._line(error.path)
             raise BadInput(f"{subject} {error.problem}", fix=error.fix, file=self.file, line=line) from None
 
-    def _line(self, key: str | None) -> int | None:
+    def _line(self, path: tuple[str, ...]) -> int | None:
         text = _read_text(self.file)
         headers = list(re.finditer(rf"^[ \t]*\[\[\s*{self.kind}\s*\]\]", text, re.MULTILINE))
         if self.position >= len(headers):
             return None
         start = headers[self.position].start()
         end = headers[self.position + 1].start() if self.position + 1 < len(headers) else len(text)
-        found = re.compile(rf"(?<![\w-]){re.escape(key)}\s*=").search(text, start, end) if key else None
-        return text.count("\n", 0, found.start() if found else start) + 1
+        for key in path:
+            if found := re.compile(rf"(?<![\w-]){re.escape(key)}\s*[=.\]]").search(text, start, end):
+                start = found.start()
+        return text.count("\n", 0, start) + 1
 
 
 class Store:
@@ -172,3 +174,6 @@ def _check(entry: Entry) -> None:
         for name in (*key, *(["files"] if entry.kind == "wheel" else [])):
             if name not in given and name not in KEY_DEFAULTS:
                 raise FieldError(f"has no {name}", f"add {name} = ...")
+        for file in given.get("files", ()):
+            if canonicalize_name(file.name.partition("-")[0]) != given["package"]:
+                raise FieldError(f"holds {file.name}, which is not a wheel of {given['package']}", path=("files",))

@@ -46,11 +46,7 @@ class Torches:
 
     def default(self, version: Version, platform: str) -> TorchRow | None:
         """That release on the default index, or else another patch of its minor."""
-        if row := self.releases.get((version, platform)):
-            return row
-        minor = _minor(version)
-        rows = [row for row in self.releases.values() if row.platform == platform and _minor(row.version) == minor]
-        return rows[-1] if rows else None
+        return self.releases.get((version, platform)) or self._last_patches.get((_minor(version), platform))
 
     def variant(self, version: Version, name: str, platform: str) -> TorchFacts | None:
         default = self.default(version, platform)
@@ -70,16 +66,15 @@ class Torches:
 
     def has_only_new_abi(self, version: Version) -> bool:
         """The default index was the last to move to the new ABI."""
-        rows = [row for row in self.releases.values() if row.platform == "linux-64" and row.cxx11_abi is not None]
-        older = [row for row in rows if _minor(row.version) <= _minor(version)]
-        return bool(older and older[-1].cxx11_abi)
+        minor = _minor(version)
+        return next((abi for release, abi in self._default_abis if release <= minor), False)
 
     def describe(self, version: Version, artifact: Artifact | None, requires: tuple[str, ...], platform: str) -> Build:
         filename = (artifact.filename if artifact else None) or ""
         label = (artifact.location if artifact and artifact.source == "pytorch" else None) or version.local
         facts: TorchFacts | ImageRow | None = None
         if artifact and artifact.source == "conda":
-            torch, facts = self._from_conda(version, read_conda_name(filename), platform)
+            torch, facts = self._from_conda(version, read_conda_name(artifact), platform)
         elif version.dev is not None:
             torch = self._nightly(version, read_label(label or ""), requires, platform)
         elif is_snapshot(version):
@@ -101,6 +96,16 @@ class Torches:
     @cached_property
     def images(self) -> list[ImageRow]:
         return self._store.rows("image", ImageRow)
+
+    @cached_property
+    def _last_patches(self) -> dict[tuple[tuple[int, ...], str], TorchRow]:
+        return {(_minor(row.version), row.platform): row for row in self.releases.values()}
+
+    @cached_property
+    def _default_abis(self) -> list[tuple[tuple[int, ...], bool]]:
+        """By minor, newest first."""
+        rows = [row for row in reversed(self._last_patches.values()) if row.platform == "linux-64"]
+        return [(_minor(row.version), row.cxx11_abi) for row in rows if row.cxx11_abi is not None]
 
     def _release(
         self, version: Version, label: str, requires: tuple[str, ...], platform: str

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from packaging.version import Version
 
 from lockgen.facts.rows import WheelFile, WheelRow
-from lockgen.facts.schema import to_row
+from lockgen.facts.schema import FieldError, to_row
 from lockgen.facts.store import Entry, Store, merged
 from lockgen.model.build import Artifact
 from lockgen.model.target import Target
@@ -60,7 +60,11 @@ class WheelList:
         entries = tuple(entry for entry, _ in mentions)
         if entries not in self._rows:
             bare = [Entry(entry.kind, {**entry.table, "files": []}, entry.file, entry.position) for entry in entries]
-            self._rows[entries] = merged(WheelRow, bare)
+            row = merged(WheelRow, bare)
+            if row.url is None and row.variant is None:
+                with entries[-1].blamed():
+                    raise FieldError("has no url", 'add url = "https://...", the folder that holds its files')
+            self._rows[entries] = row
         row = self._rows[entries]
         # A hash belongs to the file at one address.
         file: dict[str, Any] = {}

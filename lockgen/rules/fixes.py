@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
 from lockgen.facts.labels import minor_of, variant_of
-from lockgen.facts.schema import is_range
 from lockgen.model.build import TORCH, Build
 from lockgen.model.finding import Finding
 from lockgen.model.stack import Stack
@@ -47,67 +48,66 @@ def torch_fix(torch: Build, target: Target, catalogue: Catalogue) -> str | None:
 
 def extension_fix(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> str | None:
     """Leaves torch alone where it can, since other packages are bound to it."""
-
-    def fits(candidate: Build, beside: Build = torch) -> bool:
-        return _passes(audit_build(candidate, target, catalogue)) and _passes(
-            audit_pair(candidate, beside, target, catalogue)
-        )
-
     name, version = extension.name, Version(extension.version.public)
-    wheels = [wheel for wheel in catalogue.release_wheels(name, target) if fits(wheel)]
+    wheels = [wheel for wheel in catalogue.release_wheels(name, target) if _fits(wheel, torch, target, catalogue)]
     if wheels:
         later = [wheel for wheel in wheels if wheel.version >= version]
         nearest = min(later, key=lambda wheel: wheel.version) if later else wheels[0]
         assert nearest.artifact is not None
         return f'pip install --force-reinstall --no-deps "{nearest.artifact.location}"'
     row = catalogue.package(name, version)
-    if row and row.build and fits(catalogue.describe_compiled(name, version, torch, target)):
+    compiled = catalogue.describe_compiled(name, version, torch, target)
+    if row and row.build and _fits(compiled, torch, target, catalogue):
         forced = "".join(f"{variable}={value} " for variable, value in row.build.force_compile.items())
         flags = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation"
         return None if row.unrelated_on_index else f'{forced}pip install {flags} "{name}=={version}"'
     if torch.torch is None or torch.torch.origin in ("vendor", "nightly"):
         return None
-    if fix := _matching_release(name, torch, target, catalogue):
-        return fix
-    if not target.base and not extension.compiled and _passes(audit_build(extension, target, catalogue)):
-        # Its symbols were compared with the present torch only.
-        declared = replace(extension, needs=None)
-        wanted = extension.built_for.torch if extension.built_for else None
-        same_minor = wanted is None or minor_of(wanted) == minor_of(torch.version)
-        if same_minor and (extension.needs is None or wanted):
-            for other in _torch_builds(Version(torch.version.public), target, catalogue):
-                if (
-                    other.torch != torch.torch
-                    and _passes(audit_build(other, target, catalogue))
-                    and fits(declared, other)
-                ):
-                    return _install(other)
-    return None
+    # The rows of other releases say what they fit beside, and seldom what machine they need.
+    if _passes(audit_pair(extension, torch, target, catalogue)):
+        return None
+    return _matching_release(name, torch, target, catalogue) or _other_variant(extension, torch, target, catalogue)
 
 
 def _matching_release(name: str, torch: Build, target: Target, catalogue: Catalogue) -> str | None:
     """For a package that is released along with torch: its versions for this torch, from the same index."""
-    assert torch.torch is not None
-    version, base = torch.torch.version, catalogue.package(name)
-    default = catalogue.torches.default(version, target.platform)
-    if base is None or default is None or torch.torch.origin == "conda":
+    build, row = torch.torch, catalogue.package(name)
+    default = catalogue.torches.default(build.version, target.platform) if build else None
+    if build is None or row is None or default is None or build.origin == "conda":
         return None
-    companion = default.companions.get(base.name) if default.version == version else None
-    ranges = [
-        entry.table["versions"]
-        for entry in catalogue.store.entries("package")
-        if entry.package == name and "versions" in entry.table and (stated := entry.table.get("torch"))
-        if not is_range(stated) and minor_of(Version(stated)) == minor_of(version)
-    ]
-    if companion is None and not ranges:
-        return None
-    wanted = f"{name}=={companion}" if companion else f"{name}{ranges[-1]}"
-    if (torch.torch.cuda, torch.torch.cpu_only) == (default.cuda, default.cpu_only) or not base.follows_torch:
-        return f'pip install "{wanted}" "torch=={version}"'
-    variant = "cpu" if torch.torch.cpu_only else variant_of(torch.torch.cuda) if torch.torch.cuda else None
-    if companion and variant:
-        return f'pip install "{wanted}+{variant}" --index-url {PYTORCH_INDEX}/{variant}'
+    companion = default.companions.get(row.name) if default.version == build.version else None
+    if row.follows_torch and (build.cuda, build.cpu_only) != (default.cuda, default.cpu_only):
+        variant = "cpu" if build.cpu_only else variant_of(build.cuda) if build.cuda else None
+        if companion is None or variant is None:
+            return None
+        return f'pip install "{name}=={companion}+{variant}" --index-url {PYTORCH_INDEX}/{variant}'
+    if companion:
+        return f'pip install "{name}=={companion}" "torch=={build.version}"'
+    for entry in reversed(catalogue.store.entries("package")):
+        if entry.package == name and "torch" in entry.table and (versions := entry.table.get("versions")):
+            edge = max(Version(clause.version.removesuffix(".*")) for clause in SpecifierSet(versions))
+            sample = catalogue.describe(name, edge, platform=target.platform)
+            if edge in SpecifierSet(versions) and _fits(sample, torch, target, catalogue):
+                return f'pip install "{name}{versions}" "torch=={minor_of(build.version)}.*"'
     return None
+
+
+def _other_variant(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> str | None:
+    """The same torch release with another CUDA or ABI."""
+    built_for = extension.built_for
+    if target.base or built_for is None or not (built_for.torch or built_for.torch_range):
+        return None
+    # Its symbols can be compared only with the present torch, so what is declared has to do.
+    declared = replace(extension, needs=None)
+    if _fits(declared, torch, target, catalogue):
+        return None
+    others = _torch_builds(Version(torch.version.public), target, catalogue)
+    usable = (other for other in others if _passes(audit_build(other, target, catalogue)))
+    return next((_install(other) for other in usable if _fits(declared, other, target, catalogue)), None)
+
+
+def _fits(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> bool:
+    return _passes(chain(audit_pair(extension, torch, target, catalogue), audit_build(extension, target, catalogue)))
 
 
 def _image_fix(target: Target, catalogue: Catalogue) -> str | None:

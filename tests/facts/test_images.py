@@ -1,0 +1,33 @@
+import pytest
+from packaging.version import Version
+
+from tests.support.stacks import CATALOGUE, ngc
+
+
+def test_an_ngc_image():
+    image = ngc("23.11")
+    torch = image.stack.torch
+    assert (image.python, image.has_nvcc, image.env) == (Version("3.10"), True, {"NVIDIA_PYTORCH_VERSION": "23.11"})
+    assert (torch.torch.origin, torch.torch.cxx11_abi, torch.artifact.source) == ("vendor", True, "image")
+    assert image.stack["flash-attn"].built_for.torch == torch.version == Version("2.2.0a0+6a974be")
+
+
+def test_what_is_only_recalled_is_an_assumption():
+    assert "transformer-engine is unconfirmed" in ngc("23.12").assumptions[0]
+    assert not any("unconfirmed" in assumption for assumption in ngc("23.11").assumptions)
+
+
+@pytest.mark.parametrize("form", ["{}", "docker.io/{}", "docker://{}", "{}@sha256:" + "a" * 64])
+def test_a_pytorch_image_is_read_from_its_tag(form):
+    image = CATALOGUE.image(form.format("pytorch/pytorch:2.6.0-cuda12.6-cudnn9-runtime"))
+    torch = image.stack.torch.torch
+    assert (torch.origin, torch.cuda, torch.cxx11_abi, image.has_nvcc) == ("release", Version("12.6"), True, False)
+    assert image.stack["torchvision"].version == Version("0.21.0")
+    assert "Python 3.11" in image.assumptions[0]
+
+
+@pytest.mark.parametrize(
+    "reference", ["pytorch/pytorch:latest", "ubuntu:22.04", "nvcr.io/nvidia/pytorch:25.07-py3", ""]
+)
+def test_other_images_are_unknown(reference):
+    assert CATALOGUE.image(reference) is None

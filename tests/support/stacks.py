@@ -1,0 +1,29 @@
+"""Short ways to write targets and builds of the shipped catalogue."""
+
+from packaging.version import Version
+
+from lockgen.facts.catalogue import load_catalogue
+from lockgen.model.build import Artifact
+from lockgen.model.target import Target
+
+CATALOGUE = load_catalogue()
+
+
+def target(*gpus, python="3.11", driver=None, glibc=None, **fields):
+    fields.setdefault("gpus", tuple(map(CATALOGUE.gpu, gpus)) or None)
+    return Target(Version(python), driver=driver and Version(driver), glibc=glibc and Version(glibc), **fields)
+
+
+def build(name, version, filename=None, source="index", catalogue=CATALOGUE, **options):
+    if filename:
+        options["artifact"] = Artifact(source, filename)
+    return catalogue.describe(name, Version(version), **options)
+
+
+def flash_attn(labelled_version, python="cp311"):
+    filename = f"flash_attn-{labelled_version}-{python}-{python}-linux_x86_64.whl"
+    return build("flash-attn", labelled_version, filename, "url")
+
+
+def ngc(tag):
+    return CATALOGUE.image(f"nvcr.io/nvidia/pytorch:{tag}-py3")
