@@ -110,7 +110,9 @@ def conda_python(session: Session, target: Target) -> Path:
     link = session.settings.cache_dir / "conda" / "pythons" / f"{platform}-{target.python}"
     if not link.exists():
         here = replace(target, platform=platform, glibc=Version(this_machine.libc_ver()[1] or "2.17"), gpus=())
-        prefix = cached_prefix(session, solve_conda(session, [python_spec(target)], here), platform)
+        prefix = cached_prefix(
+            session, solve_conda(session, [python_spec(target)], here), platform, f"Python {target.python}"
+        )
         link = session.writable_cache("conda/pythons") / link.name
         draft = sibling_temporary(link)
         draft.symlink_to(prefix)
@@ -124,7 +126,7 @@ class _Channel:
     def __init__(self, session: Session, platform: str) -> None:
         from rattler import Client, Config, Gateway, SourceConfig
 
-        settings = session.settings
+        self._session, settings = session, session.settings
         self.address = settings.rewrite(channel_address())
         self.subdirs: Any = [platform, "noarch"]
         key = hashlib.sha256(public_address(self.address).encode()).hexdigest()[:16]
@@ -143,10 +145,18 @@ class _Channel:
         )
 
     async def records(self, names: Sequence[str]) -> list["RepoDataRecord"]:
-        found = await self.gateway.query(
-            [self.address], self.subdirs, sorted(set(names)), recursive=False, channel_relations="disabled"
+        import asyncio
+
+        query = asyncio.ensure_future(
+            self.gateway.query(
+                [self.address], self.subdirs, sorted(set(names)), recursive=False, channel_relations="disabled"
+            )
         )
-        return [record for subdir in found for record in subdir]
+        # Rattler would spend a dozen whole timeouts on a silent server, so ask whether it is slow or gone.
+        while not (await asyncio.wait([query], timeout=self._session.settings.timeout / 3))[0]:
+            self._session.http.trust(self.address)
+            await asyncio.to_thread(self._session.http.probe, f"{channel_address()}noarch/repodata.json")
+        return [record for subdir in query.result() for record in subdir]
 
     async def names(self) -> list[str]:
         found = await self.gateway.names([self.address], self.subdirs, channel_relations="disabled")
@@ -158,9 +168,11 @@ class _Channel:
 
         try:
             yield
-        except GatewayError as error:
-            self._stamp.unlink(missing_ok=True)
-            cause = redact(str(error)).strip().splitlines()[-1].strip()
+        except (GatewayError, Unreachable) as error:
+            # Or a damaged copy would be confirmed by its date, and kept.
+            for record in (self._stamp, *self._stamp.parent.glob("*.info.json")):
+                record.unlink(missing_ok=True)
+            cause = redact(str(error)).strip().splitlines()[-1].strip().removeprefix("Caused by: ")
             raise Unreachable(
                 f"could not read the conda channel at {public_address(self.address)}: {cause}",
                 fix="check the network, or name a mirror with channel_alias in ~/.condarc or with --mirror",

@@ -59,6 +59,7 @@ def install_conda(
     *,
     local: Path | None = None,
     reinstall: Collection[str] = (),
+    label: str = "conda packages",
 ) -> None:
     """Leave exactly `packages` in the prefix, changing only what differs.
 
@@ -76,9 +77,9 @@ def install_conda(
         if package.name in reinstall:
             shutil.rmtree(unpacked / _stem(package), ignore_errors=True)
     channel = channel_urls(session)[0]
-    with session.progress.task("Installing conda packages"):
-        run_rattler(_link(dict(zip(packages, files, strict=True)), prefix, platform, unpacked, channel, reinstall))
     changed = [package for package in packages if installed.get(package.name) != package.sha256]
+    with session.progress.task(f"Installing {label}"):
+        run_rattler(_link(dict(zip(packages, files, strict=True)), prefix, platform, unpacked, channel, reinstall))
     for package in packages:
         _name_origin(prefix, package, channel)
     history.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +89,7 @@ def install_conda(
 
 
 def cached_prefix(
-    session: Session, packages: Sequence[CondaPackage], platform: str, *, local: Path | None = None
+    session: Session, packages: Sequence[CondaPackage], platform: str, label: str, *, local: Path | None = None
 ) -> Path:
     """A prefix in the cache that holds these packages, made once however many processes ask."""
     from filelock import FileLock
@@ -100,7 +101,7 @@ def cached_prefix(
         with FileLock(prefix.with_suffix(".lock")):
             if not (prefix / _COMPLETE).exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                install_conda(session, packages, prefix, platform, local=local)
+                install_conda(session, packages, prefix, platform, local=local, label=label)
                 (prefix / _COMPLETE).touch()
     return prefix
 

@@ -21,6 +21,7 @@ RuntimeError: Error compiling objects for extension
         ("g++: fatal error: Killed signal terminated program cc1plus\n", "g++: fatal", "MAX_JOBS=1"),
         ("ModuleNotFoundError: No module named 'torch'\n", "ModuleNotFound", "[build.toy]"),
         ("ModuleNotFoundError: No module named 'pkg_resources'\n", "ModuleNotFound", "setuptools<82"),
+        ("error: command 'gcc' failed: No such file or directory\n", "error: command", "locked compiler"),
         ("ERROR: No matching distribution found for pytest-runner\n", "ERROR", '"pytest-runner"'),
     ],
 )

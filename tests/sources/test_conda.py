@@ -139,6 +139,17 @@ def test_a_failing_channel_is_unreachable(channel, server, monkeypatch):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.parametrize("fault", ["stall", "corrupt"])
+def test_a_bad_index_is_given_up_and_not_kept(channel, server, monkeypatch, fault):
+    monkeypatch.setenv("LOCKGEN_TIMEOUT", "0.3")
+    server.fail("repodata.json", fault)
+    with pytest.raises(Unreachable, match="could not read the conda channel"):
+        solved(["lib"])
+    server.heal()
+    monkeypatch.delenv("LOCKGEN_TIMEOUT")
+    assert versions(["lib"]) == {"lib": "2.0"}
+
+
 def test_installing_changes_only_what_differs(channel, session, tmp_path):
     prefix = tmp_path / "my env"
     install_conda(session, solved(["tool", "lib 1.0"]), prefix, "linux-64")

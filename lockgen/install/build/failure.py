@@ -15,6 +15,7 @@ _COMPILER_ERROR = re.compile(
 )
 _PYTHON_ERROR = re.compile(r"(?:[\w.]*(?:Error|Exception)\b(?::|$)|(?:error|ERROR): )")
 _MISSING_REQUIREMENT = re.compile(r"No module named '(\w+)|No matching distribution found for ([\w.-]+)")
+_NO_COMPILER = re.compile(r"command '(?:gcc|g\+\+|cc|c\+\+)' failed: No such file")
 _OUT_OF_MEMORY = re.compile(r"Killed|signal 9|out of memory|virtual memory exhausted|Cannot allocate memory")
 _SHOWN_LINES = 4
 _SHOWN_COLUMNS = 300
@@ -51,6 +52,8 @@ def _fix(name: str, excerpt: str, log: str, *, killed: bool) -> str | None:
         return "memory ran out; run again with MAX_JOBS=1, and the build resumes"
     if "No space left on device" in excerpt:
         return "free some disk, or set LOCKGEN_CACHE_DIR to a larger one"
+    if _NO_COMPILER.search(excerpt):
+        return f"add the line [build.{name}] to env.toml for a locked compiler, and lock again"
     if missing := _MISSING_REQUIREMENT.search(excerpt):
         module = missing[1] or missing[2]
         if module == "torch":

@@ -33,6 +33,7 @@ def install_runtime_toolchain(
             shutil.rmtree(home, ignore_errors=True)
             shutil.rmtree(toolchain)
         return {}
-    install_conda(session, lock.toolchains[lock.runtime_toolchain], toolchain, lock.target.platform, local=local)
+    packages = lock.toolchains[lock.runtime_toolchain]
+    install_conda(session, packages, toolchain, lock.target.platform, local=local, label="the run-time compilers")
     sites = [prefix / "lib" / f"python{lock.target.python_minor}" / "site-packages"]
     return lay_out_toolkit(home, toolchain, sites, copy_headers=False) | {"PATH": str(home / "bin")}

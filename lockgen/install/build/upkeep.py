@@ -12,7 +12,21 @@ from lockgen.model.errors import BadInput, Undecided, did_you_mean
 from lockgen.model.finding import Finding
 from lockgen.sources.session import Session
 
-DOWNLOADS = ("conda", "descriptions", "files", "git", "listings", "metadata", "sdists-met", "stages", "uv")
+DOWNLOADS = (
+    "addresses",
+    "binaries-[0-9]",
+    "conda",
+    "descriptions",
+    "files",
+    "git",
+    "interpreters",
+    "listings",
+    "locks-written",
+    "metadata",
+    "sdists-met",
+    "stages",
+    "uv",
+)
 """lockgen's other folders. Nothing else is ever removed: the cache's folder may be one that holds other things."""
 
 
@@ -25,7 +39,7 @@ def package_of(entry: Path) -> str:
 
 
 def download_folders(session: Session) -> list[Path]:
-    return [folder for name in DOWNLOADS if (folder := session.settings.cache_dir / name).is_dir()]
+    return [folder for name in DOWNLOADS for folder in session.settings.cache_dir.glob(name) if folder.is_dir()]
 
 
 def disk_use(*folders: Path) -> int:

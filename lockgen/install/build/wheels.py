@@ -59,7 +59,12 @@ def build_wheel(
         variables = workspace.prepare_environment(python.absolute())
         variables |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(cost.jobs))
         started = time.monotonic()
-        wheel = run_backend(workspace, project, variables, guard)
+        try:
+            wheel = run_backend(workspace, project, variables, guard)
+        except KeyboardInterrupt:
+            if finished := workspace.finished_files:
+                session.progress.say(f"Stopped with {finished} of {name}'s files compiled; the same command resumes.")
+            raise
         session.progress.debug(f"built {wheel.name} in {time.monotonic() - started:.0f} s")
         wheel = store_build(entry, wheel, workspace.log, lock, name, editable)
         shutil.rmtree(workspace.root, ignore_errors=True)

@@ -20,7 +20,7 @@ from lockgen.install.build.toolkit import copy_once, lay_out_toolkit
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import Undecided
 from lockgen.model.finding import Finding
-from lockgen.model.lock import Lock
+from lockgen.model.lock import CondaPackage, Lock
 from lockgen.sources.conda import cached_prefix
 from lockgen.sources.downloads import fetch_artifact
 from lockgen.sources.files import sha256_of
@@ -79,7 +79,7 @@ class Workspace:
         """Install the build requirements and the toolchain, and return all the variables of the build."""
         lock, recipe = self.lock, self.lock.recipes[self.name]
         if recipe.toolchain and any(package.name == "python" for package in lock.conda):
-            base = cached_prefix(self.session, lock.conda, lock.target.platform, local=self.local) / "bin" / "python"
+            base = self._conda_prefix(lock.conda, "a Python to build with") / "bin" / "python"
         else:
             base = python
         self._make_venv(base)
@@ -88,9 +88,7 @@ class Workspace:
         path = [self.python.parent, base.parent, *os.defpath.split(os.pathsep)]
         env = self._clean_variables()
         if recipe.toolchain:
-            toolchain = cached_prefix(
-                self.session, lock.toolchains[recipe.toolchain], lock.target.platform, local=self.local
-            )
+            toolchain = self._conda_prefix(lock.toolchains[recipe.toolchain], f"the toolchain {recipe.toolchain}")
             home = self.root / "cuda"
             # CUDA_HOME is set even with no nvcc, or torch would go looking for the machine's.
             env |= {"CUDA_HOME": str(home)} | lay_out_toolkit(home, toolchain, sites, copy_headers=True)
@@ -103,6 +101,9 @@ class Workspace:
             env["CUDA_HOME"] = _IMAGE_CUDA_HOME
             path[2:2] = [f"{_IMAGE_CUDA_HOME}/bin", "/usr/local/bin"]
         return env | {"PATH": os.pathsep.join(map(str, path))} | dict(recipe.env)
+
+    def _conda_prefix(self, packages: Sequence[CondaPackage], label: str) -> Path:
+        return cached_prefix(self.session, packages, self.lock.target.platform, label, local=self.local)
 
     def _clean_variables(self) -> dict[str, str]:
         version = self.lock.stack[self.name].version
