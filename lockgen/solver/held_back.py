@@ -125,7 +125,7 @@ class _Reasons:
             presumed = universe.presumed_torch(extension) if could_be_for_any_torch(fitting) else None
             if presumed is None or presumed.release[:2] == torch.version.release[:2]:
                 return None
-            reason = f"{extension} was presumably built for torch {presumed}, which was current at its upload"
+            reason = f"{extension} was presumably built for torch {presumed.major}.{presumed.minor}, which was current at its upload"
             return reason, f"{_ask_for(extension)} and {TORCH}=={torch.version}: no symbol is missing there"
         sources = (each for each in universe.candidates(extension.name) if each.route == "source")
         buildable = any(each.version == extension.version and universe.fit(each, torch) for each in sources)

@@ -32,7 +32,7 @@ def refusal(universe: Universe, query: Query) -> LockgenError:
         message = f"{stated} {verb}: {_contradiction(universe, lawless)}."
         return Refusal(Finding("no-solution", message, package=colliding.demands[0].name, fix=fix))
     choice = _fewest_rules_broken(universe, lawless)
-    errors = errors_in(audit(choice.stack(universe), universe.target, universe.catalogue))
+    errors = errors_in(map(universe.as_weighed, audit(choice.stack(universe), universe.target, universe.catalogue)))
     names = [demand.name for demand in colliding.demands]
     error = max(errors, key=lambda each: sum(name in each.message for name in names), default=None)
     if error is None:

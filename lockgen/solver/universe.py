@@ -152,8 +152,15 @@ class Universe:
                 )
             elif self.hashed_only and build.artifact and build.artifact.source == "url" and not build.artifact.sha256:
                 continue
-            error = _first_error(audit_pair(build, torch_build, self.target, self.catalogue), ignored)
+            findings = audit_pair(build, torch_build, self.target, self.catalogue)
+            error = _first_error(map(self.as_weighed, findings), ignored)
             yield build, error or _first_error(audit_build(build, self.target, self.catalogue), ignored)
+
+    def as_weighed(self, finding: Finding) -> Finding:
+        """A helper with no binary for this torch can sit idle, but not a package that the user asked for."""
+        if finding.code == "no-binary-for-torch" and finding.package in self.roots.names and not self.options.present:
+            return replace(finding, code="torch-mismatch", severity="error")
+        return finding
 
     def presumed_torch(self, candidate: Candidate) -> Version | None:
         """Where nothing says what a wheel was built for: the torch minor that was current at its upload."""
