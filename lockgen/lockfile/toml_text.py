@@ -7,21 +7,25 @@ from datetime import date
 from typing import Any
 
 WIDTH = 120
+_JSON = json.JSONEncoder(ensure_ascii=False)
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
 def value(item: object) -> str:
+    if isinstance(item, str):
+        # JSON's strings are TOML's, but for one control character.
+        return _JSON.encode(item).replace("\x7f", "\\u007f")
     if isinstance(item, Mapping):
         return "{ " + ", ".join(f"{key(name)} = {value(part)}" for name, part in item.items()) + " }" if item else "{}"
     if isinstance(item, list | tuple):
         return "[" + ", ".join(map(value, item)) + "]"
     if isinstance(item, date):
         return item.isoformat().replace("+00:00", "Z")
-    # JSON's strings, integers and booleans are TOML's, but for one control character.
-    return json.dumps(item, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return str(item).lower()
 
 
 def key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else value(name)
+    return name if _BARE_KEY.fullmatch(name) else value(name)
 
 
 def assignment(name: str, item: object) -> str:

@@ -1,6 +1,7 @@
 """Write lockgen.lock and the files that follow from it."""
 
 import hashlib
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +17,11 @@ from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
 from lockgen.sources.conda_channel import conda_settings
 from lockgen.sources.session import Session
+
+
+def warm_up() -> None:
+    """Load conda-lock's models in the background. Call it before a solve, which mostly waits for uv."""
+    threading.Thread(target=conda_lock.load_models).start()
 
 
 def write_locks(session: Session, folder: Path, lock: Lock, spec_text: str | None = None) -> list[Finding]:

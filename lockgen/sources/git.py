@@ -110,12 +110,15 @@ class _Git:
         self._address = self._address_of(repository)
 
     def _address_of(self, repository: str) -> str:
-        if not self._session.http.permits(repository):
+        public = without_credentials(repository)
+        if not self._session.http.permits(public):
             raise Unreachable(
                 f"{host_of(repository)} is not a registry, and lockgen is set to contact registries only",
                 fix=f"--mirror {urlsplit(repository).scheme}://{host_of(repository)}=ADDRESS",
             )
-        return self._session.settings.rewrite(repository)
+        # The login is for the original host, and is not shown to a mirror.
+        mirrored = self._session.settings.rewrite(public)
+        return repository if mirrored == public else mirrored
 
     def look_up(self, reference: str | None) -> str:
         """A commit, or the first digits of one."""

@@ -5,7 +5,7 @@ from typing import Any
 from lockgen.lockfile import toml_text
 from lockgen.lockfile.exports.export import Export, Request
 from lockgen.lockfile.exports.requirements import install_afterwards
-from lockgen.lockfile.foreign.limits import beyond_python
+from lockgen.lockfile.foreign.limits import beyond_python, limit
 from lockgen.lockfile.foreign.packages import Package, addresses_of, packages_of
 from lockgen.sources.files import sha256_of
 
@@ -21,6 +21,9 @@ def export_pylock(request: Request) -> Export:
     findings = [*beyond_python(_FILE, request.lock)]
     findings += [install_afterwards(_FILE, request, one, addresses) for one in packages if one.needs_torch_to_build]
     held = [package for package in packages if not package.needs_torch_to_build]
+    if any(one.artifact.source == "git" or (request.folder / one.path).is_dir() for one in held if not one.is_download):
+        message = f"git and local projects have no hash, so pip refuses this {_FILE} unless told otherwise; uv takes it"
+        findings.append(limit(message, fix=f"pip install --no-require-hashes -r {_FILE}"))
     head = {
         "lock-version": "1.0",
         "created-by": "lockgen",

@@ -80,6 +80,8 @@ class Library:
             return Primitive(partial(self._method, owner, name))
         if isinstance(owner, str) and name in ("format", "join", "replace"):
             return Primitive(partial(self._growing, owner, name))
+        if isinstance(owner, Primitive) and owner.run is str:
+            return Primitive(lambda text, *args: self.attribute(str(text), name).run(*args))
         if isinstance(owner, PurePosixPath):
             return self._path_attribute(owner, name)
         if isinstance(owner, io.StringIO) and name in ("read", "readline", "readlines", "close"):
@@ -218,7 +220,7 @@ class Library:
         import regex
 
         if name not in ("split", "sub") and len(args) == 2:
-            args, flags = args[:1], args[1]
+            flags, args = args[-1], args[:1]
         if len(pattern) > 1000 or pattern.count("{") > 4 or re.search(r"\{[\d,]*\d{3}|\}\)+[{]|\(\?[\dR&+]", pattern):
             raise Unsupported
         try:

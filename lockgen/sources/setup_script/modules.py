@@ -122,8 +122,6 @@ class Modules(Expressions):
             self._run_other(args[0], scope if into is None else Scope(into))
         elif name in ("globals", "locals"):
             return scope.names
-        elif name.startswith("str.") and args and isinstance(args[0], str):
-            return self.call(self.attempt(self.library.attribute, args[0], name[4:]), args[1:], keywords, scope)
         return self.unknown(function)
 
     def _map(self, name: str, function: Any, items: list[Any], scope: Scope) -> list[Any]:
