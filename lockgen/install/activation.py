@@ -17,10 +17,10 @@ _ACTIVATE = """\
 if command -v deactivate >/dev/null 2>&1 && [ "$(command -v deactivate)" = deactivate ]; then deactivate; fi
 {enter}
 _lockgen_hooks() {{
-    if [ -d "$1" ]; then
-        [ -z "${{ZSH_VERSION-}}" ] || setopt local_options null_glob
-        for _lockgen_hook in "$1"/*.sh; do if [ -f "$_lockgen_hook" ]; then . "$_lockgen_hook"; fi; done
-    fi
+    _lockgen_hook=$1
+    shift
+    [ -z "${{ZSH_VERSION-}}" ] || setopt local_options null_glob
+    for _lockgen_hook in "$_lockgen_hook"/*.sh; do if [ -f "$_lockgen_hook" ]; then . "$_lockgen_hook"; fi; done
     hash -r 2>/dev/null || true
 }}
 deactivate() {{

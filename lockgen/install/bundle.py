@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lockgen.install.bundle_format import MANIFEST, Bundle, BuiltWheel, write_manifest
+from lockgen.install.bundle_format import MANIFEST, BuiltWheel, Bundle, write_manifest
 from lockgen.install.bundle_tool import LAUNCHER, add_tool
 from lockgen.install.layer import find_image
 from lockgen.install.location import command_line

@@ -11,7 +11,7 @@ from lockgen.install.build.runtime import install_runtime_toolchain
 from lockgen.install.bundle_format import Bundle
 from lockgen.install.comparison import Drift, compare
 from lockgen.install.filling import Filler
-from lockgen.install.guard import CONSTRAINTS, guard_files
+from lockgen.install.guard import guard_files
 from lockgen.install.integrity import Scrutiny, content_hash
 from lockgen.install.layer import add_shims, find_image, image_findings, layer_files, make_layer
 from lockgen.install.location import (
@@ -26,6 +26,7 @@ from lockgen.install.probes import require_imports
 from lockgen.install.selection import LAYER_CONDA, Selection, select
 from lockgen.install.staging import fetch_conda_side, rehearse
 from lockgen.install.state import (
+    CONSTRAINTS,
     claimed,
     clock_of,
     is_ours,
@@ -165,7 +166,7 @@ class _Job:
         state.finished, state.linked = True, not errors_in(findings)
         state.spec, state.lock = str(selection.folder.resolve()), lock_digest(selection.lock)
         state.without, state.build = list(selection.without), list(selection.build)
-        state.bundled = self._supply.local is not None
+        state.bundle = str(self._supply.bundle.root) if self._supply.bundle else None
         if state != read_state(prefix):
             write_state(prefix, state)
         return findings

@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from lockgen.install import uv_install
 from lockgen.install.comparison import Drift, Owner, compare
 from lockgen.install.integrity import Scrutiny, content_hash
 from lockgen.install.inventory import PipPackage, pip_packages
+from lockgen.install.removal import finish_removal, uninstall
 from lockgen.install.selection import Selection
 from lockgen.install.state import State, clock_of, write_state
 from lockgen.install.supply import Supply, Wheel
@@ -19,7 +19,6 @@ from lockgen.lockfile.lock_format import build_to_table
 from lockgen.model.errors import Undecided
 from lockgen.sources.conda import install_conda
 from lockgen.sources.session import Session
-from lockgen.sources.uv import UvFailed
 
 BUILD_RECORD = "lockgen-build.json"
 _ROUNDS = 6
@@ -39,6 +38,7 @@ class Filler:
         self._installs: Counter[Owner] = Counter()
 
     def fill(self, selection: Selection) -> None:
+        finish_removal(self._prefix)
         drift = self._compare(selection)
         unbuilt = {name for name in drift.install if selection.items[name].from_source and not self._supply.built(name)}
         if unbuilt:
@@ -89,14 +89,10 @@ class Filler:
         with ThreadPoolExecutor() as pool:
             wheels = pool.submit(self._supply.wheels, drift.install)
             side = [pool.submit(self._install_conda, selection, drift, place) for place in drift.conda if place]
-            if "" in drift.conda:
-                # Best done by the Python that they were installed for, but that may be what is broken.
-                with suppress(UvFailed):
-                    uv_install.uninstall(self._session, self._prefix, drift.remove)
-                self._install_conda(selection, drift, "")
-            else:
-                uv_install.uninstall(self._session, self._prefix, drift.remove)
+            uninstall(self._session, self._prefix, drift.remove)
             self._state.forget({package.name for package in drift.remove})
+            if "" in drift.conda:
+                self._install_conda(selection, drift, "")
             self._install(selection, wheels.result())
             for future in side:
                 future.result()
@@ -114,7 +110,7 @@ class Filler:
         if not wheels:
             return
         names = {wheel.name for wheel in wheels}
-        uv_install.uninstall(self._session, self._prefix, self._installed(names))
+        uninstall(self._session, self._prefix, self._installed(names))
         uv_install.install_wheels(self._session, self._supply, self._prefix, wheels)
         for package in self._installed(names):
             item = selection.items[package.name]

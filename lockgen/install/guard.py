@@ -5,12 +5,11 @@ import io
 import re
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from lockgen.facts.catalogue import Catalogue
 from lockgen.install.inventory import pip_packages
-from lockgen.install.state import OWN_FOLDER
+from lockgen.install.state import CONSTRAINTS
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput
 from lockgen.model.lock import Lock
@@ -18,24 +17,24 @@ from lockgen.model.stack import Stack
 from lockgen.sources.files import read_text
 from lockgen.sources.projects import UNKNOWN_VERSION
 
-CONSTRAINTS = f"{OWN_FOLDER}/constraints.txt"
 _CONDA_TORCH = ("pytorch", "libtorch")
+_EXACT_PIN = re.compile(r"^Requires-Dist: *([\w.-]+)[^;\n]*==", re.MULTILINE)
 _BEGIN, _END = "# begin lockgen", "# end lockgen"
 
 
 def guard_files(prefix: Path, lock: Lock, stack: Stack, catalogue: Catalogue) -> dict[str, str]:
     """By path from the prefix. `stack` is the part of the lock that is installed."""
     lines = ["# Written by `lockgen create`. Change these with `lockgen add` or `lockgen lock --upgrade`."]
-    files = {CONSTRAINTS: "\n".join([*lines, *_constraints(prefix, stack, catalogue), ""])}
+    files = {CONSTRAINTS: "\n".join([*lines, *_constraints(prefix, lock, stack, catalogue), ""])}
     files["pip.conf"] = _pip_settings(prefix)
     if lock.target.base is None:
         files["conda-meta/pinned"] = _conda_pins(prefix / "conda-meta/pinned", lock, stack)
     return files
 
 
-def _constraints(prefix: Path, stack: Stack, catalogue: Catalogue) -> list[str]:
+def _constraints(prefix: Path, lock: Lock, stack: Stack, catalogue: Catalogue) -> list[str]:
     bound = {build.name for build in stack.values() if build.built_for or build.name == TORCH}
-    bound |= _pinned_by_torch(prefix) & stack.keys()
+    bound |= _pinned_by_torch(prefix, lock) & stack.keys()
     # An image's own version labels are not known exactly, and == takes any label; === takes none, such as +cpu.
     pins = {
         f"{name}=={build.version.public}"
@@ -52,19 +51,16 @@ def _constraints(prefix: Path, stack: Stack, catalogue: Catalogue) -> list[str]:
     return sorted(pins)
 
 
-def _pinned_by_torch(prefix: Path) -> set[str]:
-    """Its CUDA libraries and triton. pip would move them with only a warning."""
-    names = set()
-    for package in pip_packages(prefix):
-        if package.name == TORCH and (metadata := package.info / "METADATA").exists():
-            for text in re.findall(r"^Requires-Dist:(.*==.*)", metadata.read_text("utf-8", "replace"), re.MULTILINE):
-                try:
-                    requirement = Requirement(text)
-                except InvalidRequirement:
-                    continue
-                if "extra" not in str(requirement.marker) and "==" in str(requirement.specifier):
-                    names.add(str(canonicalize_name(requirement.name)))
-    return names
+def _pinned_by_torch(prefix: Path, lock: Lock) -> set[str]:
+    """Its CUDA libraries and triton, however indirectly. pip would move them with only a warning."""
+    metadata = {package.name: package.info / "METADATA" for package in pip_packages(prefix)}
+    pinned, waiting = set(), [TORCH]
+    while waiting:
+        pinned.add(name := waiting.pop())
+        if name in metadata and metadata[name].exists():
+            exact = map(canonicalize_name, _EXACT_PIN.findall(metadata[name].read_text("utf-8", "replace")))
+            waiting += set(lock.dependencies.get(name, ())).intersection(exact) - pinned
+    return pinned
 
 
 def _pip_settings(prefix: Path) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lockgen.install.activation import SCRIPT
 from lockgen.install.location import choose_prefix, command_line, require_same_spec
-from lockgen.install.state import State, is_ours, read_state
+from lockgen.install.state import CONSTRAINTS, State, is_ours, read_state
 from lockgen.lockfile.drift import relock_command
 from lockgen.lockfile.lock_format import lock_digest, read_lock
 from lockgen.model.errors import Refusal
@@ -35,7 +35,7 @@ def find_created(folder: Path, given: Path | None) -> Created:
     state = read_state(prefix)
     left_out = [word for name in state.without if name in lock.stack for word in ("--without", name)]
     built = [word for name in state.build if name in lock.stack for word in ("--build", name)]
-    repair = command_line("create", folder, given, *left_out, *built)
+    repair = command_line("create", folder, given, *left_out, *(["--from", state.bundle] if state.bundle else built))
     if not is_ours(prefix):
         raise Refusal(Finding("not-created", f"lockgen has made no environment in {prefix}", fix=repair))
     if given is None:
@@ -65,6 +65,15 @@ def run_notices(session: Session, created: Created) -> list[Finding]:
     if state.build:
         findings.append(Finding("built-here", f"made with --build {', '.join(state.build)}", "note"))
     return findings
+
+
+def unguarded_environment() -> dict[str, str]:
+    """This process's variables without the guard of an environment that is active, which pins another torch."""
+    variables = dict(os.environ)
+    for name in variables.keys() & {"UV_CONSTRAINT", "PIP_CONSTRAINT"}:
+        kept = [entry for entry in variables.pop(name).split() if not entry.endswith(CONSTRAINTS)]
+        variables |= {name: " ".join(kept)} if kept else {}
+    return variables
 
 
 def inside(prefix: Path, command: Sequence[str]) -> list[str]:

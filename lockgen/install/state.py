@@ -13,6 +13,7 @@ from lockgen.model.progress import Progress
 from lockgen.sources.files import write_atomically
 
 OWN_FOLDER = ".lockgen"
+CONSTRAINTS = f"{OWN_FOLDER}/constraints.txt"
 FORMAT = 1
 
 
@@ -32,7 +33,8 @@ class State:
     """The link check has passed since the last change."""
     without: list[str] = field(default_factory=list)
     build: list[str] = field(default_factory=list)
-    bundled: bool = False
+    bundle: str | None = None
+    """The bundle that it was installed from."""
     sources: dict[str, str] = field(default_factory=dict)
     """For each package, the hash of its wheel or the key of its build."""
     records: dict[str, str] = field(default_factory=dict)

@@ -46,7 +46,7 @@ class Supply:
         """`retry` gives the user's command with further arguments."""
         self._session = session
         self._selection = selection
-        self._bundle = bundle
+        self.bundle = bundle
         self._retry = retry
         self._files: dict[str, Path] = {}
         self._reached: set[str] = set()
@@ -64,12 +64,12 @@ class Supply:
         item = self._selection.items[name]
         if item.from_source:
             return self.built(name) is not None
-        return bool(self._bundle) or item.artifact.source != "url" or is_fetched(self._session, item.artifact)
+        return bool(self.bundle) or item.artifact.source != "url" or is_fetched(self._session, item.artifact)
 
     def built(self, name: str) -> Path | None:
         if name not in self._files:
-            if self._bundle and name in self._bundle.built:
-                return self._bundle.files / self._bundle.built[name].filename
+            if self.bundle and name in self.bundle.built:
+                return self.bundle.files / self.bundle.built[name].filename
             if wheel := cached_wheel(self._session, self._selection.lock, name, self._selection.folder):
                 self._files[name] = wheel
         return self._files.get(name)
@@ -82,8 +82,8 @@ class Supply:
         """A prebuilt wheel as a file, which uv is then given in place of its address."""
         artifact = self._selection.items[name].artifact
         if name not in self._files:
-            if self._bundle:
-                self._files[name] = self._bundle.files / str(artifact.filename)
+            if self.bundle:
+                self._files[name] = self.bundle.files / str(artifact.filename)
             elif artifact.source == "path":
                 self._files[name] = (self._selection.folder / str(artifact.location)).absolute()
             else:
@@ -99,10 +99,10 @@ class Supply:
         if item.from_source:
             file = self.built(name)
             assert file is not None
-            bundled = self._bundle.built.get(name) if self._bundle else None
+            bundled = self.bundle.built.get(name) if self.bundle else None
             return Wheel(name, file.name, bundled.sha256 if bundled else sha256_of(file), file.stat().st_size, file)
         # uv unpacks as it downloads. Other hosts go through lockgen's cache, which a later mirror then shares.
-        streamed = artifact.source == "index" and not self._bundle and name not in self._files
+        streamed = artifact.source == "index" and not self.bundle and name not in self._files
         address = self._address(item, afresh=afresh) if streamed else None
         where = address or self.fetch(name)
         return Wheel(name, str(artifact.filename), str(artifact.sha256), artifact.size or 0, where)
@@ -120,11 +120,11 @@ class Supply:
         item = self._selection.items[name]
         artifact = item.artifact
         built = self.built(name) if item.from_source else None
-        if not item.from_source and (self._bundle or artifact.source == "path"):
+        if not item.from_source and (self.bundle or artifact.source == "path"):
             self._require_file(name, self.fetch(name))
         elif built:
             self._require_file(name, built)
-        elif self._bundle:
+        elif self.bundle:
             return None
         elif artifact.source == "git":
             from lockgen.sources.git import checkout_artifact
@@ -142,7 +142,7 @@ class Supply:
 
     def _require_file(self, name: str, file: Path) -> None:
         if not file.is_file():
-            fix = "copy the bundle again, or make a new one with `lockgen bundle`" if self._bundle else None
+            fix = "copy the bundle again, or make a new one with `lockgen bundle`" if self.bundle else None
             raise Refusal(Finding("missing-file", f"{file} is missing", package=name, fix=fix))
 
     def _ways_on(self, item: Item, error: Unreachable) -> Finding:

@@ -1,14 +1,12 @@
-"""Has uv put exactly the given wheels into a prefix, or take packages out of it."""
+"""Has uv put exactly the given wheels into a prefix."""
 
 import json
 import re
-import shutil
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from lockgen.install.inventory import PipPackage
 from lockgen.install.supply import Supply, Wheel
 from lockgen.model.errors import Undecided
 from lockgen.model.finding import Finding
@@ -46,22 +44,6 @@ def install_wheels(session: Session, supply: Supply, prefix: Path, wheels: Seque
             wheels = supply.wheels([wheel.name for wheel in wheels], afresh=True)
 
 
-def uninstall(session: Session, prefix: Path, packages: Collection[PipPackage]) -> None:
-    for package in packages:
-        # uv stops at what a killed installer leaves half-written.
-        if (not package.rows and package.info.suffix == ".dist-info") or (
-            package.info.suffix == ".egg-info" and package.info.is_file()
-        ):
-            _delete(package.info)
-        elif package.info.is_dir():
-            for file in (package.info / "direct_url.json", *package.info.glob("uv_*.json")):
-                file.unlink(missing_ok=True)
-    if names := sorted({package.name for package in packages if package.info.exists()}):
-        session.uv.run(["pip", "uninstall", "--python", prefix / "bin" / "python", "--", *names])
-    for package in packages:
-        _delete(package.info)
-
-
 def forget(session: Session, names: Collection[str]) -> None:
     """Drops their unpacked copies, which share their files with every environment."""
     session.progress.say(f"Fetching {', '.join(sorted(names))} again: the cache's copy is damaged")
@@ -95,10 +77,3 @@ def _entry(session: Session, wheel: Wheel) -> str:
     # Unless the index is named, uv downloads again what it has, from any server that sends no cache headers.
     index = f"index = {json.dumps(session.uv.index_address)}\n" if key == "url" else ""
     return f"[[packages]]\nname = {name}\n{index}wheels = [{{ {fields} }}]\n"
-
-
-def _delete(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

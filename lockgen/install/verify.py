@@ -57,7 +57,7 @@ def _as_created(session: Session, created: Created, folder: Path) -> Selection:
     ours = {name for name, build in lock.stack.items() if build.artifact and not build.artifact.is_provided}
     local = {name for name, recipe in lock.recipes.items() if recipe.source.source == "path"}
     # A bundle holds the wheels of local projects, and not their folders.
-    known = {name: state.sources.get(name, "unknown") for name in local} if state.bundled else None
+    known = {name: state.sources.get(name, "unknown") for name in local} if state.bundle else None
     return select(session, lock, folder, ours & {*state.without}, lock.recipes.keys() & {*state.build}, known)
 
 

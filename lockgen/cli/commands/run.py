@@ -27,7 +27,7 @@ def command(session: Session, name: str, words: tuple[str, ...], prefix: Path | 
     Example:
       lockgen run r1v -- torchrun --nproc-per-node 8 train.py
     """
-    from lockgen.install.run import find_created, inside, run_notices
+    from lockgen.install.run import find_created, inside, run_notices, unguarded_environment
     from lockgen.lockfile.names import find_environment
 
     created = find_created(find_environment(name), prefix)
@@ -41,4 +41,4 @@ def command(session: Session, name: str, words: tuple[str, ...], prefix: Path | 
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     arguments = inside(created.prefix, words)
-    os.execv(arguments[0], arguments)
+    os.execve(arguments[0], arguments, unguarded_environment())

@@ -1,0 +1,102 @@
+"""A venv with a torch stands in for a container image."""
+
+import subprocess
+
+import pytest
+from uv import find_uv_bin
+
+from tests.support.world import BASE_PYTHON, MINOR, SITE
+
+IMAGE = "registry.example/torch:24.01"
+ROW = f"""
+[[image]]
+reference = "{IMAGE}"
+python = "{MINOR}"
+torch = "2.5.0a0+abc123"
+cuda = "12.4"
+cxx11_abi = true
+packages = {{ beta = "1.0" }}
+env = {{ TOY_IMAGE_VERSION = "24.01" }}
+"""
+
+
+@pytest.fixture
+def image(world, tmp_path, catalogue_rows, monkeypatch):
+    catalogue_rows(ROW)
+    files = {
+        "torch/version.py": "cuda = '12.4'\n",
+        "torch/run.py": "def main():\n    import alpha\n    print(alpha.__version__)\n",
+        "torch-hook.pth": "import os; os.environ['IMAGE_HOOK'] = 'ran'\n",
+        "torch-2.5.0a0+abc123.nv24.1.dist-info/entry_points.txt": "[console_scripts]\ntorchrun = torch.run:main\n",
+    }
+    world.index.add("torch", "2.5.0a0+abc123.nv24.1", files=files)
+    root, uv = tmp_path / "image", [find_uv_bin(), "-q", "--no-cache"]
+    subprocess.run([*uv, "venv", "--python", BASE_PYTHON, root], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", root, "torch==2.5.0a0+abc123.nv24.1", "beta==1.0"], check=True)
+    monkeypatch.setenv("PATH", f"{root}/bin:/usr/bin:/bin")
+    world.downloads()
+    return root
+
+
+def run(world, *words):
+    return subprocess.run(world.command("run", "--", *words), capture_output=True, text=True)
+
+
+def test_a_layer_sees_the_image_and_leaves_it_alone(world, image):
+    before = sorted(image.rglob("*"))
+    world.channel.add("tool", "1.0", files={"bin/tool": "#!/bin/sh\necho tool\n"})
+    world.lock("alpha==1.0", "beta==2.0", base=IMAGE, conda=["tool"])
+    assert world.create().json["installed"] == ["alpha", "beta"]
+    assert sorted(image.rglob("*")) == before
+    assert not any("torch" in filename for filename in world.downloads())
+    code = "import os, beta, torch; print(beta.__version__, torch.__file__, os.environ['IMAGE_HOOK'])"
+    assert world.python(code) == f"2.0 {image / SITE}/torch/__init__.py ran"
+    assert run(world, "sh", "-c", "torchrun; tool").stdout == "1.0\ntool\n"
+    assert not world.verify("--deep").json["findings"]
+    assert world.create().json["changed"] is False
+
+
+def test_a_second_torch_and_a_cut_link_are_mended(world, image):
+    world.lock("alpha==1.0", base=IMAGE)
+    world.create()
+    world.uv("install", "torch==2.6.0")
+    assert world.verify(status=1).errors[0]["package"] == "torch"
+    world.create()
+    next(world.site.glob("*lockgen*.pth")).unlink()
+    world.verify(status=1)
+    world.create()
+    assert world.python("import torch; print(torch.__version__)").startswith("2.5.0a0")
+
+
+def test_an_extension_is_built_against_the_images_torch(world, image):
+    world.add_extension()
+    world.lock("ext==1.0", base=IMAGE, more="[build.ext]\n")
+    world.create()
+    assert world.python("import ext; print(ext.BUILT_FOR)") == "2.5.0a0+abc123.nv24.1"
+
+
+@pytest.mark.parametrize("difference", ["no image", "variable", "cuda"])
+def test_outside_the_image_it_says_what_to_do(world, image, monkeypatch, difference):
+    world.lock("alpha==1.0", base=IMAGE)
+    if difference == "no image":
+        monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    elif difference == "variable":
+        monkeypatch.setenv("TOY_IMAGE_VERSION", "23.12")
+    else:
+        (image / SITE / "torch/version.py").write_text("cuda = '11.8'\n")
+    (error,) = world.create(status=1).errors
+    assert error["code"] == "not-in-image" and IMAGE in error["fix"] and not world.prefix.exists()
+
+
+def test_run_and_verify_refuse_outside_the_image(world, image):
+    world.lock("alpha==1.0", base=IMAGE)
+    world.create()
+    image.rename(image.with_name("gone"))
+    assert world.verify(status=1).errors[0]["code"] == "not-in-image"
+    assert "not that image" in run(world, "true").stderr
+
+
+def test_an_image_that_lacks_what_the_lock_relies_on(world, image):
+    world.lock("alpha==1.0", base=IMAGE)
+    subprocess.run([find_uv_bin(), "pip", "uninstall", "-q", "--python", image, "beta"], check=True)
+    assert "lacks beta" in world.create(status=1).errors[0]["message"]
