@@ -1,0 +1,150 @@
+"""Who answers for each command of a plan."""
+
+import re
+from dataclasses import dataclass
+
+from lockgen.model.errors import Undecided, Unreachable
+from lockgen.plans import knowledge
+from lockgen.plans.installers.conda import conda
+from lockgen.plans.installers.pip import pip, uv
+from lockgen.plans.installers.python import mim, python, virtualenv
+from lockgen.plans.installers.venvs import deactivate, source_activate
+from lockgen.plans.journal import Unreadable
+from lockgen.plans.replay.make import make
+from lockgen.plans.replay.world import World, python_in
+from lockgen.plans.shell.builtins import BUILTINS, operands
+from lockgen.plans.shell.file_tools import FILE_TOOLS
+from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.scripts import RUNNERS, call_function, run_program
+from lockgen.plans.shell.text_tools import TEXT_TOOLS
+from lockgen.plans.words import DONE, UNKNOWN, UNSET, Command, Outcome, is_known, outcome_of, shown
+from lockgen.plans.workspace import absolute
+
+_PIP, _PYTHON = re.compile(r"pip(\d(\.\d+)?)?"), re.compile(r"python(\d(\.\d+)?)?")
+_CONDA = ("conda", "mamba", "micromamba")
+_WRAPPED = re.compile(
+    r"(\S*/)?(pip[\d.]* (un)?install|python[\d.]* -m pip|uv pip|(conda|mamba|micromamba) (install|create))\b"
+)
+_PRINTS_SHELL_CODE = re.compile(r"ssh-agent|dircolors|\b(init|hook|shellenv|completions?)\b")
+
+
+@dataclass
+class Dispatcher:
+    world: World
+
+    def __call__(self, shell: Shell, command: Command) -> Outcome:
+        name = command.name
+        if command.words[0].text in shell.state.functions:
+            return call_function(shell, command)
+        if name in ("which", "type", "hash") or (name == "command" and command.args[:1] in (["-v"], ["-V"])):
+            return self._look_up(shell, command)
+        if handler := BUILTINS.get(name) or TEXT_TOOLS.get(name) or RUNNERS.get(name):
+            return handler(shell, command)
+        try:
+            outcome = self._installer(shell, command)
+        except Unreadable as step:
+            shell.journal.cannot_read(step.message, step.place, step.fix)
+            return DONE
+        except Unreachable:
+            raise
+        except Undecided as error:
+            shell.journal.cannot_read(error.findings[0].message, command.place, error.findings[0].fix)
+            return DONE
+        return outcome or self._other(shell, command)
+
+    def _installer(self, shell: Shell, command: Command) -> Outcome | None:
+        world, name = self.world, command.name
+        if _PIP.fullmatch(name):
+            return pip(world, command)
+        if _PYTHON.fullmatch(name):
+            return python(world, command)
+        if name in _CONDA:
+            return conda(world, shell, command)
+        if not is_known(name):
+            return self._unknown_program(shell, command)
+        if any(
+            re.match(rf"({pattern})\b", " ".join([name, *operands(command)]))
+            for pattern in knowledge.table("programs")["unmodelled"]
+        ):
+            raise Unreadable(f"what {name} installs is not modelled", command.place)
+        match name:
+            case "uv":
+                return uv(world, command)
+            case "mim":
+                return mim(world, command)
+            case "virtualenv":
+                return virtualenv(world, command)
+            case "activate":
+                return source_activate(world, shell.state, command)
+            case "deactivate":
+                return deactivate(shell.state, "VIRTUAL_ENV")
+            case "make":
+                return make(shell, command)
+        return None
+
+    def _unknown_program(self, shell: Shell, command: Command) -> Outcome | None:
+        """`$SUDO pip ...`, `$PYTHON -m pip ...`, `$PIP install ...`, `$LAUNCHER train.py`."""
+        first, args = command.words[0], command.args
+        if args[:1] == ["-m"]:
+            if args[1:2] == ["pip"]:
+                shell.journal.choices.need(first.text)
+                shell.journal.assume(f"{shown(first.raw)} ({first.place}) is the active Python.")
+            return python(self.world, command.with_words([first.saying("python"), *command.words[1:]]))
+        if args and (first.text == UNSET or _WRAPPED.match(" ".join(args))) and "install" not in args[:1]:
+            return self(shell, command.with_words(command.words[1:]))
+        if not args or {"install", "uninstall", "create", "pip"} & set(args[:2]):
+            shell.journal.choices.need(first.text)
+            raise Unreadable(f"which command {shown(first.raw)} is can be known only by running the plan", first.place)
+        return None
+
+    def _other(self, shell: Shell, command: Command) -> Outcome:
+        name, text = command.name, " ".join(command.args)
+        if name == "uname":
+            return Outcome(0, f"{self.world.target.machine if {'-m', '-p'} & set(command.args) else 'Linux'}\n")
+        if name == "nvidia-smi" and command.tested:
+            return Outcome(self._look_up(shell, command.with_words(command.words[:1] * 2)).status, None)
+        if "/" in command.words[0].text and self._is_shell_script(shell, command):
+            return run_program(shell, command)
+        if name not in knowledge.table("programs")["elsewhere"] and name not in FILE_TOOLS:
+            for index in range(min(len(command.args), 20)):
+                if " " not in command.args[index] and _WRAPPED.match(" ".join(command.args[index : index + 4])):
+                    return self(shell, command.with_words(command.words[index + 1 :]))
+        shell.journal.leave_out(command)
+        self._notice_system_changes(command, text)
+        if name in FILE_TOOLS:
+            return FILE_TOOLS[name](shell, command)
+        if _PRINTS_SHELL_CODE.search(f"{name} {text}") and not command.tested:
+            return DONE
+        return UNKNOWN if command.tested else Outcome(0, None)
+
+    @staticmethod
+    def _is_shell_script(shell: Shell, command: Command) -> bool:
+        path = absolute(command.cwd, command.words[0].text)
+        if (text := shell.workspace.peek(path)) is not None:
+            return bool(re.match(r"#!.*\b(ba|z|da)?sh\b", text)) or (path.endswith(".sh") and not text.startswith("#!"))
+        is_own = not command.words[0].text.startswith("/") and re.search(r"install|set_?up|bootstrap", command.name)
+        return path.endswith((".sh", ".bash")) or bool(is_own)
+
+    def _notice_system_changes(self, command: Command, text: str) -> None:
+        """A CUDA toolkit or a Python that the system's own tools bring."""
+        world = self.world
+        if re.search(r"cuda-(toolkit|nvcc|compiler|minimal-build|\d)|cuda_[\d.]+_| cuda( |$)", text):
+            world.nvcc, world.lacks_nvcc = None, False
+        if command.name in ("apt", "apt-get", "yum", "dnf", "update-alternatives", "ln", "pyenv"):
+            names = (re.sub(r"-(dev|devel|venv|full|distutils|pip)$", "", arg) for arg in command.args)
+            if version := next(
+                filter(None, (python_in(n) for n in names if "python3." in n or command.name == "pyenv")), None
+            ):
+                world.adopt_python(version)
+
+    def _look_up(self, shell: Shell, command: Command) -> Outcome:
+        name = next(iter(operands(command)), "")
+        if _PYTHON.fullmatch(name) or _PIP.fullmatch(name):
+            return Outcome(0, f"{name}\n")
+        if name == "nvidia-smi":
+            if shell.workspace.on_host and self.world.target.gpus is None:
+                shell.journal.assume("Where the plan asks, the machine has an NVIDIA GPU.")
+            there: bool | None = shell.workspace.on_host and not self.world.target.cpu_only
+        else:
+            there = name in shell.state.functions or name in knowledge.table("programs")["present"] or None
+        return Outcome(outcome_of(there).status, f"{name}\n" if there or name in ("uv", *_CONDA) else None)

@@ -1,0 +1,1 @@
+"""The command lines of pip, uv, conda and python."""

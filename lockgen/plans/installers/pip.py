@@ -1,0 +1,145 @@
+"""pip and uv."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from packaging.utils import canonicalize_name
+
+from lockgen.plans import limits
+from lockgen.plans.installers.pip_options import configured_options, parse_options
+from lockgen.plans.installers.pip_request import PipRequest, RequestReader
+from lockgen.plans.installers.venvs import create_venv
+from lockgen.plans.journal import Unreadable
+from lockgen.plans.replay.environment import Environment
+from lockgen.plans.replay.pip_install import install, uninstall
+from lockgen.plans.replay.world import SYSTEM, World, python_in
+from lockgen.plans.shell.builtins import operands, option
+from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Word, is_known, outcome_of
+from lockgen.plans.workspace import Opaque, absolute
+
+_VERBS = ("install", "uninstall", "sync", "config", "cache", "show", "wheel", "download", "list", "freeze", "check")
+_ELSEWHERE = ("target", "prefix", "root")
+UNKNOWN_OUTPUT = Outcome(0, None)
+
+
+def pip(world: World, command: Command, tool: str = "pip", *, as_module: bool = False) -> Outcome:
+    """The first word is the pip, or the python that runs it."""
+    words = command.words[1:]
+    index = next((index for index, word in enumerate(words) if word.text in _VERBS), None)
+    if index is None:
+        if not is_known(*command.args):
+            raise Unreadable(f"what {tool} is asked to do is known only by running the plan", command.place)
+        return UNKNOWN_OUTPUT
+    verb, rest = words[index].text, [*words[:index], *words[index + 1 :]]
+    others = command.with_words([command.words[0], *rest])
+    if verb == "config":
+        _configure(world, operands(others))
+    elif verb == "cache" and operands(others)[:1] in (["purge"], ["remove"]):
+        _clear_cache(world, tool, operands(others)[1:])
+    elif verb in ("wheel", "download"):
+        if folder := option(others, "-w", "--wheel-dir", "-d", "--dest"):
+            world.workspace.put(absolute(command.cwd, folder), Opaque())
+    elif verb == "show" and command.tested:
+        environment = world.owner(command.words[0].text, command)
+        has = all(environment.has(canonicalize_name(name)) for name in operands(others))
+        return replace(outcome_of(has or (None if environment.unknown_contents else False)), output=None)
+    elif verb in ("install", "uninstall", "sync"):
+        reader = start_request(world, command, tool)
+        reader.add(parse_options(_as_files(rest) if verb == "sync" else rest, tool))
+        return finish_request(world, reader.request, _environment(world, reader.request, as_module), verb)
+    return UNKNOWN_OUTPUT
+
+
+def _as_files(words: Sequence[Word]) -> list[Word]:
+    files = [word for name, word in parse_options(words, "uv") if not name]
+    return [each for word in words for each in ([word.saying("-r"), word] if word in files else [word])]
+
+
+def start_request(world: World, command: Command, tool: str) -> RequestReader:
+    journal = world.journal
+    journal.choices.need(*(value for name, value in command.env.items() if name.startswith(("PIP_", "UV_"))))
+    journal.choices.need(*(word.text for word in command.words))
+    journal.installs += 1
+    if journal.installs > limits.INSTALLS:
+        raise limits.OverLimit(limits.INSTALLS, "install steps", command.place)
+    reader = RequestReader(PipRequest(command, tool), world.workspace, journal)
+    reader.add(configured_options(command.env, world.pip_config, tool, command.words[0]))
+    return reader
+
+
+def finish_request(world: World, request: PipRequest, environment: Environment, verb: str = "install") -> Outcome:
+    command = request.command
+    if request.has("dry-run") or request.has("help"):
+        return UNKNOWN_OUTPUT
+    if any(map(request.has, _ELSEWHERE)):
+        world.journal.assume(f"What {command.place} installs into a folder of its own is not judged.")
+        world.journal.leave_out(command)
+        return UNKNOWN_OUTPUT
+    world.touch(environment)
+    if verb == "uninstall":
+        uninstall(environment, request)
+        return UNKNOWN_OUTPUT
+    if verb == "sync":
+        request.options["no-deps"] = []
+    with world.session.progress.task(f"Replaying {command.place}"):
+        succeeded = install(world, environment, request)
+    # A failure that nothing tests is reported, and the replay goes on as if it had been mended.
+    return FAILED if command.tested and not succeeded else UNKNOWN_OUTPUT
+
+
+def _environment(world: World, request: PipRequest, as_module: bool) -> Environment:
+    command, python = request.command, request.last("python")
+    if python and "/" in python:
+        return world.owner(python if "/bin/" in python else f"{python}/bin/python", command)
+    if python and (path := absolute(command.cwd, python)) in world.environments:
+        return world.at(path)
+    if request.tool == "pip":
+        return world.owner(command.words[0].text, command, needs_pip=not as_module)
+    if not request.has("system"):
+        active = command.env.get("VIRTUAL_ENV") or command.env.get("CONDA_PREFIX")
+        parts = command.cwd.split("/")
+        nearby = ("/".join([*parts[:length], ".venv"]).replace("//", "/") for length in range(len(parts), 0, -1))
+        if prefix := active or next((each for each in nearby if each in world.environments), None):
+            world.journal.choices.need(prefix)
+            return world.at(absolute(command.cwd, prefix))
+    version = python_in(python or "")
+    return world.owner(f"python{version or ''}", command) if "PATH" in command.env else world.at(SYSTEM)
+
+
+def _configure(world: World, words: list[str]) -> None:
+    if len(words) >= 2 and words[0] in ("set", "unset"):
+        name = words[1].partition(".")[2].replace("_", "-")
+        world.pip_config.pop(name, None)
+        world.pip_config |= {name: " ".join(words[2:])} if words[0] == "set" else {}
+
+
+def _clear_cache(world: World, tool: str, patterns: list[str]) -> None:
+    world.journal.choices.touch()
+    for key in list(world.wheel_cache):
+        # pip matches its pattern against file names, which have underscores.
+        name = key[1].replace("-", "_") if tool == "pip" else key[1]
+        wanted = patterns if tool == "pip" else [canonicalize_name(pattern) for pattern in patterns]
+        if key[0] == tool and (not patterns or any(fnmatchcase(name, pattern) for pattern in wanted)):
+            del world.wheel_cache[key]
+
+
+def uv(world: World, command: Command) -> Outcome | None:
+    """None for a use that installs nothing."""
+    verbs = operands(command, ("--directory", "--project", "--cache-dir", "--color", "--config-file"))
+    verb = verbs[0] if verbs else ""
+    rest = command.with_words(word for word in command.words if word is command.words[0] or word.text != verb)
+    if verb == "pip":
+        return pip(world, rest.with_words([command.words[0].saying("pip"), *rest.words[1:]]), "uv")
+    if verb == "venv":
+        python = option(rest, "--python", "-p") or command.env.get("UV_PYTHON")
+        folder = next(iter(operands(rest, ("--python", "-p", "--prompt", "--python-preference"))), ".venv")
+        create_venv(world, rest, folder, python, {"pip", "setuptools", "wheel"} if "--seed" in rest.args else set())
+        return DONE
+    if verb == "cache" and verbs[1:2] == ["clean"]:
+        _clear_cache(world, "uv", verbs[2:])
+        return DONE
+    if verb in ("sync", "add") or (verb == "run" and "install" in verbs):
+        fix = "check the requirements that `uv export` prints"
+        raise Unreadable(f"`uv {verb}` installs from uv's project settings, which are not modelled", command.place, fix)
+    return UNKNOWN if verb == "python" and command.tested else None

@@ -1,0 +1,118 @@
+"""One `pip install` or `uv pip install`, with its requirements files read in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from packaging.utils import canonicalize_name
+
+from lockgen.model.errors import BadInput
+from lockgen.plans import limits
+from lockgen.plans.installers.pip_options import Option, parse_options
+from lockgen.plans.journal import Journal, Unreadable
+from lockgen.plans.read.requirements import beside, requirement_lines
+from lockgen.plans.words import UNSET, Command, Text, Word, is_known, shown
+from lockgen.plans.workspace import Clone, Workspace, absolute
+
+_FILES = {"requirement": "items", "constraint": "constraints", "overrides": "overrides"}
+_MUST_BE_KNOWN = ("", "editable", "index-url", "extra-index-url", "find-links", "python", "torch-backend", *_FILES)
+_UNMODELLED = ("group", "exclude-newer", "uploaded-prior-to", "excludes", "exact")
+_ALLOWED_IN_FILES = (*_MUST_BE_KNOWN, "no-index", "pre", "no-binary", "only-binary")
+
+
+@dataclass(frozen=True)
+class Item:
+    word: Word
+    editable: bool = False
+    only_dependencies: bool = False
+    """uv's `-r pyproject.toml`."""
+
+
+@dataclass
+class PipRequest:
+    command: Command
+    tool: str
+    items: list[Item] = field(default_factory=list)
+    constraints: list[Item] = field(default_factory=list)
+    overrides: list[Item] = field(default_factory=list)
+    options: dict[str, list[str]] = field(default_factory=dict)
+
+    def has(self, name: str) -> bool:
+        return name in self.options
+
+    def last(self, name: str) -> str | None:
+        return self.options[name][-1] if name in self.options else None
+
+    def names(self, option: str) -> set[str]:
+        parts = (part.strip() for value in self.options.get(option, ()) for part in value.split(","))
+        return {part if part.startswith(":") else canonicalize_name(part) for part in parts} - {":none:"}
+
+
+@dataclass
+class RequestReader:
+    request: PipRequest
+    workspace: Workspace
+    journal: Journal
+    _open: list[str] = field(default_factory=list)
+    _lines: int = 0
+
+    def add(self, options: Iterable[Option], into: str = "items", file: str | None = None) -> None:
+        for name, word in options:
+            if file is not None and name not in _ALLOWED_IN_FILES:
+                continue
+            if name in _MUST_BE_KNOWN and not is_known(word.text):
+                self._unknown(name, word)
+            elif name in _UNMODELLED or (name == "resolution" and word.text != "highest"):
+                raise Unreadable(f"--{name} is not modelled", word.place)
+            elif name in _FILES:
+                self._include(word, _FILES[name] if into == "items" else into, file)
+            elif name in ("", "editable"):
+                getattr(self.request, into).append(Item(word, editable=name == "editable"))
+            else:
+                self.request.options.setdefault(name, []).append(word.text)
+
+    def add_text(self, text: Text, into: str, file: str) -> None:
+        for words in requirement_lines(text, self.request.command.env):
+            self.add_line(words, into, file)
+
+    def add_line(self, words: list[Word], into: str, file: str) -> None:
+        self._lines += 1
+        if self._lines > limits.COMMANDS:
+            raise limits.OverLimit(limits.COMMANDS, "requirements in one step", words[0].place)
+        self.add(parse_options(words, self.request.tool), into, file)
+
+    def _unknown(self, name: str, word: Word) -> None:
+        self.journal.choices.need(word.text)
+        text = shown(word.raw or word.text).strip("\"'")
+        if "://" in word.text and name != "" and is_known(word.text.partition("://")[2].rpartition("@")[2]):
+            self.request.options.setdefault(name, []).append(shown(word.text))
+        elif name == "" and "://" in word.text and is_known(word.text.partition("://")[2].partition("@")[2] or UNSET):
+            # Only the credentials are unknown.
+            start, _, rest = word.text.partition("://")
+            self.request.items.append(Item(word.saying(f"{start}://{rest.partition('@')[2]}")))
+        elif UNSET in word.text and name in ("index-url", "extra-index-url") and word.text == UNSET:
+            self.journal.assume(f"The index that {text} names ({word.place}) mirrors the default one.")
+        elif UNSET in word.text:
+            fix = "give variables with --build-arg NAME=VALUE, and arguments after --"
+            raise Unreadable(f"{text} depends on a variable or an argument that was not given", word.place, fix)
+        else:
+            raise Unreadable(f"what {text} stands for is known only by running the plan", word.place)
+
+    def _include(self, word: Word, into: str, parent: str | None) -> None:
+        command = self.request.command
+        path = absolute(command.cwd, word.text if parent is None else beside(parent, word.text))
+        self.journal.choices.need(path)
+        if self.request.tool == "uv" and path.endswith(("/pyproject.toml", "/setup.py", "/setup.cfg")):
+            self.request.items.append(Item(word.saying(path.rpartition("/")[0] or "/"), only_dependencies=True))
+            return
+        text = command.stdin if word.text in ("-", "/dev/stdin") else self.workspace.read(path)
+        if text is None:
+            elsewhere = "://" in word.text or isinstance(self.workspace.find(path), Clone)
+            fix = None if elsewhere else "if the plan runs from another folder, name it with --cwd"
+            raise Unreadable(f"{word.text} {'is not in this project' if elsewhere else 'is missing'}", word.place, fix)
+        if path in self._open:
+            raise BadInput(f"{word.text} includes itself", file=word.place.file, line=word.place.line)
+        if len(self._open) >= limits.DEPTH:
+            raise limits.OverLimit(limits.DEPTH, "files inside one another", word.place)
+        self._open.append(path)
+        self.add_text(text, into, path)
+        self._open.pop()

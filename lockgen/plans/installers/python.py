@@ -1,0 +1,90 @@
+"""`python`: -m pip, -m venv, setup.py, and the one-liners with which plans ask about torch."""
+
+import re
+
+from lockgen.plans.installers.one_liners import answer
+from lockgen.plans.installers.pip import finish_request, pip, start_request, uv
+from lockgen.plans.installers.venvs import create_venv
+from lockgen.plans.journal import Unreadable
+from lockgen.plans.replay.world import World
+from lockgen.plans.shell.builtins import operands, option
+from lockgen.plans.words import DONE, Command, Outcome, Word, shown
+from lockgen.plans.workspace import Opaque, absolute
+
+_RUNS_PIP = re.compile(
+    r"""["']pip3?["'],\s*["']install["']|(system|run|call|Popen|run_cmd)\(\s*f?["'][^\n]{0,80}\bpip3? install|pip\.main\("""
+)
+
+
+def python(world: World, command: Command) -> Outcome | None:
+    """None for a use that installs nothing."""
+    program, *words = command.words
+    while words and re.fullmatch(r"-[uIEsSBOq]+|-[WX].*", words[0].text):
+        words = words[2 if words[0].text in ("-W", "-X") else 1 :]
+    if words and re.fullmatch(r"-m\w+", words[0].text):
+        words[:1] = [words[0].saying("-m"), words[0].saying(words[0].text[2:])]
+    first, second = [*(word.text for word in words[:2]), "", ""][:2]
+    if first == "-m":
+        return _module(world, command.with_words([program, *words[2:]]), second)
+    if first in ("-V", "--version"):
+        return Outcome(0, f"Python {world.peek(program.text, command).target.python_minor}.0\n")
+    if first.rpartition("/")[2] == "setup.py":
+        return _setup_py(world, command, words)
+    if first in ("-c", "-", ""):
+        code = second if first == "-c" else command.stdin.content if command.stdin else ""
+        _refuse_if_it_installs(code, "this Python code", command)
+        return answer(code, world.peek(program.text, command), command.tested)
+    if "get-pip" not in first and (text := world.workspace.peek(absolute(command.cwd, first))):
+        _refuse_if_it_installs(text, first, command)
+    elif re.search(r"(^|/)install[^/]*\.py$", first):
+        raise Unreadable(f"{shown(first)} cannot be read, and may install packages", command.place)
+    return None
+
+
+def _refuse_if_it_installs(code: str, name: str, command: Command) -> None:
+    if _RUNS_PIP.search(code):
+        raise Unreadable(f"{shown(name)} runs pip itself, which cannot be replayed", command.place)
+
+
+def _module(world: World, command: Command, module: str) -> Outcome | None:
+    if module == "pip":
+        return pip(world, command, as_module=True)
+    if module == "uv":
+        return uv(world, command)
+    if module == "mim":
+        return mim(world, command)
+    if module in ("venv", "virtualenv"):
+        return virtualenv(world, command, is_venv=module == "venv")
+    if module == "ensurepip":
+        world.owner(command.words[0].text, command).seeds.add("pip")
+    if module == "build":
+        world.workspace.put(absolute(command.cwd, option(command, "-o", "--outdir") or "dist"), Opaque())
+    return None
+
+
+def virtualenv(world: World, command: Command, *, is_venv: bool = False) -> Outcome | None:
+    folders = operands(command, ("-p", "--python", "--prompt"))
+    if not folders:
+        return None
+    interpreter = option(command, "-p", "--python") or command.words[0].text
+    create_venv(world, command, folders[0], interpreter, None if is_venv else {"pip", "setuptools", "wheel"})
+    return DONE
+
+
+def mim(world: World, command: Command) -> Outcome:
+    """OpenMMLab's pip: it takes the wheel for the installed torch, which comes to the same as building for it."""
+    extra = [command.words[0].saying("--no-build-isolation")] if "install" in command.args else []
+    return pip(world, command.with_words([*command.words, *extra]))
+
+
+def _setup_py(world: World, command: Command, words: list[Word]) -> Outcome | None:
+    verbs = {word.text for word in words[1:]}
+    if "bdist_wheel" in verbs:
+        world.workspace.put(absolute(command.cwd, option(command, "-d", "--dist-dir") or "dist"), Opaque())
+    if not verbs & {"install", "develop"}:
+        return None
+    reader = start_request(world, command, "pip")
+    folder = words[0].saying(f"{words[0].text.rpartition('/')[0] or '.'}/")
+    reader.add([("no-build-isolation", folder), ("editable" if "develop" in verbs else "", folder)])
+    reader.add([("no-deps", folder)] if "--no-deps" in verbs else [])
+    return finish_request(world, reader.request, world.owner(command.words[0].text, command))

@@ -1,0 +1,53 @@
+"""What one replay has to say besides the environments that it leaves."""
+
+import re
+from dataclasses import dataclass, field
+
+from lockgen.model.finding import Finding
+from lockgen.plans.choices import Choices
+from lockgen.plans.words import Command, Place, Text
+
+MENTIONS_INSTALL = re.compile(
+    r"\b(pip[\d.]*|conda|mamba|micromamba|uv|setup\.py)\s[^\n]{0,200}?\b(install|create|sync|develop)\b"
+)
+
+
+@dataclass
+class Journal:
+    choices: Choices
+    warnings: list[Finding] = field(default_factory=list)
+    unread: list[Finding] = field(default_factory=list)
+    """Steps that might change the verdict and cannot be read."""
+    assumptions: dict[str, None] = field(default_factory=dict)
+    left_out: dict[Place, dict[str, None]] = field(default_factory=dict)
+    """The steps that are not installs."""
+    stop: Place | None = None
+    """Where the plan gave up with an error while it still had something to install."""
+    commands: int = 0
+    installs: int = 0
+
+    def assume(self, text: str) -> None:
+        self.assumptions[text] = None
+
+    def warn(self, code: str, message: str, place: Place, fix: str | None = None, package: str | None = None) -> None:
+        self.warnings.append(Finding(code, message, "warning", package, fix, place.file, place.line))
+
+    def cannot_read(self, message: str, place: Place, fix: str | None = None) -> None:
+        self.choices.touch()
+        self.unread.append(Finding("unreadable-step", message, fix=fix, file=place.file, line=place.line))
+
+    def give_up(self, place: Place, script: Text) -> None:
+        if MENTIONS_INSTALL.search(script.content):
+            self.choices.touch()
+            self.stop = self.stop or place
+
+    def leave_out(self, command: Command) -> None:
+        self.left_out.setdefault(command.place, {})[str(command)] = None
+
+
+class Unreadable(Exception):
+    """Gives up on one step. The replay goes on, and cannot end in a pass."""
+
+    def __init__(self, message: str, place: Place, fix: str | None = None) -> None:
+        super().__init__(message)
+        self.message, self.place, self.fix = message, place, fix

@@ -1,0 +1,172 @@
+"""A plan on disk, and its replays: one for each way through its undecided conditions."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from packaging.version import Version
+
+from lockgen.model.errors import BadInput
+from lockgen.plans import limits
+from lockgen.plans.choices import Choice, Choices, StartOver
+from lockgen.plans.dispatch import Dispatcher
+from lockgen.plans.installers.conda import install_file
+from lockgen.plans.installers.pip import finish_request, start_request
+from lockgen.plans.journal import Journal, Unreadable
+from lockgen.plans.read.conda_file import read_conda_file
+from lockgen.plans.read.kinds import Kind, kind_of, repository_names
+from lockgen.plans.replay.docker import DockerBuild
+from lockgen.plans.replay.make import choose_target, read_makefile, run_targets
+from lockgen.plans.replay.world import SYSTEM, Setting, World
+from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.parse import parse
+from lockgen.plans.shell.scripts import run_file
+from lockgen.plans.shell.state import Break, Continue, Exit, Return, State
+from lockgen.plans.words import Command, Place, Text, Word
+from lockgen.plans.workspace import Disk, Workspace, repository_root
+from lockgen.sources.machine import TargetHints, complete_target, local_glibc, local_python
+from lockgen.sources.session import Session
+
+
+@dataclass(frozen=True)
+class PlanOptions:
+    hints: TargetHints = field(default_factory=TargetHints)
+    as_of: datetime | None = None
+    cwd: Path | None = None
+    """Where the plan runs, or a Dockerfile's context. By default the file's folder."""
+    build_args: Mapping[str, str] = field(default_factory=dict)
+    """A Dockerfile's arguments, a Makefile's variables or a script's environment."""
+    make_target: str | None = None
+    """Or a Dockerfile's stage."""
+    args: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Replay:
+    world: World
+    choices: tuple[Choice, ...]
+
+    @property
+    def journal(self) -> Journal:
+        return self.world.journal
+
+
+class Plan:
+    def __init__(self, session: Session, path: Path, options: PlanOptions) -> None:
+        if not path.is_file():
+            raise BadInput(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+        folder = Path(os.path.abspath(path)).parent
+        cwd = Path(os.path.abspath(options.cwd)) if options.cwd else folder
+        if not cwd.is_dir():
+            raise BadInput(f"{options.cwd} is not a folder")
+        self.options, self.cwd = options, cwd
+        self.disk = Disk(path, _roots(folder, cwd), cwd)
+        self.text = self.disk.read(path)
+        self.kind: Kind = kind_of(path, self.text.content)
+        self.disk.own_names = repository_names(cwd, self.text.content if self.kind == "readme" else "")
+        self.setting, self.assumptions = self._setting(session)
+
+    def _setting(self, session: Session) -> tuple[Setting, list[str]]:
+        given, guess = self.options.hints, None
+        tags = set(re.findall(r"-cp3(\d\d?)-cp3|conda3-py3(\d\d?)_", self.text.content, re.ASCII))
+        python = given.python or (Version(f"3.{''.join(tags.pop())}") if len(tags) == 1 else None)
+        if python is None:
+            python = local_python()
+            guess = f"Python {python}, as on this machine (--python)."
+        in_image = self.kind == "dockerfile" or given.base is not None
+        hints = replace(given, python=python, base=None, glibc=given.glibc or (local_glibc() if in_image else None))
+        machine, assumptions = complete_target(hints, session.catalogue)
+        machine = replace(machine, glibc=given.glibc) if in_image else machine
+        return Setting(session, given, machine, guess, self.options.as_of), assumptions
+
+    def replays(self, edits: Mapping[str, str] | None = None, then: str = "") -> list[Replay]:
+        """`edits` replace the contents of files, and `then` is a script to run afterwards."""
+        choices = Choices()
+        prefix: list[int] | None = []
+        replays: list[Replay] = []
+        while prefix is not None:
+            choices.begin(prefix)
+            try:
+                world = self._replay(choices, edits or {}, then)
+            except StartOver:
+                prefix, replays = [], []
+                continue
+            replays.append(Replay(world, tuple(choices.made)))
+            prefix = choices.next_prefix()
+            if prefix is not None and len(replays) >= limits.PATHS:
+                message = f"more than {limits.PATHS} ways through the plan depend on conditions that cannot be decided"
+                world.journal.cannot_read(message, choices.made[0].place)
+                break
+        return replays
+
+    def _replay(self, choices: Choices, edits: Mapping[str, str], then: str) -> World:
+        disk = replace(self.disk, edits=edits)
+        world = World(self.setting, Journal(choices), Workspace(disk), self.setting.machine)
+        text, options = disk.read(disk.plan), self.options
+        try:
+            if self.kind == "dockerfile":
+                return DockerBuild(world, text, str(self.cwd), options.build_args).run(options.make_target)
+            if options.hints.base:
+                world.start_from(options.hints.base)
+            state = State.starting(str(self.cwd), options.build_args)
+            shell = Shell(state, world.workspace, world.journal, Dispatcher(world), text)
+            self._run(world, shell, text)
+            shell.run(Text(then, Place("the added commands", 1)))
+        except Unreadable as step:
+            world.journal.cannot_read(step.message, step.place, step.fix)
+        except Exit as end:
+            if end.status != 0:
+                world.journal.give_up(end.place, text)
+        except (Return, Break, Continue):
+            pass
+        except RecursionError:
+            raise limits.OverLimit(limits.DEPTH, "constructs inside one another", text.place) from None
+        return world
+
+    def _run(self, world: World, shell: Shell, text: Text) -> None:
+        path, cwd, env = os.path.abspath(self.disk.plan), str(self.cwd), shell.state.environment
+        command = Command((Word("pip", text.place),), env, cwd, fatal=True)
+        match self.kind:
+            case "script":
+                shell.state.variables["0"] = path
+                run_file(shell, text, path, list(self.options.args))
+            case "requirements":
+                reader = start_request(world, command, "pip")
+                reader.add_text(text, "items", path)
+                finish_request(world, reader.request, world.at(SYSTEM))
+            case "conda":
+                content = read_conda_file(text)
+                content = replace(content, name=content.name or "env")
+                install_file(world, command, content, path)
+                shell.dispatch(
+                    shell, command.with_words(Word(w, text.place) for w in ("conda", "activate", content.name or ""))
+                )
+            case "makefile":
+                makefile = read_makefile(shell, text, cwd, env, dict(self.options.build_args))
+                run_targets(shell, makefile, [choose_target(makefile, self.options.make_target, text, shell)], cwd, env)
+            case "readme":
+                self._run_blocks(world, shell, text)
+
+    def _run_blocks(self, world: World, shell: Shell, text: Text) -> None:
+        from lockgen.plans.read.markdown import shell_blocks
+
+        world.workspace.fallback = str(self.cwd)
+        blocks = list(shell_blocks(text, world.journal.choices.marker(text.place)))
+        if len(blocks) > 1:
+            lines = ", ".join(str(block.place.line) for block in blocks)
+            world.journal.assume(f"The blocks at lines {lines} run one after another, in one shell.")
+        for block in blocks:
+            if (row := parse(block.content)[1]) is not None:
+                world.journal.cannot_read("this block is not valid shell", block.place_of(row))
+            else:
+                shell.run(block)
+
+
+def _roots(folder: Path, cwd: Path) -> tuple[Path, ...]:
+    """The repository or, outside one, two folders up from the plan."""
+    folder = folder.resolve()
+    above = [each for each in (folder, *folder.parents[:2]) if len(each.parts) > 2 and each != Path.home()]
+    return repository_root(folder) or (above or [folder])[-1], cwd.resolve()

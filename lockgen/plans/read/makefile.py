@@ -1,0 +1,197 @@
+"""The variables and rules of a Makefile, and the recipe lines that a target comes to."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from lockgen.plans import limits
+from lockgen.plans.shell.expand import closing
+from lockgen.plans.words import Place, Text, is_known, markers_in
+
+_ASSIGNMENT = re.compile(r"(?:(export|override)\s+)?([\w.-]+)\s*(:{0,3}=|\?=|\+=|!=)\s*(.*)", re.DOTALL)
+_CONDITIONAL = re.compile(r"(ifeq|ifneq|ifdef|ifndef)\b\s*(.*)")
+_FUNCTIONS: dict[str, Callable[..., str]] = {
+    "strip": lambda text: " ".join(text.split()),
+    "subst": lambda old, new, text: text.replace(old, new) if old else text,
+    "findstring": lambda part, text: part if part in text else "",
+    "filter": lambda wanted, text: " ".join(word for word in text.split() if word in wanted.split()),
+    "firstword": lambda text: "".join(text.split()[:1]),
+    "lastword": lambda text: "".join(text.split()[-1:]),
+    "addprefix": lambda prefix, text: " ".join(prefix + word for word in text.split()),
+    "dir": lambda path: (posixpath.dirname(path) or ".") + "/",
+    "notdir": posixpath.basename,
+    "abspath": lambda path: path,
+    "realpath": lambda path: path,
+    "if": lambda condition, then, otherwise="": then if condition.strip() else otherwise,
+    "or": lambda *options: next(filter(str.strip, options), ""),
+    **dict.fromkeys(("info", "warning", "error"), lambda *_: ""),
+}
+
+
+@dataclass
+class Rule:
+    needs: list[str] = field(default_factory=list)
+    recipe: list[Text] = field(default_factory=list)
+
+
+@dataclass
+class Makefile:
+    given: Mapping[str, str]
+    """From the command line: these outrank the file's."""
+    variables: dict[str, str]
+    run_shell: Callable[[Text], str]
+    read_file: Callable[[str], Text | None]
+    unknown: Callable[[Place], str]
+    rules: dict[str, Rule] = field(default_factory=dict)
+    exported: set[str] = field(default_factory=set)
+    work: int = 0
+
+    def read(self, text: Text, depth: int = 0) -> None:
+        if depth > limits.DEPTH:
+            raise limits.OverLimit(limits.DEPTH, "files inside one another", text.place)
+        current: list[Rule] = []
+        levels: list[tuple[bool, bool]] = []  # for each open conditional: this branch is taken; one has been
+        lines = _logical_lines(text)
+        for line in lines:
+            active, content = all(taken for taken, _ in levels), line.content
+            if content.startswith("\t") and current:
+                for rule in current if active else ():
+                    rule.recipe.append(Text(content[1:], line.place))
+                continue
+            content = re.sub(r"(?<!\\)#.*", "", re.sub(r"\\\n\s*", " ", content)).strip()
+            if self._conditional(content, levels, line.place) or not content or not active:
+                continue
+            keyword, _, rest = content.partition(" ")
+            if keyword == "define":
+                body = [each.content for each in iter(lambda: _until_endef(lines), None)]
+                self.variables[rest.strip(" :=")] = "\n".join(body)
+            elif assignment := _ASSIGNMENT.fullmatch(content):
+                self._assign(assignment, line.place)
+            elif keyword in ("include", "-include"):
+                for included in filter(None, map(self.read_file, self.expand(rest, line.place).split())):
+                    self.read(included, depth + 1)
+            elif keyword == "export":
+                self.exported.update(rest.split())
+            else:
+                current = self._rule(content, line.place)
+
+    def _conditional(self, content: str, levels: list[tuple[bool, bool]], place: Place) -> bool:
+        done = False
+        if content == "endif" or re.match(r"else\b", content):
+            done = levels.pop()[1] if levels else False
+            if content == "endif":
+                return True
+            content = content[4:].strip() or "ifeq (,)"
+        if not (form := _CONDITIONAL.fullmatch(content)):
+            return False
+        if form[1].endswith("def"):
+            holds = bool(self.expand(f"$({form[2]})", place))
+        else:
+            parts = _arguments(form[2][1:-1]) if form[2].startswith("(") else [p.strip("'\"") for p in form[2].split()]
+            holds = len({self.expand(part, place).strip() for part in parts}) == 1
+        holds = holds != (form[1] in ("ifneq", "ifndef")) and not done
+        levels.append((holds, holds or done))
+        return True
+
+    def _assign(self, assignment: re.Match[str], place: Place) -> None:
+        modifier, name, operator, value = assignment.groups()
+        if modifier == "export":
+            self.exported.add(name)
+        if operator == "!=":
+            value = f"$(shell {value})"
+        if operator[0] in ":!":
+            value = self.expand(value, place).replace("$", "$$")
+        if operator == "+=":
+            value = f"{self.variables.get(name, '')} {value}".strip()
+        if operator != "?=" or name not in self.variables:
+            self.variables[name] = value
+
+    def _rule(self, content: str, place: Place) -> list[Rule]:
+        head, _, inline = content.partition(";")
+        targets, colon, needs = self.expand(head, place).partition(":")
+        if not colon or "=" in needs:
+            return []
+        rules = [self.rules.setdefault(target, Rule()) for target in targets.split()]
+        for rule in rules:
+            rule.needs += needs.lstrip(":").replace("|", " ").split()
+            rule.recipe += [Text(inline, place)] if inline.strip() else []
+        return rules
+
+    @property
+    def default_target(self) -> str | None:
+        return self.variables.get(".DEFAULT_GOAL") or next((name for name in self.rules if name[0] != "."), None)
+
+    def order(self, target: str, seen: set[str], depth: int = 0) -> Iterator[str]:
+        """A target after what it needs, each once."""
+        if target in self.rules and target not in seen and depth < 10 * limits.DEPTH:
+            seen.add(target)
+            for needed in self.rules[target].needs:
+                yield from self.order(needed, seen, depth + 1)
+            yield target
+
+    def scripts(self, target: str) -> Iterator[Text]:
+        """What is given to each shell."""
+        rule = self.rules[target]
+        self.variables |= {"@": target, "<": "".join(rule.needs[:1]), "^": " ".join(rule.needs)}
+        for line in rule.recipe:
+            script = re.sub(r"(?m)(?<!\\\n)^[ \t]*[@+-]+", "", self.expand(line.content, line.place))
+            if line.content.lstrip("@+ ").startswith("-"):
+                script += " || true"
+            yield Text(script, line.place, exact=script.count("\n") == line.content.count("\n"))
+
+    def expand(self, text: str, place: Place, depth: int = 0) -> str:
+        self.work += len(text) + 1
+        if depth > limits.DEPTH or self.work > 5 * limits.VALUE_CHARACTERS:
+            raise limits.OverLimit(limits.DEPTH, "variables inside one another", place)
+        parts, index = [], 0
+        while (dollar := text.find("$", index)) >= 0:
+            following = text[dollar + 1 : dollar + 2]
+            end = closing(text, dollar + 1) if following in ("(", "{") else dollar + 1
+            reference = text[dollar + 2 : end] if following in ("(", "{") else following
+            parts += [text[index:dollar], "$" if reference == "$" else self._reference(reference, place, depth + 1)]
+            index = end + 1
+        return "".join([*parts, text[index:]])
+
+    def _reference(self, reference: str, place: Place, depth: int) -> str:
+        function, space, rest = reference.partition(" ")
+        if not space:
+            name = self.expand(reference, place, depth)
+            return self.expand(self.given.get(name, self.variables.get(name, "")), place, depth)
+        if function == "shell":
+            return " ".join(self.run_shell(Text(self.expand(rest, place, depth), place, exact=False)).split())
+        arguments = [self.expand(argument, place, depth) for argument in _arguments(rest)]
+        if function == "call":
+            self.variables |= {str(number): argument for number, argument in enumerate(arguments)}
+            return self._reference(arguments[0].strip(), place, depth)
+        if function == "eval" and (assignment := _ASSIGNMENT.fullmatch(",".join(arguments).strip())):
+            self._assign(assignment, place)
+            return ""
+        if function in _FUNCTIONS and is_known(*arguments[:1]) and sum(map(len, arguments)) < 10_000:
+            try:
+                return _FUNCTIONS[function](*arguments)
+            except TypeError:
+                pass
+        return markers_in(*arguments) + self.unknown(place)
+
+
+def _until_endef(lines: Iterator[Text]) -> Text | None:
+    line = next(lines, None)
+    return None if line is None or line.content.strip() == "endef" else line
+
+
+def _logical_lines(text: Text) -> Iterator[Text]:
+    row = 0
+    for line in re.split(r"(?<!\\)\n", text.content):
+        yield Text(line, text.place_of(row))
+        row += line.count("\n") + 1
+
+
+def _arguments(text: str) -> list[str]:
+    parts, depth, start = [], 0, 0
+    for index, character in enumerate(text):
+        depth += (character in "({") - (character in ")}")
+        if character == "," and depth == 0:
+            parts.append(text[start:index])
+            start = index + 1
+    return [*parts, text[start:]]

@@ -1,0 +1,47 @@
+"""The shell blocks of a README that install something."""
+
+import re
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+
+from lockgen.plans.words import Text
+
+_SHELL_TAGS = ("", "bash", "sh", "shell", "zsh", "console", "shell-session", "shellscript", "commandline", "text")
+_MISTAGGED = ("python", "cmd", "yaml", "setup", "linux", "terminal")
+"""Used for shell blocks often enough to look inside."""
+_PROMPT = re.compile(r"^\s*(\([\w.-]+\) )?\$ ")
+_SET_UP = re.compile(
+    r"^\s*(\S+=\S+ +|sudo +|cd \S+ *(&&|;) *)*(\S*(pip[\d.]*|conda|mamba|uv|mim|poetry|virtualenv) +\w"
+    r"|\S*python[\d.]* +(-m +(pip|venv)|setup\.py)|git +clone|wget .*\.whl|make +(install|setup)"
+    r"|(source|\.) +\S*activate|((ba)?sh +|source +|\. +|\./)\S*(install|set_?up|env)\S*\.sh)",
+)
+_PLACEHOLDER = re.compile(r"<[A-Za-z][\w /.-]*>")
+
+
+def shell_blocks(text: Text, unknown: str) -> Iterator[Text]:
+    """`unknown` takes the place of placeholders such as <your-cuda-version>."""
+    under_set_up = False
+    tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text.content)
+    for index, token in enumerate(tokens):
+        if token.type == "heading_open":
+            under_set_up = bool(re.search(r"(?i)install|set.?up|environment", tokens[index + 1].content))
+        tag = token.info.strip().lower().partition(" ")[0]
+        if token.type not in ("fence", "code_block") or not token.map or tag not in _SHELL_TAGS + _MISTAGGED:
+            continue
+        lines = _commands(token.content.split("\n"))
+        prepares = under_set_up and all(re.match(r"\s*(cd |export |#|$)", line) for line in lines)
+        if prepares or any(_SET_UP.match(line[:300]) for line in lines):
+            script = _PLACEHOLDER.sub(unknown, "\n".join(lines))
+            yield Text(script, text.place_of(token.map[0] + (token.type == "fence")))
+
+
+def _commands(lines: list[str]) -> list[str]:
+    """Where a block shows prompts, the lines without one are output."""
+    if not any(_PROMPT.match(line) for line in lines):
+        return [re.sub(r"^\s*[!%](?=pip )", "", line) for line in lines]
+    kept: list[str] = []
+    for line in lines:
+        continued = bool(kept) and kept[-1].endswith("\\")
+        kept.append(_PROMPT.sub("", line) if continued or _PROMPT.match(line) else "")
+    return kept

@@ -1,0 +1,1 @@
+"""What installers do to a model of the environment."""

@@ -1,0 +1,111 @@
+"""Installing from source: which torch the build sees, and whether it happens at all."""
+
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.metadata import Metadata
+from lockgen.plans import knowledge
+from lockgen.plans.installers.pip_request import PipRequest
+from lockgen.plans.replay.environment import Environment, Installed, Step
+from lockgen.plans.replay.recipes import Recipe
+from lockgen.plans.replay.resolving import resolve
+from lockgen.plans.replay.world import World
+from lockgen.sources.markers import active_requirements
+from lockgen.sources.tail import TailConflict, TailRequest
+
+_LEGACY_WITHOUT_WHEEL = Version("23.1")
+
+
+class BuildFails(Exception):
+    def __init__(self, code: str, message: str) -> None:
+        self.code, self.message = code, message
+
+
+@dataclass
+class Builder:
+    """Every source of a step is built before anything of that step is installed."""
+
+    world: World
+    environment: Environment
+    request: PipRequest
+    step: Step
+
+    def build(self, metadata: Metadata, artifact: Artifact, recipe: Recipe) -> Installed:
+        plain = Installed(Build(metadata.name, metadata.version, artifact, requires=metadata.requires), self.step)
+        if not (recipe.links_torch or recipe.imports_torch):
+            return plain
+        key = (self.request.tool, metadata.name, metadata.version)
+        caches = artifact.source == "index" and not self.request.has("no-cache-dir")
+        if caches and (cached := self.world.wheel_cache.get(key)):
+            return replace(cached, step=self.step, cached_by=cached.step)
+        isolated = self._is_isolated(metadata.name, recipe)
+        torch = self._isolated_torch(recipe) if isolated else self.environment.torch
+        if torch is None and recipe.imports_torch:
+            raise BuildFails("torch-missing-at-build", self._why_no_torch(plain.build, isolated))
+        built = plain
+        if torch and recipe.links_torch:
+            built = replace(plain, build=self._against(plain.build, torch), made_for=torch, isolated=isolated)
+        if caches:
+            self.world.wheel_cache[key] = built
+        return built
+
+    def _is_isolated(self, name: str, recipe: Recipe) -> bool:
+        request, environment = self.request, self.environment
+        if request.has("no-build-isolation") or name in request.names("no-build-isolation-package"):
+            return False
+        if recipe.has_pyproject is None:
+            return False
+        if request.tool == "uv" or recipe.has_pyproject or request.has("use-pep517") or request.has("config-settings"):
+            return True
+        pip = environment.packages["pip"].build.version if "pip" in environment.packages else None
+        is_old = pip < Version(knowledge.table("pip")["always_isolates"]["version"]) if pip else environment.old_pip
+        has_tools = environment.has("setuptools") and environment.has("wheel")
+        return not (is_old and (has_tools or (pip is not None and pip < _LEGACY_WITHOUT_WHEEL)))
+
+    def _isolated_torch(self, recipe: Recipe) -> Build | None:
+        target = self.environment.target
+        wanted = [each for each in active_requirements(recipe.build_requires, target) if each.name == TORCH]
+        if not wanted:
+            return None
+        try:
+            resolved = resolve(self.world.session, TailRequest(wanted, target, self.world.setting.as_of, no_deps=True))
+        except TailConflict:
+            return self.environment.torch
+        return self.world.session.catalogue.describe(TORCH, resolved[TORCH].version, platform=target.platform)
+
+    def _why_no_torch(self, build: Build, isolated: bool) -> str:
+        start = f"{build} imports torch while it is being built"
+        if self.environment.torch:
+            return f"{start}, and {self.request.tool} builds it in isolation, where there is no torch."
+        if TORCH in self.step.resolved:
+            return f"{start}, and {self.request.tool} builds it before it installs anything, torch included."
+        return f"{start}, and no torch is installed yet."
+
+    def _against(self, source: Build, torch: Build) -> Build:
+        world, target, env = self.world, self.environment.target, self.request.command.env
+        catalogue, name, version = world.session.catalogue, source.name, source.version
+        row = catalogue.package(name, version)
+        recipe = row.build if row else None
+
+        def is_set(variables: object) -> bool:
+            return isinstance(variables, dict) and bool(variables) and variables.items() <= env.items()
+
+        skips = recipe is not None and is_set(recipe.skip_compile)
+        own_toolkit = env.get("CUDA_HOME", "/usr/local/cuda").rstrip("/") != "/usr/local/cuda"
+        needs_nvcc = recipe is not None and recipe.min_nvcc is not None and not skips and not own_toolkit
+        if needs_nvcc and world.lacks_nvcc:
+            raise BuildFails("toolkit-mismatch", f"the setup.py of {source} needs nvcc, and this image has none.")
+        if recipe and not is_set(recipe.force_compile):
+            if wheel := catalogue.wheel_fetched_by_setup(name, version, torch, target, world.setting.as_of):
+                return wheel
+        if skips:
+            return source
+        cuda = torch.torch.cuda if torch.torch else None
+        if needs_nvcc and world.nvcc and cuda and world.nvcc.major != cuda.major:
+            message = f"{source} must be compiled, and the image's nvcc {world.nvcc} cannot compile for {torch}"
+            raise BuildFails("toolkit-mismatch", f"{message}, which has CUDA {cuda}.")
+        return catalogue.describe_compiled(
+            name, version, torch, target, artifact=source.artifact, requires=source.requires
+        )

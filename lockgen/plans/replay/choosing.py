@@ -1,0 +1,231 @@
+"""The versions that one step ends with.
+
+Both installers keep an installed package while it satisfies, and look only at what the present command needs. That is
+uv's resolver with the installed versions as preferences.
+"""
+
+import re
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from lockgen.model.build import TORCH, Artifact
+from lockgen.model.metadata import Metadata
+from lockgen.plans.replay.indexes import variant_constraint
+from lockgen.plans.replay.origins import UNKNOWN_VERSION, Source
+from lockgen.plans.replay.resolving import releases, resolve
+from lockgen.plans.replay.sources import Demands
+from lockgen.sources.markers import parse_requirement
+from lockgen.sources.tail import TailConflict, TailPackage, TailRequest
+
+_MOST_RETRIES = 12
+_NO_VERSION = re.compile(r"there is no version of ([\w.-]+)(?:\[\S*\])?==(\d[\w.+!]*\w|\d)")
+_ONLY_OTHERS = re.compile(r"only ([\w.-]+)(?:\[\S*\])?[<>=]\S* is available|there are no versions of ([\w.-]+)")
+
+
+@dataclass
+class Chooser:
+    demands: Demands
+
+    def is_satisfied(self) -> bool:
+        """Whether the step is certain to change nothing, which spares a run of uv."""
+        demands, installed = self.demands, self.demands.environment.packages
+        if demands.sources or demands.request.constraints or demands.request.overrides or self.fresh != set():
+            return False
+        for root in demands.roots:
+            have = installed.get(root.requirement.name)
+            if not have or not root.requirement.specifier.contains(have.build.version, prereleases=True):
+                return False
+            if not root.requirement.extras <= have.extras:
+                return False
+        waiting = [] if demands.request.has("no-deps") else [root.requirement.name for root in demands.roots]
+        seen = set(waiting)
+        while waiting:
+            needs = installed[waiting.pop()].resolved_with
+            if needs is None or any(n not in installed or installed[n].build.version != v for n, v in needs.items()):
+                return False
+            waiting += needs.keys() - seen
+            seen |= needs.keys()
+        return True
+
+    @property
+    def fresh(self) -> set[str] | None:
+        """The packages whose installed version gets no preference. None is all of them."""
+        request = self.demands.request
+        if request.tool == "uv":
+            named = {
+                each.name for text in request.options.get("upgrade-package", ()) if (each := parse_requirement(text))
+            }
+            return (
+                None
+                if request.has("upgrade") or request.has("force-reinstall")
+                else named | request.names("reinstall-package")
+            )
+        if self.reinstalls_all or (request.has("upgrade") and request.last("upgrade-strategy") == "eager"):
+            return None
+        return {root.requirement.name for root in self.demands.roots} if request.has("upgrade") else set()
+
+    @property
+    def reinstalls_all(self) -> bool:
+        return self.demands.request.has("force-reinstall") or self.demands.request.has("ignore-installed")
+
+    def reinstalls(self, name: str) -> bool:
+        return self.reinstalls_all or name in self.demands.request.names("reinstall-package")
+
+    def choose(self) -> dict[str, TailPackage]:
+        """Raises TailConflict."""
+        demands = self.demands
+        soft = self._variant_limit()
+        try:
+            resolved = self._persist(soft)
+        except TailConflict:
+            if not soft:
+                raise
+            # The catalogue may not list every variant.
+            resolved = self._persist(soft := [])
+        for root in demands.roots:
+            if newest := self._passed_over(root.requirement, resolved):
+                # uv steps back from a release whose dependency has since been deleted; on the day it did not.
+                before = len(demands.sources)
+                try:
+                    self._persist([*soft, newest])
+                except TailConflict:
+                    continue
+                resolved = self._persist(soft) if len(demands.sources) > before else resolved
+        return resolved
+
+    def _variant_limit(self) -> list[Requirement]:
+        demands = self.demands
+        if not (demands.indexes.variant and demands.indexes.binding) or TORCH in demands.sources:
+            return []
+        torch, platform = demands.environment.torch, demands.environment.target.platform
+        keep = torch.version if torch and not self.reinstalls(TORCH) else None
+        return variant_constraint(demands.world.session.catalogue, demands.indexes.variant, platform, keep)
+
+    def _passed_over(self, root: Requirement, resolved: dict[str, TailPackage]) -> Requirement | None:
+        world, environment, chosen = self.demands.world, self.demands.environment, resolved.get(root.name)
+        if not (world.setting.as_of and chosen and chosen.file and TORCH in chosen.dependencies):
+            return None
+        row = world.session.catalogue.package(root.name)
+        if not (row and row.links_torch) or root.name in environment.packages or "==" in str(root.specifier):
+            return None
+        allowed = (
+            each.version for each in releases(world, root.name, environment.target) if each.version in root.specifier
+        )
+        newest = next(allowed, chosen.version)
+        return Requirement(f"{root.name}=={newest}") if newest > chosen.version else None
+
+    def _persist(self, constraints: list[Requirement]) -> dict[str, TailPackage]:
+        for _ in range(_MOST_RETRIES):
+            try:
+                return resolve(self.demands.world.session, self._request(constraints))
+            except TailConflict as conflict:
+                if not (self._skip_vanished(conflict) or self._loosen_stand_ins(conflict)):
+                    raise
+        return resolve(self.demands.world.session, self._request(constraints))
+
+    def _request(self, constraints: list[Requirement]) -> TailRequest:
+        demands = self.demands
+        request, environment, fresh = demands.request, demands.environment, self.fresh
+        kept = {name: each for name, each in environment.packages.items() if name not in demands.sources}
+        versions = {**self._likely(), **{name: each.build.version for name, each in kept.items()}}
+        return TailRequest(
+            [root.requirement for root in demands.roots],
+            environment.target,
+            demands.world.setting.as_of,
+            constraints=[*(demands.parse(item.word) for item in request.constraints), *constraints],
+            overrides=[*(demands.parse(item.word) for item in request.overrides), *self._overrides()],
+            preferences={} if fresh is None else {n: v for n, v in sorted(versions.items()) if n not in fresh},
+            pinned=[source.metadata for source in demands.sources.values()],
+            available=[
+                each.stand_in for name, each in sorted(kept.items()) if each.stand_in and not self.reinstalls(name)
+            ],
+            only_binary=sorted(request.names("only-binary") | ({":all:"} if request.has("no-build") else set())),
+            no_deps=request.has("no-deps"),
+            prereleases=request.has("pre") or request.last("prerelease") == "allow",
+        )
+
+    def _overrides(self) -> list[Requirement]:
+        """Nothing can be said against a version that is not known."""
+        versions = {name: each.build.version for name, each in self.demands.environment.packages.items()}
+        versions |= {name: source.metadata.version for name, source in self.demands.sources.items()}
+        unknown = {name for name, version in versions.items() if version == UNKNOWN_VERSION} | self.demands.loosened
+        extras = {root.requirement.name: ",".join(sorted(root.requirement.extras)) for root in self.demands.roots}
+        return [Requirement(f"{name}[{extras.get(name, '')}]") for name in sorted(unknown)]
+
+    def _likely(self) -> dict[str, Version]:
+        world, environment, versions = self.demands.world, self.demands.environment, {}
+        for name, likely in environment.likely.items():
+            if isinstance(likely, Version):
+                versions[name] = likely
+            elif name not in environment.packages:
+                fitting = [
+                    each
+                    for each in releases(world, name, environment.target)
+                    if each.wheel and each.version in likely.specifier
+                ]
+                versions |= {name: fitting[0].version} if fitting else {}
+        return versions
+
+    def _skip_vanished(self, conflict: TailConflict) -> bool:
+        """Put an empty package in the place of one that the index has lost, or that only another index has."""
+        demands, world = self.demands, self.demands.world
+        missing = [(conflict.unknown_package, "")] if conflict.unknown_package else []
+        missing += _NO_VERSION.findall(conflict.explanation)
+        missing += [(one or other, "") for one, other in _ONLY_OTHERS.findall(conflict.explanation)]
+        for name, pin in missing:
+            row = world.session.catalogue.package(name)
+            root = next((root for root in demands.roots if root.requirement.name == name), None)
+            links = name == TORCH or bool(row and row.links_torch)
+            elsewhere = demands.indexes.others or demands.indexes.variant is not None
+            if name in demands.sources or not self._is_gone(name, pin) or (links and not demands.indexes.others):
+                continue
+            if root and not elsewhere and not world.setting.as_of:
+                continue
+            what = f"{name} {pin}".strip()
+            if root and not elsewhere:
+                message = f"the index has no {what}; unless it was deleted since, this step fails"
+                world.journal.warn("not-on-index", message, root.word.place, package=name)
+            why = "taken to come from the step's other index" if elsewhere else "skipped"
+            world.journal.assume(f"{what} is not on the index, and is {why}.")
+            version = _version(pin) or UNKNOWN_VERSION
+            demands.sources[name] = Source(Metadata(name, version), Artifact("url"), unseen=True)
+            return True
+        return False
+
+    def _is_gone(self, name: str, pin: str) -> bool:
+        """As against uploaded too late, or not for this Python."""
+        world = self.demands.world
+        files = world.session.index.files(name)
+        if pin:
+            return not any(file.version == _version(pin) for file in files)
+        # A deleted project's name may have been taken again since.
+        as_of = world.setting.as_of
+        return not files or (
+            name not in self._root_names and all(as_of and (f.uploaded or as_of) > as_of for f in files)
+        )
+
+    @property
+    def _root_names(self) -> set[str]:
+        return {root.requirement.name for root in self.demands.roots}
+
+    def _loosen_stand_ins(self, conflict: TailConflict) -> bool:
+        """A conflict with a release that only stands in for a commit is not the plan's fault."""
+        demands = self.demands
+        for name, source in demands.sources.items():
+            if not source.exact and name not in demands.loosened and conflict.mentions(name):
+                parsed = filter(None, map(parse_requirement, source.metadata.requires))
+                requires = tuple(f"{each.name}; {each.marker}" if each.marker else each.name for each in parsed)
+                demands.sources[name] = replace(source, metadata=replace(source.metadata, requires=requires))
+                demands.loosened.add(name)
+                demands.world.journal.assume(f"The version limits of the stand-in for {name} are ignored.")
+                return True
+        return False
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None

@@ -1,0 +1,137 @@
+"""The model of one Python environment, and of how it came to be."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from lockgen.model.build import TORCH, Build
+from lockgen.model.metadata import Metadata
+from lockgen.model.spec import Wanted
+from lockgen.model.stack import Stack
+from lockgen.model.target import Target
+from lockgen.plans.words import Command, Word
+from lockgen.sources.tail import TailPackage
+
+
+@dataclass(frozen=True)
+class Root:
+    """A requirement that the plan itself names."""
+
+    requirement: Requirement
+    word: Word
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One run of an installer."""
+
+    command: Command
+    tool: Literal["pip", "uv", "conda"]
+    roots: tuple[Root, ...] = ()
+    resolved: Mapping[str, TailPackage] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Installed:
+    build: Build
+    step: Step | None = None
+    """None for what the image brings."""
+    stand_in: Metadata | None = None
+    """For a package that is not the index's."""
+    extras: frozenset[str] = frozenset()
+    resolved_with: Mapping[str, Version] | None = None
+    """Its dependencies, as they were when an installer last checked them."""
+    made_for: Build | None = None
+    """The torch for which it was compiled, or its wheel was chosen."""
+    isolated: bool = False
+    cached_by: Step | None = None
+    """The earlier step whose build the wheel cache handed back."""
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    old: Installed | None
+    new: Installed | None
+    step: Step
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A step that the installer would not finish."""
+
+    code: str
+    message: str
+    step: Step
+    word: Word
+    package: str | None = None
+    version: Version | None = None
+    had_torch: bool = False
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What `import` keeps of a requirement."""
+
+    wanted: Wanted
+    word: Word
+    name: str | None = None
+    substitute: Requirement | None = None
+    """The index's release that stands in for a source out of reach."""
+    out_of_reach: bool = False
+    nested: bool = False
+    """A local project asks for it."""
+    note: str | None = None
+
+
+@dataclass
+class Environment:
+    name: str
+    target: Target
+    seeds: set[str] = field(default_factory=lambda: {"pip", "setuptools", "wheel"})
+    """Present in versions that are not known."""
+    old_pip: bool = True
+    """Its pip, unless the plan replaces it, builds an sdist with no pyproject.toml in the environment itself."""
+    unknown_contents: bool = False
+    python_guess: str | None = None
+    """The assumption behind `target.python`, while nothing has said which Python this is."""
+    packages: dict[str, Installed] = field(default_factory=dict)
+    likely: dict[str, Version | Requirement] = field(default_factory=dict)
+    """Packages that are probably there. They only steer pip's choice."""
+    wanted: set[str] = field(default_factory=set)
+    """Everything that some step needed."""
+    changes: list[Change] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    unseen: list[tuple[Word, str, int]] = field(default_factory=list)
+    """Sources out of reach for which nothing stands in, each with the number of changes before it."""
+    wishes: list[Wish] = field(default_factory=list)
+    conda_specs: dict[str, Word] = field(default_factory=dict)
+    conda_channels: list[str] = field(default_factory=list)
+
+    @property
+    def torch(self) -> Build | None:
+        return self.packages[TORCH].build if TORCH in self.packages else None
+
+    @property
+    def stack(self) -> Stack:
+        return Stack(each.build for each in self.packages.values())
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.changes or self.failures or self.wishes or self.conda_specs)
+
+    def put(self, name: str, new: Installed | None, step: Step) -> None:
+        self.changes.append(Change(name, self.packages.pop(name, None), new, step))
+        self.likely.pop(name, None)
+        if new:
+            self.packages[name] = new
+
+    def has(self, name: str) -> bool:
+        return name in self.packages or name in self.seeds
+
+    def copy(self) -> "Environment":
+        containers = {key: value.copy() for key, value in vars(self).items() if isinstance(value, list | dict | set)}
+        return replace(self, **containers)  # type: ignore[arg-type]

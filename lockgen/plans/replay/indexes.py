@@ -1,0 +1,95 @@
+"""The indexes and link pages that a step names. None is contacted: the labels in their addresses say what they hold."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from lockgen.facts.catalogue import Catalogue
+from lockgen.facts.labels import variant_of
+from lockgen.model.build import TORCH
+from lockgen.plans.installers.pip_request import PipRequest
+from lockgen.plans.replay.world import World
+from lockgen.sources.addresses import without_credentials
+
+_VARIANT = re.compile(r"/(nightly/)?(cu\d{2,3}|cpu|xpu|rocm[\d.]*\d)(/(torch_\w+\.html|simple/?)?)?$", re.ASCII)
+_TORCH_LABEL = re.compile(r"torch[-_]?([12]\.\d{1,2})\b", re.ASCII)
+_CUDA_LABEL = re.compile(r"cu\d{3}|cpu", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Indexes:
+    variant: str | None = None
+    """The folder of the PyTorch index."""
+    nightly: bool = False
+    binding: bool = False
+    """torch can come from nowhere else."""
+    label: str | None = None
+    """For a page of extension wheels, what they were built for, as a wheel's name would say it."""
+    others: bool = False
+    """There is an index of unknown contents."""
+
+
+def read_indexes(world: World, request: PipRequest) -> Indexes:
+    main = request.options.get("index-url", [])[-1:]
+    extra = request.options.get("extra-index-url", [])
+    variant = label = None
+    nightly = binding = False
+    others = request.has("no-index")
+    for url in [*request.options.get("find-links", ()), *extra, *main]:
+        address = unquote(url).lower().rstrip("/")
+        name = re.sub(r"://[^/]*@", "://", url)
+        if torch := _TORCH_LABEL.search(address.partition("://")[2].partition("/")[2]):
+            cuda = _CUDA_LABEL.search(address)
+            label, others = f"{cuda[0] if cuda else ''}torch{torch[1]}", True
+            world.journal.assume(f"{name} is not read. Its extensions are taken to be built for torch {torch[1]}.")
+        elif "torch" in address and (folder := _VARIANT.search(address)):
+            variant, nightly = folder[2], bool(folder[1])
+            takes_first = request.tool == "uv" and url in extra and "best" not in (request.last("index-strategy") or "")
+            binding = takes_first or (url in main and not (request.tool == "uv" and extra) and not extra)
+            world.journal.assume(f"{name} is not read. The catalogue and the default index stand in for it.")
+        elif not _is_default(world, url):
+            others = True
+            world.journal.assume(f"{name} is not read. The default index stands in for it.")
+    if (backend := request.last("torch-backend")) and re.fullmatch(r"cu\d+|cpu", backend):
+        variant, binding = backend, True
+    return Indexes(variant, nightly, binding, label, others)
+
+
+def _is_default(world: World, url: str) -> bool:
+    try:
+        return without_credentials(url).rstrip("/") == without_credentials(world.session.uv.index_url)
+    except ValueError:
+        return False
+
+
+def has_variant(catalogue: Catalogue, version: Version, variant: str, platform: str) -> bool:
+    return catalogue.torches.variant(Version(version.public), variant, platform) is not None
+
+
+def variant_constraint(catalogue: Catalogue, variant: str, platform: str, keep: Version | None) -> list[Requirement]:
+    """Rules out the torch releases that a folder of the PyTorch index lacks, but not the one that is installed."""
+    versions = [version for version, each in catalogue.torches.releases if each == platform]
+    held = [version for version in versions if has_variant(catalogue, version, variant, platform)]
+    if not held or held[-1] == versions[-1]:
+        return []
+    newest = max(held[-1], Version(keep.base_version) if keep else held[-1])
+    later = [
+        f"!={version}"
+        for version in versions
+        if held[-1] < version <= newest and str(version) != (keep and keep.public)
+    ]
+    return [Requirement(f"{TORCH}{','.join([f'<={newest}', *later])}")]
+
+
+def is_on_pytorch_index(catalogue: Catalogue, name: str) -> bool:
+    companions = (each for row in catalogue.torches.releases.values() for each in row.companions)
+    wheels = catalogue.wheels(name)
+    first = wheels.named(wheels.names[0]) if name != TORCH and catalogue.package(name) and wheels.names else None
+    return name == TORCH or name in companions or bool(first and first.row.variant)
+
+
+def variant_name(cuda: Version | None, cpu_only: bool) -> str | None:
+    return "cpu" if cpu_only else variant_of(cuda) if cuda else None

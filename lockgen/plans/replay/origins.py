@@ -1,0 +1,220 @@
+"""Reading a wheel, a project or a repository; or, where it is out of reach, choosing what stands in for it."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from lockgen.facts.labels import read_label
+from lockgen.model.build import TORCH, Artifact
+from lockgen.model.errors import BadInput, Undecided, Unreachable
+from lockgen.model.metadata import Metadata
+from lockgen.plans import knowledge
+from lockgen.plans.journal import Unreadable
+from lockgen.plans.replay.environment import Environment
+from lockgen.plans.replay.indexes import Indexes
+from lockgen.plans.replay.recipes import Recipe, recipe_of_project, recipe_of_sdist
+from lockgen.plans.replay.resolving import metadata_of, releases
+from lockgen.plans.replay.world import World
+from lockgen.plans.words import Word
+from lockgen.sources.addresses import redact
+from lockgen.sources.markers import parse_requirement, wheel_rank
+from lockgen.sources.metadata import wheel_metadata
+from lockgen.sources.releases import Release
+
+UNKNOWN_VERSION = Version("0+unknown")
+_REPOSITORY = re.compile(
+    r"(?:git\+)?(?:\w+://)?(?:[^/@]*@)?[^/:]+[/:](?P<path>[^@#?]+?)(?:\.git)?/?"
+    r"(?:@(?P<ref>[^#]*)|/archive/(?:refs/\w+/)?(?P<tag>[^/]+?)\.(?:zip|tar\.gz))?(?:[#?](?P<fragment>.*))?"
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    metadata: Metadata
+    artifact: Artifact
+    recipe: Recipe | None = None
+    """None for what is already built."""
+    fits_python: bool = True
+    stands_in: bool = False
+    exact: bool = True
+    """False where the stand-in is only a release near it."""
+    unseen: bool = False
+    """Nothing could stand in for it."""
+
+
+@dataclass
+class Origins:
+    world: World
+    environment: Environment
+
+    def wheel(self, filename: str, word: Word, *, url: str | None = None, file: Path | None = None) -> Source:
+        try:
+            name, version, _, tags = parse_wheel_filename(filename)
+        except (InvalidWheelFilename, InvalidVersion):
+            raise Unreadable(f"{filename} is not the name of a wheel", word.place) from None
+        artifact = (
+            Artifact("url", filename, location=redact(url)) if url else Artifact("path", filename, location=str(file))
+        )
+        if not url and not file:
+            artifact = Artifact("url", filename)
+            self.world.journal.assume(f"{filename} ({word.place}) is not in the project; it is judged by its name.")
+        target, catalogue = self.environment.target, self.world.session.catalogue
+        if wheel_rank(tags, target) is None:
+            return Source(Metadata(name, version), artifact, fits_python=False)
+        row, release = catalogue.package(name, version), None
+        if file:
+            read = wheel_metadata(file, filename)
+        elif row and row.requires is not None:
+            read = Metadata(name, version, tuple(row.requires))
+        elif (release := self._release(name, version)) and release.file.filename == filename:
+            read, artifact = metadata_of(self.world.session, release.file), release.file.artifact
+        else:
+            read = self._remote_metadata(url, filename) or self._like(name, version, release, filename)
+        described = catalogue.describe(name, version, artifact=artifact, platform=target.platform)
+        return Source(replace(read, name=name, version=read.version if file else described.version), artifact)
+
+    def _remote_metadata(self, url: str | None, filename: str) -> Metadata | None:
+        http = self.world.session.http
+        with suppress(Undecided, ValueError):
+            if url and url.startswith("http") and http.permits(url):
+                with http.open_ranged(url.partition("#")[0], None) as stream:
+                    return wheel_metadata(stream, filename)
+        return None
+
+    def _release(self, name: str, version: Version) -> Release | None:
+        public = Version(version.public)
+        return next(
+            (each for each in releases(self.world, name, self.environment.target) if each.version == public), None
+        )
+
+    def _like(self, name: str, version: Version, release: Release | None, what: str) -> Metadata:
+        """The requirements of a build that cannot be fetched, from the index's release of the same version."""
+        requires = (TORCH,) if read_label(version.local or "").torch else ()
+        extras: tuple[str, ...] = ()
+        if release:
+            read = metadata_of(self.world.session, release.file)
+            # CUDA's libraries go with the variant, and the audit takes them from the catalogue.
+            requires, extras = tuple(line for line in read.requires if not is_cuda_library(line)), read.extras
+        needs = f"what {name} {release.version} on the index requires" if release else "nothing that moves torch"
+        self.world.journal.assume(f"{what} is not read. It is taken to require {needs}.")
+        return Metadata(name, version, requires, extras=extras)
+
+    def labelled(self, requirement: Requirement, indexes: Indexes, word: Word) -> Source | None:
+        pins = [clause.version for clause in requirement.specifier if clause.operator in ("==", "===")]
+        try:
+            version, name = Version(pins[0] if pins else ""), requirement.name
+        except InvalidVersion:
+            return None
+        installed = self.environment.packages.get(name)
+        if not (version.local or (version.is_devrelease and indexes.nightly)):
+            return None
+        if installed and requirement.specifier.contains(installed.build.version, prereleases=True):
+            return None
+        if not (indexes.variant or indexes.others):
+            message = f"the default index has no {name} {version}, and this step names no other"
+            self.world.journal.warn("no-index", message, word.place, "add the index that has it", name)
+        version = version if version.local or not indexes.variant else Version(f"{version}+{indexes.variant}")
+        metadata = self._like(name, version, self._release(name, version), f"{name} {version}")
+        return Source(metadata, Artifact("pytorch", location=version.local))
+
+    def project(self, folder: Path, word: Word, artifact: Artifact | None = None) -> Source:
+        from lockgen.sources.projects import read_project
+
+        session, target = self.world.session, self.environment.target
+        try:
+            project = session.once(f"project {folder} {target.python}", lambda: read_project(folder, target))
+        except (Undecided, BadInput) as error:
+            raise Unreadable(error.findings[0].message, word.place, error.findings[0].fix) from None
+        for assumption in project.assumptions:
+            self.world.journal.assume(assumption)
+        artifact = artifact or Artifact("path", location=str(folder))
+        return Source(project.metadata, artifact, recipe_of_project(session, project))
+
+    def repository(self, url: str, name: str | None, word: Word) -> Source:
+        parts = _REPOSITORY.fullmatch(url[:1000])
+        if not parts:
+            raise Unreadable(f"{url[:200]} is not an address that lockgen can read", word.place)
+        reference = parts["ref"] or parts["tag"] or ""
+        inner = re.search(r"subdirectory=([^&]+)", parts["fragment"] or "")
+        repository = parts["path"].rpartition("/")[2]
+        sdist = re.fullmatch(r"(.+)-(\d[^-]*)\.(?:tar\.gz|zip)", repository)
+        if sdist:
+            repository, reference = sdist[1], sdist[2]
+        name = name or self._distribution(parts["path"], repository, inner[1] if inner else None)
+        is_fixed = re.fullmatch(r"[0-9a-f]{7,40}|\D*\d+\.\d.*", reference)
+        # Today's tip of a branch says less of an earlier day than that day's release does.
+        prefers_release = self.world.setting.as_of and not is_fixed and self._has_release(name)
+        if url.startswith("git+") and not prefers_release and (source := self._checkout(url, word)):
+            return source
+        return self._stand_in(redact(url), name, reference, word)
+
+    def _checkout(self, url: str, word: Word) -> Source | None:
+        from lockgen.sources.git import checkout
+
+        try:
+            found = checkout(self.world.session, url)
+        except (Unreachable, BadInput):
+            return None
+        return self.project(found.folder, word, found.artifact)
+
+    def _distribution(self, path: str, repository: str, inner: str | None) -> str:
+        catalogue = self.world.session.catalogue
+        name = re.sub(r"[^a-z0-9]+", "-", repository.lower()).strip("-") or "unnamed"
+        for known in catalogue.package_names:
+            row = catalogue.package(known)
+            if row and row.releases and (row.releases.github or "").lower() == path.lower() and known.count("-") < 2:
+                name = known
+        name = knowledge.table("git")["names"].get(name, name)
+        if inner and inner.strip("/") != "python" and name not in knowledge.table("git")["extensions"]:
+            return canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", f"{name}-{inner}").strip("-"))
+        return name
+
+    def _has_release(self, name: str) -> bool:
+        row = self.world.session.catalogue.package(name)
+        if name in knowledge.table("git")["extensions"] or (row and row.unrelated_on_index):
+            return False
+        return bool(releases(self.world, name, self.environment.target))
+
+    def _stand_in(self, url: str, name: str, reference: str, word: Word) -> Source:
+        session, artifact = self.world.session, Artifact("git", location=url)
+        row = session.catalogue.package(name)
+        links = name in knowledge.table("git")["extensions"] or bool(row and row.links_torch)
+        if self._has_release(name):
+            listed = releases(self.world, name, self.environment.target)
+            tagged = next((each for each in listed if re.sub(r"^\D*", "", reference) == str(each.version)), None)
+            release = tagged or listed[0]
+            with suppress(Undecided):
+                metadata = metadata_of(session, release.sdist or release.file if links else release.file)
+                recipe = recipe_of_sdist(session, release.sdist) if links and release.sdist else Recipe(links)
+                if not tagged or (links and not release.sdist):
+                    metadata = _ahead(metadata, keep_pin=not links or release.sdist is not None)
+                self.world.journal.assume(f"{name} {release.version} from the index stands in for {url}.")
+                return Source(metadata, artifact, recipe, stands_in=True, exact=tagged is not None)
+        does = "compile against the torch of that moment" if links else "leave torch alone"
+        self.world.journal.assume(f"{url} is out of reach, and has no release on the index. It is taken to {does}.")
+        if not links:
+            self.environment.unseen.append((word, name, len(self.environment.changes)))
+        return Source(Metadata(name, UNKNOWN_VERSION), artifact, Recipe(links), stands_in=True, unseen=True)
+
+
+def is_cuda_library(name: str) -> bool:
+    return name.startswith(("nvidia-", "cuda-"))
+
+
+def _ahead(metadata: Metadata, *, keep_pin: bool) -> Metadata:
+    """A checkout is newer than the last release, whose ceiling on torch it has most likely lifted."""
+    dropped = ("<", "<=") if keep_pin else ("<", "<=", "==")
+    requires = []
+    for line in metadata.requires:
+        if (parsed := parse_requirement(line)) and parsed.name == TORCH:
+            lifted = Requirement(line)
+            lifted.specifier = SpecifierSet(",".join(str(c) for c in parsed.specifier if c.operator not in dropped))
+            line = str(lifted)
+        requires.append(line)
+    return replace(metadata, requires=tuple(requires))

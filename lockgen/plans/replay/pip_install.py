@@ -1,0 +1,215 @@
+"""What `pip install`, `uv pip install` and `uninstall` do to an environment."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.errors import Undecided, Unreachable
+from lockgen.model.metadata import Metadata
+from lockgen.plans.installers.pip_request import PipRequest
+from lockgen.plans.journal import Unreadable
+from lockgen.plans.replay.blame import root_of
+from lockgen.plans.replay.building import Builder, BuildFails
+from lockgen.plans.replay.choosing import Chooser
+from lockgen.plans.replay.environment import Environment, Failure, Installed, Step
+from lockgen.plans.replay.indexes import has_variant, is_on_pytorch_index, read_indexes
+from lockgen.plans.replay.origins import is_cuda_library
+from lockgen.plans.replay.recipes import recipe_of_sdist
+from lockgen.plans.replay.resolving import metadata_of, releases
+from lockgen.plans.replay.sources import Demands
+from lockgen.plans.replay.world import World
+from lockgen.sources.index import IndexFile
+from lockgen.sources.markers import parse_requirement
+from lockgen.sources.tail import TailConflict, TailPackage
+
+_THREADS = 8
+
+
+def install(world: World, environment: Environment, request: PipRequest) -> bool:
+    """False if the installer would fail."""
+    demands = Demands(world, environment, request, read_indexes(world, request))
+    first_wish = len(environment.wishes)
+    demands.read()
+    if not request.has("upgrade"):
+        demands.roots = [root for root in demands.roots if str(root.requirement) not in environment.seeds]
+    step = Step(request.command, "uv" if request.tool == "uv" else "pip", tuple(demands.roots))
+    chooser = Chooser(demands)
+    for root in demands.roots:
+        environment.wanted.add(root.requirement.name)
+        if (source := demands.sources.get(root.requirement.name)) and not source.fits_python:
+            target = environment.target
+            message = (
+                f"{source.artifact.filename} is not a wheel for Python {target.python_minor} on {target.platform}."
+            )
+            if environment.python_guess:
+                raise Unreadable(message, root.word.place, "name the plan's Python with --python")
+            environment.failures.append(Failure("wrong-wheel", message, step, root.word, root.requirement.name))
+            return False
+    if not demands.roots or chooser.is_satisfied():
+        return True
+    try:
+        step = replace(step, resolved=chooser.choose())
+    except TailConflict as conflict:
+        _refuse(demands, step, conflict)
+        return False
+    succeeded = _Installer(demands, chooser, step).run()
+    if TORCH in step.resolved and demands.indexes.variant:
+        note = f"The plan took torch from the {demands.indexes.variant} index; the target's driver decides that here."
+        wishes = environment.wishes[first_wish:]
+        environment.wishes[first_wish:] = [replace(each, note=note) if each.name == TORCH else each for each in wishes]
+    return succeeded
+
+
+def uninstall(environment: Environment, request: PipRequest) -> None:
+    step = Step(request.command, "uv" if request.tool == "uv" else "pip")
+    for name in (parsed.name for item in request.items if (parsed := parse_requirement(item.word.text))):
+        environment.seeds.discard(name)
+        environment.likely.pop(name, None)
+        environment.wishes = [wish for wish in environment.wishes if wish.name != name]
+        if name in environment.packages:
+            environment.put(name, None, step)
+
+
+def _refuse(demands: Demands, step: Step, conflict: TailConflict) -> None:
+    environment = demands.environment
+    root = next((root for root in reversed(step.roots) if conflict.mentions(root.requirement.name)), step.roots[0])
+    explanation = conflict.explanation[:600] + "..." * (len(conflict.explanation) > 600)
+    message = f"{step.tool} finds no solution on Python {environment.target.python_minor}. {explanation}"
+    if demands.indexes.others and "there is no version of" in explanation:
+        raise Unreadable(f"{message} The step's other index, which is not read, may have one.", root.word.place)
+    if environment.python_guess and "Python" in explanation:
+        raise Unreadable(message, root.word.place, "name the plan's Python with --python")
+    environment.failures.append(Failure("no-solution", message, step, root.word, root.requirement.name))
+
+
+@dataclass
+class _Installer:
+    demands: Demands
+    chooser: Chooser
+    step: Step
+
+    def run(self) -> bool:
+        environment, resolved = self.demands.environment, self.step.resolved
+        arriving = [package for package in resolved.values() if self._arrives(package)]
+        if self.demands.indexes.nightly and any(p.name == TORCH and p.file for p in arriving):
+            message = "which torch the nightly index gives cannot be known"
+            raise Unreadable(message, root_of(self.step, TORCH).word.place, "pin the nightly's version")
+        if any(package.name == TORCH and self._variant_of(package) for package in arriving):
+            arriving = [each for each in arriving if not is_cuda_library(each.name) or each.name in self._root_names]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            requires = dict(zip((each.name for each in arriving), pool.map(self._requires, arriving), strict=True))
+        made, failures = {}, []
+        for package in arriving:
+            try:
+                made[package.name] = self._make(package, requires[package.name])
+            except BuildFails as failure:
+                failures.append(self._failure(package, failure))
+        environment.failures += failures
+        if failures and self.step.command.tested:
+            return False
+        # After a failure the rest is installed all the same, so that one fault is not reported as many.
+        for name, installed in made.items():
+            environment.put(name, installed, self.step)
+        environment.wanted |= resolved.keys()
+        self._note_checked()
+        return not failures
+
+    @property
+    def _root_names(self) -> set[str]:
+        return {root.requirement.name for root in self.step.roots}
+
+    def _failure(self, package: TailPackage, failure: BuildFails) -> Failure:
+        environment, word = self.demands.environment, root_of(self.step, package.name).word
+        had_torch = environment.torch is not None
+        if not had_torch and (environment.unknown_contents or any(w is not word for w, _, _ in environment.unseen)):
+            message = f"{package.name} needs torch to build, and whether this environment has one is not known"
+            raise Unreadable(message, word.place, "install torch first, or name a catalogued image with --base")
+        return Failure(failure.code, failure.message, self.step, word, package.name, package.version, had_torch)
+
+    def _arrives(self, package: TailPackage) -> bool:
+        old, source = self.demands.environment.packages.get(package.name), self.demands.sources.get(package.name)
+        if old is None or old.build.version != package.version or self.chooser.reinstalls(package.name):
+            return True
+        # pip compares versions alone, so it keeps the old binary when only a wheel's label differs.
+        return source is not None and (source.recipe is not None or (self.step.tool == "uv" and not source.unseen))
+
+    def _requires(self, package: TailPackage) -> tuple[str, ...]:
+        """Read only where it can tell which torch a wheel is for."""
+        file, session = package.file, self.demands.world.session
+        if file is None or not file.is_wheel or file.filename.endswith("-any.whl"):
+            return ()
+        is_new_torch = (
+            package.name == TORCH
+            and (package.version, self.demands.environment.target.platform) not in session.catalogue.torches.releases
+        )
+        if is_new_torch or TORCH in package.dependencies or self.demands.request.has("no-deps"):
+            try:
+                return metadata_of(session, file).requires
+            except Unreachable:
+                raise
+            except Undecided:
+                pass
+        return ()
+
+    def _make(self, package: TailPackage, requires: tuple[str, ...]) -> Installed:
+        demands, name = self.demands, package.name
+        builder = Builder(demands.world, demands.environment, demands.request, self.step)
+        source, file = demands.sources.get(name), self._file(package)
+        row = demands.world.session.catalogue.package(name, package.version)
+        if (
+            row
+            and row.links_torch
+            and demands.indexes.label
+            and (source.unseen if source else not (file and file.is_wheel))
+        ):
+            version = Version(f"{package.version.public}+{demands.indexes.label}")
+            return self._stood_in(self._describe(name, version, Artifact("url"), ()), package)
+        if source and source.recipe:
+            return replace(builder.build(source.metadata, source.artifact, source.recipe), stand_in=source.metadata)
+        if source:
+            build = self._describe(name, package.version, source.artifact, source.metadata.requires)
+            return Installed(build, self.step, source.metadata)
+        if variant := self._variant_of(package):
+            version = Version(f"{package.version}+{variant}")
+            return self._stood_in(
+                self._describe(name, version, Artifact("pytorch", location=variant), requires), package
+            )
+        if file and not file.is_wheel:
+            recipe = recipe_of_sdist(demands.world.session, file)
+            return builder.build(Metadata(name, package.version), file.artifact, recipe)
+        return Installed(self._describe(name, package.version, file and file.artifact, requires), self.step)
+
+    def _file(self, package: TailPackage) -> IndexFile | None:
+        if package.file and self.demands.request.names("no-binary") & {":all:", package.name} and package.name != TORCH:
+            listed = releases(self.demands.world, package.name, self.demands.environment.target)
+            return next((each.sdist for each in listed if each.version == package.version), None) or package.file
+        return package.file
+
+    def _describe(self, name: str, version: Version, artifact: Artifact | None, requires: tuple[str, ...]) -> Build:
+        catalogue, platform = self.demands.world.session.catalogue, self.demands.environment.target.platform
+        return catalogue.describe(name, version, artifact=artifact, requires=requires, platform=platform)
+
+    def _stood_in(self, build: Build, package: TailPackage) -> Installed:
+        requires = build.requires or tuple(name for name in package.dependencies if not is_cuda_library(name))
+        return Installed(build, self.step, Metadata(build.name, build.version, requires))
+
+    def _variant_of(self, package: TailPackage) -> str | None:
+        """The folder of the PyTorch index that it comes from, if any."""
+        indexes, catalogue = self.demands.indexes, self.demands.world.session.catalogue
+        if not (indexes.variant and package.file and is_on_pytorch_index(catalogue, package.name)):
+            return None
+        torch = self.step.resolved.get(TORCH)
+        platform = self.demands.environment.target.platform
+        is_there = torch is not None and has_variant(catalogue, torch.version, indexes.variant, platform)
+        return indexes.variant if indexes.binding or is_there else None
+
+    def _note_checked(self) -> None:
+        packages = self.demands.environment.packages
+        if self.demands.request.has("no-deps"):
+            return
+        for name, package in self.step.resolved.items():
+            if name in packages:
+                needs = {each: packages[each].build.version for each in package.dependencies if each in packages}
+                packages[name] = replace(packages[name], resolved_with=needs, extras=frozenset(package.extras))

@@ -1,0 +1,57 @@
+"""How a source builds, as far as torch is concerned."""
+
+from dataclasses import astuple, dataclass, replace
+from typing import TYPE_CHECKING
+
+from packaging.version import Version
+
+from lockgen.model.errors import BadInput, Undecided, Unreachable
+from lockgen.plans.replay.resolving import reachable
+from lockgen.sources.index import IndexFile
+from lockgen.sources.metadata import read_sdist
+from lockgen.sources.session import Session
+
+if TYPE_CHECKING:
+    from lockgen.sources.projects import Project
+
+_STORE = "replay-recipes-1"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    links_torch: bool = False
+    imports_torch: bool = False
+    has_pyproject: bool | None = None
+    """None if the source was not seen. Its build is then taken to find the environment's torch."""
+    build_requires: tuple[str, ...] = ()
+
+
+def recipe_of_project(session: Session, project: "Project") -> Recipe:
+    return _catalogued(session, project.metadata.name, project.metadata.version, _read(project))
+
+
+def recipe_of_sdist(session: Session, file: IndexFile) -> Recipe:
+    store = session.store(_STORE)
+    if (row := store.get(file.sha256 or "")) is None:
+        try:
+            row = astuple(_read(read_sdist(session, reachable(session, file))))
+        except Unreachable:
+            raise
+        except (Undecided, BadInput):
+            row = astuple(Recipe())
+        if file.sha256:
+            store.put(file.sha256, row)
+    return _catalogued(session, file.name, file.version, Recipe(row[0], row[1], row[2], tuple(row[3])))
+
+
+def _read(project: "Project") -> Recipe:
+    return Recipe(project.compiles_extension, project.imports_torch, project.has_pyproject, project.build_requires)
+
+
+def _catalogued(session: Session, name: str, version: Version, recipe: Recipe) -> Recipe:
+    """The catalogue knows better than a reading of setup.py."""
+    row = session.catalogue.package(name, version)
+    if row is None or row.unrelated_on_index:
+        return recipe
+    imports = row.links_torch and (row.build.imports_torch if row.build else recipe.imports_torch)
+    return replace(recipe, links_torch=row.links_torch, imports_torch=imports)

@@ -1,0 +1,93 @@
+"""uv's resolver and the index, with their answers kept so that a second check asks nothing."""
+
+from dataclasses import astuple, replace
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from packaging.version import Version
+
+from lockgen.model.metadata import Metadata
+from lockgen.model.target import Target
+from lockgen.plans.replay.world import World
+from lockgen.sources.addresses import without_credentials
+from lockgen.sources.index import IndexFile
+from lockgen.sources.metadata import read_metadata
+from lockgen.sources.releases import Release, releases_for
+from lockgen.sources.session import Session
+from lockgen.sources.tail import TailConflict, TailPackage, TailRequest, resolve_tail
+from lockgen.sources.uv import FRESH_SECONDS
+
+# Raise the number when what is kept changes.
+_STORE = "replays-1"
+_SETTLED = timedelta(days=1)
+"""The past changes only when a release is deleted, so answers about it are kept this long."""
+
+
+def _max_age(as_of: datetime | None) -> float:
+    is_past = as_of is not None and as_of < datetime.now(timezone.utc) - _SETTLED
+    return _SETTLED.total_seconds() if is_past else FRESH_SECONDS
+
+
+def resolve(session: Session, request: TailRequest) -> dict[str, TailPackage]:
+    """Raises TailConflict."""
+    target = request.target
+    request = replace(request, target=Target(target.python, target.platform, target.glibc))
+    key, store = f"{session.uv.index_address} {request!r}", session.store(_STORE)
+
+    def ask() -> Any:
+        if (kept := store.get(key, max_age=_max_age(request.as_of))) is None:
+            try:
+                kept = [_package_row(each) for each in resolve_tail(session, request).packages.values()]
+            except TailConflict as conflict:
+                kept = f"No solution found\n{conflict.explanation}" + "".join(f"hint: {h}\n" for h in conflict.hints)
+            store.put(key, kept)
+        return kept if isinstance(kept, str) else {row[0]: _package(row) for row in kept}
+
+    answer = session.once(f"replay {key}", ask)
+    if isinstance(answer, str):
+        raise TailConflict(answer)
+    return dict(answer)
+
+
+def releases(world: World, name: str, target: Target) -> list[Release]:
+    """Newest first, without those that are yanked, and with pre-releases last."""
+    session, as_of = world.session, world.setting.as_of
+    key = f"releases {session.uv.index_address} {name} {target.python} {target.platform} {target.glibc} {as_of}"
+
+    def ask() -> list[Release]:
+        store = session.store(_STORE)
+        if (rows := store.get(key, max_age=_max_age(as_of))) is None:
+            found = releases_for(session.index.files(name), target, as_of)
+            rows = [(_file_row(each.wheel), _file_row(each.sdist)) for each in found if not each.file.yanked]
+            store.put(key, rows)
+        pairs = [(_file(wheel), _file(sdist)) for wheel, sdist in rows]
+        listed = [Release(file.version, wheel, sdist) for wheel, sdist in pairs if (file := wheel or sdist)]
+        return sorted(listed, key=lambda release: release.version.is_prerelease)
+
+    return session.once(key, ask)
+
+
+def reachable(session: Session, file: IndexFile) -> IndexFile:
+    """What is kept holds no credentials, and its host has not been vouched for in this run."""
+    session.http.trust(file.url)
+    return replace(file, url=session.index.with_login(file.url))
+
+
+def metadata_of(session: Session, file: IndexFile) -> Metadata:
+    return read_metadata(session, reachable(session, file))
+
+
+def _file_row(file: IndexFile | None) -> list[Any] | None:
+    return file and [file.name, str(file.version), file.filename, without_credentials(file.url), *astuple(file)[4:]]
+
+
+def _file(row: list[Any] | None) -> IndexFile | None:
+    return IndexFile(row[0], Version(row[1]), *row[2:]) if row else None
+
+
+def _package_row(package: TailPackage) -> list[Any]:
+    return [package.name, str(package.version), _file_row(package.file), package.dependencies, package.extras]
+
+
+def _package(row: list[Any]) -> TailPackage:
+    return TailPackage(row[0], Version(row[1]), _file(row[2]), tuple(row[3]), tuple(row[4]))

@@ -1,0 +1,172 @@
+"""What each requirement of a step stands for: a name on the index, a wheel, a project or a repository."""
+
+import posixpath
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from lockgen.model.errors import BadInput
+from lockgen.model.spec import LocalRequirement, UrlRequirement
+from lockgen.plans.installers.pip_request import Item, PipRequest
+from lockgen.plans.journal import Unreadable
+from lockgen.plans.replay.environment import Environment, Root, Wish
+from lockgen.plans.replay.indexes import Indexes
+from lockgen.plans.replay.origins import Origins, Source
+from lockgen.plans.replay.projects import project_folder, submodule_url
+from lockgen.plans.replay.world import World
+from lockgen.plans.shell.file_tools import url_filename
+from lockgen.plans.words import Word, is_known, shown
+from lockgen.plans.workspace import Clone, Download, absolute
+from lockgen.sources.markers import active_requirements, applies
+
+_ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
+_URL = re.compile(r"[a-z][a-z0-9+]*://|git\+", re.IGNORECASE)
+_EXTRAS = re.compile(r"\[([\w\s,.-]*)\]$")
+
+
+@dataclass
+class Demands:
+    """The requirements of one step."""
+
+    world: World
+    environment: Environment
+    request: PipRequest
+    indexes: Indexes
+    roots: list[Root] = field(default_factory=list)
+    sources: dict[str, Source] = field(default_factory=dict)
+    """What does not come from the default index, by name."""
+    loosened: set[str] = field(default_factory=set)
+
+    @property
+    def origins(self) -> Origins:
+        return Origins(self.world, self.environment)
+
+    def read(self) -> None:
+        for item in self.request.items:
+            self._read(item)
+
+    def _read(self, item: Item) -> None:
+        word, text = item.word, item.word.text.strip()
+        is_location = item.editable or item.only_dependencies or _URL.match(text) or _looks_like_path(text)
+        if is_location and not re.match(r"[\w.-]+\s*(\[.*\])?\s*@\s*\S", text.partition("://")[0]):
+            location, _, marker = text.partition("; " if "://" in text else ";")
+            if not marker or applies(self.parse(word.saying(f"any;{marker}")), self.environment.target):
+                self._located(item, location.strip(), None)
+            return
+        requirement = self.parse(word)
+        if not applies(requirement, self.environment.target):
+            return
+        if requirement.url:
+            self._located(item, requirement.url, requirement)
+        else:
+            self.environment.wishes.append(Wish(requirement, word, requirement.name))
+            self.roots.append(Root(self._labelled(requirement, word), word))
+
+    def parse(self, word: Word) -> Requirement:
+        try:
+            requirement = Requirement(word.text.strip())
+        except (InvalidRequirement, RecursionError):
+            message = f"{shown(word.text[:200])!r} is not a requirement"
+            if not self.request.command.source:
+                raise BadInput(message, file=word.place.file, line=word.place.line) from None
+            raise Unreadable(message, word.place) from None
+        requirement.name = canonicalize_name(requirement.name)
+        return requirement
+
+    def _labelled(self, requirement: Requirement, word: Word) -> Requirement:
+        """torch==2.5.1+cu121, or a nightly: a build that the default index does not have."""
+        if source := self.origins.labelled(requirement, self.indexes, word):
+            self.sources[requirement.name] = source
+        return requirement
+
+    def _located(self, item: Item, location: str, named: Requirement | None, *, nested: bool = False) -> None:
+        word, extras = item.word, set(named.extras if named else ())
+        if match := _EXTRAS.search(location):
+            location = location[: match.start()]
+            extras |= {canonicalize_name(extra.strip()) for extra in match[1].split(",") if extra.strip()}
+        egg = re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)", location, re.ASCII)
+        name = named.name if named else canonicalize_name(egg[1]) if egg else None
+        source, place = self._source(location, name, word)
+        if item.editable:
+            source = replace(source, artifact=replace(source.artifact, editable=True))
+        name = source.metadata.name
+        if item.only_dependencies:
+            extras = set(source.metadata.extras) if self.request.has("all-extras") else self.request.names("extra")
+        root = self.parse(word.saying(f"{name}[{','.join(sorted(extras))}]"))
+        self._wish(item, root, source, place, nested)
+        if name in self.sources and nested:
+            return
+        self.sources[name] = source
+        self.roots += [] if nested else [Root(root, word)]
+        if self.request.has("no-deps"):
+            return
+        for needed in self._needs(source, extras):
+            if needed.url:
+                self._located(Item(word), needed.url, needed, nested=True)
+            else:
+                self._labelled(needed, word)
+
+    def _needs(self, source: Source, extras: set[str]) -> list[Requirement]:
+        """With those of the extras that its extras ask for."""
+        while True:
+            needs = active_requirements(source.metadata.requires, self.environment.target, extras)
+            more = {extra for each in needs if each.name == source.metadata.name for extra in each.extras} - extras
+            if not more:
+                return needs
+            extras = extras | more
+
+    def _source(self, location: str, name: str | None, word: Word) -> tuple[Source, str | Path]:
+        """Also gives where it really is: an address, or a path on this machine."""
+        if location.startswith("file:"):
+            location = unquote(re.sub(r"^file:(//)?", "", location))
+        if _URL.match(location):
+            return self._remote(location, name, word), location
+        workspace, path = self.world.workspace, absolute(self.request.command.cwd, location)
+        self.world.journal.choices.need(path)
+        found = workspace.find(path)
+        if isinstance(found, Download):
+            self.world.journal.choices.need(found.url)
+            if is_known(found.url):
+                return self._remote(found.url, name, word), found.url
+        elif path.endswith(".whl") and is_known(path) and "*" not in path:
+            file = found if isinstance(found, Path) else None
+            return self.origins.wheel(posixpath.basename(path), word, file=file), file or Path(path)
+        elif isinstance(found, Clone) and is_known(found.url, found.ref or ""):
+            url = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", found.url)
+            url = f"git+{url}{f'@{found.ref}' if found.ref else ''}{f'#subdirectory={found.inner}' if found.inner else ''}"
+            return self._remote(url, name, word), url
+        elif folder := project_folder(self.world, path):
+            return self.origins.project(folder.edited, word), folder.real
+        elif isinstance(found, Path) and (url := submodule_url(workspace.disk, found) or ""):
+            return self._remote(f"git+{url}", name, word), f"git+{url}"
+        if found is None and is_known(path):
+            fix = "if the plan runs from another folder, name it with --cwd"
+            raise Unreadable(f"there is no project at {location}", word.place, fix)
+        raise Unreadable(f"what {shown(location)} holds is known only by running the plan", word.place)
+
+    def _remote(self, url: str, name: str | None, word: Word) -> Source:
+        if url_filename(url).endswith(".whl"):
+            return self.origins.wheel(url_filename(url), word, url=url)
+        return self.origins.repository(url, name, word)
+
+    def _wish(self, item: Item, root: Requirement, source: Source, place: str | Path, nested: bool) -> None:
+        wanted: Requirement | LocalRequirement | UrlRequirement
+        if isinstance(place, Path):
+            wanted = LocalRequirement(str(place), tuple(sorted(root.extras)), item.editable)
+        else:
+            wanted = Requirement(str(root))
+            wanted.url = place
+        substitute = None
+        if source.stands_in and not source.unseen:
+            substitute = Requirement(f"{root}=={source.metadata.version}" if source.exact else str(root))
+        wish = Wish(wanted, item.word, root.name, substitute, source.stands_in, nested)
+        self.environment.wishes.append(wish)
+
+
+def _looks_like_path(text: str) -> bool:
+    plain = _EXTRAS.sub("", text.partition(";")[0].strip())
+    return plain.startswith(".") or "/" in plain or plain.endswith(_ARCHIVES)

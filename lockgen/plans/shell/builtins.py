@@ -1,0 +1,164 @@
+"""The commands that change the shell itself."""
+
+import getopt
+import posixpath
+import shlex
+from collections.abc import Callable
+
+from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.state import Break, Continue, Exit, Return
+from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Text, is_known, markers_in
+from lockgen.plans.workspace import HOME, Clone, absolute
+
+Handler = Callable[[Shell, Command], Outcome]
+
+
+def operands(command: Command, with_values: tuple[str, ...] = ()) -> list[str]:
+    """The arguments that are neither options nor their values."""
+    args = command.args
+    return [arg for before, arg in zip(["", *args], args, strict=False) if arg[:1] != "-" and before not in with_values]
+
+
+def option(command: Command, *names: str) -> str | None:
+    args = command.args
+    for arg, following in zip(args, [*args[1:], ""], strict=False):
+        name, equals, value = arg.partition("=")
+        if name in names:
+            return value if equals else following
+    return None
+
+
+def letters(command: Command) -> str:
+    return "".join(arg[1:] for arg in command.args if arg.startswith("-") and not arg.startswith("--"))
+
+
+def _cd(shell: Shell, command: Command) -> Outcome:
+    state = shell.state
+    if command.name == "popd":
+        folder = state.folders.pop() if state.folders else state.cwd
+    elif command.args == ["-"]:
+        folder = state.get("OLDPWD") or state.cwd
+    else:
+        folder = next(iter(operands(command)), HOME)
+    if command.name == "pushd":
+        state.folders.append(state.cwd)
+    path = absolute(state.cwd, folder)
+    if (root := shell.workspace.fallback) and not shell.workspace.exists(path) and not folder.startswith(("/", "..")):
+        # A README's blocks each start wherever their reader happens to be.
+        name = posixpath.basename(folder.rstrip("/"))
+        if shell.workspace.is_folder(absolute(root, folder)):
+            path = absolute(root, folder)
+        elif shell.workspace.is_own_name(name) and not isinstance(shell.workspace.find(path), Clone):
+            path = root
+    state.variables |= {"OLDPWD": state.cwd, "PWD": path}
+    return DONE
+
+
+def _set(shell: Shell, command: Command) -> Outcome:
+    args = command.args
+    if "--" in args or (args and args[0][:1] not in "-+"):
+        shell.state.args = args[args.index("--") + 1 :] if "--" in args else args
+    for arg in args[: args.index("--")] if "--" in args else args:
+        if arg == "errexit" or (arg[:1] in "-+" and "e" in arg):
+            shell.state.errexit = not arg.startswith("+")
+    return DONE
+
+
+def _number(command: Command, default: int | None) -> int | None:
+    text = next(iter(command.args), None)
+    return default if text is None else int(text) if text.isdecimal() and len(text) < 10 else None
+
+
+def _shift(shell: Shell, command: Command) -> Outcome:
+    count = _number(command, 1) or 0
+    enough = count <= len(shell.state.args)
+    shell.state.args = shell.state.args[count:] if enough else shell.state.args
+    return DONE if enough else FAILED
+
+
+def _leave(shell: Shell, command: Command) -> Outcome:
+    if command.name in ("break", "continue"):
+        raise Break if command.name == "break" else Continue
+    status = _number(command, shell.state.status)
+    raise Exit(status, command.place) if command.name == "exit" else Return(status)
+
+
+def _read(shell: Shell, command: Command) -> Outcome:
+    names = operands(command, ("-p", "-rp", "-t", "-n", "-N", "-d", "-u")) or ["REPLY"]
+    text = shell.stdin
+    if text is None:
+        shell.state.variables |= dict.fromkeys(names, shell.journal.choices.marker(command.place))
+        return UNKNOWN if command.tested else DONE
+    if command.name != "read":
+        lines, shell.stdin = text.content.splitlines(), Text("", text.place)
+        shell.state.variables[names[0]] = {str(index): line for index, line in enumerate(lines)}
+        return DONE
+    line, newline, rest = text.content.partition("\n")
+    shell.stdin = Text(rest, text.place_of(1), text.exact)
+    separator = command.env.get("IFS", shell.state.get("IFS") or " ")[:1].strip() or None
+    if "a" in letters(command):
+        shell.state.variables[names[0]] = {str(index): part for index, part in enumerate(line.split(separator))}
+    else:
+        parts = line.strip().split(separator, len(names) - 1) + [markers_in(line)] * len(names)
+        shell.state.variables |= dict(zip(names, parts, strict=False))
+    return DONE if newline else FAILED
+
+
+def _getopts(shell: Shell, command: Command) -> Outcome:
+    """Counts options where the shell counts arguments, and sets OPTIND right at the end."""
+    if len(command.args) < 2:
+        return FAILED
+    state, (known, name, *given) = shell.state, command.args
+    args, position = given or state.args, state.get("OPTIND") or "1"
+    try:
+        found, rest = getopt.getopt(args, known.lstrip(":"))
+    except getopt.GetoptError:
+        found, rest = [("-?", "")], []
+    index = int(position) - 1 if position.isdecimal() and len(position) < 10 else len(found)
+    if not 0 <= index < len(found):
+        state.variables["OPTIND"] = str(len(args) - len(rest) + 1)
+        return FAILED
+    state.variables |= {name: found[index][0][1:], "OPTARG": found[index][1], "OPTIND": str(index + 2)}
+    return DONE
+
+
+def _getopt(shell: Shell, command: Command) -> Outcome:
+    if "--" not in command.args or not is_known(*command.args):
+        return UNKNOWN
+    split = command.args.index("--")
+    own = command.with_words(command.words[: split + 1])
+    longs = (option(own, "-l", "--long", "--longoptions") or "").split(",")
+    try:
+        found, rest = getopt.gnu_getopt(
+            command.args[split + 1 :],
+            option(own, "-o", "--options") or "",
+            [name.rstrip(":") + "=" * name.endswith(":") for name in longs],
+        )
+    except getopt.GetoptError:
+        return FAILED
+    return Outcome(0, shlex.join([*(part for pair in found for part in pair if part), "--", *rest]) + "\n")
+
+
+def _let(shell: Shell, command: Command) -> Outcome:
+    for expression in command.args:
+        shell.expander(0).number(expression)
+    return DONE
+
+
+BUILTINS: dict[str, Handler] = {
+    **dict.fromkeys(("cd", "pushd", "popd"), _cd),
+    **dict.fromkeys(("exit", "return", "break", "continue"), _leave),
+    **dict.fromkeys(("read", "mapfile", "readarray"), _read),
+    **dict.fromkeys(
+        (":", "true", "trap", "shopt", "wait", "sleep", "hash", "umask", "ulimit", "alias", "clear"), lambda *_: DONE
+    ),
+    "false": lambda *_: FAILED,
+    "test": lambda shell, command: shell.ask(command.args),
+    "[": lambda shell, command: shell.ask(command.args[:-1]),
+    "pwd": lambda shell, _: Outcome(0, shell.state.cwd + "\n"),
+    "set": _set,
+    "shift": _shift,
+    "getopts": _getopts,
+    "getopt": _getopt,
+    "let": _let,
+}

@@ -1,0 +1,281 @@
+"""Control flow: lists, pipelines, conditions, loops and functions."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
+
+from lockgen.plans import limits
+from lockgen.plans.choices import Matters
+from lockgen.plans.journal import MENTIONS_INSTALL, Journal
+from lockgen.plans.shell import tree
+from lockgen.plans.shell.conditions import Condition
+from lockgen.plans.shell.expand import Expander
+from lockgen.plans.shell.parse import parse
+from lockgen.plans.shell.simple import declare, redirected, run_simple
+from lockgen.plans.shell.state import Break, Continue, Exit, Return, State, merged
+from lockgen.plans.words import UNSET, Command, Outcome, Place, Text, is_known, markers_in, outcome_of
+from lockgen.plans.workspace import Workspace
+
+Status = int | None
+
+
+@dataclass
+class Shell:
+    state: State
+    workspace: Workspace
+    journal: Journal
+    dispatch: Callable[["Shell", Command], Outcome]
+    """Answers for each command."""
+    script: Text
+    stdin: Text | None = None
+    output: list[Text] = field(default_factory=list)
+    depth: int = 0
+    tested: bool = False
+    doubt: str = ""
+    """The last thing that was asked and could not be answered. The same doubt is always settled the same way."""
+
+    def run(self, script: Text) -> Status:
+        with self.inside(script):
+            self.state.learn_names(script.content)
+            return self.execute(parse(script.content)[0])
+
+    @contextmanager
+    def inside(self, script: Text) -> Iterator[None]:
+        if self.depth >= limits.DEPTH:
+            raise limits.OverLimit(limits.DEPTH, "scripts and functions inside one another", script.place)
+        outer, self.script, self.depth = self.script, script, self.depth + 1
+        try:
+            yield
+        finally:
+            self.script, self.depth = outer, self.depth - 1
+
+    def apart(self, action: Callable[[], Status], state: State | None = None) -> Status:
+        """In a process of its own, whose variables and `exit` stay there."""
+        outer, self.state = self.state, state or self.state.copy()
+        try:
+            return action()
+        except (Exit, Return) as end:
+            return end.status
+        except (Break, Continue):
+            return 0
+        finally:
+            self.state = outer
+
+    def capture(self, action: Callable[[], Status], place: Place) -> tuple[Status, Text]:
+        outer, self.output = self.output, []
+        try:
+            status, parts = action(), self.output
+        finally:
+            self.output = outer
+        if sum(len(part.content) for part in parts) > limits.VALUE_CHARACTERS:
+            raise limits.OverLimit(limits.VALUE_CHARACTERS, "characters in one value", place)
+        return status, parts[0] if len(parts) == 1 else Text("".join(p.content for p in parts), place, exact=False)
+
+    def expander(self, row: int) -> Expander:
+        place = self.script.place_of(row)
+
+        def substitute(script: str) -> str:
+            run = partial(self.run, Text(script, place, self.script.exact))
+            self.state.status, output = self.capture(lambda: self.apart(run), place)
+            return output.content.rstrip("\n")
+
+        return Expander(self.state, self.journal, self.workspace, place, substitute)
+
+    def execute(self, statement: tree.Statement) -> Status:
+        self.journal.commands += 1
+        if self.journal.commands > limits.COMMANDS:
+            raise limits.OverLimit(limits.COMMANDS, "commands", self.script.place)
+        self.state.status = status = self._execute(statement)
+        return status
+
+    def _execute(self, statement: tree.Statement) -> Status:
+        match statement:
+            case tree.Simple():
+                return run_simple(self, statement)
+            case tree.Declaration():
+                declare(self, statement)
+            case tree.Block():
+                run = partial(self._sequence, statement.body)
+                return redirected(self, statement.redirects, partial(self.apart, run) if statement.subshell else run)
+            case tree.Pipeline():
+                return self._pipeline(statement)
+            case tree.AndOr():
+                return self._and_or(statement)
+            case tree.If():
+                status = self._test(statement.condition)
+                arms = [partial(self.execute, statement.then), partial(self.execute, statement.otherwise)]
+                return self._either(statement.condition, arms) if status is None else arms[status != 0]()
+            case tree.Case():
+                return self._case(statement)
+            case tree.For():
+                self._loop(self._for_turns(statement), statement.body, statement.variable.row)
+            case tree.While():
+                self._loop(self._while_turns(statement), statement.body, _first_row(statement.condition))
+            case tree.Function():
+                self.state.functions[statement.name] = (statement.body, self.script)
+            case tree.Test():
+                return self._extended_test(statement)
+            case tree.Arithmetic():
+                text = statement.source.text
+                self.doubt = self.expander(statement.source.row).number(text[2:-2] if text[:2] == "((" else text)
+                return int(self.doubt == "0") if is_known(self.doubt) else None
+            case tree.Unparsed(source) if MENTIONS_INSTALL.search(source.text):
+                self.journal.cannot_read("this shell syntax cannot be read", self.script.place_of(source.row))
+        return 0
+
+    def _sequence(self, statements: Sequence[tree.Statement]) -> Status:
+        status: Status = 0
+        for statement in statements:
+            status = self.execute(statement)
+        return status
+
+    def _test(self, statement: tree.Statement) -> Status:
+        outer, self.tested = self.tested, True
+        try:
+            return self.execute(statement)
+        finally:
+            self.tested = outer
+
+    def _pipeline(self, pipeline: tree.Pipeline) -> Status:
+        outer = self.stdin
+        status: Status = 0
+        try:
+            for part in pipeline.parts[:-1]:
+                run = partial(self.apart, partial(self.execute, part))
+                self.stdin = self.capture(run, self.script.place_of(_first_row(part)))[1]
+            for part in pipeline.parts[-1:]:
+                status = self.apart(partial(self.execute, part)) if pipeline.parts[1:] else self.execute(part)
+        finally:
+            self.stdin = outer if pipeline.parts[1:] else self.stdin
+        if pipeline.negated and status is None:
+            self.doubt = self.doubt[1:] if self.doubt.startswith("!") else f"!{self.doubt}"
+        return int(not status) if pipeline.negated and status is not None else status
+
+    def _and_or(self, chain: tree.AndOr) -> Status:
+        last_or = max((index for index, (operator, _) in enumerate(chain.rest) if operator == "||"), default=-1)
+        status = self._test(chain.first) if last_or >= 0 else self.execute(chain.first)
+        previous = chain.first
+        for index, (operator, statement) in enumerate(chain.rest):
+            run = partial(self._test if index < last_or else self.execute, statement)
+            if status is None:
+                arms: list[Callable[[], Status]] = [run, lambda: 1] if operator == "&&" else [lambda: 0, run]
+                status = self._either(previous, arms)
+            elif (status == 0) == (operator == "&&"):
+                status = run()
+            previous = statement
+        return status
+
+    def _either(self, condition: tree.Statement, arms: list[Callable[[], Status]]) -> Status:
+        labels = ("the condition holds", "the condition fails")
+        step = -1 if self.doubt.startswith("!") else 1
+        place = self.script.place_of(_first_row(condition))
+        return self._branch(self.doubt.removeprefix("!"), place, arms[::step], labels[::step])
+
+    def _branch(self, doubt: str, place: Place, arms: list[Callable[[], Status]], labels: tuple[str, ...]) -> Status:
+        choices, before, moment, stdin = self.journal.choices, self.state, self.workspace.moment, self.stdin
+        if not choices.forks(doubt):
+            choices.trying += 1
+            try:
+                ends = [end for arm in arms if (end := self._try(arm, before))]
+            except Matters:
+                self.workspace.rewind(moment)
+                self.stdin = stdin
+            else:
+                if ends:
+                    before.__dict__ = merged(
+                        [state for state, _ in ends], choices.marker(doubt, condition=True)
+                    ).__dict__
+                    self.doubt = doubt
+                    return ends[0][1] if len({status for _, status in ends}) == 1 else None
+            finally:
+                choices.trying -= 1
+                self.state = before
+        return arms[choices.pick(doubt, place, labels)]()
+
+    def _try(self, arm: Callable[[], Status], before: State) -> tuple[State, Status] | None:
+        """None for a guard: a branch that gives up with an error."""
+        self.state = before.copy()
+        try:
+            status = arm()
+        except Exit as end:
+            if end.status == 0:
+                raise Matters from None
+            return None
+        except (Return, Break, Continue):
+            raise Matters from None
+        return self.state, status
+
+    def _case(self, case: tree.Case) -> Status:
+        expander = self.expander(case.subject.row)
+        subject = expander.text(case.subject.text).replace(UNSET, "")
+        arms: list[Callable[[], Status]] = []
+        labels: list[str] = []
+        for patterns, body in [*case.arms, ((tree.Raw("*", 0),), tree.Block())]:
+            texts = [expander.pattern(pattern.text) for pattern in patterns]
+            certain = "*" in texts or (is_known(subject) and any(fnmatchcase(subject, text) for text in texts))
+            if certain or not is_known(subject, *texts):
+                arms.append(partial(self.execute, body))
+                labels.append(f"the case is {'|'.join(pattern.text for pattern in patterns)}")
+            if certain:
+                break
+        if len(arms) == 1:
+            return arms[0]()
+        return self._branch(f"{subject} {labels}", expander.place, arms, tuple(labels))
+
+    def _extended_test(self, test: tree.Test) -> Status:
+        expander, words = self.expander(test.source.row), []
+        for before, raw in zip(["", *(word.text for word in test.words)], test.words, strict=False):
+            if before in ("=", "==", "!=", "=~"):
+                words.append(expander.pattern(raw.text, re.escape) if before == "=~" else expander.pattern(raw.text))
+            else:
+                words.append(expander.text(raw.text))
+        return self.ask(words, extended=True).status
+
+    def ask(self, words: list[str], *, extended: bool = False) -> Outcome:
+        self.doubt = " ".join(["test", *words])
+        if UNSET in self.doubt:
+            self.journal.assume("Variables that the plan tests and never sets are unset.")
+        return outcome_of(Condition(words, self.state, self.workspace, extended).truth())
+
+    def _loop(self, turns: Iterator[None], body: tree.Block, row: int) -> None:
+        """A long loop is cut short, unless it has touched the Python stack."""
+        touches = self.journal.choices.touches
+        for count, _ in enumerate(turns):
+            if count >= limits.LOOP_TURNS:
+                if self.journal.choices.touches == touches:
+                    return
+                raise limits.OverLimit(limits.LOOP_TURNS, "turns of one loop", self.script.place_of(row))
+            try:
+                self.execute(body)
+            except Break:
+                return
+            except Continue:
+                continue
+
+    def _for_turns(self, loop: tree.For) -> Iterator[None]:
+        for value in [value for raw in loop.values for value in self.expander(raw.row).fields(raw.text)]:
+            self.state.variables[loop.variable.text] = value
+            yield None
+
+    def _while_turns(self, loop: tree.While) -> Iterator[None]:
+        while (status := self._test(loop.condition)) is not None and (status == 0) != loop.until:
+            yield None
+            if loop.step:
+                self.execute(loop.step)
+        if status is None:
+            # One turn stands for however many there are; what it sets is unknown afterwards.
+            before, marker = self.state.copy(), markers_in(self.doubt) or self.journal.choices.marker(self.script.place)
+            yield None
+            self.state.__dict__ = merged([self.state, before], marker).__dict__
+
+
+def _first_row(statement: tree.Statement) -> int:
+    match statement:
+        case tree.Block(body=(first, *_)) | tree.Pipeline(parts=(first, *_)) | tree.AndOr(first=first):
+            return _first_row(first)
+        case tree.Simple() | tree.Declaration() | tree.Test() | tree.Arithmetic() | tree.Unparsed():
+            return statement.source.row
+    return 0

@@ -1,0 +1,243 @@
+"""Commands that run other commands: shells, `source`, functions and wrappers."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from lockgen.plans import knowledge
+from lockgen.plans.shell.builtins import Handler, option
+from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.simple import call
+from lockgen.plans.shell.state import Exit, Return, State
+from lockgen.plans.shell.syntax import require_valid
+from lockgen.plans.words import DONE, Command, Outcome, Text, Word, is_known, markers_in, shown
+from lockgen.plans.workspace import HOME, Clone, Download, absolute
+
+SHELLS = ("bash", "sh", "zsh", "dash")
+_WRAPPER_VALUES = ("-u", "-g", "-n", "-k", "-s", "-C", "--user")
+
+
+def call_function(shell: Shell, command: Command) -> Outcome:
+    body, script = shell.state.functions[command.words[0].text]
+    state = shell.state
+    args, state.args = state.args, command.args
+    state.scopes.append({})
+    for name, value in command.env.items():
+        if state.variables.get(name) != value:
+            state.scopes[-1][name] = state.variables.get(name)
+            state.export(name, value)
+    try:
+        with shell.inside(script):
+            return Outcome(shell.execute(body))
+    except Return as end:
+        return Outcome(end.status)
+    finally:
+        state.args = args
+        for name, hidden in state.scopes.pop().items():
+            state.variables.pop(name, None)
+            state.variables |= {} if hidden is None else {name: hidden}
+
+
+def run_file(shell: Shell, text: Text, name: str, args: list[str] | None) -> int | None:
+    """In this shell. `args` None keeps the present ones."""
+    if text.place.file in shell.workspace.disk.saved_on_windows and text.place.line == 1:
+        message = "this script has Windows line ends or a byte-order mark, which a shell on Linux trips over"
+        shell.journal.warn("line-ends", message, text.place, "save it as UTF-8 with LF line ends")
+    require_valid(text)
+    state = shell.state
+    outer_args, outer_source = state.args, state.variables.get("BASH_SOURCE", "")
+    state.args, state.variables["BASH_SOURCE"] = outer_args if args is None else args, name
+    state.errexit |= bool(re.match(r"#!.* -\w*e", text.content))
+    try:
+        return shell.run(text)
+    except Return as end:
+        return end.status
+    finally:
+        state.args, state.variables["BASH_SOURCE"] = state.args if args is None else outer_args, outer_source
+
+
+def _script(shell: Shell, command: Command, word: Word) -> Text | None:
+    """None for one that cannot be read, after saying what is made of that."""
+    path = absolute(command.cwd, word.text)
+    text, found = shell.workspace.read(path), shell.workspace.find(path)
+    if text and not _is_fetched(text):
+        return text
+    origin = text.content.strip() if text else found.url if isinstance(found, Download) else word.text
+    if isinstance(found, Clone):
+        origin = f"{found.url}/{found.inner}"
+    _unread_script(shell, command, origin)
+    return None
+
+
+def _is_fetched(text: Text) -> bool:
+    return not is_known(text.content[:1]) and len(text.content.split()) == 1
+
+
+def _unread_script(shell: Shell, command: Command, origin: str) -> None:
+    shell.journal.leave_out(command)
+    if knowledge.is_harmless_script(origin):
+        return
+    name = shown(origin.lstrip(markers_in(origin))) or "what this line runs"
+    if knowledge.is_task_script(origin):
+        shell.journal.assume(f"{name} ({command.place}) cannot be read; going by its name, it installs nothing.")
+    else:
+        shell.journal.choices.need(origin)
+        fix = None if "://" in origin else "if the plan runs from another folder, name it with --cwd"
+        shell.journal.cannot_read(f"{name} cannot be read, and may install packages", command.place, fix)
+
+
+def _source(shell: Shell, command: Command) -> Outcome:
+    if not command.args:
+        return DONE
+    word = command.words[1]
+    if posixpath.basename(word.text) == "activate":
+        return shell.dispatch(shell, command.with_words([word, *command.words[2:]]))
+    path = absolute(command.cwd, word.text)
+    if shell.workspace.read(path) is None and knowledge.is_profile(path):
+        return DONE
+    text = _script(shell, command, word)
+    return Outcome(run_file(shell, text, word.text, command.args[1:] or None)) if text else DONE
+
+
+def _eval(shell: Shell, command: Command) -> Outcome:
+    return Outcome(_run_text(shell, command, Text(" ".join(command.args), command.place, exact=False)))
+
+
+def _run_text(shell: Shell, command: Command, text: Text) -> int | None:
+    if _is_fetched(text):
+        _unread_script(shell, command, text.content.strip())
+        return 0
+    return shell.run(text)
+
+
+def _child(shell: Shell, command: Command, name: str, args: list[str]) -> State:
+    state = State.starting(command.cwd, command.env, inherits=shell.state.inherits)
+    state.variables["0"], state.args, state.errexit = name, args, command.fatal
+    return state
+
+
+def _shell(shell: Shell, command: Command) -> Outcome:
+    words, flags = list(command.words[1:]), ""
+    while words and words[0].text.startswith("-"):
+        flag = words.pop(0).text
+        flags += {"--login": "l"}.get(flag, "") if flag.startswith("--") else flag
+        if flag[1:2] != "-" and flag.endswith("o") and words:
+            words.pop(0)
+    if "n" in flags or "--version" in command.args:
+        return Outcome(0, None)
+    if words and "c" not in flags and "s" not in flags:
+        return run_program(shell, command.with_words(words))
+    if "c" in flags and words:
+        first = words.pop(0)
+        text = Text(first.text, first.place, shell.script.exact and first.text.count("\n") == first.raw.count("\n"))
+    elif command.stdin:
+        text, words = command.stdin, [command.words[0], *words]
+    else:
+        return DONE
+
+    def run() -> int | None:
+        if ("l" in flags or "i" in flags) and (profile := shell.workspace.read(f"{HOME}/.bashrc")):
+            shell.run(profile)
+        return _run_text(shell, command, text)
+
+    name, *args = [word.text for word in words] or [command.name]
+    return Outcome(shell.apart(run, _child(shell, command, name, args)))
+
+
+def run_program(shell: Shell, command: Command) -> Outcome:
+    """A shell script, in a process of its own."""
+    name = command.words[0].text
+    text = _script(shell, command, command.words[0])
+    if text is None:
+        return DONE
+
+    def run() -> int | None:
+        try:
+            return run_file(shell, text, name, command.args)
+        except Exit as end:
+            if end.status != 0 and not command.tested:
+                shell.journal.give_up(end.place, text)
+            raise
+
+    return Outcome(shell.apart(run, _child(shell, command, name, command.args)))
+
+
+def run_step(shell: Shell, action: Callable[[], int | None], state: State) -> None:
+    """A line of a recipe, or a RUN: if it fails, so does the whole plan."""
+
+    def run() -> int | None:
+        try:
+            return action()
+        except Exit as end:
+            if end.status != 0 and not shell.tested:
+                shell.journal.choices.touch()
+                shell.journal.stop = shell.journal.stop or end.place
+            raise
+
+    state.errexit = True
+    shell.apart(run, state)
+
+
+def _su(shell: Shell, command: Command) -> Outcome:
+    if "-c" not in command.args:
+        return DONE
+    return _shell(shell, command.with_words(command.words[command.args.index("-c") :][:3]))
+
+
+def _wrapper(shell: Shell, command: Command) -> Outcome:
+    words, env = list(command.words[1:]), dict(command.env)
+    while words and re.match(r"-|\w+=|[\d.]+[smh]?$", words[0].text):
+        name, equals, value = words.pop(0).text.partition("=")
+        if name in _WRAPPER_VALUES and not equals and command.name != "command":
+            words = words[name != "-n" or command.name != "sudo" :]
+        elif equals and not name.startswith("-"):
+            env[name] = value
+    return shell.dispatch(shell, replace(command, words=tuple(words), env=env)) if words else Outcome(0, None)
+
+
+def _xargs(shell: Shell, command: Command) -> Outcome:
+    words = list(command.words[1:])
+    while words and words[0].text.startswith("-"):
+        words = words[2 if words[0].text in ("-n", "-L", "-I", "-P", "-a", "-d") else 1 :]
+    own = command.with_words(command.words[: len(command.words) - len(words)])
+    file, slot = option(own, "-a"), option(own, "-I") or ("{}" if "-I{}" in own.args or "-i" in own.args else None)
+    text = shell.workspace.read(absolute(command.cwd, file)) if file else command.stdin
+    text = text or Text(shell.journal.choices.marker(command.place), command.place, exact=False)
+    lines = [
+        [Word(part, text.place_of(row), part) for part in _fields(line)]
+        for row, line in enumerate(text.content.splitlines())
+        if line.strip()
+    ]
+    if re.search(r"-n ?1\b", " ".join(own.args)):
+        lines = [[word] for line in lines for word in line]
+    elif not slot and not re.search(r"-[Ll] ?1\b", " ".join(own.args)):
+        lines = [[word for line in lines for word in line]]
+    words = words or [command.words[0].saying("echo")]
+    run = partial(replace, command, stdin=None)
+    for line in lines:
+        filling = " ".join(word.text for word in line)
+        filled = [word.saying(word.text.replace(slot, filling)) for word in words] if slot else words + line
+        call(shell, run(words=tuple(filled)))
+    return DONE
+
+
+def _fields(line: str) -> list[str]:
+    try:
+        return shlex.split(line, comments=True)
+    except ValueError:
+        return line.split()
+
+
+RUNNERS: dict[str, Handler] = {
+    **dict.fromkeys(SHELLS, _shell),
+    **dict.fromkeys(("source", "."), _source),
+    **dict.fromkeys(("su", "runuser"), _su),
+    **dict.fromkeys(
+        ("sudo", "env", "time", "nohup", "nice", "timeout", "exec", "command", "builtin", "stdbuf"), _wrapper
+    ),
+    "eval": _eval,
+    "xargs": _xargs,
+}

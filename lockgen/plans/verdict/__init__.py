@@ -1,0 +1,1 @@
+"""Judging a replay: what broke, on which line, and a fix that holds."""
