@@ -39,7 +39,7 @@ class Catalogue:
         self._packages = Packages(store)
         self._images = Images(store, self.torches, self._packages)
         self._wheel_lists: dict[str, WheelList] = {}
-        self._release_wheels: dict[tuple[str, str, str], list[tuple[Wheel, Build]]] = {}
+        self._release_wheels: dict[tuple[str, str, str, Version | None], list[tuple[Wheel, Build]]] = {}
 
     def gpu(self, text: str) -> Gpu:
         return self.hardware.gpu(text)
@@ -130,11 +130,17 @@ class Catalogue:
             self._wheel_lists[name] = WheelList(self.store, name)
         return self._wheel_lists[name]
 
-    def release_wheels(self, name: str, target: Target, as_of: datetime | None = None) -> list[Build]:
-        """Newest first; within a version, those with a known hash, then those whose label is true."""
-        key = name, target.python_minor, target.platform
+    def release_wheels(
+        self, name: str, target: Target, as_of: datetime | None = None, *, torch: Version | None = None
+    ) -> list[Build]:
+        """Newest first; within a version, those with a known hash, then those whose label is true.
+
+        `torch` saves time: it leaves out the wheels whose names give another minor.
+        """
+        minor = torch and minor_of(torch)
+        key = name, target.python_minor, target.platform, minor
         if key not in self._release_wheels:
-            wheels = [wheel for wheel in self.wheels(name).fitting(target) if wheel.row.url]
+            wheels = [wheel for wheel in self.wheels(name).fitting(target, torch=minor) if wheel.row.url]
             described = [(wheel, self._describe_wheel(name, wheel, target)) for wheel in wheels]
             usable = [pair for pair in described if not _is_for_unknown_image(pair[1])]
             self._release_wheels[key] = sorted(usable, key=lambda pair: _rank(pair[1]), reverse=True)

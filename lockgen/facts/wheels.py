@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from packaging.version import Version
 
+from lockgen.facts.labels import label_in, read_label
 from lockgen.facts.rows import WheelFile, WheelRow
 from lockgen.facts.schema import FieldError, to_row
 from lockgen.facts.store import Entry, Store, merged
@@ -74,13 +75,16 @@ class WheelList:
         # Files were checked when they were read; only a date needs converting.
         return Wheel(row, to_row(WheelFile, file) if "published" in file else WheelFile(**file))
 
-    def fitting(self, target: Target, prefix: str = "") -> list[Wheel]:
-        """Those for the target's Python and machine, whose version starts with the prefix."""
+    def fitting(self, target: Target, prefix: str = "", torch: Version | None = None) -> list[Wheel]:
+        """Those for the target's Python and machine, whose version starts with the prefix, and not for another torch."""
         minor = target.python.minor
         older = "|".join(str(number) for number in range(2, minor + 1))
         python = rf"cp3{minor}-(?:cp3{minor}m?|none)|cp3(?:{older})-abi3|(?:py2\.)?py3(?:{older})?-none"
         tags = re.compile(rf"[^-]+-(?={re.escape(prefix)}).*-(?:{python})-(?:any|[\w.]*linux\w*_{target.machine})\.whl")
-        return [wheel for name in self._mentions if tags.fullmatch(name) and (wheel := self.named(name))]
+        names = filter(tags.fullmatch, self._mentions)
+        if torch:
+            names = filter(lambda name: read_label(label_in(name)).torch in (None, torch), names)
+        return [wheel for name in names if (wheel := self.named(name))]
 
     @cached_property
     def _mentions(self) -> dict[str, list[tuple[Entry, dict[str, Any]]]]:

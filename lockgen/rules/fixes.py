@@ -49,7 +49,8 @@ def torch_fix(torch: Build, target: Target, catalogue: Catalogue) -> str | None:
 def extension_fix(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> str | None:
     """Leaves torch alone where it can, since other packages are bound to it."""
     name, version = extension.name, Version(extension.version.public)
-    wheels = [wheel for wheel in catalogue.release_wheels(name, target) if _fits(wheel, torch, target, catalogue)]
+    listed = catalogue.release_wheels(name, target, torch=torch.version)
+    wheels = [wheel for wheel in listed if _fits(wheel, torch, target, catalogue)]
     if wheels:
         later = [wheel for wheel in wheels if wheel.version >= version]
         nearest = min(later, key=lambda wheel: wheel.version) if later else wheels[0]

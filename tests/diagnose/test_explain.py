@@ -215,7 +215,7 @@ def hard_wrapped(width):
         "\n".join(textwrap.fill(line, 50, break_long_words=False) for line in TRACEBACK.splitlines()),
         TRACEBACK.replace("27throw_data", "27throw\n_data"),
         *map(hard_wrapped, range(60, 125, 7)),
-        f"# undefined symbol: {SINCE_26[:30]}\n\nHello!\n```\n{TRACEBACK}```\nSame here: `undefined symbol: {SINCE_26}`",
+        f"# undefined symbol: {SINCE_26[:30]}\n\nHello!\n```\n{TRACEBACK}```\nSame: `undefined symbol: {SINCE_26}`",
     ],
     ids=lambda _: "",
 )
