@@ -19,11 +19,23 @@ _NO_SPACE = re.compile(r"No space left|[Qq]uota exceeded|File too large")
 _SECOND_CHANCES = 3
 
 
-def install_wheels(session: Session, supply: Supply, prefix: Path, wheels: Sequence[Wheel]) -> None:
-    """None of them may be installed yet: uv would keep the same version from another build."""
+def install_wheels(
+    session: Session,
+    supply: Supply,
+    prefix: Path,
+    wheels: Sequence[Wheel],
+    *,
+    python: Path | None = None,
+    replace: bool = False,
+) -> None:
+    """Without `replace`, none of them may be installed yet: uv would keep the same version from another build.
+
+    With it, uv has all the files before it removes anything. `python` is for a prefix that lockgen did not make.
+    """
+    options = ["--python", str(python or prefix / "bin" / "python"), *(["--reinstall"] if replace else [])]
     for chances in reversed(range(_SECOND_CHANCES + 1)):
         try:
-            _install(session, prefix, wheels)
+            _install(session, options, wheels)
             return
         except UvFailed as error:
             named = _FAILED.search(error.stderr)
@@ -51,7 +63,7 @@ def forget(session: Session, names: Collection[str]) -> None:
     session.uv.run(["cache", "clean", "--force", "--", *sorted(names)])
 
 
-def _install(session: Session, prefix: Path, wheels: Sequence[Wheel]) -> None:
+def _install(session: Session, options: Sequence[str], wheels: Sequence[Wheel]) -> None:
     file = session.scratch / "pylock.toml"
     entries = "".join(_entry(session, wheel) for wheel in wheels)
     file.write_text(f'lock-version = "1.0"\ncreated-by = "lockgen"\n{entries}', encoding="utf-8")
@@ -63,8 +75,7 @@ def _install(session: Session, prefix: Path, wheels: Sequence[Wheel]) -> None:
             if done := _DOWNLOADED.match(line):
                 advance(sizes.pop(done[1], 0))
 
-        python = prefix / "bin" / "python"
-        session.uv.follow(["pip", "install", "--python", python, "--require-hashes", "--no-deps", "-r", file], follow)
+        session.uv.follow(["pip", "install", *options, "--require-hashes", "--no-deps", "-r", file], follow)
 
 
 def _entry(session: Session, wheel: Wheel) -> str:
