@@ -86,9 +86,8 @@ class _Reasons:
             held = stack.get(requirement.name)
             if held and held.torch and not requirement.specifier.contains(held.version, prereleases=True):
                 reason = self._against_torch(requirement, newer.name)
-                return f"{newer} needs {TORCH}{requirement.specifier}" + (
-                    f", and {reason}" if reason else ""
-                ), _ask_for(newer)
+                need = f"{newer} needs {TORCH}{requirement.specifier}"
+                return (f"{need}, and {reason}" if reason else need), _ask_for(newer)
         return None
 
     def _against_torch(self, requirement: Requirement, asker: str) -> str | None:
@@ -125,7 +124,8 @@ class _Reasons:
             presumed = universe.presumed_torch(extension) if could_be_for_any_torch(fitting) else None
             if presumed is None or presumed.release[:2] == torch.version.release[:2]:
                 return None
-            reason = f"{extension} was presumably built for torch {presumed.major}.{presumed.minor}, which was current at its upload"
+            minor = f"{presumed.major}.{presumed.minor}"
+            reason = f"{extension} was presumably built for torch {minor}, which was current at its upload"
             return reason, f"{_ask_for(extension)} and {TORCH}=={torch.version}: no symbol is missing there"
         sources = (each for each in universe.candidates(extension.name) if each.route == "source")
         buildable = any(each.version == extension.version and universe.fit(each, torch) for each in sources)

@@ -72,6 +72,9 @@ class _Solver:
             if surprises := completion.surprises(result):
                 self._take_over(surprises, result, choice)
                 continue
+            if unweighed := completion.unweighed_bounds(result):
+                universe.followed |= unweighed
+                continue
             stack = completion.stack(result)
             findings = self._audit(stack)
             if errors := errors_in(findings):
@@ -90,7 +93,7 @@ class _Solver:
             except Unreachable as error:
                 if not (build.artifact and build.artifact.source == "url"):
                     raise
-                message = f"{build.filename} was passed over: its hash is not known, and {error}."
+                message = f"{build.filename} was passed over: its hash is not known, and it is out of reach ({error})."
                 fix = error.findings[0].fix or "lock again where it can be downloaded"
                 self._passed_over.append(Finding("out-of-reach", message, "warning", build.name, fix))
                 universe.hashed_only = True

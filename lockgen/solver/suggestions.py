@@ -55,11 +55,13 @@ def _other_versions(universe: Universe, query: Query, colliding: Sequence[Demand
         if not (demand.requirement and demand.requirement.specifier):
             continue
         rest = _without(query, demand)
+        extras = f"[{','.join(sorted(demand.requirement.extras))}]" if demand.requirement.extras else ""
         anything = search(universe, rest.also(required(Requirement(demand.name))))
         if not isinstance(anything, Choice):
             continue
         near = nearest_first(list(universe.candidates(demand.name)), demand.requirement)[:_NEIGHBOURS]
-        pins = (Requirement(f"{demand.name}=={each.version}") for each in (*near, anything.candidates[demand.name]))
+        others = (*near, anything.candidates[demand.name])
+        pins = (Requirement(f"{demand.name}{extras}=={each.version}") for each in others)
         if pin := next((pin for pin in pins if _works(universe, rest.also(required(pin)))), None):
             yield f"use {pin} in place of {demand.requirement}"
 
