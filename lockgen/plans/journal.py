@@ -23,6 +23,8 @@ class Journal:
     """The steps that are not installs."""
     stop: Place | None = None
     """Where the plan gave up with an error while it still had something to install."""
+    first_unread: int | None = None
+    """The number of the first install that something unreadable may bear on."""
     commands: int = 0
     installs: int = 0
 
@@ -34,6 +36,7 @@ class Journal:
 
     def cannot_read(self, message: str, place: Place, fix: str | None = None) -> None:
         self.choices.touch()
+        self.first_unread = self.first_unread or self.installs + 1
         self.unread.append(Finding("unreadable-step", message, fix=fix, file=place.file, line=place.line))
 
     def give_up(self, place: Place, script: Text) -> None:

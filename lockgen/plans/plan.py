@@ -44,7 +44,7 @@ class PlanOptions:
     args: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Replay:
     world: World
     choices: tuple[Choice, ...]
@@ -101,6 +101,11 @@ class Plan:
                 world.journal.cannot_read(message, choices.made[0].place)
                 break
         return replays
+
+    @staticmethod
+    def finished(replays: list[Replay]) -> list[Replay]:
+        """A way on which the plan itself gives up is a guard, and says nothing unless there is no other."""
+        return [replay for replay in replays if replay.journal.stop is None] or replays
 
     def _replay(self, choices: Choices, edits: Mapping[str, str], then: str) -> World:
         disk = replace(self.disk, edits=edits)

@@ -82,8 +82,8 @@ def finish_request(world: World, request: PipRequest, environment: Environment, 
         return UNKNOWN_OUTPUT
     if verb == "sync":
         request.options["no-deps"] = []
-    with world.session.progress.task(f"Replaying {command.place}"):
-        succeeded = install(world, environment, request)
+    world.session.progress.debug(f"{command.place}: {command}")
+    succeeded = install(world, environment, request)
     # A failure that nothing tests is reported, and the replay goes on as if it had been mended.
     return FAILED if command.tested and not succeeded else UNKNOWN_OUTPUT
 

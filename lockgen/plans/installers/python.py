@@ -12,7 +12,8 @@ from lockgen.plans.words import DONE, Command, Outcome, Word, shown
 from lockgen.plans.workspace import Opaque, absolute
 
 _RUNS_PIP = re.compile(
-    r"""["']pip3?["'],\s*["']install["']|(system|run|call|Popen|run_cmd)\(\s*f?["'][^\n]{0,80}\bpip3? install|pip\.main\("""
+    r"""["']pip3?["'],\s*["']install["']|"""
+    r"""(system|run|call|Popen|run_cmd)\(\s*f?["'][^\n]{0,80}\bpip3? install|pip\.main\("""
 )
 
 

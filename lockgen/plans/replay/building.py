@@ -97,9 +97,9 @@ class Builder:
         needs_nvcc = recipe is not None and recipe.min_nvcc is not None and not skips and not own_toolkit
         if needs_nvcc and world.lacks_nvcc:
             raise BuildFails("toolkit-mismatch", f"the setup.py of {source} needs nvcc, and this image has none.")
-        if recipe and not is_set(recipe.force_compile):
-            if wheel := catalogue.wheel_fetched_by_setup(name, version, torch, target, world.setting.as_of):
-                return wheel
+        may_fetch = recipe is not None and not is_set(recipe.force_compile)
+        if may_fetch and (wheel := catalogue.wheel_fetched_by_setup(name, version, torch, target, world.setting.as_of)):
+            return wheel
         if skips:
             return source
         cuda = torch.torch.cuda if torch.torch else None

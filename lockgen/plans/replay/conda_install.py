@@ -75,7 +75,12 @@ def conda_install(
     new = [parse_spec(word) for word in words]
     environment.conda_specs |= {spec.name: spec.word for spec in new}
     environment.conda_channels += [*channels, *(spec.channel for spec in new if spec.channel)]
-    step = Step(command, "conda", tuple(Root(Requirement(spec.distribution), spec.word) for spec in new))
+    step = Step(
+        command,
+        "conda",
+        tuple(Root(Requirement(spec.distribution), spec.word) for spec in new),
+        number=world.journal.installs,
+    )
     bound = {each.dependency for each in catalogue.bounds} | {each.package for each in catalogue.bounds} | {"pip"}
     needs_torch = False
     for spec in new:

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
 from lockgen.model.metadata import Metadata
-from lockgen.model.spec import Wanted
+from lockgen.model.spec import LocalRequirement
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.plans.words import Command, Word
@@ -32,6 +32,7 @@ class Step:
     tool: Literal["pip", "uv", "conda"]
     roots: tuple[Root, ...] = ()
     resolved: Mapping[str, TailPackage] = field(default_factory=dict)
+    number: int = 0
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,9 @@ class Failure:
 class Wish:
     """What `import` keeps of a requirement."""
 
-    wanted: Wanted
+    wanted: Requirement | LocalRequirement
     word: Word
-    name: str | None = None
+    name: str
     substitute: Requirement | None = None
     """The index's release that stands in for a source out of reach."""
     out_of_reach: bool = False

@@ -13,7 +13,7 @@ from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.blame import root_of
 from lockgen.plans.replay.building import Builder, BuildFails
 from lockgen.plans.replay.choosing import Chooser
-from lockgen.plans.replay.environment import Environment, Failure, Installed, Step
+from lockgen.plans.replay.environment import Environment, Failure, Installed, Step, Wish
 from lockgen.plans.replay.indexes import has_variant, is_on_pytorch_index, read_indexes
 from lockgen.plans.replay.origins import is_cuda_library
 from lockgen.plans.replay.recipes import recipe_of_sdist
@@ -21,7 +21,7 @@ from lockgen.plans.replay.resolving import metadata_of, releases
 from lockgen.plans.replay.sources import Demands
 from lockgen.plans.replay.world import World
 from lockgen.sources.index import IndexFile
-from lockgen.sources.markers import parse_requirement
+from lockgen.sources.markers import applies, parse_requirement
 from lockgen.sources.tail import TailConflict, TailPackage
 
 _THREADS = 8
@@ -34,7 +34,9 @@ def install(world: World, environment: Environment, request: PipRequest) -> bool
     demands.read()
     if not request.has("upgrade"):
         demands.roots = [root for root in demands.roots if str(root.requirement) not in environment.seeds]
-    step = Step(request.command, "uv" if request.tool == "uv" else "pip", tuple(demands.roots))
+    step = Step(
+        request.command, "uv" if request.tool == "uv" else "pip", tuple(demands.roots), number=world.journal.installs
+    )
     chooser = Chooser(demands)
     for root in demands.roots:
         environment.wanted.add(root.requirement.name)
@@ -54,6 +56,9 @@ def install(world: World, environment: Environment, request: PipRequest) -> bool
     except TailConflict as conflict:
         _refuse(demands, step, conflict)
         return False
+    for item in request.constraints:
+        if (limit := demands.parse(item.word)).name in step.resolved and applies(limit, environment.target):
+            environment.wishes.append(Wish(limit, item.word, limit.name))
     succeeded = _Installer(demands, chooser, step).run()
     if TORCH in step.resolved and demands.indexes.variant:
         note = f"The plan took torch from the {demands.indexes.variant} index; the target's driver decides that here."

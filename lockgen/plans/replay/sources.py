@@ -10,7 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from lockgen.model.errors import BadInput
-from lockgen.model.spec import LocalRequirement, UrlRequirement
+from lockgen.model.spec import LocalRequirement
 from lockgen.plans.installers.pip_request import Item, PipRequest
 from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.environment import Environment, Root, Wish
@@ -137,7 +137,7 @@ class Demands:
             return self.origins.wheel(posixpath.basename(path), word, file=file), file or Path(path)
         elif isinstance(found, Clone) and is_known(found.url, found.ref or ""):
             url = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", found.url)
-            url = f"git+{url}{f'@{found.ref}' if found.ref else ''}{f'#subdirectory={found.inner}' if found.inner else ''}"
+            url = f"git+{url}" + f"@{found.ref}" * bool(found.ref) + f"#subdirectory={found.inner}" * bool(found.inner)
             return self._remote(url, name, word), url
         elif folder := project_folder(self.world, path):
             return self.origins.project(folder.edited, word), folder.real
@@ -154,7 +154,7 @@ class Demands:
         return self.origins.repository(url, name, word)
 
     def _wish(self, item: Item, root: Requirement, source: Source, place: str | Path, nested: bool) -> None:
-        wanted: Requirement | LocalRequirement | UrlRequirement
+        wanted: Requirement | LocalRequirement
         if isinstance(place, Path):
             wanted = LocalRequirement(str(place), tuple(sorted(root.extras)), item.editable)
         else:

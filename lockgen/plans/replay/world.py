@@ -59,6 +59,12 @@ class World:
     def session(self) -> Session:
         return self.setting.session
 
+    @property
+    def main_environment(self) -> Environment | None:
+        """The last one that was changed, or rather the last with a torch."""
+        used = [each for each in reversed(self.environments.values()) if each.is_used or each.packages]
+        return next((each for each in used if each.torch), used[0] if used else None)
+
     def copy(self, workspace: Workspace) -> "World":
         return replace(
             self,

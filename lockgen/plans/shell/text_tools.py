@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable
+from itertools import pairwise
 
 from lockgen.plans import limits
 from lockgen.plans.shell.builtins import Handler, letters, operands, option
@@ -137,7 +138,7 @@ def _tr(shell: Shell, command: Command) -> Outcome:
 def _expressions(command: Command) -> tuple[list[str], list[str]]:
     """The patterns of grep or the scripts of sed, and the files."""
     args, rest = command.args, operands(command, ("-e",))
-    given = [following for arg, following in zip(args, args[1:], strict=False) if arg == "-e"]
+    given = [following for arg, following in pairwise(args) if arg == "-e"]
     return (given, rest) if given else (rest[:1], rest[1:])
 
 

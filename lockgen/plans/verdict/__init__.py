@@ -1,1 +1,1 @@
-"""Judging a replay: what broke, on which line, and a fix that holds."""
+"""From replays to a report: what is wrong, how it came about, and a fix that has been replayed."""

@@ -1,0 +1,94 @@
+"""lockgen check"""
+
+import os
+import secrets
+from pathlib import Path
+
+import click
+
+from lockgen.cli import output
+from lockgen.cli.annotations import show_annotations
+from lockgen.cli.options import Outcome, TargetFlags, reporting, target_options
+from lockgen.cli.plan_options import PlanFlags, plan_options
+from lockgen.model.errors import LockgenError
+from lockgen.model.finding import errors_in
+from lockgen.model.report import Report
+from lockgen.sources.session import Session
+
+
+@click.command("check")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("args", nargs=-1, metavar="[-- ARGS]")
+@plan_options
+@click.option("--each", is_flag=True, help="Take ARGS as further plans, and check each by itself.")
+@click.option(
+    "--annotations/--no-annotations",
+    default=lambda: os.environ.get("GITHUB_ACTIONS") == "true",
+    help="Also print GitHub Actions annotations. Default: in GitHub Actions.",
+)
+@target_options
+@reporting
+def command(
+    session: Session,
+    file: Path,
+    args: tuple[str, ...],
+    plan: PlanFlags,
+    each: bool,
+    annotations: bool,
+    flags: TargetFlags,
+) -> Outcome:
+    """Replay an install plan without running it, and reject it if it ends broken.
+
+    FILE is a shell script, a Dockerfile, a requirements file, an environment.yml, a Makefile or a README.
+
+    \b
+    Example:
+      lockgen check setup.sh --python 3.11
+      lockgen check docker/Dockerfile --cwd . --build-arg TORCH=2.5.1
+      lockgen check install.sh --as-of 2025-02-20 -- my-env
+    """
+    from lockgen.plans.check import check
+
+    options = plan.options(session, flags, () if each else args)
+    reports: dict[Path, Report] = {}
+    for path in [file, *map(Path, args)] if each else [file]:
+        try:
+            reports[path] = check(session, path, options)
+        except LockgenError as error:
+            if not each:
+                raise
+            reports[path] = Report(error.findings, undecided=error.status == 3)
+    report = _together(list(reports.values())) if each else reports[file]
+    # The runner would obey a workflow command in a quoted line of the plan.
+    pause = secrets.token_hex(8)
+
+    def before() -> None:
+        if annotations:
+            show_annotations(report.findings)
+            output.echo(f"::stop-commands::{pause}")
+        if report.status == 0:
+            output.show_stack(report.stack)
+
+    def after() -> None:
+        output.show_lines(f"{path}: {_verdict(one)}" for path, one in reports.items())
+        if annotations:
+            output.echo(f"::{pause}::")
+
+    return Outcome(report, before, after)
+
+
+def _together(reports: list[Report]) -> Report:
+    statuses = {report.status for report in reports}
+    return Report(
+        tuple(finding for report in reports for finding in report.findings),
+        assumptions=tuple(dict.fromkeys(text for report in reports for text in report.assumptions)),
+        undecided=3 in statuses and 1 not in statuses,
+    )
+
+
+def _verdict(report: Report) -> str:
+    if report.undecided:
+        return "undecided."
+    if errors := errors_in(report.findings):
+        return f"rejected, with {output.count(len(errors), 'error')}."
+    return f"sound, after {output.count(report.data['steps'], 'install step')}."

@@ -1,0 +1,43 @@
+"""lockgen import"""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from lockgen.cli import output
+from lockgen.cli.options import Outcome, TargetFlags, reporting, target_options
+from lockgen.cli.plan_options import PlanFlags, plan_options
+from lockgen.sources.session import Session
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.argument("name")
+@click.argument("args", nargs=-1, metavar="[-- ARGS]")
+@click.option("--stand-ins", is_flag=True, help="Take the nearest index release for a source that is out of reach.")
+@plan_options
+@target_options
+@reporting
+def command(
+    session: Session, file: Path, name: str, args: tuple[str, ...], stand_ins: bool, plan: PlanFlags, flags: TargetFlags
+) -> Outcome:
+    """Turn an install plan, broken or not, into envs/NAME/env.toml and lock it. Nothing of the plan is run.
+
+    \b
+    Example:
+      lockgen import setup.sh train --python 3.11 --gpu H100 --driver 550
+    """
+    from lockgen.plans.importing.convert import import_plan
+
+    report = import_plan(session, file, name, plan.options(session, flags, args), stand_ins=stand_ins)
+
+    def after() -> None:
+        output.show_lines(f"left out: {step}" for step in report.data["left_out"])
+        if report.data["locked"]:
+            done = f"and locked {output.count(len(report.stack), 'Python package')}. Next: lockgen create"
+        else:
+            done = "but could not lock it. Once that is mended: lockgen lock"
+        output.echo(f"Wrote {report.data['file']} {done} {shlex.quote(name)}")
+
+    return Outcome(report, lambda: output.show_stack(report.stack), after)

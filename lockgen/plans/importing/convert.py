@@ -1,0 +1,126 @@
+"""Writing a plan's spec, and locking it."""
+
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lockgen.lockfile.names import SPEC_FILE, new_environment
+from lockgen.lockfile.new_spec import seen_from
+from lockgen.lockfile.spec_file import parse_spec, render_spec
+from lockgen.lockfile.transaction import replace_together
+from lockgen.model.build import TORCH
+from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
+from lockgen.model.finding import Finding
+from lockgen.model.report import Report
+from lockgen.model.spec import Spec
+from lockgen.model.target import Target
+from lockgen.plans.importing.entries import Entries, Entry
+from lockgen.plans.plan import Plan, PlanOptions, Replay
+from lockgen.plans.replay.environment import Environment
+from lockgen.plans.words import shown
+from lockgen.solver.locking import lock_environment
+from lockgen.sources.addresses import redact
+from lockgen.sources.session import Session
+
+_LONGEST_STEP = 200
+
+
+def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *, stand_ins: bool = False) -> Report:
+    """The spec is written even if it cannot be locked. `Report.data` has `file`, `locked` and `left_out`."""
+    folder = new_environment(name)
+    plan = Plan(session, path, options)
+    with session.progress.task(f"Replaying {path}"):
+        replay = plan.finished(plan.replays())[0]
+    environment, unread = replay.world.main_environment, replay.journal.unread
+    if environment is None or not (environment.wishes or environment.conda_specs):
+        raise Undecided(*unread) if unread else BadInput("no step of this plan installs a package", file=path)
+    source = Entries(session, environment, stand_ins)
+    entries, conda = source.python_side(), source.conda_side()
+    target = _target(plan, environment, has_conda=bool(conda))
+    writer = _Writer(path, Spec(target, (), options.as_of, tuple(conda), folder=folder), _left_out(replay, source))
+    text = writer.text(entries)
+    parse_spec(text, folder, session.catalogue)
+    replace_together(folder, {SPEC_FILE: text})
+    report = _out_of_reach(entries, folder, stand_ins) or _lock(session, writer, entries)
+    if stop := replay.journal.stop:
+        unread = [*unread, Finding("unreadable-step", "the plan gives up here", file=stop.file, line=stop.line)]
+    guesses = [environment.python_guess] if environment.python_guess else []
+    guesses += [f"Of the ways through the plan, the one where {choice}." for choice in replay.choices]
+    return Report(
+        (*unread, *report.findings),
+        report.stack,
+        tuple(dict.fromkeys([*guesses, *plan.assumptions, *report.assumptions])),
+        report.undecided or bool(unread),
+        {"file": str(folder / SPEC_FILE), "locked": report.status == 0, "left_out": writer.left_out},
+    )
+
+
+def _target(plan: Plan, environment: Environment, *, has_conda: bool) -> Target:
+    """An image stays the base only while the plan keeps its torch."""
+    torch = environment.packages.get(TORCH)
+    if environment.target.base and torch and torch.step is None and not has_conda:
+        return replace(environment.target, glibc=plan.options.hints.glibc)
+    return replace(environment.target, base=None)
+
+
+def _left_out(replay: Replay, source: Entries) -> list[str]:
+    journal = replay.journal
+    steps = [f"{place}: {step[:_LONGEST_STEP]}" for place, steps in journal.left_out.items() for step in steps]
+    steps += [f"{finding.file}:{finding.line}: not read: {finding.message}" for finding in journal.unread]
+    others = [each for each in replay.world.environments.values() if each is not source.environment and each.wishes]
+    steps += [f"what goes into another environment, {each.name}" for each in others]
+    return [redact(shown(step)) for step in (*steps, *source.dropped)]
+
+
+@dataclass
+class _Writer:
+    plan: Path
+    spec: Spec
+    left_out: list[str]
+
+    def text(self, entries: list[Entry]) -> str:
+        wanted = [seen_from(self.spec.folder, entry.wanted) for entry in entries]
+        comments = {str(each): redact("\n".join(entry.notes)) for each, entry in zip(wanted, entries, strict=True)}
+        comments["target"] = "The oldest machine that it must run on."
+        if self.spec.target.driver is None and not self.spec.target.cpu_only:
+            comments["driver"] = 'driver = "550"'
+        if self.spec.target.gpus is None:
+            comments["gpus"] = 'gpus = ["A100", "H100"]    # [] means no GPU'
+        header = [f"Imported from {self.plan}. The order no longer matters: all of it is solved together."]
+        footer = ["Left out:", *(f"  {step}" for step in self.left_out)] if self.left_out else []
+        return render_spec(replace(self.spec, requires=tuple(wanted)), header, comments, footer)
+
+
+def _out_of_reach(entries: list[Entry], folder: Path, stand_ins: bool) -> Report | None:
+    fix = f"lockgen lock {shlex.quote(str(folder))}  # where it can be reached"
+    fix += "" if stand_ins else "; or import anew with --stand-ins"
+    findings = [
+        Finding(
+            "unreachable", f"{wish.wanted} is out of reach", "error", wish.name, fix, *vars(wish.word.place).values()
+        )
+        for wish in (entry.out_of_reach for entry in entries)
+        if wish
+    ]
+    return Report(tuple(findings), undecided=True) if findings else None
+
+
+def _lock(session: Session, writer: _Writer, entries: list[Entry]) -> Report:
+    """If the pins contradict each other, those give way that the plan itself overrules."""
+    folder = writer.spec.folder
+    try:
+        try:
+            return lock_environment(session, folder)[1]
+        except Refusal:
+            if not (given_up := [entry for entry in entries if entry.relaxed]):
+                raise
+        relaxed = [
+            Entry(each.relaxed, [*each.notes, f"Was {each.wanted}, which does not fit the rest."])
+            if each.relaxed
+            else each
+            for each in entries
+        ]
+        report = lock_environment(session, folder, spec_text=writer.text(relaxed))[1]
+        changes = (f"{each.wanted} does not fit the rest, so the spec asks for {each.relaxed}" for each in given_up)
+        return replace(report, findings=(*(Finding("relaxed", text, "warning") for text in changes), *report.findings))
+    except LockgenError as error:
+        return Report(error.findings, assumptions=error.assumptions, undecided=error.status == 3)

@@ -1,0 +1,103 @@
+"""What a plan asks for, once for each package and without its order."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from lockgen.model.build import TORCH
+from lockgen.model.spec import Wanted
+from lockgen.plans import knowledge
+from lockgen.plans.replay.conda_install import parse_spec
+from lockgen.plans.replay.environment import Environment, Wish
+from lockgen.sources.session import Session
+
+_INSTALLERS = ("pip", "setuptools", "wheel", "uv")
+
+
+@dataclass
+class Entry:
+    wanted: Wanted
+    notes: list[str] = field(default_factory=list)
+    relaxed: Requirement | None = None
+    """What to ask for instead if the plan's pins contradict each other."""
+    out_of_reach: Wish | None = None
+
+
+@dataclass
+class Entries:
+    session: Session
+    environment: Environment
+    stand_ins: bool
+    dropped: list[str] = field(default_factory=list)
+
+    def python_side(self) -> list[Entry]:
+        by_name: dict[str, list[Wish]] = {}
+        for wish in (*self._from_conda(), *self.environment.wishes):
+            by_name.setdefault(wish.name, []).append(wish)
+        entries = (self._entry(name, wishes) for name, wishes in by_name.items())
+        return [entry for entry in entries if entry and str(entry.wanted) not in _INSTALLERS]
+
+    def conda_side(self) -> list[str]:
+        """Without build strings, which belong to one channel."""
+        taken = {wish.name for wish in (*self._from_conda(), *self.environment.wishes)}
+        specs = [
+            spec for spec in map(parse_spec, self.environment.conda_specs.values()) if spec.distribution not in taken
+        ]
+        implied = [spec for spec in specs if re.fullmatch(knowledge.table("conda")["implied"], spec.name)]
+        if names := [spec.name for spec in implied if spec.name not in ("python", "pip")]:
+            self.dropped.append(f"conda packages that the lock brings where they are needed: {', '.join(names)}")
+        return [f"{spec.name} {spec.versions}".strip() for spec in specs if spec not in implied]
+
+    def _from_conda(self) -> Iterator[Wish]:
+        """torch and what stands on it come from the index, where their builds are known."""
+        for spec in map(parse_spec, self.environment.conda_specs.values()):
+            name, row = spec.distribution, self.session.catalogue.package(spec.distribution)
+            if name == TORCH or spec.name in knowledge.table("conda")["needs_torch"] or (row and row.links_torch):
+                yield Wish(Requirement(f"{name}{spec.versions}"), spec.word, name, note="The plan took it from conda.")
+
+    def _entry(self, name: str, wishes: list[Wish]) -> Entry | None:
+        places = ", ".join(dict.fromkeys(str(wish.word.place) for wish in wishes))
+        notes = [places, *dict.fromkeys(wish.note for wish in wishes if wish.note)]
+        named = [wish.wanted for wish in wishes if isinstance(wish.wanted, Requirement) and not wish.wanted.url]
+        located = [wish for wish in wishes if wish.wanted not in named]
+        installed = self.environment.packages.get(name)
+        replaced = installed and installed.stand_in is None and wishes[-1] not in located
+        if located and not replaced:
+            return self._located(located[-1], wishes, notes)
+        return self._named(name, named, installed.build.version if installed else None, notes)
+
+    def _named(self, name: str, named: list[Requirement], final: Version | None, notes: list[str]) -> Entry:
+        """Limits that hold together at the end are all kept; of those that do not, the last."""
+        limits = [each.specifier for each in named if each.specifier]
+        held = [each for each in limits if final is not None and each.contains(final, prereleases=True)]
+        kept = held or limits[-1:]
+        notes += [f"The plan also asks for {name}{each}, and overrules it." for each in limits if each not in kept]
+        wanted = Requirement(f"{name}[{','.join(sorted({extra for each in named for extra in each.extras}))}]")
+        bare, clauses = Requirement(str(wanted)), ",".join(map(str, kept))
+        if self.stand_ins and "+" in clauses:
+            notes.append(f"Stands in for {name}{clauses}")
+            clauses = re.sub(r"\+[\w.]+", "", clauses)
+        wanted.specifier = SpecifierSet(clauses)
+        return Entry(wanted, notes, bare if kept and not held and final is not None else None)
+
+    def _located(self, wish: Wish, wishes: list[Wish], notes: list[str]) -> Entry | None:
+        wanted, installed = wish.wanted, self.environment.packages.get(wish.name)
+        extras = {extra for each in wishes for extra in each.wanted.extras}
+        if not isinstance(wanted, Requirement):
+            return None if wish.nested else Entry(replace(wanted, extras=tuple(sorted(extras))), notes)
+        url, plain = wanted.url or "", None
+        if installed and url.partition("#")[0].endswith(".whl"):
+            plain = Requirement(f"{wish.name}=={installed.build.version.public}")
+        substitute = wish.substitute or (plain if not self.session.http.permits(url) else None)
+        if self.stand_ins and substitute:
+            return Entry(substitute, [*notes, f"Stands in for {wanted}"])
+        if self.stand_ins and wish.out_of_reach and not wish.nested:
+            self.dropped.append(f"{wish.word.place}: {wanted} is out of reach, and no release can stand in for it")
+            return None
+        if wish.nested and not wish.out_of_reach:
+            return None
+        return Entry(wanted, notes, plain, wish if wish.out_of_reach else None)

@@ -1,0 +1,146 @@
+"""The audit of what a replay leaves, with each finding traced to the requirement that caused it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from lockgen.model.build import TORCH, Build
+from lockgen.model.finding import Finding, errors_in
+from lockgen.plans.replay.blame import cause_of, root_of
+from lockgen.plans.replay.environment import Change, Environment, Failure, Installed, Step
+from lockgen.plans.replay.world import World
+from lockgen.plans.words import Word
+from lockgen.rules.audit import audit, audit_pair
+
+_OF_A_PAIR = ("torch-mismatch", "cxx11-abi", "cuda-runtime")
+
+
+@dataclass(frozen=True)
+class Fault:
+    finding: Finding
+    environment: Environment
+    word: Word | None = None
+    """None for what the image brings."""
+    step: Step | None = None
+    move: Change | None = None
+    """The change of torch that broke it."""
+    failure: Failure | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return self.finding.severity == "error"
+
+    @property
+    def key(self) -> tuple[str, str | None, str]:
+        """The same before and after an edit of the plan."""
+        return self.environment.name, self.finding.package, self.finding.code
+
+
+def faults_of(world: World) -> list[Fault]:
+    faults: list[Fault] = []
+    for environment in world.environments.values():
+        if environment.is_used or environment.target.base:
+            faults += [_failed(environment, failure) for failure in environment.failures]
+            faults += _merged(list(_Tracer(world, environment).faults()))
+    return sorted(faults, key=lambda fault: not fault.is_error)
+
+
+def _failed(environment: Environment, failure: Failure) -> Fault:
+    finding = Finding(failure.code, failure.message, package=failure.package)
+    return Fault(finding, environment, failure.word, failure.step, failure=failure)
+
+
+def _merged(faults: list[Fault]) -> list[Fault]:
+    """An image holds much that the plan never asks for. One warning covers all of that which a new torch breaks."""
+    unused = [fault for fault in faults if fault.move and not fault.is_error]
+    if not unused:
+        return faults
+    names = ", ".join(dict.fromkeys(str(fault.finding.package) for fault in unused))
+    message = (
+        f"This replaces the image's torch, so what the image built on it no longer loads: {names}. "
+        "The plan asks for none of that, but some packages import whatever is installed."
+    )
+    finding = Finding("image-torch-replaced", message, "warning", TORCH, f"pip uninstall -y {names.replace(',', '')}")
+    return [*(fault for fault in faults if not fault.move or fault.is_error), replace(unused[0], finding=finding)]
+
+
+@dataclass
+class _Tracer:
+    world: World
+    environment: Environment
+
+    def faults(self) -> Iterator[Fault]:
+        environment, reported = self.environment, set()
+        for finding in audit(environment.stack, environment.target, self.world.session.catalogue):
+            installed = environment.packages.get(finding.package or "")
+            if installed is None:
+                yield Fault(finding, environment)
+            elif finding.code in _OF_A_PAIR and environment.torch and self._misfits(installed, environment.torch):
+                if finding.package not in reported:
+                    reported.add(finding.package)
+                    yield self._of_pair(finding, installed)
+            elif finding.code == "known-conflict":
+                yield self._of_bound(finding, installed.build)
+            elif installed.step or (finding.severity == "error" and finding.package == TORCH):
+                if not (finding.code == "torch-missing" and (environment.unknown_contents or environment.unseen)):
+                    yield self._at(finding, installed.build.name, installed.step)
+
+    def _misfits(self, installed: Installed, torch: Build) -> bool:
+        return bool(
+            errors_in(audit_pair(installed.build, torch, self.environment.target, self.world.session.catalogue))
+        )
+
+    def _at(self, finding: Finding, name: str, step: Step | None) -> Fault:
+        return Fault(finding, self.environment, root_of(step, name).word if step else None, step)
+
+    def _of_pair(self, finding: Finding, installed: Installed) -> Fault:
+        extension, torch = installed.build, self.environment.torch
+        move = self._breaking_move(installed)
+        if installed.cached_by and installed.step and not move:
+            message = (
+                f"{installed.step.tool}'s wheel cache hands back the {extension} that was built for "
+                f"{installed.made_for}, and by now this is {torch}."
+            )
+            return self._at(replace(finding, code="stale-build", message=message), extension.name, installed.step)
+        if move is None or move.new is None or move.old is None:
+            if installed.isolated:
+                reason = f" Its isolated build got a {installed.made_for} of its own."
+                finding = replace(finding, message=finding.message + reason)
+            return self._at(finding, extension.name, installed.step)
+        root, mover = cause_of(self.world.session, self.environment, move)
+        old, new = move.old.build.version, move.new.build.version
+        if old == new:
+            change = f"swaps torch {old} for another build of it"
+        else:
+            change = f"moves torch from {old} to {new}"
+        message = f"{mover or 'This step'} {change} under {extension}, which was built for the old one."
+        if finding.code != "torch-mismatch":
+            message += f" {finding.message}"
+        asked_for = installed.step is not None or extension.name in self.environment.wanted
+        finding = replace(finding, code="torch-changed", message=message, severity="error" if asked_for else "warning")
+        return Fault(finding, self.environment, root.word, move.step, move)
+
+    def _breaking_move(self, installed: Installed) -> Change | None:
+        """The last change from a torch that it fitted, unless that was before its time."""
+        changes = self.environment.changes
+        arrival = max((at for at, change in enumerate(changes) if change.name == installed.build.name), default=-1)
+        # A source is built before the torch of the same step arrives.
+        built_early = installed.made_for is not None and not installed.isolated and not installed.cached_by
+        before, found = None, None
+        for at, change in enumerate(changes):
+            if change.name == TORCH:
+                before = change.old or before
+                is_later = built_early if change.step is installed.step else at > arrival
+                if is_later and before and change.new and not self._misfits(installed, before.build):
+                    found = replace(change, old=before)
+        return found
+
+    def _of_bound(self, finding: Finding, build: Build) -> Fault:
+        """Whichever of the two came last is the cause."""
+        stack, bounds = self.environment.stack, self.world.session.catalogue.bounds_of(build.name, build.version)
+        names = {build.name} | {
+            bound.dependency for bound in bounds if f"With {stack.get(bound.dependency)}," in finding.message
+        }
+        change = next((change for change in reversed(self.environment.changes) if change.name in names), None)
+        if change is None:
+            return Fault(replace(finding, severity="warning"), self.environment)
+        return self._at(finding, change.name, change.step)
