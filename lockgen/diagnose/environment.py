@@ -56,6 +56,8 @@ def _build(session: Session, environment: Environment, distribution: Distributio
         return installed_torch(session, environment, distribution, artifact)
     build = _recorded(distribution) or _described(session, distribution, artifact)
     build = replace(build, version=distribution.version, requires=distribution.requires)
+    if artifact.source == "path":
+        build = replace(build, artifact=artifact)
     files = {name: _read(name, path) for name, path in shared_objects(distribution).items()}
     if not files:
         # A catalogue row or a pin can promise a binary that this copy was built without.

@@ -1,9 +1,10 @@
 """Carrying out a solved change in any environment."""
 
 import json
-import shlex
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lockgen.install import uv_install
 from lockgen.install.filling import BUILD_RECORD
@@ -13,7 +14,7 @@ from lockgen.install.state import is_ours
 from lockgen.install.supply import Supply
 from lockgen.lockfile.lock_format import build_to_table
 from lockgen.model.build import TORCH, Artifact
-from lockgen.model.errors import Refusal
+from lockgen.model.errors import LockgenError, Undecided
 from lockgen.model.finding import Finding
 from lockgen.model.lock import Inputs, Lock
 from lockgen.model.spec import Spec
@@ -27,49 +28,38 @@ from lockgen.sources.session import Session
 
 
 def apply_change(session: Session, environment: Environment, proposal: Proposal) -> list[Finding]:
-    """All is fetched before anything is replaced. Only a build for a torch that is still to come follows later."""
+    """All is fetched before anything is replaced. Only a build that needs what is still to come follows later."""
     names = {change.name for change in proposal.changes if change.after}
     if not names:
         return []
-    _spare_what_conda_owns(proposal)
     selection = _selection(session, proposal, names)
-    supply = Supply(session, selection, None, lambda *flags: f"{proposal.command} {shlex.join(flags)}")
-    supply.require_reach(names)
-    recipes = selection.lock.recipes
-    sources = [name for name in sorted(names) if selection.items[name].from_source]
-    late = [name for name in sources if recipes[name].uses_torch]
+    place = ("--prefix", str(environment.address))
+    supply = Supply(session, selection, None, lambda *flags: proposal.command(*place, *flags))
+    try:
+        supply.require_reach(names)
+    except Undecided as error:
+        raise Undecided(*(_with_ways_on(session, proposal, place, each) for each in error.findings)) from None
 
     def install(batch: set[str]) -> None:
-        for name in sources:
-            if name in batch and not supply.built(name):
+        for name in sorted(batch):
+            if selection.items[name].from_source and not supply.built(name):
                 supply.build(name, environment.python)
         if batch:
             wheels = supply.wheels(batch)
             uv_install.install_wheels(
                 session, supply, environment.prefix, wheels, python=environment.python, replace=True
             )
+            _record_builds(environment, selection, batch)
 
-    if TORCH in names or any(names & {*proposal.solution.dependencies.get(name, ())} for name in late):
-        install(names - {*late})
-        install({*late})
-    else:
-        install(names)
-    for package in pip_packages(environment.prefix):
-        if package.name in names and (build := selection.items[package.name].build).built_for:
-            package.add_file(BUILD_RECORD, json.dumps(build_to_table(build), indent=2) + "\n")
-    if not is_ours(environment.prefix):
-        return []
-    message = "This environment now differs from its lock, and `lockgen create` will undo the change."
-    return [Finding("drift", message, "warning", fix="`lockgen add NAME REQ` makes it part of the lock")]
-
-
-def _spare_what_conda_owns(proposal: Proposal) -> None:
-    """Two torches in one prefix overwrite each other's libraries."""
-    for change in proposal.changes:
-        old = change.before
-        if old and old.torch and old.artifact and old.artifact.source == "conda":
-            message = f"This would replace {old}, which conda installed. Nothing was changed."
-            raise Refusal(Finding("torch-changed", message, package=TORCH, fix="conda remove pytorch, then try again"))
+    late = {name for name in names if _must_wait(selection, name) and not supply.built(name)}
+    install(names - late)
+    try:
+        install(late)
+    except LockgenError as error:
+        message = f"The other packages were installed first, since {', '.join(sorted(late))} is built against them."
+        error.findings += (Finding("unfinished", message, "warning", fix=proposal.command(*place)),)
+        raise
+    return _consequences(environment, proposal)
 
 
 def _selection(session: Session, proposal: Proposal, names: set[str]) -> Selection:
@@ -82,3 +72,52 @@ def _selection(session: Session, proposal: Proposal, names: set[str]) -> Selecti
     if not all(build.artifact and build.artifact.is_wheel for build in arriving.values()):
         lock, _ = add_recipes(session, spec, lock, None)
     return select(session, replace(lock, runtime_toolchain=None), Path()).only(names)
+
+
+def _must_wait(selection: Selection, name: str) -> bool:
+    """Its build sees the environment, in which something that it needs has yet to change."""
+    lock = selection.lock
+    needed = {TORCH, *lock.dependencies.get(name, ())}
+    return selection.items[name].from_source and lock.recipes[name].uses_torch and bool(needed & selection.items.keys())
+
+
+def _with_ways_on(session: Session, proposal: Proposal, place: Collection[str], finding: Finding) -> Finding:
+    """Here nothing can be left out, and no lock has to hold a recipe."""
+    ways = [line for line in (finding.fix or "").splitlines() if "--mirror" in line]
+    row = session.catalogue.package(finding.package) if finding.package else None
+    if row and row.build:
+        ways.append(f"{proposal.command(*place, '--build', row.name)}   # compile it here")
+    return replace(finding, fix="\n".join(ways) or finding.fix)
+
+
+def _record_builds(environment: Environment, selection: Selection, names: set[str]) -> None:
+    for package in pip_packages(environment.prefix):
+        if package.name not in names:
+            continue
+        item = selection.items[package.name]
+        if item.build.built_for:
+            package.add_file(BUILD_RECORD, json.dumps(build_to_table(item.build), indent=2) + "\n")
+        if origin := _origin(item.artifact):
+            package.add_file("direct_url.json", json.dumps(origin))
+
+
+def _origin(artifact: Artifact) -> dict[str, Any] | None:
+    """PEP 610's record, by which pip and doctor know a project's own folder or commit."""
+    if artifact.source == "git":
+        return {"url": artifact.location, "vcs_info": {"vcs": "git", "commit_id": artifact.commit}}
+    if artifact.source == "path" and not artifact.filename:
+        return {"url": Path(str(artifact.location)).resolve().as_uri(), "dir_info": {"editable": artifact.editable}}
+    return None
+
+
+def _consequences(environment: Environment, proposal: Proposal) -> list[Finding]:
+    """For the tools that made the environment."""
+    findings = []
+    old = [change.before for change in proposal.changes if change.before]
+    if condas := [build.name for build in old if build.artifact and build.artifact.source == "conda"]:
+        message = f"conda had installed {', '.join(condas)} and still lists its own; `conda update` may put it back."
+        findings.append(Finding("replaced-conda", message, "warning", condas[0]))
+    if is_ours(environment.prefix):
+        message = "This environment now differs from its lock, and `lockgen create` will undo the change."
+        findings.append(Finding("drift", message, "warning", fix="`lockgen add NAME REQ` makes it part of the lock"))
+    return findings

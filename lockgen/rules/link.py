@@ -30,6 +30,14 @@ def link_findings(extension: Build, torch: Build, target: Target) -> Iterator[Fi
         return
     if build.exports is not None and (misfits := _misfits(needs, build, build.exports)):
         yield _missing_symbols(extension, needs, build, build.exports, misfits)
+    if tagged := _other_torches(needs, build.version):
+        yield Finding(
+            "no-binary-for-torch",
+            f"{extension} has one binary for each of torch {span(tagged)}, and none for {build}.",
+            severity="warning",
+            package=extension.name,
+            fix=f"if its compiled part is needed: use a release of {extension.name} for {build}, or one of those torches",
+        )
     if extension.built_for is not None and extension.built_for.cuda is None and not target.cpu_only:
         yield from _no_cuda_alternative(extension, needs, build)
 
@@ -39,7 +47,7 @@ def is_linked(extension: Build, torch: Build) -> bool:
     needs, build = extension.needs, torch.torch
     if needs is None or needs.unreadable or not needs.torch_choices or build is None or build.exports is None:
         return False
-    return _misfits(needs, build, build.exports) == []
+    return not _other_torches(needs, build.version) and _misfits(needs, build, build.exports) == []
 
 
 def unreadable_findings(build: Build) -> Iterator[Finding]:
@@ -64,17 +72,28 @@ def _misfits(needs: Needs, torch: TorchBuild, exports: Exports) -> list[_Misfit]
             if missing is None:
                 return None
             tried.append(_Misfit(binary, missing))
-        closest = min(tried, key=lambda misfit: len(misfit.missing))
-        if closest.missing:
+        closest = min(tried, key=lambda misfit: len(misfit.missing), default=None)
+        if closest and closest.missing:
             misfits.append(closest)
     return misfits
 
 
 def _meant_for(choice: tuple[Binary, ...], torch: Version) -> tuple[Binary, ...]:
-    """A package with one file per torch loads the one that bears this torch's number."""
-    tags = ((binary, _TORCH_TAG.search(binary.path)) for binary in choice)
-    minor = (torch.major, torch.minor)
-    return tuple(binary for binary, tag in tags if tag and (int(tag[1]), int(tag[2])) == minor) or choice
+    """A package with one file per torch loads the one that bears this torch's number, or none."""
+    tags = [_torch_tag(binary) for binary in choice]
+    own = tuple(binary for binary, tag in zip(choice, tags, strict=True) if tag and tag.release == torch.release[:2])
+    return own if own or (all(tags) and len(set(tags)) > 1) else choice
+
+
+def _torch_tag(binary: Binary) -> Version | None:
+    tag = _TORCH_TAG.search(binary.path)
+    return Version(f"{tag[1]}.{tag[2]}") if tag else None
+
+
+def _other_torches(needs: Needs, torch: Version) -> list[Version]:
+    """The torches that it has files for, where this one is not among them."""
+    unserved = (choice for choice in needs.torch_choices if not _meant_for(choice, torch))
+    return sorted({tag for choice in unserved for binary in choice if (tag := _torch_tag(binary))})
 
 
 def _missing_symbols(

@@ -22,11 +22,12 @@ def audit_pair(extension: Build, torch: Build, target: Target, catalogue: Catalo
     if built_for is None or build is None:
         return
     # A missing symbol is proof, so it speaks in place of what is only declared.
-    proven = set()
+    proven, idle = set(), False
     if extension.needs is not None:
         for finding in link_findings(extension, torch, target):
             if finding.severity == "error":
                 proven.add(finding.code)
+            idle = idle or finding.code == "no-binary-for-torch"
             yield finding
     if not proven:
         if why := _torch_misfit(extension, built_for, torch, build):
@@ -35,7 +36,7 @@ def audit_pair(extension: Build, torch: Build, target: Target, catalogue: Catalo
             yield _abi_finding(extension, built_for, build)
     if "cuda-runtime" not in proven:
         yield from _cuda_runtime(extension, built_for, build, catalogue)
-    if not proven and built_for.torch is None and built_for.torch_range is None and not is_linked(extension, torch):
+    if not (proven or idle or built_for.torch or built_for.torch_range or is_linked(extension, torch)):
         yield Finding(
             "unverified",
             f"{extension} links torch, but which torch it was built for is unknown, so it may not load on {build}.",

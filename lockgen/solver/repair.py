@@ -1,12 +1,13 @@
 """Solving for an environment that exists: what is installed stays wherever it can."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
@@ -15,13 +16,14 @@ from lockgen.model.finding import Finding, errors_in
 from lockgen.model.spec import Spec, Wanted
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
-from lockgen.rules.audit import audit
+from lockgen.rules.audit import audit, audit_build
 from lockgen.solver.changes import Change, changes_between
+from lockgen.solver.direct import read_roots
 from lockgen.solver.preferences import could_be_for_any_torch
 from lockgen.solver.problem import Options, Solution
 from lockgen.solver.solve import solve
 from lockgen.solver.wording import listed
-from lockgen.sources.markers import applies, parse_requirement
+from lockgen.sources.markers import active_requirements, applies, parse_requirement
 from lockgen.sources.session import Session
 
 
@@ -32,13 +34,24 @@ class Proposal:
     """The whole environment afterwards."""
     changes: tuple[Change, ...]
     solution: Solution
+    asked: tuple[Wanted, ...] = ()
 
-    @property
-    def command(self) -> str:
-        """Its coupled part as a `lockgen install`; the rest follows from that."""
+    def command(self, *flags: str) -> str:
+        """As a `lockgen install`, without the packages that follow from the others."""
         arriving = [change.after for change in self.changes if change.after]
-        named = [build for build in arriving if build.torch or build.built_for or build.name in self.solution.roots]
-        return shlex.join(["lockgen", "install", *(f"{build.name}=={build.version}" for build in named or arriving)])
+        following = {name for build in arriving for name in self.solution.dependencies.get(build.name, ())}
+        pins = [
+            f"{build.name}=={build.version}"
+            for build in arriving
+            if (build.torch or build.built_for or build.name not in following) and not self._is_direct(build)
+        ]
+        direct = [str(each) for each in self.asked if not isinstance(each, Requirement) or each.url]
+        words = [word for text in direct for word in (text.split(" ", 1) if text.startswith("-e ") else [text])]
+        return shlex.join(["lockgen", "install", *words, *pins, *flags])
+
+    def _is_direct(self, build: Build) -> bool:
+        source = build.artifact and build.artifact.source
+        return source in ("path", "git") or (source == "url" and not build.built_for)
 
 
 def solve_change(
@@ -49,51 +62,78 @@ def solve_change(
     *,
     options: Options | None = None,
     as_of: datetime | None = None,
+    flags: Sequence[str] = (),
 ) -> Proposal:
-    """Raises Refusal if an extension that was not named would have to move because torch does."""
+    """Raises Refusal if an extension that was not named would have to move because torch does.
+
+    `flags` go into the commands that it suggests.
+    """
     options = options or Options()
-    broken = {finding.package for finding in errors_in(audit(installed, target, session.catalogue))}
-    sound = [build for build in installed.extensions if build.name not in broken]
-    installed = installed.with_builds(*(_taken_as_built_for(build, installed.torch) for build in sound))
-    guarded = [build.name for build in sound]
-    attempt = _Attempt(session, installed, Spec(target, tuple(wanted), as_of), options, spared=broken)
+    spec = Spec(target, tuple(wanted), as_of)
+    named = frozenset(read_roots(session, spec, options).names)
+    if TORCH not in named:
+        spec = replace(spec, target=(target := _without_old_faults(session, installed, target)))
+    broken = _broken(session, installed, target)
+    installed = _with_presumptions(installed, broken)
+    guarded = [build.name for build in installed.extensions if build.name not in broken and build.name not in named]
+    options = replace(options, fixed=_own_work(installed) - named)
+    attempt = _Attempt(session, installed, spec, options, broken, _closure(installed, named, target))
     try:
         proposal = attempt.run(guarded)
     except Refusal:
         if not guarded:
             raise
         # Perhaps no version of an installed extension fits. If the request fails by itself too, that is the news.
-        alone = replace(attempt, spared={*broken, *guarded}).run([])
-        stranded = errors_in(audit(alone.stack, target, session.catalogue))
-        names = [name for name in guarded if name in {finding.package for finding in stranded}]
+        alone = replace(attempt, spared=broken | {*guarded}).run([])
+        _spare_foreign_torch(alone, named)
+        stranded = _broken(session, alone.stack, target)
+        names = [name for name in guarded if name in stranded]
         if not names or not _moves_torch(alone):
             raise
-        fix = f"pip uninstall {shlex.join(names)}, since no version of it fits, and try again"
-        raise Refusal(*_moved_under(attempt, alone, names, fix)) from None
-    named = proposal.solution.roots[: len(wanted)]
-    dragged = [change.name for change in proposal.changes if change.name in guarded and change.name not in named]
+        fix = f"pip uninstall {shlex.join(names)}   # none of its builds fits; then try again"
+        raise Refusal(_moved_under(attempt, alone, names, fix, flags)) from None
+    _spare_foreign_torch(proposal, named)
+    dragged = [change.name for change in proposal.changes if change.name in guarded]
     if dragged and _moves_torch(proposal):
-        raise Refusal(*_moved_under(attempt, proposal, dragged, f"{proposal.command}   # these must move together"))
+        fix = f"{proposal.command(*flags)}   # these must move together"
+        raise Refusal(_moved_under(attempt, proposal, dragged, fix, flags))
     return proposal
 
 
-def solve_repair(session: Session, installed: Stack, target: Target) -> Proposal:
-    """The fewest changes to coupled packages after which the environment passes `audit`. Raises Refusal if none."""
-    findings = errors_in(audit(installed, target, session.catalogue))
-    broken = {finding.package for finding in findings}
-    sound = [build for build in installed.extensions if build.name not in broken]
-    installed = installed.with_builds(*(_taken_as_built_for(build, installed.torch) for build in sound))
+def solve_repair(
+    session: Session,
+    installed: Stack,
+    target: Target,
+    *,
+    options: Options | None = None,
+    incomplete: Collection[str] = (),
+) -> Proposal:
+    """The fewest changes after which the environment passes `audit`. Raises Refusal if there are none.
+
+    `incomplete` are packages that lack something that they require.
+    """
+    options = options or Options()
+    broken = _broken(session, installed, target)
+    installed = _with_presumptions(installed, broken)
     coupled = [build.name for build in installed.values() if build.torch or build.built_for or build.name in broken]
-    # An extension whose pin is unmet must be judged by that pin, so its requirements stay whole.
-    proposals = [
-        _Attempt(session, installed, Spec(target), Options(torch_yields=yields), whole=set(coupled)).run(coupled)
-        for yields in (False, True)
-    ]
+    is_foreign = installed.torch is not None and _provider(installed.torch) is not None
+    options = replace(options, fixed=_own_work(installed) | ({TORCH} if is_foreign else set()))
+    # A broken extension is judged by its own pin on torch, which is unmet.
+    whole = frozenset({*incomplete, *(build.name for build in installed.extensions if build.name in broken)})
+    attempt = _Attempt(session, installed, Spec(target), options, whole=whole)
 
-    def cost(proposal: Proposal) -> tuple[int, int]:
-        return sum(bool(change.after and change.after.compiled) for change in proposal.changes), len(proposal.changes)
+    def cost(proposal: Proposal) -> tuple[int, int, int]:
+        changed = [(change.before, change.after) for change in proposal.changes if change.after]
+        # A release from before the package had any binary fits every torch, and is hardly the same package.
+        gutted = sum(
+            bool(old and old.built_for and not new.built_for and new.version < old.version) for old, new in changed
+        )
+        return gutted, sum(new.compiled for _, new in changed), len(changed)
 
-    return min(proposals, key=cost)
+    first = attempt.run(coupled)
+    if is_foreign or cost(first) <= (0, 0, 1):
+        return first
+    return min(first, replace(attempt, options=replace(options, torch_yields=True)).run(coupled), key=cost)
 
 
 @dataclass(frozen=True)
@@ -102,22 +142,22 @@ class _Attempt:
     installed: Stack
     spec: Spec
     options: Options
-    spared: set[str | None] | frozenset[str] = frozenset()
+    spared: frozenset[str] = frozenset()
     """Packages that nobody vouches for: they are neither kept working nor replaced."""
-    whole: set[str] | frozenset[str] = frozenset()
+    whole: frozenset[str] = frozenset()
+    """Packages whose requirements count even where they are unmet already."""
 
     def run(self, kept_working: Sequence[str]) -> Proposal:
         installed, target = self.installed, self.spec.target
         present = Stack(build if build.name in self.whole else self._as_met(build) for build in installed.values())
-        needing = {name for name in installed if name not in self.spared}
         # A package that needs a spared one would draw it back in.
-        needing -= {name for name in needing if self._reaches_spared(present, name)}
+        needing = {name for name in installed if not (self.spared and self.spared & _closure(present, [name], target))}
         options = replace(self.options, present=present, bystanders=tuple(sorted(needing - {*kept_working})))
         spec = replace(self.spec, requires=(*self.spec.requires, *map(Requirement, kept_working)))
         solution = solve(self.session, spec, options)
-        staying = [installed[name] for name, build in solution.stack.items() if build == present.get(name)]
-        stack = installed.with_builds(*solution.stack.values(), *staying)
-        return Proposal(target, stack, tuple(changes_between(installed, stack)), solution)
+        arriving = [build for name, build in solution.stack.items() if not _is_same(build, present.get(name))]
+        stack = installed.with_builds(*arriving)
+        return Proposal(target, stack, tuple(changes_between(installed, stack)), solution, self.spec.requires)
 
     def _as_met(self, build: Build) -> Build:
         """Without the requirements that are unmet already: they are not this change's to mend."""
@@ -131,41 +171,97 @@ class _Attempt:
 
         return replace(build, requires=tuple(filter(holds, build.requires)))
 
-    def _reaches_spared(self, present: Stack, name: str) -> bool:
-        reached = [name]
-        for each in reached if self.spared else ():
-            needed = filter(None, map(parse_requirement, present[each].requires))
-            reached += {one.name for one in needed if one.name in present and applies(one, self.spec.target)} - {
-                *reached
-            }
-        return any(each in self.spared for each in reached)
+
+def _is_same(build: Build, present: Build | None) -> bool:
+    return present is not None and not changes_between(Stack([present]), Stack([build]))
 
 
-def _taken_as_built_for(extension: Build, torch: Build | None) -> Build:
+def _broken(session: Session, stack: Stack, target: Target) -> frozenset[str]:
+    return frozenset(each.package for each in errors_in(audit(stack, target, session.catalogue)) if each.package)
+
+
+def _closure(stack: Stack, names: Iterable[str], target: Target) -> frozenset[str]:
+    """These, and all of the stack that they need."""
+    reached = {name for name in names if name in stack}
+    waiting = list(reached)
+    for name in waiting:
+        needed = {each.name for each in active_requirements(stack[name].requires, target) if each.name in stack}
+        waiting += needed - reached
+        reached |= needed
+    return frozenset(reached)
+
+
+def _without_old_faults(session: Session, installed: Stack, target: Target) -> Target:
+    """A torch that does not suit this machine, as on a cluster's login node, is no reason to refuse something else."""
+    faults = errors_in(audit_build(installed.torch, target, session.catalogue)) if installed.torch else []
+    codes = {finding.code for finding in faults}
+    return replace(
+        target, driver=None if "driver" in codes else target.driver, gpus=None if "gpu-arch" in codes else target.gpus
+    )
+
+
+def _own_work(installed: Stack) -> frozenset[str]:
+    """Editable projects. A package of the same name on the index may be anything."""
+    return frozenset(name for name, build in installed.items() if build.artifact and build.artifact.editable)
+
+
+def _with_presumptions(installed: Stack, broken: Collection[str]) -> Stack:
     """An installed flash-attn does not say what it was built for. It links now, so take it to be for this torch."""
-    if not (extension.built_for and torch and torch.torch and could_be_for_any_torch(extension)):
-        return extension
+    torch = installed.torch
+    if torch is None or torch.torch is None:
+        return installed
     release = torch.torch.origin in ("release", "conda")
     version = Version(f"{torch.version.major}.{torch.version.minor}") if release else torch.torch.version
-    return replace(extension, built_for=replace(extension.built_for, torch=version))
+    return installed.with_builds(
+        *(
+            replace(build, built_for=replace(build.built_for, torch=version))
+            for build in installed.values()
+            if build.built_for and build.name not in broken and could_be_for_any_torch(build)
+        )
+    )
+
+
+def _provider(torch: Build) -> str | None:
+    """Of a torch that no index can give back."""
+    if torch.artifact and torch.artifact.source == "conda":
+        return "conda"
+    return "vendor" if torch.torch and torch.torch.origin == "vendor" else None
+
+
+def _spare_foreign_torch(proposal: Proposal, named: Collection[str]) -> None:
+    old = next((change.before for change in proposal.changes if change.name == TORCH), None)
+    provider = old and _provider(old)
+    if provider == "conda":
+        why, fix = "conda installed it, and two would overwrite each other", "conda remove pytorch   # then try again"
+    elif provider and TORCH not in named:
+        why, fix = "it is a vendor's or your own build, which no index has", "name torch too, if it may be replaced"
+    else:
+        return
+    message = f"This would replace {old} with {proposal.stack[TORCH].version}, but {why}. Nothing was changed."
+    raise Refusal(Finding("torch-changed", message, package=TORCH, fix=fix))
 
 
 def _moves_torch(proposal: Proposal) -> bool:
     return any(change.name == TORCH and change.before for change in proposal.changes)
 
 
-def _moved_under(attempt: _Attempt, proposal: Proposal, names: Sequence[str], fix: str) -> list[Finding]:
+def _moved_under(
+    attempt: _Attempt, proposal: Proposal, names: Sequence[str], fix: str, flags: Sequence[str]
+) -> Finding:
     before, after = attempt.installed[TORCH], proposal.stack[TORCH]
     extensions = listed([str(attempt.installed[name]) for name in names])
     message = (
         f"This would move torch from {before.version} to {after.version} under {extensions}, "
         f"built for torch {before.version}. Nothing was changed."
     )
-    fixes = [fix]
-    loosened = [Requirement(each.name) if isinstance(each, Requirement) else each for each in attempt.spec.requires]
+    loosened = tuple(map(_at_any_version, attempt.spec.requires))
     with suppress(Refusal):
-        staying = replace(attempt.options, fixed=frozenset({TORCH}))
-        fitting = replace(attempt, spec=replace(attempt.spec, requires=tuple(loosened)), options=staying).run(names)
+        staying = replace(attempt.options, fixed=attempt.options.fixed | {TORCH})
+        fitting = replace(attempt, spec=replace(attempt.spec, requires=loosened), options=staying).run(names)
         if any(change.name in fitting.solution.roots for change in fitting.changes):
-            fixes.insert(0, f"{fitting.command}   # fits torch {before.version}")
-    return [Finding("torch-changed", message, package=names[0], fix="\n".join(fixes))]
+            fix = f"{fitting.command(*flags)}   # fits torch {before.version}\n{fix}"
+    return Finding("torch-changed", message, package=names[0], fix=fix)
+
+
+def _at_any_version(wanted: Wanted) -> Wanted:
+    return Requirement(canonicalize_name(wanted.name)) if isinstance(wanted, Requirement) and not wanted.url else wanted

@@ -112,6 +112,11 @@ class Environment:
     unreadable: tuple[Path, ...] = ()
     """Metadata folders that give no name or version."""
 
+    @property
+    def address(self) -> Path:
+        """What names it on a command line. /usr may hold several Pythons."""
+        return self.python if self.kind == "system" else self.prefix
+
     @cached_property
     def distributions(self) -> Mapping[str, Distribution]:
         """What `import` finds, by name."""

@@ -93,6 +93,13 @@ def test_one_file_per_torch_is_judged_by_the_one_for_this_torch(session, env):
     assert found(session, env) == [("error", "torch-mismatch", "bad")]
 
 
+def test_a_package_with_files_for_other_torches_only_sits_idle(session, env):
+    add_torch(env)
+    files = {f"addon/libaddon_torch{n}-cuda.so": extension(SINCE_26) for n in ("26", "210")}
+    env.add("addon", "1.0", files)
+    assert found(session, env) == [("warning", "no-binary-for-torch", "addon")]
+
+
 def test_libcuda_ffmpeg_and_a_plug_in_raise_no_error(session, env):
     add_torch(env)
     env.add("serving", "1.0", {"serving/_C.so": extension(ALWAYS, needed=("libc10.so", "libcuda.so.1"))})

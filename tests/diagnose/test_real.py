@@ -1,5 +1,6 @@
 """Real extensions on real torches, against the real loader."""
 
+import shlex
 import sys
 
 import pytest
@@ -64,3 +65,21 @@ def test_doctor_repairs_an_xformers_that_was_forced_onto_another_torch(session, 
     lockgen("doctor", "env", "--fix", "--yes")
     assert real_loader(python, site / "xformers/_C.so") is None
     assert lockgen("doctor", "env", "--json").versions["torch"] == "2.5.1"
+
+
+def test_install_refuses_to_move_torch_under_xformers(session, lockgen, tmp_path):
+    python, site = environment(session, tmp_path / "env", "2.5.1", "xformers==0.0.28.post3")
+    before = {path: path.lstat().st_mtime_ns for path in site.iterdir()}
+    (error,) = lockgen("install", "torch==2.6.0", "--prefix", "env", "--json", status=1).errors
+    assert (error["code"], error["package"]) == ("torch-changed", "xformers")
+    assert {path: path.lstat().st_mtime_ns for path in site.iterdir()} == before
+    lockgen(*shlex.split(error["fix"], comments=True)[1:])
+    assert lockgen("doctor", "env", "--json").versions["torch"] == "2.6.0"
+    assert real_loader(python, site / "xformers/_C.so") is None
+
+
+def test_a_sound_r1v_has_no_error(lockgen):
+    lockgen("create", "r1v", "--without", "flash-attn", "--prefix", "r1v")
+    report = lockgen("doctor", "r1v", "--json").json
+    assert set(report["verdicts"].values()) == {"ok"}
+    assert report["packages"]["vllm"]["evidence"] == "linked"

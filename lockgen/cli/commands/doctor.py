@@ -1,20 +1,119 @@
-"""lockgen doctor"""
-
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, reporting
+from lockgen.cli.options import Outcome, build_option, confirm, no_build_option, reporting
+from lockgen.model.errors import LockgenError
+from lockgen.model.finding import Finding, errors_in
+from lockgen.model.report import Report
 from lockgen.sources.session import Session
 
+if TYPE_CHECKING:
+    from lockgen.diagnose.treatment import Treatment
 
-@click.command()
+
+@click.command("doctor")
 @click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), required=False)
+@click.option("--fix", is_flag=True, help="Apply the repair, after asking.")
+@click.option("-y", "--yes", is_flag=True, help="With --fix, do not ask.")
+@click.option("--offline", is_flag=True, help="Diagnose only: do not ask the index for a repair.")
+@no_build_option
+@build_option
 @reporting
-def command(session: Session, folder: Path | None) -> Outcome:
-    """x"""
-    from lockgen.diagnose.doctor import doctor
+def command(
+    session: Session, folder: Path | None, fix: bool, yes: bool, offline: bool, no_build: bool, build: tuple[str, ...]
+) -> Outcome:
+    """Diagnose a venv, a conda environment or a container's Python, without importing its packages.
 
-    report = doctor(session, folder)
-    return Outcome(report, before=lambda: output.show_stack(report.stack))
+    DIR is the environment's folder or its python; by default, the active one.
+
+    \b
+    Example:
+      lockgen doctor
+      lockgen doctor ~/envs/train --fix
+    """
+    from lockgen.diagnose.doctor import examine
+    from lockgen.sources.installed import active_prefix, read_environment
+
+    if fix and offline:
+        raise click.UsageError("--fix needs the index, so it cannot go with --offline")
+    environment = read_environment(folder or active_prefix())
+    report, target = examine(session, environment)
+    if offline or not errors_in(report.findings):
+        return _outcome(report)
+
+    from lockgen.diagnose.treatment import find_treatment
+    from lockgen.solver.problem import Options
+
+    options = Options(no_build, frozenset(map(canonicalize_name, build)))
+    treatment = find_treatment(session, environment, report, target, options)
+    if not (fix and treatment.proposal):
+        message = "No change of packages mends these errors, so nothing was changed. Each has its own fix."
+        return _outcome(report, treatment, [Finding("no-repair", message, "note")] * (fix and not treatment.findings))
+    if not (yes or confirm(_question(report, treatment))):
+        unasked = Finding("not-applied", "The repair was not confirmed.", "note", fix="add --yes to apply it unasked")
+        return _outcome(report, treatment, [unasked])
+
+    from lockgen.install.change import apply_change
+
+    try:
+        consequences = apply_change(session, environment, treatment.proposal)
+    except LockgenError as error:
+        error.findings = (*errors_in(report.findings), *error.findings)
+        raise
+    after, _ = examine(session, read_environment(environment.python))
+    return _outcome(after, treatment, consequences, applied=True)
+
+
+def _question(report: Report, treatment: "Treatment") -> str:
+    from lockgen.cli.text import printable
+
+    assert treatment.proposal
+    lines = [finding.message for finding in errors_in(report.findings)]
+    lines += [f"  {change}" for change in treatment.proposal.changes]
+    return printable("\n".join([*lines, "Apply this repair?"]))
+
+
+def _outcome(
+    report: Report, treatment: "Treatment | None" = None, more: list[Finding] | None = None, *, applied: bool = False
+) -> Outcome:
+    repair = treatment and treatment.as_json()
+    findings = (*report.findings, *(treatment.findings if treatment else ()), *(more or ()))
+    report = replace(
+        report, findings=findings, data={**report.data, "repair": repair and repair | {"applied": applied}}
+    )
+    return Outcome(report, before=lambda: _show_environment(report), after=lambda: _show_conclusion(report))
+
+
+def _show_environment(report: Report) -> None:
+    from lockgen.rules.audit import evidence
+
+    environment, machine, stack = report.data["environment"], report.data["machine"], report.stack
+    facts = [f"{name} {machine[name]}" for name in ("driver", "glibc", "nvcc") if machine[name]]
+    output.echo(f"Environment: {environment['prefix']} ({environment['kind']}, Python {environment['python']})")
+    output.echo(f"Machine: {', '.join([*(machine['gpus'] or ['no NVIDIA GPU']), *facts])}")
+    rows = []
+    for name, verdict in report.data["verdicts"].items():
+        build = stack[name]
+        grade = "" if build.torch else evidence(build, stack.torch) if stack.torch else "unknown"
+        rows.append((name, str(build.version), verdict, grade, output.describe(build)))
+    if rows:
+        output.echo()
+        output.show_table(("package", "version", "verdict", "evidence", "build"), rows)
+    output.echo()
+
+
+def _show_conclusion(report: Report) -> None:
+    if repair := report.data["repair"]:
+        output.echo("Applied:" if repair["applied"] else "\nThe smallest repair:")
+        output.show_lines(f"  {change['text']}" for change in repair["changes"])
+        if not repair["applied"]:
+            output.echo(f"Apply it with --fix, or:\n  {repair['command']}")
+    severities = [finding.severity for finding in report.findings]
+    counts = [output.count(severities.count(each), each) for each in ("error", "warning") if each in severities]
+    checked = "No faults found." if report.data["verdicts"] else "There is no torch here, and nothing that links it."
+    output.echo(f"Found {' and '.join(counts)}." if counts else checked)

@@ -1,3 +1,7 @@
+import os
+import re
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -5,12 +9,16 @@ from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, build_option, no_build_option, reporting
+from lockgen.model.errors import BadInput
+from lockgen.model.finding import Finding, errors_in
 from lockgen.model.report import Report
+from lockgen.model.spec import Wanted
 from lockgen.sources.session import Session
 
 
 @click.command("install")
 @click.argument("requirements", metavar="REQ...", nargs=-1)
+@click.option("-r", "--requirement", "files", multiple=True, metavar="FILE", help="A requirements file.")
 @click.option("-e", "--editable", multiple=True, metavar="PATH", help="A local project to install in editable mode.")
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="By default, the active environment.")
 @click.option("--dry-run", is_flag=True, help="Show the change, and make none.")
@@ -22,6 +30,7 @@ from lockgen.sources.session import Session
 def command(
     session: Session,
     requirements: tuple[str, ...],
+    files: tuple[str, ...],
     editable: tuple[str, ...],
     prefix: Path | None,
     dry_run: bool,
@@ -49,6 +58,7 @@ def command(
     from lockgen.sources.installed import active_prefix, read_environment
 
     wanted = [parse_wanted(text) for text in (*requirements, *(f"-e {path}" for path in editable))]
+    wanted += [each for file in files for each in _listed_in(Path(file))]
     if not wanted:
         raise click.UsageError("name at least one requirement")
     names = frozenset(canonicalize_name(each.name) for each in wanted if isinstance(each, Requirement))
@@ -56,11 +66,20 @@ def command(
     environment = read_environment(prefix or active_prefix(), outside=False)
     before, target = examine(session, environment)
     date = parse_as_of(as_of) if as_of else None
-    proposal = solve_change(session, before.stack, target, wanted, options=options, as_of=date)
-    known = set(before.findings)
-    findings = [finding for finding in proposal.solution.findings if finding not in known]
-    if not dry_run:
+    flags = ("--prefix", str(prefix)) if prefix else ()
+    proposal = solve_change(session, before.stack, target, wanted, options=options, as_of=date, flags=flags)
+    findings, after = list(proposal.solution.findings), before
+    if proposal.changes and not dry_run:
         findings += apply_change(session, environment, proposal)
+        after, _ = examine(session, read_environment(environment.python, outside=False))
+    findings = _news(findings, before, after)
+    changed = {change.name for change in proposal.changes}
+    old_faults = {each.package for each in errors_in(before.findings) if each in after.findings} - changed
+    if broken := sorted(filter(None, old_faults)):
+        message = f"Broken before this command, and left as it was: {', '.join(broken)}."
+        findings.append(
+            Finding("already-broken", message, "warning", broken[0], shlex.join(["lockgen", "doctor", *flags[1:]]))
+        )
     changes = [change.as_json() for change in proposal.changes]
     report = Report(tuple(findings), proposal.stack, proposal.solution.assumptions, data={"changes": changes})
     done = (
@@ -71,3 +90,30 @@ def command(
         before=lambda: output.show_lines(map(str, proposal.changes)),
         after=lambda: output.echo(done if changes else "Nothing to change."),
     )
+
+
+def _news(foreseen: list[Finding], before: Report, after: Report) -> list[Finding]:
+    """What the solver said and the installed files now show, less what was so already."""
+    said = {(finding.code, finding.package) for finding in foreseen}
+    seen = [finding for finding in after.findings if (finding.code, finding.package) not in said]
+    old = {(finding.code, finding.package) for finding in before.findings}
+    return [finding for finding in (*foreseen, *seen) if (finding.code, finding.package) not in old]
+
+
+def _listed_in(file: Path, parents: tuple[Path, ...] = ()) -> Iterator[Wanted]:
+    from lockgen.lockfile.values import parse_wanted
+    from lockgen.plans.read.requirements import requirement_lines
+    from lockgen.plans.words import Place, Text
+    from lockgen.sources.files import read_text
+
+    if file.resolve() in parents:
+        raise BadInput(f"{file} includes itself", file=file)
+    for words in requirement_lines(Text(read_text(file), Place(str(file), 1)), os.environ):
+        line = " ".join(word.text for word in words)
+        if included := re.fullmatch(r"(?:-r|--requirement)[ =]?(.+)", line):
+            yield from _listed_in(file.parent / included[1], (*parents, file.resolve()))
+            continue
+        try:
+            yield parse_wanted(line)
+        except BadInput as error:
+            raise BadInput(str(error), fix=error.findings[0].fix, file=file, line=words[0].place.line) from None
