@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# Without bytecode, each start of lockgen costs a third more.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test test-real lint bench clean
 

@@ -10,6 +10,7 @@ from hypothesis import settings
 from lockgen.sources.session import Session
 from tests.support.cli import run_lockgen
 from tests.support.index import LoopbackIndex
+from tests.support.universe import Universe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -80,6 +81,11 @@ def catalogue_rows(tmp_path_factory, monkeypatch):
         monkeypatch.setenv("LOCKGEN_CATALOGUE", str(path), prepend=os.pathsep)
 
     return add
+
+
+@pytest.fixture
+def universe(index, server, catalogue_rows):
+    return Universe(index, server, catalogue_rows)
 
 
 @pytest.fixture

@@ -1,6 +1,9 @@
 """The entry point. A command's module is imported only when it runs, which keeps `--help` instant."""
 
+import os
+import signal
 import sys
+import threading
 from importlib import import_module
 
 import click
@@ -38,6 +41,9 @@ SECTIONS = {
     },
 }
 COMMANDS = [name for section in SECTIONS.values() for name in section]
+_INTERRUPTED = 130
+_SECONDS_TO_TIDY = 3
+_NEED_NO_LINUX = {"init", "why", "list", "solve", "check", "explain", "catalogue", "completion"}
 
 
 class LazyGroup(click.Group):
@@ -47,6 +53,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if sys.platform == "win32" or (sys.platform != "linux" and cmd_name not in _NEED_NO_LINUX):
+            raise click.UsageError(f"`lockgen {cmd_name}` needs Linux: run it on the target, in a container or in WSL")
         command: click.Command = import_module(f"lockgen.cli.commands.{cmd_name}").command
         return command
 
@@ -68,7 +76,17 @@ def cli() -> None:
     """
 
 
+def _interrupt(*_: object) -> None:
+    """Python would wait for a thread on a stalled server. Every command is safe to kill, so tidying gets a deadline."""
+    deadline = threading.Timer(_SECONDS_TO_TIDY, os._exit, [_INTERRUPTED])
+    deadline.daemon = True
+    deadline.start()
+    raise KeyboardInterrupt
+
+
 def main() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
     try:
         status = cli.main(prog_name="lockgen", standalone_mode=False)
     except click.UsageError as error:
@@ -77,5 +95,5 @@ def main() -> None:
         show_usage_error(error, COMMANDS)
         status = error.exit_code
     except click.Abort:
-        status = 130
+        status = _INTERRUPTED
     sys.exit(status)

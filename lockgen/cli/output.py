@@ -18,6 +18,7 @@ from lockgen.model.finding import Finding
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.sources.addresses import redact
+from lockgen.summary import evidence_in, summary_of
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
@@ -38,7 +39,7 @@ def count(number: int, noun: str) -> str:
 def show_json(report: Report) -> None:
     document = {
         "findings": [asdict(finding) for finding in report.findings],
-        "packages": {name: _package(build, report.stack) for name, build in report.stack.items()},
+        "packages": {name: summary_of(build, report.stack) for name, build in report.stack.items()},
         "assumptions": report.assumptions,
         **report.data,
     }
@@ -80,7 +81,7 @@ def show_stack(stack: Stack, also: Iterable[str] = ()) -> None:
     names = dict.fromkeys([*(["torch"] if stack.torch else []), *(each.name for each in stack.extensions), *also])
     builds = [stack[name] for name in names if name in stack]
     if builds:
-        rows = [(build.name, str(build.version), _evidence(build, stack) or "", describe(build)) for build in builds]
+        rows = [(build.name, str(build.version), evidence_in(build, stack) or "", describe(build)) for build in builds]
         show_table(("package", "version", "evidence", "build"), rows)
 
 
@@ -116,26 +117,6 @@ def show_usage_error(error: click.UsageError, commands: Sequence[str]) -> None:
         show_json(Report((finding,)))
     else:
         show_findings([finding], err=True)
-
-
-def _package(build: Build, stack: Stack) -> dict[str, Any]:
-    entry: dict[str, Any] = {"version": str(build.version), "filename": build.filename}
-    if build.artifact:
-        entry |= {"source": build.artifact.source, "sha256": build.artifact.sha256}
-    if facts := build.torch or build.built_for:
-        entry |= {"cuda": facts.cuda and str(facts.cuda), "cxx11_abi": facts.cxx11_abi}
-    if build.built_for:
-        torch = build.built_for.torch or build.built_for.torch_range
-        entry |= {"built_for": torch and str(torch), "compiled": build.compiled, "evidence": _evidence(build, stack)}
-    return entry
-
-
-def _evidence(build: Build, stack: Stack) -> str | None:
-    from lockgen.rules.audit import evidence
-
-    if build.built_for is None:
-        return None
-    return evidence(build, stack.torch) if stack.torch else "unknown"
 
 
 def _redacted(value: Any) -> Any:

@@ -181,7 +181,8 @@ class _Reader:
             metadata, compiles = metadata_from_backend(self._session, whole or folder), False
             self._roots.assumptions.append(f"The requirements of {metadata.name} come from running its build backend.")
         if not python_allows(metadata.requires_python, self._spec.target):
-            message = f"{metadata.name} needs Python {metadata.requires_python}, and the target has {self._spec.target.python}"
+            python = self._spec.target.python
+            message = f"{metadata.name} needs Python {metadata.requires_python}, and the target has {python}"
             raise Refusal(Finding("no-solution", message, package=metadata.name, fix="change the target's Python"))
         build = Build(metadata.name, metadata.version, artifact, requires=metadata.requires)
         return Candidate(build.name, build.version, "source", builds=(build,), metadata=metadata, compiles=compiles)

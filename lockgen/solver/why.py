@@ -145,8 +145,8 @@ def _builds_against(universe: Universe, lock: Lock, name: str, following: Versio
     else:
         metadata = universe.metadata(candidate)
         for needed in active_requirements(metadata.requires if metadata else (), lock.target):
-            if needed.name in lock.stack and not needed.specifier.contains(lock.stack[needed.name].version, True):
-                yield f"{following} needs {needed.name}{needed.specifier}, and the lock has {lock.stack[needed.name].version}"
+            if (held := lock.stack.get(needed.name)) and not needed.specifier.contains(held.version, True):
+                yield f"{following} needs {needed.name}{needed.specifier}, and the lock has {held.version}"
         torch = lock.stack.torch
         locked = (each for each in universe.candidates(TORCH) if torch and each.version == torch.version)
         if universe.links_torch(candidate) and (beside := next(locked, None)):

@@ -37,6 +37,10 @@ class Session:
     ) -> "Session":
         return cls(load_settings(registries_only=registries_only, mirrors=mirrors), progress)
 
+    def close(self) -> None:
+        if scratch := self._made.get("scratch"):
+            shutil.rmtree(scratch, ignore_errors=True)
+
     def once(self, key: str, make: Callable[[], T]) -> T:
         """The result of `make`, computed once per session however many threads ask."""
         with self._locks.setdefault(key, threading.RLock()):

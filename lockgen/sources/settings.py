@@ -10,7 +10,7 @@ import platformdirs
 import tomli
 
 from lockgen.model.errors import BadInput, did_you_mean
-from lockgen.sources.addresses import redact
+from lockgen.sources.addresses import host_of, redact
 from lockgen.sources.files import read_text
 
 SITE_FOLDER = Path("/etc/lockgen")
@@ -39,7 +39,7 @@ class Settings:
 
     def rewrite(self, url: str) -> str:
         """The address to contact in place of `url`. The longest matching prefix wins."""
-        matches = [mirror for mirror in self.mirrors if url.startswith(mirror[0])]
+        matches = [mirror for mirror in self.mirrors if _covers(mirror[0], url)]
         if not matches:
             return url
         prefix, replacement = max(matches, key=lambda mirror: len(mirror[0]))
@@ -47,6 +47,11 @@ class Settings:
         if prefix.endswith("/") or rest.startswith("/"):
             return f"{replacement.rstrip('/')}/{rest.lstrip('/')}"
         return replacement + rest
+
+
+def _covers(prefix: str, url: str) -> bool:
+    """A prefix that is a bare host stands for that host, and not for a longer name or port."""
+    return url.startswith(prefix) and (prefix.count("/") > 2 or host_of(url) == host_of(prefix))
 
 
 def user_folder() -> Path:

@@ -1,6 +1,7 @@
 """A small universe of packages, described in TOML, and served by a loopback index."""
 
 import hashlib
+from pathlib import Path
 
 import tomli
 import tomlkit
@@ -8,6 +9,7 @@ import tomlkit
 from tests.support.wheels import LINUX, make_wheel
 
 TARGET = ("--python", "3.11", "--glibc", "2.35", "--gpu", "H100", "--driver", "550")
+WORLD = tomli.loads((Path(__file__).parent.parent / "solver" / "scenarios.toml").read_text())["world"]
 ARCHS = [75, 80, 90]
 
 

@@ -3,13 +3,13 @@ from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
 from lockgen.cli.locked import locked
-from lockgen.cli.options import Outcome, build_option, no_build_option, reporting
+from lockgen.cli.options import Outcome, build_option, name_argument, no_build_option, reporting
 from lockgen.lockfile.names import find_environment, writable_environment
 from lockgen.sources.session import Session
 
 
 @click.command("lock")
-@click.argument("name")
+@name_argument
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if the spec and the locks disagree. Offline.")
 @click.option(
     "--upgrade", multiple=True, is_flag=False, flag_value="", metavar="[PKG]", help="Move PKG, or all, to the newest."

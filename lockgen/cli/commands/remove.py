@@ -1,12 +1,12 @@
 import click
 
 from lockgen.cli.locked import locked
-from lockgen.cli.options import Outcome, reporting
+from lockgen.cli.options import Outcome, name_argument, reporting
 from lockgen.sources.session import Session
 
 
 @click.command("remove")
-@click.argument("name")
+@name_argument
 @click.argument("packages", metavar="PKG...", nargs=-1, required=True)
 @reporting
 def command(session: Session, name: str, packages: tuple[str, ...]) -> Outcome:

@@ -3,7 +3,7 @@ from dataclasses import asdict
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, reporting
+from lockgen.cli.options import Outcome, name_argument, reporting
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
@@ -11,7 +11,7 @@ from lockgen.sources.session import Session
 
 
 @click.command("why")
-@click.argument("name")
+@name_argument
 @click.argument("package", metavar="PKG")
 @reporting
 def command(session: Session, name: str, package: str) -> Outcome:

@@ -1,0 +1,148 @@
+"""lockgen for Python programs. This module is the whole public API; see docs/api.md."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from lockgen.diagnose.doctor import doctor as _doctor
+from lockgen.diagnose.explain import explain as _explain
+from lockgen.lockfile.hints import parse_hints
+from lockgen.lockfile.values import parse_as_of
+from lockgen.model.errors import BadInput, Refusal, Undecided
+from lockgen.model.finding import Finding
+from lockgen.model.report import Report
+from lockgen.plans.check import check as _check
+from lockgen.plans.plan import PlanOptions
+from lockgen.solver.problem import Options
+from lockgen.solver.query import solve_requirements
+from lockgen.sources.machine import TargetHints
+from lockgen.sources.session import Session
+from lockgen.summary import summary_of
+
+__all__ = ["BadInput", "Finding", "Package", "Result", "Target", "check", "doctor", "explain", "solve"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """The oldest machine to serve, spelt as on the command line. What is None comes from the plan or this machine."""
+
+    python: str | None = None
+    gpus: Sequence[str] | None = None
+    """Empty for a machine with no GPU."""
+    driver: str | None = None
+    glibc: str | None = None
+    base: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Package:
+    """One build. None is unknown, or does not apply."""
+
+    version: str
+    filename: str | None = None
+    source: str | None = None
+    sha256: str | None = None
+    cuda: str | None = None
+    cxx11_abi: bool | None = None
+    built_for: str | None = None
+    """The torch version, or range of versions, that an extension was compiled for."""
+    compiled: bool = False
+    evidence: str | None = None
+    """For an extension: "linked", "declared" or "unknown"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    status: int
+    """The command's exit status: 0 fine, 1 an error finding, 3 undecided."""
+    findings: tuple[Finding, ...]
+    packages: Mapping[str, Package]
+    """By normalised name."""
+    assumptions: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+
+def solve(
+    requirements: Sequence[str],
+    target: Target | None = None,
+    *,
+    as_of: str | date | None = None,
+    build: Sequence[str] = (),
+    no_build: bool = False,
+) -> Result:
+    """Find builds that fit together, as `lockgen solve` does."""
+    options = Options(no_build=no_build, build=frozenset(map(canonicalize_name, _several(build))))
+    return _run(
+        lambda session: solve_requirements(
+            session, _several(requirements), _hints(session, target), _moment(as_of), options
+        )
+    )
+
+
+def check(
+    file: str | os.PathLike[str],
+    target: Target | None = None,
+    *,
+    as_of: str | date | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    build_args: Mapping[str, str] | None = None,
+    make_target: str | None = None,
+    args: Sequence[str] = (),
+) -> Result:
+    """Replay an install plan without running it, as `lockgen check` does."""
+
+    def replay(session: Session) -> Report:
+        options = PlanOptions(
+            hints=_hints(session, target),
+            as_of=_moment(as_of),
+            cwd=None if cwd is None else Path(cwd),
+            build_args=build_args or {},
+            make_target=make_target,
+            args=_several(args),
+        )
+        return _check(session, Path(file), options)
+
+    return _run(replay)
+
+
+def doctor(prefix: str | os.PathLike[str] | None = None) -> Result:
+    """Diagnose an environment, by default the active one, as `lockgen doctor` does. It changes nothing."""
+    return _run(lambda session: _doctor(session, None if prefix is None else Path(prefix)))
+
+
+def explain(log: str) -> Result:
+    """Diagnose the text of a traceback or a bug thread, as `lockgen explain` does."""
+    return _run(lambda session: _explain(session, log))
+
+
+def _run(work: Callable[[Session], Report]) -> Result:
+    try:
+        with closing(Session.open()) as session:
+            report = work(session)
+    except (Refusal, Undecided) as error:
+        return Result(status=error.status, findings=error.findings, packages={}, assumptions=error.assumptions)
+    packages = {name: Package(**summary_of(build, report.stack)) for name, build in report.stack.items()}
+    return Result(status=report.status, findings=report.findings, packages=packages, assumptions=report.assumptions)
+
+
+def _hints(session: Session, target: Target | None) -> TargetHints:
+    target = target or Target()
+    gpus = None if target.gpus is None else _several(target.gpus)
+    return parse_hints(session.catalogue, target.python, gpus, target.driver, target.glibc, target.base)
+
+
+def _moment(as_of: str | date | None) -> datetime | None:
+    return None if as_of is None else parse_as_of(str(as_of))
+
+
+def _several(texts: Sequence[str]) -> tuple[str, ...]:
+    """A string is a sequence of strings too, but is meant as one."""
+    return (texts,) if isinstance(texts, str) else tuple(texts)

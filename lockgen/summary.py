@@ -1,0 +1,27 @@
+"""A build in plain values, as the JSON output and the Python API give it."""
+
+from typing import Any
+
+from lockgen.model.build import Build
+from lockgen.model.stack import Stack
+
+
+def summary_of(build: Build, stack: Stack) -> dict[str, Any]:
+    entry: dict[str, Any] = {"version": str(build.version), "filename": build.filename}
+    if build.artifact:
+        entry |= {"source": build.artifact.source, "sha256": build.artifact.sha256}
+    if facts := build.torch or build.built_for:
+        entry |= {"cuda": facts.cuda and str(facts.cuda), "cxx11_abi": facts.cxx11_abi}
+    if build.built_for:
+        torch = build.built_for.torch or build.built_for.torch_range
+        entry |= {"built_for": torch and str(torch), "compiled": build.compiled, "evidence": evidence_in(build, stack)}
+    return entry
+
+
+def evidence_in(build: Build, stack: Stack) -> str | None:
+    """None for a package that does not link torch."""
+    from lockgen.rules.audit import evidence
+
+    if build.built_for is None:
+        return None
+    return evidence(build, stack.torch) if stack.torch else "unknown"

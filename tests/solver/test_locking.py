@@ -1,0 +1,118 @@
+"""lock, add, remove, --upgrade and why, as a user runs them."""
+
+import shutil
+
+import pytest
+
+from tests.support.index import LoopbackIndex
+from tests.support.repositories import commit, write_files
+from tests.support.universe import write_spec
+
+pytestmark = pytest.mark.usefixtures("lockable")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def project(name, *requires):
+    return {"pyproject.toml": f'[project]\nname = "{name}"\nversion = "1.0"\ndependencies = {list(requires)!r}\n'}
+
+
+def test_the_same_inputs_give_the_same_bytes_through_any_mirror(lockgen, tmp_path, index, monkeypatch):
+    first = write_spec(tmp_path / "first", "server==1.0", "kernels")
+    lockgen("lock", first)
+    mirror = LoopbackIndex()
+    try:
+        for name, files in reversed(index.projects.items()):
+            for filename in reversed(files):
+                mirror.add_file(name, filename, index.files[f"/files/{filename}"][0])
+        monkeypatch.setenv("UV_DEFAULT_INDEX", mirror.url)
+        monkeypatch.setenv("LOCKGEN_CACHE_DIR", str(tmp_path / "another cache"))
+        second = write_spec(tmp_path / "second", "Kernels", "server == 1.0")
+        lockgen("lock", second)
+    finally:
+        mirror.close()
+    assert mirror.requests
+    assert (second / "lockgen.lock").read_bytes() == (first / "lockgen.lock").read_bytes()
+
+
+def test_nothing_moves_until_it_is_upgraded(lockgen, tmp_path, index, cache_dir):
+    index.add("extra", "1.0")
+    folder = write_spec(tmp_path / "env", "models", "extra")
+    lockgen("lock", folder)
+    for name in ("models", "extra", "added"):
+        index.add(name, "9.0")
+    for listings in ("listings", "uv"):
+        shutil.rmtree(cache_dir / listings)
+
+    added = lockgen("add", folder, "added", "--json")
+    assert added.versions == {"models": "5.0", "extra": "1.0", "added": "9.0"}
+    assert "Only the lock holds it" in lockgen("why", folder, "extra").stdout
+    upgraded = lockgen("lock", folder, "--upgrade", "extra", "--json")
+    assert [change["text"] for change in upgraded.json["changes"]] == ["~ extra 1.0 -> 9.0"]
+    assert lockgen("lock", folder, "--upgrade", "--json").versions["models"] == "9.0"
+    assert "did you mean models" in lockgen("lock", folder, "--upgrade", "modles", status=2).stderr
+
+
+def test_a_bump_moves_torch_and_the_wheel_with_it_or_is_refused(lockgen, tmp_path):
+    folder = write_spec(tmp_path / "env", "server==1.0", "kernels==1.0")
+    assert "torch2.5" in lockgen("lock", folder, "--json").json["packages"]["kernels"]["filename"]
+    before = contents(folder)
+
+    assert "server 1.0 needs torch==2.5.1" in lockgen("add", folder, "torch==2.6.0", status=1).stderr
+    assert contents(folder) == before
+
+    bumped = lockgen("add", folder, "server==2.0")
+    assert "~ torch 2.5.1 -> 2.6.0" in bumped.stdout
+    assert "kernels-1.0+cu12torch2.6cxx11abiFALSE" in bumped.stdout
+    assert (folder / "env.toml").read_text().startswith("# mine\n")
+    assert "server 2.0: ==2.6.0" in lockgen("why", folder, "torch").stdout
+
+    assert lockgen("remove", folder, "server", "--json").versions == {"kernels": "1.0", "torch": "2.6.0"}
+    lockgen("lock", folder, "--check")
+
+
+def test_a_lock_that_fails_leaves_the_files(lockgen, tmp_path, index, monkeypatch):
+    folder = write_spec(tmp_path / "env", "models")
+    lockgen("lock", folder)
+    before = contents(folder)
+    monkeypatch.setenv("LOCKGEN_RETRIES", "0")
+    index.fail("/simple/server", 503)
+    assert "503" in lockgen("add", folder, "server", status=3).stderr
+    assert contents(folder) == before
+
+
+def test_a_git_requirement_stays_at_its_commit(lockgen, tmp_path):
+    repository = tmp_path / "tool"
+    first = commit(repository, project("tool", "models<5"))
+    folder = write_spec(tmp_path / "env", f"tool @ git+{repository.as_uri()}@main")
+    assert lockgen("lock", folder, "--json").versions["models"] == "4.0"
+    second = commit(repository, {"README": "later"})
+
+    lockgen("add", folder, "torch")
+    assert first in (folder / "lockgen.lock").read_text()
+    assert second in lockgen("lock", folder, "--upgrade", "tool").stdout
+
+
+def test_a_local_project_brings_its_requirements(lockgen, tmp_path):
+    folder = write_spec(tmp_path / "env", "-e ../my project")
+    write_files(tmp_path / "my project", project("mine", "server==1.0", "kernels"))
+    assert lockgen("lock", folder, "--json").versions["torch"] == "2.5.1"
+    write_files(tmp_path / "my project", project("mine", "server==2.0", "kernels"))
+    lockgen("lock", folder, "--check", status=1)
+    assert lockgen("lock", folder, "--json").versions["torch"] == "2.6.0"
+
+
+def test_a_wheel_with_no_known_hash_is_downloaded_or_passed_over(lockgen, tmp_path, lockable, server, monkeypatch):
+    lockable.load({"wheels": {"kernels": [{"is": "3.0+cu12torch2.5cxx11abiFALSE", "hashed": False}]}, "torch": {}})
+    monkeypatch.setenv("LOCKGEN_RETRIES", "0")
+    server.fail("kernels-3.0", 404)
+    folder = write_spec(tmp_path / "env", "server==1.0", "kernels")
+    result = lockgen("lock", folder, "--json")
+    assert result.versions["kernels"] == "2.0"
+    assert "out-of-reach" in [finding["code"] for finding in result.json["findings"]]
+
+    server.heal()
+    kernels = lockgen("lock", folder, "--upgrade", "--json").json["packages"]["kernels"]
+    assert (kernels["version"], len(kernels["sha256"])) == ("3.0", 64)
