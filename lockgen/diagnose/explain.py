@@ -64,6 +64,9 @@ def _causes(facts: LogFacts) -> list[Finding]:
     causes: dict[tuple[str, str | None], Finding] = {}
     for finding in exact:
         causes.setdefault(_cause(finding), finding)
+    for finding in log_causes.missing_binaries(facts):
+        if all(known.package != finding.package for known in causes.values()):
+            causes[_cause(finding)] = finding
     signs = sorted(_sign_findings(facts), key=lambda pair: pair[0].vague)
     for sign, finding in signs:
         explained = any(known.package == finding.package for known in causes.values())
@@ -72,6 +75,8 @@ def _causes(facts: LogFacts) -> list[Finding]:
             causes.setdefault((finding.code, sign.dependency) if sign.dependency else _cause(finding), finding)
     for dependency, finding in log_causes.broken_bounds(facts):
         causes.setdefault((finding.code, dependency), finding)
+    for finding in log_causes.torch_lacks_name(facts):
+        causes.setdefault((finding.code, TORCH), finding)
     named = {code for code, package in causes if package}
     return [finding for (code, package), finding in causes.items() if package or code not in named]
 

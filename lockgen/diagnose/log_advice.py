@@ -6,12 +6,13 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockgen.diagnose.log_facts import LogFacts
-from lockgen.model.build import Build
+from lockgen.model.build import TORCH, Build, BuiltFor
 from lockgen.model.finding import errors_in
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit_build
 from lockgen.rules.fixes import extension_fix
 
+NEWER_LIBSTDCXX = "conda install -c conda-forge libstdcxx-ng  # in a conda environment; elsewhere, update libstdc++6"
 _REINSTALL = "pip install --force-reinstall --no-deps --no-cache-dir --no-build-isolation"
 _DOCTOR = "lockgen doctor --fix  # in that environment: finds the smallest repair"
 
@@ -40,10 +41,18 @@ def fitting_build(
         ways.append(f"{forced}{_REINSTALL} {source}  # compiles it for the torch that is there")
     else:
         if torch and not is_snapshot:
-            ways.append(f"lockgen solve torch=={torch.version} {shlex.quote(name)}  # names a build that fits")
+            ways.append(
+                f"lockgen solve torch=={_plainest(facts, torch)} {shlex.quote(name)}  # names a build that fits"
+            )
         if is_snapshot or row is None:
             ways.append(f"{_REINSTALL} .  # in the source of {name}, after deleting its build folder")
     return "\n# or\n".join([*ways, _DOCTOR])
+
+
+def _plainest(facts: LogFacts, torch: Build) -> Version:
+    """The default index's build calls itself 2.7.0+cu126 too, but only the PyTorch index lists that version."""
+    default = facts.catalogue.describe(TORCH, Version(torch.version.public), platform=facts.platform)
+    return default.version if default.torch == torch.torch else torch.version
 
 
 def _for_torch(facts: LogFacts, name: str, torch: Build, target: Target, near: int) -> str | None:
@@ -52,7 +61,7 @@ def _for_torch(facts: LogFacts, name: str, torch: Build, target: Target, near: i
     if row is None or (version is None and row.build):
         return None
     # Nothing is known of the installed binary, so no other variant of torch can be said to suit it.
-    unknown = Build(name, version or Version("0"), compiled=True)
+    unknown = Build(name, version or Version("0"), built_for=BuiltFor(Version("0")), compiled=True)
     return extension_fix(unknown, torch, target, facts.catalogue)
 
 

@@ -9,7 +9,7 @@ from itertools import islice
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.diagnose.log_advice import fitting_build
+from lockgen.diagnose.log_advice import NEWER_LIBSTDCXX, fitting_build
 from lockgen.diagnose.log_facts import LogFacts
 from lockgen.diagnose.log_signs import load_signs, phrase
 from lockgen.model.build import TORCH
@@ -36,6 +36,13 @@ _TORCH_LACKS_GPU = phrase(
 )
 _NO_KERNEL = phrase(r"no kernel image is available")
 _NO_TORCH = phrase(r"No module named 'torch'")
+_NOT_IN_TORCH = phrase(
+    r"module '(?P<module>torch(?:\.\w{1,40}){0,6})' has no attribute '(?P<name>\w{1,80})'"
+    r"|cannot import name '(?P<imported>\w{1,80})' from '(?P<source>torch(?:\.\w{1,40}){0,6})'"
+    r"|No module named '(?P<submodule>torch(?:\.\w{1,40}){1,6})'"
+)
+_ANY_FRAME = re.compile(r'File "([^"\n]{1,400})", line')
+_NO_MODULE = phrase(r"No module named '(?P<module>[\w.]{1,80})'")
 _BUILD = phrase(
     r"[Gg]et(?:ting)?[\s_]require(?:ments to|s_for)[\s_]build|egg_info|[Bb]uild backend|pip-build-env"
     r"|Failed to (?:download and )?build|Preparing metadata|PEP\s?517|subprocess-exited-with-error"
@@ -86,8 +93,11 @@ def _missing_library(facts: LogFacts, library: str, major: str | None, package: 
         if torch and torch.torch and (cuda := torch.torch.cuda) and cuda.major != int(major):
             message += f" {torch} brings CUDA {cuda}."
         fix += f"\n# or use a torch that was built with CUDA {major}"
+    elif major and library.startswith("libcudnn"):
+        message = f"{links}, so it was built for cuDNN {major}, which is not there or not on the library path."
+        fix += f"\n# or use a torch that brings cuDNN {major}, and put its nvidia/cudnn/lib on LD_LIBRARY_PATH"
     else:
-        message = f"{links}, which is not there: it was built for another CUDA or cuDNN than torch brings."
+        message = f"{links}, which is not there: it was built for another CUDA than torch brings."
     return Finding(code, message, fix=fix)
 
 
@@ -108,7 +118,7 @@ def old_system(facts: LogFacts) -> Iterator[Finding]:
             fix = fitting_build(facts, package, facts.torch(at), at, below)
         else:
             message = f"{subject} needs {match['family']}_{wanted}, and loaded an older libstdc++."
-            fix = "conda install -c conda-forge libstdcxx-ng  # in a conda environment; elsewhere, update libstdc++6"
+            fix = NEWER_LIBSTDCXX
         yield Finding("glibc", message, package=package, fix=fix, line=facts.log.line_at(at))
 
 
@@ -150,8 +160,7 @@ def unsupported_gpu(facts: LogFacts) -> Iterator[Finding]:
     if not stated:
         runs = gpu and torch and torch.gpu_archs and facts.catalogue.hardware.code_for(gpu.arch, torch.gpu_archs)
         culprit = facts.culprit(at)
-        row = facts.catalogue.package(culprit) if culprit else None
-        if culprit and ((row and row.links_torch) or runs) and (runs or not (gpu and torch and torch.gpu_archs)):
+        if culprit and (facts.links_torch(culprit) or runs) and (runs or not (gpu and torch and torch.gpu_archs)):
             package = culprit
     message = f"{facts.label(package, at)} holds no code for this GPU{f', {gpu}' if gpu else ''}."
     if listed := phrase(r"supports CUDA capabilities((?: (?:sm|compute)_\w{2,5}){1,20})").search(text):
@@ -174,6 +183,35 @@ def torch_missing_at_build(facts: LogFacts) -> Iterator[Finding]:
             command = f"pip install --no-build-isolation {shlex.quote(package or 'PACKAGE')}"
             fix = f"pip install torch setuptools wheel packaging ninja psutil && {command}"
             yield Finding("torch-missing-at-build", message, package=package, fix=fix, line=facts.log.line_at(at))
+
+
+def missing_binaries(facts: LogFacts) -> Iterator[Finding]:
+    """The Python part of an extension is there, and its compiled part is not."""
+    for match in islice(_NO_MODULE.finditer(facts.log.text), _MOST):
+        module, at = match["module"], match.start()
+        package = facts.package_of(module)
+        is_binary = module.endswith(("._C", "._ext", "_cuda", "_C", "_ext"))
+        if is_binary and package != TORCH and (facts.is_catalogued(package) or "." in module):
+            message = (
+                f"{facts.label(package, at)} lacks its compiled module {module}: it was installed without its kernels "
+                "or for another Python, or a source folder of the same name hides the installed package."
+            )
+            fix = fitting_build(facts, package, facts.torch(at), at)
+            yield Finding("missing-binary", message, package=package, fix=fix, line=facts.log.line_at(at))
+
+
+def torch_lacks_name(facts: LogFacts) -> Iterator[Finding]:
+    """Only where an installed package asks for it: in the user's own code it may be a slip of the pen."""
+    for match in islice(_NOT_IN_TORCH.finditer(facts.log.text), 3):
+        at = match.start()
+        frames = _ANY_FRAME.findall(facts.log.before(at, 2000).rpartition("Traceback (most")[2])
+        caller = next((path for path in reversed(frames) if "-packages/torch/" not in path), "")
+        if "-packages/" in caller and (package := facts.owner(caller)):
+            name = match["submodule"] or f"{match['module'] or match['source']}.{match['name'] or match['imported']}"
+            message = f"{facts.label(package, at)} uses {name}, which {facts.torch(at) or 'this torch'} does not have"
+            message += ": it was written for another torch, and its metadata does not say so."
+            fix = f"use a release of {package} from the time of this torch, or change torch and its extensions together"
+            yield Finding("known-conflict", message, package=package, fix=fix, line=facts.log.line_at(at))
 
 
 def broken_bounds(facts: LogFacts) -> Iterator[tuple[str, Finding]]:

@@ -21,17 +21,22 @@ _VERSION = (
     r"v?(\d{1,3}\.\d{1,3}(?:\.\d{1,3})?(?:(?:a|b|rc|\.?post|\.?dev)\d{1,14}){0,2}"
     r"(?:\+[a-z0-9][a-z0-9._]{0,40})?)(?![\d*])"
 )
-_BETWEEN = r"(?:\.__version__|[ _-]?version(?: is| of)?)?[ :=|*'\"(,~-]{0,60}(?:\nversion: )?"
+_BETWEEN = (
+    r"(?:\.__version__\)?['\"]?(?:\n(?:out\[\d+\]:)?)?"
+    r"|[ _-]?version(?: is| of)?| is| becomes)?[ :=|*'\"(,~-]{0,60}(?:\nversion: )?"
+)
+_MOVED_TO = rf"(?: (?:to|->|=>) {_VERSION})?"
 # What was asked for, advised or removed is not what is installed.
 _NOT_INSTALLED = re.compile(
     r"(?:requires?|required|uninstall(?:ing|ed)|installation|(?:built|compiled) (?:for|against|with))"
     r"(?::\s+| +)\S{0,2}\Z"
 )
-_HEARSAY = re.compile(r"install |collecting|download|cached|downgrad|\btry\b|\buse\b|works|fixed|solved")
+_HEARSAY = re.compile(r"install |collecting|download|cached|downgrad|\btry\b|\buse\b|works|should|fixed|solved")
+_ADVICE = re.compile(r"should|\btry\b|\bworks\b")
 _LISTED = re.compile(r"(?:^|\n)(?:\[pip3?\]|\[conda\]|name:|[-+*] ?)? ?$|(?:you have|successfully installed[^\n]*) $")
 _IMAGE = re.compile(r"(?:pytorch|ngc|nvcr)[^\n\d]{0,30}(?<![\d.])(2[2-9]\.(?:0[1-9]|1[0-2]))(?!\.?\d)|\.nv(2\d\.\d\d?)")
 _DOCKER_IMAGE = re.compile(r"pytorch/pytorch:[\w.-]{1,60}(?:devel|runtime)")
-_INSTALLED_PATH = re.compile(r"(?:site|dist)-packages/(?:[^/\s]{1,120}\.egg/)?([\w.-]{1,100})")
+_INSTALLED_PATH = re.compile(r"(?:site|dist)-packages/([\w.]{1,100})")
 _FRAME = re.compile(r"(?:site|dist)-packages/([\w.-]{1,100})(\S{0,200})|(?:\bfrom|^import) ([a-z]\w{1,60})\b", re.M)
 _GPU = re.compile(
     r"\b(?:(?:rtx|gtx) ?(?:pro )?a?\d{3,4}(?: ada| ti)?|g?[abhv]\d00|[abhlt]\d0?s?|[pv]\d{2,3}|\d0[6-9]0)\b"
@@ -91,6 +96,9 @@ class LogFacts:
     @cached_property
     def image(self) -> Image | None:
         for match in islice(_IMAGE.finditer(self.lower), 20):
+            around = self.lower[max(match.start() - 30, 0) : match.start()].rpartition("\n")[2]
+            if _ADVICE.search(around + self.lower[match.start() : match.end() + 20].partition("\n")[0]):
+                continue
             year, month = (match[1] or match[2]).split(".")
             if image := self.catalogue.image(f"nvcr.io/nvidia/pytorch:{year}.{int(month):02}-py3"):
                 return image
@@ -132,7 +140,7 @@ class LogFacts:
 
     def owner(self, path: str) -> str | None:
         """The package that a compiled file belongs to."""
-        parts = [part.partition(".")[0] for part in path.split("/") if part.strip(".")]
+        parts = [part.partition(".")[0] for part in path.split("/") if re.match(r"\w", part.lstrip("."))]
         if not parts:
             return None
         if installed := _INSTALLED_PATH.findall(path):
@@ -149,6 +157,10 @@ class LogFacts:
 
     def is_catalogued(self, name: str) -> bool:
         return name in self.catalogue.package_names or name in self._modules.values()
+
+    def links_torch(self, name: str | None) -> bool:
+        row = self.catalogue.package(name) if name else None
+        return bool(row and row.links_torch)
 
     def culprit(self, position: int) -> str | None:
         """The innermost package of the traceback that ends here. torch loads other packages' libraries for them."""
@@ -168,13 +180,16 @@ class LogFacts:
     def _find_mentions(self, name: str) -> list[Mention]:
         spelt = re.escape(name).replace(r"\-", "[-_ .]?")
         found = []
-        for match in islice(re.finditer(spelt + _BETWEEN + _VERSION, self.lower), _MOST_MENTIONS):
+        for match in islice(re.finditer(spelt + _BETWEEN + _VERSION + _MOVED_TO, self.lower), _MOST_MENTIONS):
             before = self.lower[max(match.start() - 400, 0) : match.start()]
             before = before.removesuffix("py") if name == TORCH else before
             if re.search(r"\w-?\Z", before[-2:]) or _NOT_INSTALLED.search(before[-40:]):
                 continue
+            # The name of a folder, such as envs/torch2.1/, outlives what was first put in it.
+            if before.endswith("/") and self.lower.startswith("/", match.end()):
+                continue
             with suppress(InvalidVersion):
-                version = Version(match[1].rstrip("._").replace("+cuda", "+cu"))
+                version = Version((match[2] or match[1]).rstrip("._").replace("+cuda", "+cu"))
                 if name == TORCH and version.major > 9:
                     continue
                 line = before.rpartition("\n")[2]

@@ -1,8 +1,9 @@
 """Explains "undefined symbol"."""
 
 import re
+import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 from packaging.version import Version
@@ -10,39 +11,38 @@ from packaging.version import Version
 from lockgen.binary.export_index import shipped_index
 from lockgen.diagnose.log_advice import fitting_build
 from lockgen.diagnose.log_facts import LogFacts
+from lockgen.diagnose.log_foreign import Undefined, foreign_finding
 from lockgen.diagnose.log_signs import phrase
 from lockgen.model.build import TORCH, Build
 from lockgen.model.finding import Finding
 from lockgen.rules.symbols import abi_of, demangle, is_torch_symbol, span, stem
 
 _UNDEFINED = phrase(
-    r"""ndefined symbol\W{1,8}(?P<symbol>\w{1,2000})|symbol (?P<versioned>\w{1,500}),? version \S{1,60} not defined"""
+    r"""ndefined symbol\W{1,8}(?P<symbol>\w{0,2000})|symbol (?P<versioned>\w{1,500}),? version \S{1,60} not defined"""
 )
 _CONTINUATION = re.compile(r"\n(\w{1,2000})")
 _FILE = re.compile(r"""([^\s'":(]*\.so[.\d]*)\W*(?:[Uu]|symbol lookup error\W*)?$""")
-_CUDA_LIBRARY = re.compile(
-    r"(nvJitLink|nccl|cudnn|cublasLt|cublas|cusparse|cusolver|cufft|cupti|nvrtc|nvshmem|cuda(?=[A-Z]))"
-)
-_DRIVER_FUNCTION = re.compile(r"cu[A-Z]|nvml[A-Z]")
+_DEMANGLED = re.compile(r"((?:at|c10d?|torch|caffe2)(?:::~?\w{1,80}){1,8})(\([^\n]{0,1000})?")
+_BUILT_AT_RUN_TIME = re.compile(r"(.*?/(?:torch_extensions|\.cache/flashinfer))/")
 _MOST = 200
 _FURTHER_SYMBOLS = 3
 
 
-@dataclass(frozen=True)
-class _Undefined:
-    symbol: str
-    path: str
-    position: int
-
-
 def symbol_findings(facts: LogFacts) -> Iterator[Finding]:
-    by_package: dict[str | None, dict[str, _Undefined]] = {}
+    by_package: dict[str | None, dict[str, Undefined]] = {}
+    untold: dict[str | None, int] = {}
     for error in _errors(facts):
         package = (facts.owner(error.path) if error.path else None) or facts.culprit(error.position)
         if is_torch_symbol(error.symbol):
             by_package.setdefault(package, {}).setdefault(error.symbol, error)
-        elif finding := _foreign(facts, error, package):
+        elif finding := foreign_finding(facts, error, package):
             yield replace(finding, line=facts.log.line_at(error.position))
+        elif error.path and re.fullmatch(r"_?Z?N?\d*|[A-Za-z][a-z]*", error.symbol) and facts.links_torch(package):
+            untold.setdefault(package, error.position)
+    for package, at in untold.items() if not by_package else ():
+        message = f"{package} lacks a symbol, which the text leaves out. Most often it was built for another torch."
+        fix = fitting_build(facts, package, facts.torch(at), at)
+        yield Finding("torch-mismatch", message, package=package, fix=fix, line=facts.log.line_at(at))
     # A title or a reply often repeats the symbol without its file, or cuts it short.
     named = [symbol for package, errors in by_package.items() if package for symbol in errors]
     for package, errors in islice(by_package.items(), 12):
@@ -59,10 +59,12 @@ def symbol_findings(facts: LogFacts) -> Iterator[Finding]:
         yield replace(finding, message=message, line=facts.log.line_at(first.position), detail=detail)
 
 
-def _errors(facts: LogFacts) -> Iterator[_Undefined]:
+def _errors(facts: LogFacts) -> Iterator[Undefined]:
     text = facts.log.text
     for match in islice(_UNDEFINED.finditer(text), _MOST):
-        symbol, end = match["symbol"] or match["versioned"], match.end()
+        symbol, end = match["versioned"] or match["symbol"], match.end()
+        if spelt_out := _DEMANGLED.match(text, end - len(symbol)):
+            symbol = _mangled(spelt_out[1], spelt_out[2] or "")
         # A wrapped name goes on in the next line for as long as the index knows such a name.
         while is_torch_symbol(symbol + "x") or len(symbol) < 12:
             more = _CONTINUATION.match(text, end)
@@ -72,13 +74,28 @@ def _errors(facts: LogFacts) -> Iterator[_Undefined]:
         before = facts.log.before(match.start(), 400)
         words = before.rsplit(maxsplit=3)[-3:]
         file = next(filter(None, (_FILE.match(" ".join(words[at:]).lstrip("'\"(")) for at in range(len(words)))), None)
-        yield _Undefined(symbol, file[1] if file else "", match.start())
+        yield Undefined(symbol, file[1] if file else "", match.start())
+
+
+def _mangled(name: str, parameters: str) -> str:
+    """Of a name that went through c++filt: the overload that the index knows, or else the start that all share."""
+
+    def plain(text: str) -> str:
+        return re.sub(r"basic_string<char,[^>]*>,[^>]*>\s*>", "string", text).replace(" ", "")
+
+    parts = name.split("::")
+    is_special = parts[-1].lstrip("~") == parts[-2]
+    nested = "".join(f"{len(part)}{part}" for part in parts[: -1 if is_special else None])
+    nested += ("D" if "~" in name else "C") * is_special
+    overloads = (each for start in ("_ZN", "_ZNK") for each, _ in islice(shipped_index().masks(start + nested), 50))
+    return next(
+        (each for each in overloads if plain(name + parameters).startswith(plain(demangle(each)))), f"_ZN{nested}"
+    )
 
 
 def _only_extension(facts: LogFacts) -> str | None:
-    rows = ((name, facts.catalogue.package(name)) for name in facts.catalogue.package_names)
     text = facts.lower.replace("_", "-")
-    named = [name for name, row in rows if row and row.links_torch and name in text]
+    named = [name for name in facts.catalogue.package_names if facts.links_torch(name) and name in text]
     return named[0] if len(named) == 1 else None
 
 
@@ -116,7 +133,7 @@ def _has(torch: Build, symbol: str) -> bool:
     return abi_of(symbol) in (None, build.cxx11_abi) and Version(torch.version.public) in _releases(symbol)
 
 
-def _torch_for(facts: LogFacts, error: _Undefined) -> Build | None:
+def _torch_for(facts: LogFacts, error: Undefined) -> Build | None:
     """Of the torches named, the most credible that can give this error."""
     candidates = facts.torches(error.position)
     lacking = (torch for torch, _ in candidates if not _has(torch, error.symbol))
@@ -124,7 +141,7 @@ def _torch_for(facts: LogFacts, error: _Undefined) -> Build | None:
     return top[0] if len(top) == 1 else next(lacking, facts.torch(error.position))
 
 
-def _mismatch(facts: LogFacts, error: _Undefined, package: str | None) -> Finding:
+def _mismatch(facts: LogFacts, error: Undefined, package: str | None) -> Finding:
     symbol, name = error.symbol, demangle(error.symbol)
     if package == TORCH:
         message = (
@@ -132,6 +149,10 @@ def _mismatch(facts: LogFacts, error: _Undefined, package: str | None) -> Findin
             "a libtorch on LD_LIBRARY_PATH, or one install over another."
         )
         return Finding("library-shadowed", message, package=TORCH, fix="unset LD_LIBRARY_PATH  # or reinstall torch")
+
+    if cache := _BUILT_AT_RUN_TIME.match(error.path):
+        message = f"{error.path} was compiled at run time for an earlier torch, and kept. {_exported_by(symbol)}"
+        return Finding("stale-build", message, package=package, fix=f"rm -r {shlex.quote(cache[1])}")
 
     torch = _torch_for(facts, error)
     build = torch.torch if torch else None
@@ -147,6 +168,8 @@ def _mismatch(facts: LogFacts, error: _Undefined, package: str | None) -> Findin
         message += "; NGC's, conda-forge's and 2.6.0+cu126 have the new one."
         if abi and "cxx11abifalse" in facts.lower:
             message += " Some wheels that are labelled cxx11abiFALSE have the new ABI all the same."
+        if twins and not _is_among(torch, having := sorted({*releases, *twins})):
+            message += f" In either ABI, only torch {span(having)} has that function."
         if torch and build:
             advice_for = replace(torch, torch=replace(build, cxx11_abi=not abi))
     elif torch and build and build.cpu_only and "cuda" in symbol.lower():
@@ -169,8 +192,26 @@ def _mismatch(facts: LogFacts, error: _Undefined, package: str | None) -> Findin
         )
     fix = fitting_build(facts, package, advice_for, error.position)
     if code == "torch-mismatch" and releases and not (build and build.origin == "vendor"):
-        fix += f"\n# or keep it, with the torch that it was built for (among {span(releases)})"
+        if own := _official_torch(facts, package, error.position, releases):
+            fix += f'\n# or keep it, with the torch that it was released for\npip install "torch=={own}.*"'
+        else:
+            fix += f"\n# or keep it, with the torch that it was built for (among {span(releases)})"
     return Finding(code, message, package=package, fix=fix)
+
+
+def _is_among(torch: Build | None, releases: list[Version]) -> bool:
+    """An unknown torch is taken for the newest."""
+    version = torch.version if torch else shipped_index().releases[-1]
+    return any(release.release[:2] == version.release[:2] for release in releases)
+
+
+def _official_torch(facts: LogFacts, package: str | None, near: int, releases: list[Version]) -> str | None:
+    """The minor that the catalogue gives for this release of the package, if the symbol agrees."""
+    if package is None or (version := facts.version(package, near)) is None:
+        return None
+    built_for = facts.catalogue.describe(package, Version(version.public), platform=facts.platform).built_for
+    wanted = built_for.torch if built_for else None
+    return next((span([each]) for each in releases if wanted and each.release[:2] == wanted.release[:2]), None)
 
 
 def _is_abi_fault(torch: Build | None, symbol: str, abi: bool, releases: list[Version], twins: list[Version]) -> bool:
@@ -203,23 +244,3 @@ def _beside(torch: Build | None, releases: list[Version], symbol: str) -> str:
             "(see the user's site-packages and PYTHONPATH), or none was imported first."
         )
     return "" if torch.torch and torch.torch.origin == "vendor" else f" The text has {torch}."
-
-
-def _foreign(facts: LogFacts, error: _Undefined, package: str | None) -> Finding | None:
-    """A symbol of CUDA's libraries or of the driver."""
-    name, file = demangle(error.symbol), error.path.rpartition("/")[2] or "A library"
-    if _DRIVER_FUNCTION.match(error.symbol):
-        message = f"{file} needs {name}, which the NVIDIA driver's library lacks: the driver is too old for this build."
-        return Finding("driver", message, package=package, fix="upgrade the driver, or use a build for an older CUDA")
-    provider = re.match(r",? version (lib\w+)", facts.log.text[error.position :][:2100].partition(error.symbol)[2])
-    if not (library := _CUDA_LIBRARY.search(provider[1] if provider else error.symbol)) and not (
-        provider and provider[1] == "libcudart"
-    ):
-        return None
-    lacking = "cudart" if not library or library[1] == "cuda" else library[1]
-    message = (
-        f"{file} needs {name}, but the lib{lacking} that was loaded is another version and lacks it. A CUDA toolkit on "
-        "LD_LIBRARY_PATH hides the copy that torch's wheels bring, or another nvidia wheel has overwritten it."
-    )
-    fix = "unset LD_LIBRARY_PATH  # if that does not help, `lockgen doctor` finds the other copy"
-    return Finding("library-shadowed", message, package=TORCH, fix=fix)

@@ -75,6 +75,8 @@ class PackageRow(Sourced):
     name: Name
     versions: SpecifierSet | None = None
     links_torch: bool = False
+    binary_optional: bool = False
+    """It catches the failure to load its binary, and runs without."""
     compiles_at_run_time: bool = False
     unrelated_on_index: bool = False
     imports: tuple[str, ...] = ()

@@ -76,7 +76,7 @@ class WheelList:
         return Wheel(row, to_row(WheelFile, file) if "published" in file else WheelFile(**file))
 
     def fitting(self, target: Target, prefix: str = "", torch: Version | None = None) -> list[Wheel]:
-        """Those for the target's Python and machine, whose version starts with the prefix, and not for another torch."""
+        """Those for the target's Python and machine whose version starts with the prefix, and for no other torch."""
         minor = target.python.minor
         older = "|".join(str(number) for number in range(2, minor + 1))
         python = rf"cp3{minor}-(?:cp3{minor}m?|none)|cp3(?:{older})-abi3|(?:py2\.)?py3(?:{older})?-none"

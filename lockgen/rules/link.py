@@ -36,7 +36,7 @@ def link_findings(extension: Build, torch: Build, target: Target) -> Iterator[Fi
             f"{extension} has one binary for each of torch {span(tagged)}, and none for {build}.",
             severity="warning",
             package=extension.name,
-            fix=f"if its compiled part is needed: use a release of {extension.name} for {build}, or one of those torches",
+            fix=f"if its compiled part is needed, use one of those, or a release of {extension.name} for {build}",
         )
     if extension.built_for is not None and extension.built_for.cuda is None and not target.cpu_only:
         yield from _no_cuda_alternative(extension, needs, build)

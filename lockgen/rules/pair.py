@@ -1,6 +1,7 @@
 """Rules for an extension beside a torch. The solver calls these often and reads only up to the first error."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from packaging.specifiers import SpecifierSet
@@ -18,6 +19,16 @@ _ABI_NAMES = {True: "the C++11 ABI", False: "the old C++ ABI"}
 
 
 def audit_pair(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> Iterator[Finding]:
+    for finding in _misfits(extension, torch, target, catalogue):
+        row = catalogue.package(extension.name, extension.version)
+        if finding.severity == "error" and row and row.binary_optional:
+            message = f"{extension.name} runs, but without its compiled kernels: {finding.message}"
+            yield replace(finding, code="no-binary-for-torch", severity="warning", message=message)
+            return
+        yield finding
+
+
+def _misfits(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> Iterator[Finding]:
     built_for, build = extension.built_for, torch.torch
     if built_for is None or build is None:
         return

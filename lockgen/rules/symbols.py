@@ -72,7 +72,7 @@ def _as_written(text: str) -> str:
     """The library prints `f const()` and `{base ctor}`."""
     text = text.replace(_BASIC_STRING, "std::__cxx11::string")
     text = re.sub(r"^([^(]*) const(\(.*)$", r"\1\2 const", text)
-    return re.sub(r"(\w+)::\{[a-z ]*?([cd])tor\}", lambda m: f"{m[1]}::{'~' * (m[2] == 'd')}{m[1]}", text)
+    return re.sub(r"(\w+)(<.*>|)::\{[a-z ]*?([cd])tor\}", lambda m: f"{m[1]}{m[2]}::{'~' * (m[3] == 'd')}{m[1]}", text)
 
 
 def most_telling(symbols: Iterable[str], count: int) -> list[str]:

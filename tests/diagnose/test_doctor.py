@@ -100,6 +100,12 @@ def test_a_package_with_files_for_other_torches_only_sits_idle(session, env):
     assert found(session, env) == [("warning", "no-binary-for-torch", "addon")]
 
 
+def test_a_package_that_does_without_its_binary_is_a_warning(session, env):
+    add_torch(env)
+    env.add("torchao", "0.9.0", {"torchao/_C.abi3.so": extension(SINCE_26)})
+    assert found(session, env) == [("warning", "no-binary-for-torch", "torchao")]
+
+
 def test_libcuda_ffmpeg_and_a_plug_in_raise_no_error(session, env):
     add_torch(env)
     env.add("serving", "1.0", {"serving/_C.so": extension(ALWAYS, needed=("libc10.so", "libcuda.so.1"))})

@@ -158,6 +158,50 @@ def causes():
             "flash-attn",
             "",
         ),
+        (
+            f"{FLASH}{ONLY_21_22}\n>>> torch.__version__\n'2.5.1+cu124'",
+            "torch-mismatch",
+            "flash-attn",
+            "has torch 2.5.1",
+        ),
+        (f"{FLASH}{SINCE_26}\nvllm took torch 2.6.0 to 2.5.1", "torch-mismatch", "flash-attn", "has torch 2.5.1"),
+        (f"{FLASH}{SINCE_26}\nin /envs/torch2.1/bin\nngc 23.12 should do", "torch-mismatch", "flash-attn", "an older"),
+        (f"{FLASH}c10::cuda::SetDevice(int)", "torch-mismatch", "flash-attn", "torch 2.1 to 2.2 exports"),
+        (f"{FLASH}c10::Error::Error(c10::SourceLocation, std::string)", "cxx11-abi", "flash-attn", "old C++ ABI"),
+        (f"I get `{FLASH}` again", "torch-mismatch", "flash-attn", "leaves out"),
+        (f"{FLASH}_ZSt28__throw_bad_array_new_lengthv", "glibc", "flash-attn", "libstdc++"),
+        (f"{FLASH}_PyThreadState_UncheckedGet", "python-mismatch", "flash-attn", "another Python"),
+        (f"{SITE}/my_ops-1.0-py3.11.egg/fast.so: undefined symbol: {SINCE_26}", "torch-mismatch", "my-ops", "2.6"),
+        (f"/u/torch_extensions/py311/adam/adam.so: undefined symbol: {SINCE_26}", "stale-build", "adam", "rm -r /u/"),
+        (
+            f"{SITE}/vllm/_C.abi3.so: undefined symbol: {SINCE_26}\nvllm==0.8.5\ntorch==2.5.1\n"
+            "AttributeError: '_OpNamespace' '_C' object has no attribute 'rms_norm'",
+            "torch-mismatch",
+            "vllm",
+            'pip install "torch==2.6.*"',
+        ),
+        ("ModuleNotFoundError: No module named 'flash_attn_2_cuda'", "missing-binary", "flash-attn", "without its"),
+        (
+            "Could not find the bitsandbytes CUDA binary at /x/libbitsandbytes_cuda128.so",
+            "cuda-runtime",
+            "bitsandbytes",
+            "",
+        ),
+        ("Unable to load any of {libcudnn_cnn.so.9.1.0, libcudnn_cnn.so}", "cuda-runtime", None, "cuDNN 9"),
+        ("Requires Flash-Attention version >=2.7.1,<=2.7.4 but got 2.8.2.", "known-conflict", "xformers", "<=2.7.4'"),
+        (
+            "ERROR: mamba_ssm-2.2.4+cu12-cp310-cp310-linux_x86_64.whl is not a supported wheel on this platform.",
+            "python-mismatch",
+            "mamba-ssm",
+            "cp310",
+        ),
+        (
+            frame("torchao/dtypes.py") + f'  File "{SITE}/torch/__init__.py", line 9, in __getattr__\n'
+            "AttributeError: module 'torch' has no attribute 'int1'",
+            "known-conflict",
+            "torchao",
+            "torch.int1",
+        ),
         ("_ARRAY_API not found\ncompiled using NumPy 1.x cannot be run in", "known-conflict", "numpy", "numpy<2"),
         ("ModuleNotFoundError: No module named 'pkg_resources'", "known-conflict", "setuptools", "<82"),
         (
@@ -173,7 +217,7 @@ def causes():
             "torch>=2.5",
         ),
     ],
-    ids=lambda value: re.sub(r"\W+", "-", value)[-30:],
+    ids=lambda value: re.sub(r"\W+", "-", str(value))[-30:],
 )
 def test_each_log_has_its_one_cause(causes, log, code, package, says):
     (finding,) = causes(log)
@@ -186,6 +230,8 @@ def test_each_log_has_its_one_cause(causes, log, code, package, says):
     "log",
     [
         "KeyError: 'learning_rate'",
+        "  File \"train.py\", line 1, in <module>\nAttributeError: module 'torch' has no attribute 'tensr'",
+        "ModuleNotFoundError: No module named 'flash_attn'",
         "torch.OutOfMemoryError: CUDA out of memory.\ntorch 2.5.1\nflash-attn 2.8.3",
         "TypeError: argument of type 'NoneType' is not iterable",
         "  File \"train.py\", line 1, in <module>\nModuleNotFoundError: No module named 'torch'",
