@@ -43,8 +43,11 @@ def activation_files(
     guard = constraints.as_uri()
     # A torch in ~/.local would come before the environment's own.
     hooked = {**variables, "UV_CONSTRAINT": guard, "PYTHONNOUSERSITE": "1"}
-    # Where it is set, as in NGC images, PIP_CONSTRAINT overrides pip.conf.
-    extend_pip = f'if [ -n "${{PIP_CONSTRAINT-}}" ]; then PIP_CONSTRAINT={quote(guard)}" $PIP_CONSTRAINT"; fi\n'
+    # Either variable overrides pip.conf, and NGC images set the first.
+    extend_pip = (
+        'if [ -n "${PIP_CONSTRAINT-}${PIP_CONFIG_FILE-}" ]; then '
+        f'export PIP_CONSTRAINT={quote(guard)}"${{PIP_CONSTRAINT:+ $PIP_CONSTRAINT}}"; fi\n'
+    )
     hook = _keep("HOOK", "PIP_CONSTRAINT") + extend_pip + _enter("HOOK", hooked)
 
     homes = [prefix, *filter(None, [layer_conda])]

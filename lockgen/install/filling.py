@@ -12,7 +12,7 @@ from lockgen.install.comparison import Drift, Owner, compare
 from lockgen.install.integrity import Scrutiny, content_hash
 from lockgen.install.inventory import PipPackage, pip_packages
 from lockgen.install.removal import finish_removal, uninstall
-from lockgen.install.selection import Selection
+from lockgen.install.selection import TOOLCHAIN, Selection
 from lockgen.install.state import State, clock_of, write_state
 from lockgen.install.supply import Supply, Wheel
 from lockgen.lockfile.lock_format import build_to_table
@@ -100,9 +100,9 @@ class Filler:
     def _install_conda(self, selection: Selection, drift: Drift, place: str) -> None:
         packages, platform = selection.conda[place], selection.lock.target.platform
         damaged = {name for within, name in drift.damaged if within == place}
-        install_conda(
-            self._session, packages, self._prefix / place, platform, local=self._supply.local, reinstall=damaged
-        )
+        label = "the run-time compilers" if place == TOOLCHAIN else "conda packages"
+        prefix, local = self._prefix / place, self._supply.local
+        install_conda(self._session, packages, prefix, platform, local=local, reinstall=damaged, label=label)
         differing = {finding.package for finding in drift.findings}
         self._installs.update((place, package.name) for package in packages if package.name in differing)
 

@@ -40,7 +40,7 @@ def installable_lock(
         lock, report = lock_environment(session, folder)
         return lock, list(report.findings)
     left_out = [str(canonicalize_name(name)) for name in without]
-    if stale := staleness(read_spec(folder, session.catalogue), lock, without=left_out):
+    if stale := staleness(read_spec(folder, session.catalogue, lock), lock, without=left_out):
         raise Refusal(*stale)
     return lock, []
 

@@ -1,41 +1,50 @@
-"""Installing from a cache that this user can read and not write, as a cluster's shared one often is."""
+"""Installing from a cache that this user can read and not write, as a cluster's shared one often is.
+
+uv locks and writes even to read, so it then has a private cache. lockgen's other caches are read where they lie.
+"""
 
 import os
-import re
 import shutil
-from dataclasses import replace
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from lockgen.sources.session import Session
 
-# Entries that are complete once they exist, and large: uv's unpacked wheels, downloads and conda's archives.
-_LINKED = re.compile(r"uv/archive-v\d+/[^/]+|files/[^/]+/[^/]+|conda/archives/[^/]+/[^/]+|.*\.whl")
-_LEFT = re.compile(r"stages|conda/(?!archives)[^/]+|uv/(?!archive-|wheels-)[^/]+|listings|.*\.lock")
+
+def lend_wheels(session: Session, names: Iterable[str]) -> list[str]:
+    """Shows uv the shared cache's unpacked wheels of these packages, and returns the options to install them with."""
+    shared, private = session.settings.cache_dir / "uv", session.writable_cache("uv")
+    if shared == private:
+        return []
+    notice = f"The cache in {shared.parent} is read-only: what it lacks is fetched for this run alone"
+    session.once("read-only cache", partial(session.progress.say, notice))
+    for name in names:
+        # Only once: a wheel that turns out to be damaged is dropped from the private cache, and must not come back.
+        session.once(f"lent {name}", partial(_lend, name, shared, private))
+    # A hard link to a symbolic link would leave the environment pointing into the cache.
+    return ["--link-mode", "copy"]
 
 
-def with_writable_cache(session: Session) -> Session:
-    """uv and rattler lock and write even to read, so they get a private cache that refers to the shared one."""
-    shared = session.settings.cache_dir
-    parts = [folder for folder in (shared, shared / "uv", shared / "conda") if folder.exists()]
-    if all(os.access(folder, os.W_OK) for folder in parts):
-        return session
-    session.progress.say(f"The cache in {shared} is read-only: what it lacks is fetched for this run alone")
-    private = session.scratch / "private-cache"
-    _refer(shared, private, "")
-    return Session(replace(session.settings, cache_dir=private), session.progress)
+def _lend(name: str, shared: Path, private: Path) -> None:
+    for folder in (*shared.glob(f"wheels-v*/pypi/{name}"), *shared.glob(f"wheels-v*/index/*/{name}")):
+        for record in folder.glob("*.http"):
+            # What cannot be read is downloaded.
+            with suppress(OSError):
+                archive = record.with_suffix("").resolve(strict=True)
+                copy = private / archive.parent.name / archive.name
+                if not copy.exists():
+                    _link_tree(archive, copy)
+                (private / folder.relative_to(shared)).mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(record, private / record.relative_to(shared))
 
 
-def _refer(source: Path, copy: Path, within: str) -> None:
-    copy.mkdir(exist_ok=True)
+def _link_tree(source: Path, copy: Path) -> None:
+    """File by file, since uv does not follow a link to a folder."""
+    copy.mkdir(parents=True)
     for entry in os.scandir(source):
-        path = within + entry.name
-        if _LEFT.fullmatch(path) or not os.access(entry, os.R_OK):
-            continue
-        if _LINKED.fullmatch(path):
-            (copy / entry.name).symlink_to(entry.path)
-        elif entry.is_symlink() and within:
-            (copy / entry.name).symlink_to(os.readlink(entry))
-        elif entry.is_dir():
-            _refer(Path(entry.path), copy / entry.name, f"{path}/")
+        if entry.is_dir():
+            _link_tree(Path(entry.path), copy / entry.name)
         else:
-            shutil.copyfile(entry, copy / entry.name)
+            os.symlink(entry.path, copy / entry.name)

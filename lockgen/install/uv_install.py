@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from lockgen.install.shared_cache import lend_wheels
 from lockgen.install.supply import Supply, Wheel
 from lockgen.model.errors import Undecided
 from lockgen.model.finding import Finding
@@ -33,6 +34,7 @@ def install_wheels(
     With it, uv has all the files before it removes anything. `python` is for a prefix that lockgen did not make.
     """
     options = ["--python", str(python or prefix / "bin" / "python"), *(["--reinstall"] if replace else [])]
+    options += lend_wheels(session, [wheel.name for wheel in wheels])
     for chances in reversed(range(_SECOND_CHANCES + 1)):
         try:
             _install(session, options, wheels)

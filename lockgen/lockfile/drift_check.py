@@ -26,7 +26,8 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, StopIteration,
 
 
 def check_locks(session: Session, folder: Path) -> Report:
-    spec, lock = read_spec(folder, session.catalogue), read_lock(folder)
+    lock = read_lock(folder)
+    spec = read_spec(folder, session.catalogue, lock)
     file, fix = str(folder / LOCK_FILE), relock_command(folder)
     if lock is None:
         return Report((Finding("drift", f"there is no {LOCK_FILE}", fix=fix, file=file),))

@@ -34,7 +34,8 @@ def list_environments(catalogue: Catalogue) -> tuple[list[Entry], list[Finding]]
     for name, folder in sorted(folders.items(), key=lambda pair: (is_shipped(pair[1]), pair[0])):
         entry = Entry(name, str(folder), is_shipped(folder))
         try:
-            spec, lock = read_spec(folder, catalogue), read_lock(folder)
+            lock = read_lock(folder)
+            spec = read_spec(folder, catalogue, lock)
             entry = replace(
                 entry,
                 state="none" if lock is None else "stale" if staleness(spec, lock) else "current",

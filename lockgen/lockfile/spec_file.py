@@ -23,12 +23,13 @@ from lockgen.lockfile.values import (
 )
 from lockgen.model.errors import BadInput
 from lockgen.model.spec import BuildSettings, Spec
-from lockgen.model.target import Target
+from lockgen.model.target import Gpu, Target
 from lockgen.sources.addresses import public_text
 from lockgen.sources.files import read_text
 
 if TYPE_CHECKING:
     from lockgen.facts.catalogue import Catalogue
+    from lockgen.model.lock import Lock
 
 # Stored specs rely on these: changing one would make their locks stale.
 DEFAULT_PYTHON = Version("3.11")
@@ -43,8 +44,9 @@ _MOVE_UP = dict.fromkeys(("as-of", "requires"), "move it above the first [table]
 _TARGET_ADVICE = _MOVE_UP | {"cuda": "give the driver instead: lockgen chooses a CUDA that it can run"}
 
 
-def read_spec(folder: Path, catalogue: "Catalogue") -> Spec:
-    return parse_spec(read_text(folder / SPEC_FILE), folder, catalogue)
+def read_spec(folder: Path, catalogue: "Catalogue", lock: "Lock | None" = None) -> Spec:
+    """With `lock`, an image or a GPU that only the locking user's catalogue has is taken as it was locked."""
+    return parse_spec(read_text(folder / SPEC_FILE), folder, catalogue, lock.target if lock else None)
 
 
 def read_spec_text(folder: Path) -> str:
@@ -53,10 +55,10 @@ def read_spec_text(folder: Path) -> str:
     return (folder / SPEC_FILE).read_bytes().decode(errors="replace")
 
 
-def parse_spec(text: str, folder: Path, catalogue: "Catalogue") -> Spec:
+def parse_spec(text: str, folder: Path, catalogue: "Catalogue", locked: Target | None = None) -> Spec:
     top = load_toml(text, folder / SPEC_FILE).only("as-of", "requires", "target", "conda", "build", advice=_TOP_ADVICE)
     return Spec(
-        target=_target(top.table("target").only(*_TARGET_KEYS, advice=_TARGET_ADVICE), catalogue),
+        target=_target(top.table("target").only(*_TARGET_KEYS, advice=_TARGET_ADVICE), catalogue, locked),
         requires=top.each_parsed("requires", parse_wanted),
         as_of=top.parsed("as-of", parse_as_of),
         conda=top.table("conda").only("requires", advice=_MOVE_UP).each_parsed("requires", _conda_requirement),
@@ -65,19 +67,30 @@ def parse_spec(text: str, folder: Path, catalogue: "Catalogue") -> Spec:
     )
 
 
-def _target(fields: Fields, catalogue: "Catalogue") -> Target:
+def _target(fields: Fields, catalogue: "Catalogue", locked: Target | None) -> Target:
+    def gpu(name: str) -> Gpu:
+        try:
+            return catalogue.gpu(name)
+        except BadInput:
+            for known in (locked and locked.gpus) or ():
+                if known.name.lower() == name.strip().lower():
+                    return known
+            raise
+
     python, glibc = fields.parsed("python", parse_python), fields.parsed("glibc", parse_glibc)
     base = fields.text("base", safe.IMAGE)
     if image := catalogue.image(base) if base else None:
         if python and image.python.release[: len(python.release)] != python.release[: len(image.python.release)]:
             raise fields.error("python", f"{base} has Python {image.python}", "remove this line: the image decides")
         python, glibc = image.python, glibc or image.glibc
+    elif base and locked and locked.base == base:
+        python, glibc = python or locked.python, glibc or locked.glibc
     return Target(
         python=python or DEFAULT_PYTHON,
         platform=fields.parsed("platform", parse_platform) or DEFAULT_PLATFORM,
         glibc=glibc or DEFAULT_GLIBC,
         driver=fields.parsed("driver", parse_driver),
-        gpus=tuple(dict.fromkeys(fields.each_parsed("gpus", catalogue.gpu))) if "gpus" in fields else None,
+        gpus=tuple(dict.fromkeys(fields.each_parsed("gpus", gpu))) if "gpus" in fields else None,
         base=base,
     )
 

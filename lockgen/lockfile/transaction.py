@@ -24,9 +24,9 @@ def replace_together(folder: Path, files: Mapping[str, str | None]) -> None:
             try:
                 _swap({file: content for file, content in wanted.items() if content != _content(file)})
             finally:
-                for file in wanted:
-                    for leftover in filter(os.path.lexists, (_aside(file, "new"), _aside(file, "old"))):
-                        leftover.unlink()
+                # Also those of a writer that was killed.
+                for leftover in (*folder.glob(".*.lockgen-new"), *folder.glob(".*.lockgen-old")):
+                    leftover.unlink()
     except OSError as error:
         message = f"cannot write in {folder}: {error.strerror}; its files are as they were"
         raise Undecided(Finding("cannot-write", message, file=str(folder))) from None

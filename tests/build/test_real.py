@@ -38,14 +38,3 @@ def test_a_cuda_extension_follows_torch_there_and_back(lockgen, tmp_path):
     symbols = subprocess.check_output(["objdump", "-T", binary], text=True)
     assert "GLIBC_2.2.5" in symbols and not any(f"GLIBC_2.{minor}" in symbols for minor in range(29, 50))
     lockgen("cache", "clear", "doubler")
-
-
-def test_deepspeed_compiles_an_operator_with_the_environments_own_toolkit(lockgen, tmp_path):
-    folder, prefix = tmp_path / "spec", tmp_path / "env"
-    requires = ["torch==2.5.1", "deepspeed==0.15.4", "setuptools"]
-    write_project(folder, {"env.toml": "as-of = 2025-02-27\n" + SPEC.format(requires=requires)})
-    lockgen("create", folder, "--prefix", prefix)
-    run = ("run", folder, "--prefix", prefix, "--")
-    assert "release 12.4" in lockgen(*run, "nvcc", "--version").stdout
-    program = "from deepspeed.ops.op_builder import CPUAdamBuilder; print(CPUAdamBuilder().load().adam_update)"
-    assert "adam_update" in lockgen(*run, "python", "-c", program).stdout

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.catalogue import shipped_catalogue_once  # noqa: F401
 from tests.support.world import World
 
 

@@ -137,10 +137,9 @@ def test_a_moved_environment_is_refused_and_then_mended(world):
 
 class TestPrebuiltWheel:
     @pytest.fixture
-    def wheel(self, world):
+    def wheel(self, world, catalogue_rows):
+        catalogue_rows('[[package]]\nname = "flash-attn"\nimports = ["flash_attn"]\nbuild.requires = ["setuptools"]\n')
         world.add_extension("flash-attn", "2.7.4.post1")
-        for tool in ("packaging", "psutil"):
-            world.index.add(tool, "1.0")
         files = {"flash_attn/which.txt": "prebuilt"}
         filename, content = world.add_elsewhere(
             "flash-attn", "2.7.4.post1", RELEASES, label=LABEL, tag=LINUX, files=files
@@ -183,10 +182,7 @@ class TestPrebuiltWheel:
         world.create(*self.mirror(world))
         assert (world.site / "flash_attn/which.txt").read_text() == "2.6"
 
-    def test_built_in_its_place_until_a_plain_create(self, world, wheel, catalogue_rows):
-        catalogue_rows(
-            '[[package]]\nname = "flash-attn"\nimports = ["flash_attn"]\nsource = "a test"\nconfidence = "read"\n'
-        )
+    def test_built_in_its_place_until_a_plain_create(self, world, wheel):
         world.create("--build", "flash_attn")
         assert world.python("import flash_attn; print(flash_attn.BUILT_FOR)") == "2.5.1"
         assert [finding["code"] for finding in world.verify().json["findings"]] == ["built-here"]

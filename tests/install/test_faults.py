@@ -1,4 +1,5 @@
 import base64
+import itertools
 import os
 import shutil
 import signal
@@ -8,17 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.faults import killed_at, with_mounts
 from tests.support.wheels import make_wheel
-
-
-def needs_mounts():
-    if subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", "/mnt"], capture_output=True).returncode:
-        pytest.skip("this user cannot make a mount namespace")
-
-
-def with_mounts(script, *arguments):
-    """Runs a script whose mounts go with it."""
-    return subprocess.run(["unshare", "-rm", "bash", "-c", script, "-", *arguments], capture_output=True, text=True)
 
 
 @pytest.fixture
@@ -138,6 +130,30 @@ def test_killed_while_changing(world, sign):
     assert len(list(world.site.glob("many/*.py"))) == 501
 
 
+def test_killed_before_each_of_its_own_writes(world):
+    """Each run starts from nothing, and gets one step further."""
+    world.lock("torch==2.5.1", "paired==2.5.1")
+    for step in itertools.count(0, 2):
+        if not killed_at(step, world.prefix, "create", "toy", "--prefix", world.prefix):
+            break
+        assert world.verify(status=1).errors[0]["code"] == "unfinished"
+        world.create()
+        assert not world.verify("--deep").json["findings"]
+        shutil.rmtree(world.prefix)
+    assert step > 8
+
+
+def test_a_package_is_never_taken_from_another_index(world, monkeypatch, cache_dir):
+    world.lock("alpha==1.0")
+    world.server.add("alpha", "1.0")
+    for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_FIND_LINKS"):
+        monkeypatch.setenv(name, world.server.url)
+    world.index.projects["alpha"].pop("alpha-1.0-py3-none-any.whl")
+    shutil.rmtree(cache_dir)
+    assert "no longer lists" in world.create(status=3).errors[0]["message"]
+    assert not [path for _, path, _ in world.server.requests if "alpha" in path]
+
+
 def test_two_at_once(world):
     world.lock("alpha==1.0", "beta==1.0")
     both = [subprocess.Popen(world.command("create"), stdout=subprocess.PIPE, text=True) for _ in range(2)]
@@ -149,7 +165,6 @@ def test_two_at_once(world):
 
 @pytest.mark.parametrize("full", ["prefix", "cache"])
 def test_a_full_disk_on_another_file_system(world, cache_dir, full):
-    needs_mounts()
     world.index.add("big", "1.0", files={"big/weights": os.urandom(2**21)})
     world.lock("big==1.0")
     world.prefix.mkdir()
@@ -167,7 +182,6 @@ def test_a_full_disk_on_another_file_system(world, cache_dir, full):
 
 
 def test_a_read_only_cache_serves_a_node_with_no_network(world, cache_dir, monkeypatch):
-    needs_mounts()
     world.add_extension()
     world.lock("torch==2.5.1", "ext==1.0", more="[build.ext]\n")
     world.create()
@@ -179,6 +193,7 @@ def test_a_read_only_cache_serves_a_node_with_no_network(world, cache_dir, monke
     assert done.returncode == 0, done.stderr
     world.verify("--deep")
     assert world.python("import ext; print(ext.BUILT_FOR)") == "2.5.1"
+    assert not [file for file in world.site.rglob("*") if file.is_symlink()]
 
     world.index.heal()
     world.server.heal()

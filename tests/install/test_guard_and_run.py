@@ -40,9 +40,10 @@ def test_pip_is_stopped_without_activation(guarded):
     assert [error["package"] for error in guarded.verify(status=1).errors] == ["alpha"]
 
 
-def test_pip_is_stopped_where_an_image_sets_its_own_constraints(guarded, monkeypatch, tmp_path):
+@pytest.mark.parametrize("variable", ["PIP_CONSTRAINT", "PIP_CONFIG_FILE"])
+def test_pip_is_stopped_where_a_variable_overrides_its_settings(guarded, monkeypatch, tmp_path, variable):
     (tmp_path / "image.txt").write_text("beta==1.0\n")
-    monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "image.txt"))
+    monkeypatch.setenv(variable, str(tmp_path / "image.txt") if variable == "PIP_CONSTRAINT" else os.devnull)
     refused = activated(guarded, "python -m pip install torch==2.6.0")
     assert refused.returncode and "(constraint) torch===2.5.1" in refused.stdout + refused.stderr
 

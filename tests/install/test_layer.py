@@ -12,6 +12,7 @@ ROW = f"""
 [[image]]
 reference = "{IMAGE}"
 python = "{MINOR}"
+glibc = "2.26"
 torch = "2.5.0a0+abc123"
 cuda = "12.4"
 cxx11_abi = true
@@ -94,6 +95,14 @@ def test_run_and_verify_refuse_outside_the_image(world, image):
     image.rename(image.with_name("gone"))
     assert world.verify(status=1).errors[0]["code"] == "not-in-image"
     assert "not that image" in run(world, "true").stderr
+
+
+def test_a_lock_serves_someone_whose_catalogue_lacks_the_image(world, image, monkeypatch):
+    world.lock("alpha==1.0", base=IMAGE)
+    monkeypatch.delenv("LOCKGEN_CATALOGUE")
+    world.call("lock", "toy", "--check")
+    world.create()
+    world.verify()
 
 
 def test_an_image_that_lacks_what_the_lock_relies_on(world, image):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.catalogue import shipped_catalogue_once  # noqa: F401
 from tests.support.repositories import commit, write_files
 from tests.support.wheels import LINUX, make_wheel
 from tests.support.world import World

@@ -10,6 +10,7 @@ import yaml
 from uv import find_uv_bin
 
 from lockgen.lockfile.exports.containers import HOME
+from tests.support.containers import build_image
 
 
 def install(mixed, file, *pip_options):
@@ -27,7 +28,7 @@ def test_pip_and_uv_install_an_export_with_its_hashes(mixed, kind, file):
     wheels = mixed.without("archive", "checkout", "plain", "trainer")
     assert install(mixed, file) == (wheels, wheels)
     mixed.index.fail("/files/torch", "corrupt")
-    with pytest.raises(AssertionError, match="(?i)hash mismatch|CRC"):
+    with pytest.raises(AssertionError, match=r"(?i)hash mismatch|CRC"):
         mixed.tool(find_uv_bin(), "pip", "install", "--no-cache", "--python", mixed.venv("other"), "-r", file)
 
 
@@ -88,35 +89,9 @@ def test_the_dockerfile_puts_the_heavy_layers_first_and_ends_with_verify(mixed):
     assert "lies outside" in outside.stderr
 
 
-def copy(source, place):
-    Path(place).parent.mkdir(parents=True, exist_ok=True)
-    shutil.copytree(source, place, dirs_exist_ok=True) if Path(source).is_dir() else shutil.copy(source, place)
-
-
-def dockerfile_steps(text):
-    """Shell scripts and pairs to copy; and the command that runs things in the result."""
-    steps, entry = [], None
-    for line in text.replace("\\\n", "").splitlines():
-        verb, _, rest = line.partition(" ")
-        if verb == "RUN":
-            steps.append(rest.partition(" ")[2])
-        elif verb == "COPY":
-            steps.append(json.loads(rest))
-        elif verb == "ENTRYPOINT":
-            entry = json.loads(rest)
-    return steps, entry
-
-
-def apptainer_steps(text):
-    sections = dict(section.partition("\n")[::2] for section in text.split("\n%")[1:])
-    copies = [shlex.split(line) for line in sections["files"].strip().splitlines()]
-    return [*copies, *sections["post"].strip().splitlines()], ["sh", "-c", sections["runscript"], "runscript"]
-
-
 @pytest.mark.real
-@pytest.mark.parametrize(("kind", "read"), [("dockerfile", dockerfile_steps), ("apptainer", apptainer_steps)])
-def test_the_recipes_commands_make_the_environment(mixed, tmp_path, kind, read):
-    """No container engine is needed: a bare Python with pip stands in for the image, and a folder for its /opt."""
+@pytest.mark.parametrize("kind", ["dockerfile", "apptainer"])
+def test_the_recipes_commands_make_the_environment(mixed, tmp_path, kind):
     mixed.add_extension()
     mixed.solve(*mixed.downloaded, *mixed.checked_out, *mixed.local, "ext", more="[build.ext]")
     text = mixed.call("export", "toy", "--format", kind).stdout
@@ -124,12 +99,7 @@ def test_the_recipes_commands_make_the_environment(mixed, tmp_path, kind, read):
     mixed.tool(sys.executable, "-m", "venv", image)
     inside = os.environ | {"PATH": f"{image}/bin:/usr/bin:/bin", "LOCKGEN_CACHE_DIR": f"{image}/opt/cache"}
     with_real_index = {name: value for name, value in inside.items() if mixed.index.url != value}
-    steps, entry = read(text.replace(HOME, f"{image}/opt"))
-    for step in steps:
-        if isinstance(step, list):
-            copy(*step)
-        else:
-            mixed.tool("sh", "-c", step, cwd=image, env=inside if "bin/lockgen" in step else with_real_index)
+    entry = build_image(text, image / "opt", inside, with_real_index)
     shutil.rmtree(image / "opt/cache", ignore_errors=True)
     shutil.rmtree(tmp_path / "my src")
     assert mixed.installed(image / "opt/env") == mixed.everything | {"ext": "1.0"}

@@ -38,7 +38,8 @@ from setuptools import setup
 with open(os.environ.get("BUILD_LOG", os.devnull), "a") as log:
     print(torch.__version__, file=log)
 assert torch.__version__ != os.environ.get("FAIL_ON"), "this source does not compile"
-pathlib.Path("{module}/__init__.py").write_text(f"BUILT_FOR = {{torch.__version__!r}}\\n" + os.environ.get("AT_IMPORT", ""))
+code = f"BUILT_FOR = {{torch.__version__!r}}\\n" + os.environ.get("AT_IMPORT", "")
+pathlib.Path("{module}/__init__.py").write_text(code)
 setup(name="{name}", version="{version}", packages=["{module}"], install_requires=["torch"])
 """
 

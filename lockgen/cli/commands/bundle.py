@@ -26,9 +26,8 @@ def command(session: Session, name: str, root: Path, build: tuple[str, ...], wit
     """
     from lockgen.install.bundle import make_bundle
     from lockgen.install.preconditions import environment_to_install
-    from lockgen.install.shared_cache import with_writable_cache
 
-    report = make_bundle(with_writable_cache(session), environment_to_install(session, name), root, without, build)
+    report = make_bundle(session, environment_to_install(session, name), root, without, build)
 
     def last_lines() -> None:
         output.echo(f"Bundled {len(report.stack)} Python packages in {root} ({report.data['bytes'] / 1e6:,.0f} MB).")

@@ -39,7 +39,6 @@ def command(
     from lockgen.install.bundle_format import read_bundle
     from lockgen.install.create import CreateOptions, create
     from lockgen.install.preconditions import environment_to_install
-    from lockgen.install.shared_cache import with_writable_cache
 
     bundle = read_bundle(source) if source else None
     if bundle and build:
@@ -50,7 +49,7 @@ def command(
         raise BadInput("name the environment to create", fix="`lockgen list` shows those that exist")
     else:
         folder = environment_to_install(session, name)
-    report = create(with_writable_cache(session), folder, CreateOptions(prefix, without, build, bundle))
+    report = create(session, folder, CreateOptions(prefix, without, build, bundle))
     return Outcome(report, after=lambda: _last_lines(report))
 
 

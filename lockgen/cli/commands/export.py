@@ -45,7 +45,8 @@ def command(session: Session, name: str, kind: str, file: Path | None) -> Outcom
     folder = find_environment(name)
     if file and file.name in (SPEC_FILE, LOCK_FILE):
         raise BadInput(f"an export must not replace {file}")
-    spec, lock = read_spec(folder, session.catalogue), read_lock(folder)
+    lock = read_lock(folder)
+    spec = read_spec(folder, session.catalogue, lock)
     if lock is None:
         raise Refusal(Finding("drift", f"{name} has no {LOCK_FILE} to export", fix=relock_command(folder)))
     if stale := staleness(spec, lock):

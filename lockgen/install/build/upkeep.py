@@ -23,6 +23,8 @@ DOWNLOADS = (
     "listings",
     "locks-written",
     "metadata",
+    "replay-recipes-[0-9]",
+    "replays-[0-9]",
     "sdists-met",
     "stages",
     "uv",

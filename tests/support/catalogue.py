@@ -1,0 +1,14 @@
+"""Reading the shipped catalogue costs more than most commands on toy packages, so tests read it once."""
+
+import pytest
+
+from lockgen.facts import catalogue
+
+_load = catalogue.load_catalogue
+_SHIPPED = _load()
+
+
+@pytest.fixture(autouse=True)
+def shipped_catalogue_once(monkeypatch):
+    """Import it into a conftest.py."""
+    monkeypatch.setattr(catalogue, "load_catalogue", lambda extra=(): _load(extra) if extra else _SHIPPED)
