@@ -1,4 +1,5 @@
 import dataclasses
+import venv
 from datetime import date
 
 import pytest
@@ -36,10 +37,10 @@ def test_check(universe, tmp_path):
 
 
 def test_doctor(tmp_path):
-    site = tmp_path / "env" / "lib" / "python3.11" / "site-packages"
+    venv.create(tmp_path / "env", symlinks=True)
+    site = next(tmp_path.glob("env/lib/python*/site-packages"))
     (site / "leaf-1.0.dist-info").mkdir(parents=True)
     (site / "leaf-1.0.dist-info" / "METADATA").write_text("Name: leaf\nVersion: 1.0\n")
-    (tmp_path / "env" / "pyvenv.cfg").write_text("version = 3.11.9\n")
     assert api.doctor(tmp_path / "env").packages["leaf"].version == "1.0"
 
 

@@ -78,9 +78,6 @@ class _Reasons:
 
     def _its_needs(self, newer: Candidate) -> Reason | None:
         universe, stack = self._universe, self._stack
-        for bound in universe.catalogue.bounds_of(newer.name, newer.version):
-            if bound.severity == "error" and (held := stack.get(bound.dependency)) and not bound.allows(held.version):
-                return bound_clause(str(newer), bound), None
         metadata = universe.metadata(newer)
         for requirement in active_requirements(metadata.requires if metadata else (), universe.target):
             held = stack.get(requirement.name)
@@ -88,6 +85,9 @@ class _Reasons:
                 reason = self._against_torch(requirement, newer.name)
                 need = f"{newer} needs {TORCH}{requirement.specifier}"
                 return (f"{need}, and {reason}" if reason else need), _ask_for(newer)
+        for bound in universe.catalogue.bounds_of(newer.name, newer.version):
+            if bound.severity == "error" and (held := stack.get(bound.dependency)) and not bound.allows(held.version):
+                return bound_clause(str(newer), bound), None
         return None
 
     def _against_torch(self, requirement: Requirement, asker: str) -> str | None:

@@ -52,12 +52,17 @@ class _Improver:
 
     def prefer_wheels(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):
-            self._wish(Demand(name, lambda candidate: not candidate.compiles, optional=True))
+            self._wish(Demand(name, lambda candidate: not candidate.compiles, optional=True), keeping=name)
 
     def prefer_presumed(self) -> None:
         for name in self._names():
             if name != TORCH and could_be_for_any_torch(self.choice.build(self._universe, name)):
-                self._try(replace(self._query, presuming=self._query.presuming | {name}))
+                # A guess about a helper must not hold back the package that brought it in.
+                if name not in self._universe.roots.names:
+                    self.prefer_newest(
+                        frozenset(root for root in self._universe.roots.names if self._needs(root, name))
+                    )
+                self._try(replace(self._query, presuming=self._query.presuming | {name}), keeping=name)
 
     def prefer_newest(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):
@@ -91,16 +96,23 @@ class _Improver:
             done.add(name := min(waiting, key=order))
             yield name
 
-    def _wish(self, demand: Demand) -> None:
+    def _needs(self, root: str, name: str) -> bool:
+        reached = [root]
+        for each in reached:
+            reached += {one.name for one in self._universe.requirements(self.choice.candidates[each])} - {*reached}
+        return name in reached
+
+    def _wish(self, demand: Demand, keeping: str | None = None) -> None:
         current = self.choice.candidates.get(demand.name)
         if current is None or demand.is_met_by(current):
             self._query = self._query.also(demand)
         else:
-            self._try(self._query.also(demand))
+            self._try(self._query.also(demand), keeping)
 
-    def _try(self, query: Query) -> None:
+    def _try(self, query: Query, keeping: str | None = None) -> None:
+        """Going back to a release so old that it does without `keeping` is no way to get a better one."""
         found = search(self._universe, query)
-        if isinstance(found, Choice):
+        if isinstance(found, Choice) and keeping in (None, *found.candidates):
             self._query, self.choice = query, found
 
 

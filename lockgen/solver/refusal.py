@@ -1,5 +1,6 @@
 """Why there is no solution: the requirements that collide, and the rule that they fall foul of."""
 
+import re
 from dataclasses import replace
 
 from lockgen.model.errors import LockgenError, Refusal
@@ -15,6 +16,8 @@ from lockgen.sources.tail import TailConflict
 
 # Where lifting either of two rules would do, the later one is named: the target's limits say the most.
 _RULES = ("torch-mismatch", "cxx11-abi", "cuda-runtime", "known-conflict", "glibc", "driver", "gpu-arch", NO_BUILD)
+_UNSATISFIABLE = ", we can conclude that your requirements are unsatisfiable"
+_LAST_STEP = re.compile(rf" And because you require (?:(?!depends on|And because).)*{_UNSATISFIABLE}\.$")
 _LONGEST_PROOF = 700
 _MOST_CLAUSES = 4
 
@@ -49,7 +52,7 @@ def tail_refusal(universe: Universe, conflict: TailConflict) -> LockgenError:
     if conflict.unknown_package in universe.roots.names:
         return unknown_package(universe, conflict.unknown_package)
     colliding = [each for each in universe.roots.requirements if conflict.mentions(each.name)]
-    proof = conflict.explanation.replace(", we can conclude that your requirements are unsatisfiable", "")
+    proof = _LAST_STEP.sub("", conflict.explanation).replace(_UNSATISFIABLE, "")
     if len(proof) > _LONGEST_PROOF:
         proof = f"{proof[: _LONGEST_PROOF // 2]} [...] {proof[-_LONGEST_PROOF // 2 :]}"
     pinned = [str(each) for each in colliding if each.specifier]

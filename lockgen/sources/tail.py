@@ -118,18 +118,18 @@ class _Run:
         self._memory_key = f"{session.uv.index_address} {request.target.python_minor} {uv_platform(request.target)}"
         self._met = [metadata_from_json(row) for row in self._memory.get(self._memory_key) or ()]
         self._asked_of_backends: list[Metadata] = []
+        self._preferences = [f"{name}=={version}" for name, version in request.preferences.items()]
         self.assumptions: list[str] = []
 
     def resolve(self) -> dict[str, TailPackage]:
         request = self._request
         pins = [f"{each.name} @ {write_stand_in(self._folder / 'pinned', each).as_uri()}" for each in request.pinned]
-        preferences = [f"{name}=={version}" for name, version in request.preferences.items()]
         arguments = [
             self._write("requirements.in", self._lines(request.requirements)),
             *("--constraints", self._write("constraints.in", [*self._lines(request.constraints), *pins])),
             *("--overrides", self._write("overrides.in", self._lines(request.overrides))),
             *("--excludes", self._write("excludes.in", [canonicalize_name(name) for name in request.excludes])),
-            *("--output-file", self._write("resolved.txt", preferences)),
+            *("--output-file", self._write("resolved.txt", self._preferences)),
             *("--annotation-style", "line", "--no-strip-extras"),
             *(f"--only-binary={name}" for name in request.only_binary),
             *(["--no-deps"] if request.no_deps else []),
@@ -166,11 +166,22 @@ class _Run:
                 return self._session.uv.run(command, cwd=self._folder, env=config).stdout
             except UvFailed as failure:
                 if "No solution found" in failure.stderr:
-                    raise self._conflict(failure) from None
-                if not (wanted := _WANTED_BUILD.search(failure.stderr)):
+                    if not self._allow_pinned_yanks(TailConflict(failure.stderr)):
+                        raise self._conflict(failure) from None
+                elif wanted := _WANTED_BUILD.search(failure.stderr):
+                    self._learn(canonicalize_name(wanted[1]), Version(wanted[2]), failure)
+                else:
                     raise
-                self._learn(canonicalize_name(wanted[1]), Version(wanted[2]), failure)
         raise Undecided(Finding("gave-up", f"gave up after reading {MAX_SDISTS} sdists", fix="pin more versions"))
+
+    def _allow_pinned_yanks(self, conflict: TailConflict) -> bool:
+        """pip takes a yanked release that a dependency pins, as PEP 592 allows. uv does so if it is preferred."""
+        yanked = re.findall(r"([\w.-]+==\S+) was yanked", conflict.explanation)
+        pinned = {pin for pin in yanked if re.search(rf"(on|and) {re.escape(pin)}(?! was)", conflict.explanation)}
+        new = pinned - {*self._preferences}
+        self._preferences += sorted(new)
+        self._write("resolved.txt", self._preferences)
+        return bool(new)
 
     def _conflict(self, failure: UvFailed) -> Exception:
         conflict = TailConflict(failure.stderr)
