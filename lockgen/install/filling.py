@@ -12,7 +12,7 @@ from lockgen.install.comparison import Drift, Owner, compare
 from lockgen.install.integrity import Scrutiny, content_hash
 from lockgen.install.inventory import PipPackage, pip_packages
 from lockgen.install.removal import finish_removal, uninstall
-from lockgen.install.selection import TOOLCHAIN, Selection
+from lockgen.install.selection import TOOLCHAIN, Item, Selection
 from lockgen.install.state import State, clock_of, write_state
 from lockgen.install.supply import Supply, Wheel
 from lockgen.lockfile.lock_format import build_to_table
@@ -114,8 +114,7 @@ class Filler:
         uv_install.install_wheels(self._session, self._supply, self._prefix, wheels)
         for package in self._installed(names):
             item = selection.items[package.name]
-            if item.build.built_for:
-                package.add_file(BUILD_RECORD, json.dumps(build_to_table(item.build), indent=2) + "\n")
+            record_origin(package, item, selection.folder)
             self._state.sources[package.name] = item.identity
             self._state.records[package.name] = package.fingerprint
             self._installs[None, package.name] += 1
@@ -123,6 +122,24 @@ class Filler:
 
     def _installed(self, names: Collection[str]) -> list[PipPackage]:
         return [package for package in pip_packages(self._prefix) if package.name in names]
+
+
+def record_origin(package: PipPackage, item: Item, folder: Path) -> None:
+    """What it was built for and, for pip and doctor, PEP 610's record of its commit or folder (from `folder`)."""
+    artifact = item.artifact
+    if item.build.built_for:
+        package.add_file(BUILD_RECORD, json.dumps(build_to_table(item.build), indent=2) + "\n")
+    origin: dict[str, object]
+    if artifact.source == "git":
+        url = str(artifact.location).removeprefix("git+")
+        origin = {"url": url, "vcs_info": {"vcs": "git", "commit_id": artifact.commit}}
+    elif artifact.source == "path" and not artifact.filename:
+        url = (folder / str(artifact.location)).resolve().as_uri()
+        origin = {"url": url, "dir_info": {"editable": artifact.editable}}
+    else:
+        return
+    inside = {"subdirectory": artifact.subdirectory} if artifact.subdirectory else {}
+    package.add_file("direct_url.json", json.dumps(origin | inside))
 
 
 def _build_order(selection: Selection, names: set[str]) -> list[str]:

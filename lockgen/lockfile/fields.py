@@ -36,6 +36,8 @@ class _Digits(str):
 def _syntax_advice(line: str) -> str | None:
     if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         return "resolve the merge conflict"
+    if line.startswith("```"):
+        return "remove the Markdown fence around the text"
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         return 'use straight quotes (") in place of curly ones'
     if not line.replace("\t", "").rstrip("\r").isprintable():

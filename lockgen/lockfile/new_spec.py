@@ -1,6 +1,7 @@
 """Start a spec."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -17,14 +18,35 @@ from lockgen.model.spec import LocalRequirement, Spec, Wanted
 from lockgen.sources.machine import TargetHints, complete_target, parse_nvidia_smi
 from lockgen.sources.session import Session
 
+_CSV_DRIVER = re.compile(r"(?:^|, )\d{3}\.\d+(?:\.\d+)?(?:, |$)")
+_LABEL = re.compile(r"^[\w.-]+: ")
+
 
 def described_machine(text: str, file: str, catalogue: Catalogue) -> TargetHints:
     """From saved nvidia-smi output."""
     try:
-        nvidia = parse_nvidia_smi(text.replace("\r\n", "\n"), catalogue)
+        lines = list(filter(None, map(_plain_line, text.splitlines())))
+        # A row that went unread would leave a GPU out of the target.
+        for row in dict.fromkeys(line for line in lines if _CSV_DRIVER.search(line)):
+            _require_gpu(row, catalogue)
+        nvidia = parse_nvidia_smi("\n".join(lines), catalogue)
     except BadInput as error:
         raise BadInput(error.findings[0].message, fix=error.findings[0].fix, file=file) from None
     return TargetHints(driver=nvidia.driver, gpus=nvidia.gpus)
+
+
+def _plain_line(line: str) -> str:
+    """Without colours, a spreadsheet's quotes and separators, and the label that `srun -l` or pdsh puts first."""
+    line = re.sub(r'\x1b\[[\d;]*m|"', "", line)
+    line = " ".join(line.split()) if re.search(r"\||\s:\s", line) else re.sub(r"[;\t]", ",", line.strip())
+    return _LABEL.sub("", ", ".join(" ".join(cell.split()) for cell in line.split(",")))
+
+
+def _require_gpu(row: str, catalogue: Catalogue) -> None:
+    try:
+        parse_nvidia_smi(row, catalogue)
+    except BadInput as error:
+        raise BadInput(f"in the row {row[:100]!r}: {error.findings[0].message}", fix=error.findings[0].fix) from None
 
 
 def start_spec(

@@ -83,6 +83,8 @@ def test_a_local_project(world, editable):
     (project / "mine.py").write_text("N = 1\n")
     world.write_spec(f"{editable}./my project")
     world.create()
+    origin = json.loads((world.site / "mine-1.dist-info/direct_url.json").read_text())
+    assert origin == {"url": project.as_uri(), "dir_info": {"editable": bool(editable)}}
     (project / "mine.py").write_text("N = 22\n")
     world.verify(status=0 if editable else 1)
     world.create()

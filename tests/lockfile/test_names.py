@@ -1,8 +1,10 @@
+import re
 from pathlib import Path
 
 import pytest
 
 from lockgen.lockfile.names import find_environment, shipped_folder, writable_environment
+from lockgen.lockfile.new_spec import described_machine
 from lockgen.lockfile.spec_file import read_spec
 from lockgen.model.errors import BadInput
 from lockgen.model.progress import Progress
@@ -36,6 +38,35 @@ def test_init_takes_the_target_from_saved_nvidia_smi_output(lockgen, session, tm
         "does not name a GPU"
         in lockgen("init", "b", "--from-nvidia-smi", "-", stdin="command not found", status=2).stderr
     )
+
+
+CSV = "name, driver_version\nNVIDIA H100 80GB HBM3, 550.54.15\nNVIDIA A100-SXM4-80GB, 535.104.05\n"
+TABLE = """\
+| NVIDIA-SMI 535.104.05   Driver Version: 535.104.05   CUDA Version: 12.2     |
+|   0  NVIDIA H100 80GB HBM3          On  |   00000000:18:00.0 Off |        0 |
+|   1  NVIDIA A100-SXM4-80GB          On  |   00000000:2A:00.0 Off |        0 |
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CSV.replace(", ", separator) for separator in (",", ";", "\t", " ,  ")),
+        CSV.replace("NVIDIA H", "\x1b[1m NVIDIA\xa0H"),
+        re.sub(r"([^,\s][^,\n]*)", r'"\1"', CSV),
+        re.sub(r"(?m)^", " 0: ", CSV),
+        re.sub(r"(?m)^", "node-7: ", TABLE),
+        SMI.replace("    Product", "\tProduct") + "\tProduct Name\t: NVIDIA H100 80GB HBM3",
+    ],
+)
+def test_nvidia_smi_output_as_it_is_saved(session, text):
+    hints = described_machine(text, "node.txt", session.catalogue)
+    assert (hints.driver.release, {gpu.arch for gpu in hints.gpus}) == ((535, 104, 5), {80, 90})
+
+
+def test_a_row_that_cannot_be_read_is_not_skipped(session):
+    with pytest.raises(BadInput, match="in the row 'Unknown Error, 550"):
+        described_machine(CSV.replace("NVIDIA H100 80GB HBM3", "Unknown Error"), "node.txt", session.catalogue)
 
 
 @pytest.mark.parametrize("name", ["../out", "a b", "envs/../../out", ""])

@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, reporting
+from lockgen.cli.options import Outcome, name_argument, reporting
 from lockgen.sources.session import Session
 
 
 @click.command("bundle")
-@click.argument("name")
+@name_argument
 @click.argument("root", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--build", multiple=True, metavar="PKG", help="Compile this in place of its locked wheel.")
 @click.option("--without", multiple=True, metavar="PKG", help="Leave this package out.")

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, reporting
+from lockgen.cli.options import Outcome, name_argument, reporting
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.finding import Finding
 from lockgen.model.report import Report
@@ -23,7 +23,7 @@ _WRITERS = {
 
 
 @click.command()
-@click.argument("name")
+@name_argument
 @click.option("--format", "kind", required=True, type=click.Choice(list(_WRITERS), case_sensitive=False))
 @click.option("-o", "--output", "file", type=click.Path(dir_okay=False, path_type=Path), help="Default: stdout.")
 @reporting

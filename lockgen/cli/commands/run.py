@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import reporting
+from lockgen.cli.options import name_argument, reporting
 from lockgen.model.report import Report
 from lockgen.sources.session import Session
 
 
 @click.command("run")
-@click.argument("name")
+@name_argument
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where the environment is.")
 @reporting

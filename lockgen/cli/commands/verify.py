@@ -5,12 +5,12 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, reporting
+from lockgen.cli.options import Outcome, name_argument, reporting
 from lockgen.sources.session import Session
 
 
 @click.command("verify")
-@click.argument("name")
+@name_argument
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where the environment is.")
 @click.option("--deep", is_flag=True, help="Hash every file.")
 @click.option("--gpu-test", is_flag=True, help="Run a small kernel of torch and of each extension.")
