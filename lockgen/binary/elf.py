@@ -5,6 +5,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,6 +21,10 @@ _MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
 _SHARED_OBJECT = re.compile(r"\.so(\.\d+)*$")
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 14, 15, 29
 _STB_LOCAL, _STB_GLOBAL = 0, 1
+_EXTENT = struct.Struct("<4xI16xQQ")
+"""Of an Elf64_Shdr: the type, offset and size. Only the few headers that matter are parsed in full."""
+_WITHOUT_BYTES = (0, 8)  # SHT_NULL, SHT_NOBITS
+_DYNAMIC_TABLES = (6, 11, 0x6FFFFFFD, 0x6FFFFFFE)  # SHT_DYNAMIC, SHT_DYNSYM, SHT_GNU_verdef, SHT_GNU_verneed
 _LARGEST_TABLE = 256 << 20
 
 
@@ -59,7 +64,6 @@ def read_elf(stream: IO[bytes], names: re.Pattern[bytes] | None = TORCH_NAMES) -
     """Keeps the symbols that `names` matches. None for what this loader never sees: a GPU's or another CPU's code."""
     from elftools.common.exceptions import ELFError
     from elftools.construct import ConstructError
-    from elftools.elf.elffile import ELFFile
 
     size = stream.seek(0, io.SEEK_END)
     stream.seek(0)
@@ -69,13 +73,24 @@ def read_elf(stream: IO[bytes], names: re.Pattern[bytes] | None = TORCH_NAMES) -
             return None
         raise MalformedElf("it is not an ELF file" if start else "it is empty")
     try:
-        file = ELFFile(stream)
-        machine = _MACHINES.get(file["e_machine"])
-        if machine is None or file.elfclass != 64 or not file.little_endian:
+        header = _structs().Elf_Ehdr.parse(start)
+        machine, kind = _MACHINES.get(header.e_machine), header.e_ident
+        if machine is None or (kind.EI_CLASS, kind.EI_DATA) != ("ELFCLASS64", "ELFDATA2LSB"):
             return None
-        return _Tables(file, stream, size).read(machine, names)
+        return _Tables(header, stream, size).read(machine, names)
     except (ELFError, ConstructError, struct.error, IndexError, ValueError, OverflowError, OSError) as error:
         raise MalformedElf("it is truncated or malformed") from error
+
+
+@cache
+def _structs() -> Any:
+    """pyelftools' `ELFFile` builds these anew for every file, which costs more than all the reading."""
+    from elftools.elf.structs import ELFStructs
+
+    structs = ELFStructs(little_endian=True, elfclass=64)
+    structs.create_basic_structs()
+    structs.create_advanced_structs()
+    return structs
 
 
 def split_symbols(table: bytes, strings: bytes, names: re.Pattern[bytes]) -> tuple[frozenset[str], frozenset[str]]:
@@ -95,22 +110,23 @@ def string_at(strings: bytes, offset: int) -> str:
 
 
 class _Tables:
-    def __init__(self, file: Any, stream: IO[bytes], size: int) -> None:
+    def __init__(self, header: Any, stream: IO[bytes], size: int) -> None:
         self._stream, self._size = stream, size
-        # Headers only: `iter_sections` builds an object for every section, and parses the hash tables.
-        step = file["e_shentsize"]
-        table = self._bytes(file["e_shoff"], step * file["e_shnum"])
-        self._sections = [file.structs.Elf_Shdr.parse(table[at : at + step]) for at in range(0, len(table), step or 1)]
-        if any(s.sh_offset + s.sh_size > size for s in self._sections if s.sh_type not in ("SHT_NOBITS", "SHT_NULL")):
+        step = header.e_shentsize
+        table = self._bytes(header.e_shoff, step * header.e_shnum)
+        self._sections = [table[at : at + step] for at in range(0, len(table), step or 1)]
+        extents = [_EXTENT.unpack_from(section) for section in self._sections]
+        if any(offset + length > size for kind, offset, length in extents if kind not in _WITHOUT_BYTES):
             raise MalformedElf("it is truncated")
-        self._by_type = {section.sh_type: section for section in self._sections}
+        wanted = (raw for raw, (kind, _, _) in zip(self._sections, extents, strict=True) if kind in _DYNAMIC_TABLES)
+        self._by_type = {section.sh_type: section for section in map(_structs().Elf_Shdr.parse, wanted)}
 
     def read(self, machine: str, names: re.Pattern[bytes] | None) -> Elf | None:
         if not self._sections:
             raise MalformedElf("it has no section headers")
         if "SHT_DYNSYM" not in self._by_type:
             return None
-        table = self._sections[self._by_type["SHT_DYNSYM"].sh_link]
+        table = _structs().Elf_Shdr.parse(self._sections[self._by_type["SHT_DYNSYM"].sh_link])
         strings = self._bytes(table.sh_offset, table.sh_size)
         entries = list(struct.iter_unpack("<qQ", self._section("SHT_DYNAMIC")))
 

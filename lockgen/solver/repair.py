@@ -3,10 +3,12 @@
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -35,23 +37,31 @@ class Proposal:
     changes: tuple[Change, ...]
     solution: Solution
     asked: tuple[Wanted, ...] = ()
+    addressed: frozenset[str] = frozenset()
+    """The packages that `asked` gives by a path or an address."""
 
     def command(self, *flags: str) -> str:
         """As a `lockgen install`, without the packages that follow from the others."""
         arriving = [change.after for change in self.changes if change.after]
-        following = {name for build in arriving for name in self.solution.dependencies.get(build.name, ())}
+        if self.asked:
+            named = {canonicalize_name(each.name) for each in self.asked if isinstance(each, Requirement)}
+        else:
+            following = {name for build in arriving for name in self.solution.dependencies.get(build.name, ())}
+            named = {canonicalize_name(build.name) for build in arriving if build.name not in following}
+        moving = {change.name for change in self.changes if change.before and _is_coupled(change.before)}
+        direct = [each for each in self.asked if not isinstance(each, Requirement) or each.url]
+        extras = {
+            canonicalize_name(each.name): f"[{','.join(sorted(each.extras))}]"
+            for each in self.asked
+            if isinstance(each, Requirement) and each.extras
+        }
         pins = [
-            f"{build.name}=={build.version}"
+            f"{build.name}{extras.get(canonicalize_name(build.name), '')}=={build.version}"
             for build in arriving
-            if (build.torch or build.built_for or build.name not in following) and not self._is_direct(build)
+            if build.name in {*named, *moving} - self.addressed
         ]
-        direct = [str(each) for each in self.asked if not isinstance(each, Requirement) or each.url]
-        words = [word for text in direct for word in (text.split(" ", 1) if text.startswith("-e ") else [text])]
+        words = [word for text in map(str, direct) for word in (text.split(" ", 1) if text[:3] == "-e " else [text])]
         return shlex.join(["lockgen", "install", *words, *pins, *flags])
-
-    def _is_direct(self, build: Build) -> bool:
-        source = build.artifact and build.artifact.source
-        return source in ("path", "git") or (source == "url" and not build.built_for)
 
 
 def solve_change(
@@ -70,14 +80,21 @@ def solve_change(
     """
     options = options or Options()
     spec = Spec(target, tuple(wanted), as_of)
-    named = frozenset(read_roots(session, spec, options).names)
+    roots = read_roots(session, spec, options)
+    named = frozenset(roots.names)
     if TORCH not in named:
         spec = replace(spec, target=(target := _without_old_faults(session, installed, target)))
     broken = _broken(session, installed, target)
     installed = _with_presumptions(installed, broken)
     guarded = [build.name for build in installed.extensions if build.name not in broken and build.name not in named]
     options = replace(options, fixed=_own_work(installed) - named)
-    attempt = _Attempt(session, installed, spec, options, broken, _closure(installed, named, target))
+    attempt = _Attempt(
+        session, installed, spec, options, broken, _closure(installed, named, target), frozenset(roots.direct)
+    )
+    if options.upgrade and guarded and TORCH not in named:
+        # An upgrade goes as far as the torch that the other extensions are bound to allows.
+        with suppress(Refusal):
+            return attempt.keeping_torch().run(guarded)
     try:
         proposal = attempt.run(guarded)
     except Refusal:
@@ -115,7 +132,7 @@ def solve_repair(
     options = options or Options()
     broken = _broken(session, installed, target)
     installed = _with_presumptions(installed, broken)
-    coupled = [build.name for build in installed.values() if build.torch or build.built_for or build.name in broken]
+    coupled = [build.name for build in installed.values() if _is_coupled(build) or build.name in broken]
     is_foreign = installed.torch is not None and _provider(installed.torch) is not None
     options = replace(options, fixed=_own_work(installed) | ({TORCH} if is_foreign else set()))
     # A broken extension is judged by its own pin on torch, which is unmet.
@@ -146,6 +163,7 @@ class _Attempt:
     """Packages that nobody vouches for: they are neither kept working nor replaced."""
     whole: frozenset[str] = frozenset()
     """Packages whose requirements count even where they are unmet already."""
+    addressed: frozenset[str] = frozenset()
 
     def run(self, kept_working: Sequence[str]) -> Proposal:
         installed, target = self.installed, self.spec.target
@@ -157,7 +175,12 @@ class _Attempt:
         solution = solve(self.session, spec, options)
         arriving = [build for name, build in solution.stack.items() if not _is_same(build, present.get(name))]
         stack = installed.with_builds(*arriving)
-        return Proposal(target, stack, tuple(changes_between(installed, stack)), solution, self.spec.requires)
+        return Proposal(
+            target, stack, tuple(changes_between(installed, stack)), solution, self.spec.requires, self.addressed
+        )
+
+    def keeping_torch(self) -> "_Attempt":
+        return replace(self, options=replace(self.options, fixed=self.options.fixed | ({TORCH} & {*self.installed})))
 
     def _as_met(self, build: Build) -> Build:
         """Without the requirements that are unmet already: they are not this change's to mend."""
@@ -170,6 +193,10 @@ class _Attempt:
             return met or not applies(requirement, self.spec.target)
 
         return replace(build, requires=tuple(filter(holds, build.requires)))
+
+
+def _is_coupled(build: Build) -> bool:
+    return bool(build.torch or build.built_for)
 
 
 def _is_same(build: Build, present: Build | None) -> bool:
@@ -256,12 +283,15 @@ def _moved_under(
     )
     loosened = tuple(map(_at_any_version, attempt.spec.requires))
     with suppress(Refusal):
-        staying = replace(attempt.options, fixed=attempt.options.fixed | {TORCH})
-        fitting = replace(attempt, spec=replace(attempt.spec, requires=loosened), options=staying).run(names)
+        fitting = replace(attempt.keeping_torch(), spec=replace(attempt.spec, requires=loosened)).run(names)
         if any(change.name in fitting.solution.roots for change in fitting.changes):
             fix = f"{fitting.command(*flags)}   # fits torch {before.version}\n{fix}"
     return Finding("torch-changed", message, package=names[0], fix=fix)
 
 
 def _at_any_version(wanted: Wanted) -> Wanted:
-    return Requirement(canonicalize_name(wanted.name)) if isinstance(wanted, Requirement) and not wanted.url else wanted
+    if not isinstance(wanted, Requirement) or wanted.url:
+        return wanted
+    loosened = copy(wanted)
+    loosened.specifier = SpecifierSet()
+    return loosened

@@ -57,6 +57,13 @@ def test_what_is_installed_stays_unless_upgraded_and_gains_its_extras(lockgen, e
     assert env.versions["tool"] == "2.0"
 
 
+def test_an_upgrade_stops_at_the_torch_that_an_extension_holds(lockgen, env, index):
+    index.add("server", "1.5", ["torch==2.5.1"])
+    env.force("server 1.0", "ops 1.0")
+    assert "held at 1.5" in lockgen("install", "-U", "server").stdout
+    assert (env.versions["server"], env.versions["torch"]) == ("1.5", "2.5.1")
+
+
 def test_the_needs_of_other_packages_count(lockgen, env):
     env.force("tool 1.0")
     env.add("private", "1.0", requires=["tool<2", "long-gone"], tag="py3-none-any")
