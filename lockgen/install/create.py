@@ -22,7 +22,7 @@ from lockgen.install.location import (
     require_same_spec,
 )
 from lockgen.install.preconditions import installable_lock, require_this_machine
-from lockgen.install.probes import require_imports
+from lockgen.install.probes import compile_bytecode, require_imports
 from lockgen.install.selection import LAYER_CONDA, Selection, select
 from lockgen.install.staging import fetch_conda_side, rehearse
 from lockgen.install.state import (
@@ -53,6 +53,7 @@ class CreateOptions:
     without: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
     bundle: Bundle | None = None
+    compile_bytecode: bool = False
 
 
 def create(session: Session, folder: Path, options: CreateOptions) -> Report:
@@ -83,6 +84,8 @@ def create(session: Session, folder: Path, options: CreateOptions) -> Report:
         job = _Job(session, selection, supply, prefix, image)
         drift = job.update()
         findings += job.finish()
+        if options.compile_bytecode:
+            compile_bytecode(session, prefix)
     if options.prefix is None:
         remember_prefix(folder, prefix)
     removed = sorted({package.name for package in drift.remove} - drift.install)

@@ -13,6 +13,9 @@ from lockgen.sources.files import sha256_of
 
 Owner = TypeVar("Owner")
 
+_LARGE = 4 * 2**20
+_UNPACKING_NS = 300 * 10**9
+
 
 @dataclass(frozen=True)
 class Scrutiny:
@@ -29,13 +32,14 @@ def damaged_files(
 ) -> dict[Owner, list[str]]:
     """Of `fresh` packages, just linked from the cache, only the newest file is hashed.
 
-    A file edited through another environment's hard link is newer than all that were unpacked with it.
+    A file edited through another environment's hard link is newer than all that were unpacked with it. So is, as a
+    rule, the largest, which is therefore spared unless it is newer than unpacking can explain.
     """
     root = f"{prefix}/"
     doubtful: list[tuple[Owner, Listed]] = []
     for owner, files in listed.items():
         since = None if owner in fresh else scrutiny.written_after_ns
-        newest: tuple[int, Listed] | None = None
+        linked: list[tuple[int, int, Listed]] = []
         for file in files:
             try:
                 found = os.stat(root + file.path, follow_symlinks=bool(file.digest))
@@ -48,9 +52,11 @@ def damaged_files(
                 written = found.st_mtime_ns
                 if scrutiny.deep or file.path in scrutiny.suspects or (since is not None and written >= since):
                     doubtful.append((owner, file))
-                elif found.st_nlink > 1 and owner in fresh and (newest is None or written >= newest[0]):
-                    newest = written, file
-        doubtful += [(owner, newest[1])] if newest else []
+                elif found.st_nlink > 1 and owner in fresh:
+                    linked.append((written, found.st_size, file))
+        unpacked = min((row[0] for row in linked), default=0) + _UNPACKING_NS
+        if linked := [row for row in linked if row[1] < _LARGE or row[0] > unpacked]:
+            doubtful.append((owner, max(linked, key=lambda row: row[0])[2]))
 
     paths = list({file.path for _, file in doubtful})
     with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:

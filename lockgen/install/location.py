@@ -12,6 +12,7 @@ from lockgen.install.state import is_ours, read_state
 from lockgen.lockfile.names import SPEC_FILE, is_shipped
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.finding import Finding
+from lockgen.sources.conda_channel import conda_settings
 
 
 def choose_prefix(folder: Path, given: Path | None, *, layer: bool) -> Path:
@@ -77,8 +78,10 @@ def _managers() -> list[tuple[str, Path]]:
     env = os.environ
     found: list[tuple[str, Path]] = []
     listed = (env.get("CONDA_ENVS_PATH") or env.get("CONDA_ENVS_DIRS") or "").split(os.pathsep)
-    configured = [Path(entry).expanduser() for entry in listed if entry]
     if conda := env.get("CONDA_EXE") or shutil.which("conda"):
+        in_settings = conda_settings().get("envs_dirs")
+        listed += map(str, in_settings if isinstance(in_settings, list) else ())
+        configured = [Path(os.path.expandvars(entry)).expanduser() for entry in listed if entry]
         root = Path(conda).resolve().parent.parent
         beside = [root / "envs"] if (root / "conda-meta").is_dir() else []
         found += [("conda", home) for home in (*configured, *beside, Path.home() / ".conda" / "envs")]

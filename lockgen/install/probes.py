@@ -1,4 +1,4 @@
-"""Runs a little Python in an environment: importing a built extension, and the catalogue's GPU tests."""
+"""Runs a little Python in an environment: importing a built extension, compiling bytecode, and the GPU tests."""
 
 import os
 import re
@@ -7,7 +7,8 @@ import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from lockgen.install.inventory import pip_packages
+from lockgen.install.build.jobs import available_resources
+from lockgen.install.inventory import pip_packages, site_folders
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Refusal
 from lockgen.model.finding import Finding
@@ -47,6 +48,13 @@ def require_imports(session: Session, prefix: Path, builds: Iterable[Build]) -> 
             message = f"{build} was built, but does not import"
             raise Refusal(Finding("import-failed", message, package=build.name, detail=lines))
     return notes
+
+
+def compile_bytecode(session: Session, prefix: Path) -> None:
+    """Packages hold templates and Python 2 files, so a failure is no fault."""
+    command = [prefix / "bin" / "python", "-I", "-m", "compileall", "-qq", f"-j{available_resources().cores}"]
+    with session.progress.task("Compiling bytecode"):
+        subprocess.run([*command, *site_folders(prefix)], stdin=subprocess.DEVNULL, capture_output=True)
 
 
 def has_gpu(python: Sequence[str | Path]) -> bool:

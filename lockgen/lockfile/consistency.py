@@ -19,6 +19,8 @@ def inconsistencies(lock: Lock) -> Iterator[Finding]:
     for build in lock.stack.values():
         yield from _broken_pins(build.requires, str(build), lock, among=lock.dependencies.get(build.name, ()))
         yield from _artifact_faults(build)
+        if (source := build.artifact) and not (source.is_wheel or source.is_provided or build.name in lock.recipes):
+            yield Finding("drift", f"{LOCK_FILE} has no recipe for building {build}", package=build.name)
     yield from _broken_pins(lock.inputs.requires, "the spec", lock, among=lock.roots)
     for name, recipe in lock.recipes.items():
         yield from _unpinned(name, recipe.source)
@@ -45,7 +47,8 @@ def _edit_finding(edit: Edit) -> Finding:
 def _gaps_in_graph(lock: Lock) -> Iterator[Finding]:
     needed_by = dict.fromkeys(lock.roots, "the spec")
     for name, dependencies in lock.dependencies.items():
-        needed_by = dict.fromkeys(dependencies, name) | needed_by
+        for dependency in dependencies:
+            needed_by.setdefault(dependency, name)
     for name in sorted(needed_by.keys() - lock.stack.keys()):
         yield Finding("drift", f"{name} is missing from {LOCK_FILE}, and {needed_by[name]} needs it", package=name)
 

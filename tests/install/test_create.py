@@ -41,6 +41,19 @@ def test_changes_only_what_differs(world):
     assert (world.site / "pip/from_conda.py").exists()
 
 
+def test_bytecode_is_compiled_on_request_and_is_no_drift(world):
+    world.index.add("odd", "1.0", files={"odd/template.py": "{% not python %}"})
+    world.lock("odd==1.0")
+    world.create()
+    assert not list(world.site.rglob("*.pyc"))
+    world.create("--compile-bytecode")
+    assert list(world.site.glob("odd/__pycache__/__init__.*.pyc"))
+    world.verify("--deep")
+    world.lock("alpha==1.0")
+    world.create()
+    assert not (world.site / "odd").exists()
+
+
 def test_a_warm_cache_needs_no_network(world):
     world.lock("torch==2.5.1", "alpha==1.0")
     world.create()
@@ -205,6 +218,13 @@ class TestDefaultPrefix:
         assert (result["prefix"], result["activate"]) == (str(tmp_path / "miniforge/envs/toy"), "conda activate toy")
         monkeypatch.delenv("CONDA_EXE")
         assert world.call("verify", "toy", "--json").json["prefix"] == result["prefix"]
+
+    def test_where_condas_settings_put_environments(self, world, tmp_path, monkeypatch):
+        (tmp_path / "condarc").write_text("envs_dirs:\n  - $SCRATCH/envs\n")
+        for name, path in {"CONDA_EXE": "bin/conda", "CONDARC": "condarc", "SCRATCH": "scratch"}.items():
+            monkeypatch.setenv(name, str(tmp_path / path))
+        world.lock("alpha==1.0")
+        assert world.call("create", "toy", "--json").json["prefix"] == str(tmp_path / "scratch/envs/toy")
 
     def test_another_project_with_the_same_name_is_refused(self, world, tmp_path):
         world.lock("alpha==1.0")

@@ -38,6 +38,7 @@ def test_pip_is_stopped_without_activation(guarded):
     assert refused.returncode and "(constraint) torch===2.5.1" in refused.stdout + refused.stderr
     assert shell(f"{pip} alpha").returncode == 0
     assert [error["package"] for error in guarded.verify(status=1).errors] == ["alpha"]
+    assert shell(f"PIP_CONSTRAINT=/dev/null {pip} pulls").returncode == 0
 
 
 @pytest.mark.parametrize("variable", ["PIP_CONSTRAINT", "PIP_CONFIG_FILE"])

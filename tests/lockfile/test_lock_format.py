@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import tomli
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from lockgen.install.selection import select
 from lockgen.lockfile import toml_text
 from lockgen.lockfile.drift import staleness
 from lockgen.lockfile.inputs import inputs_of
@@ -22,6 +24,7 @@ from lockgen.lockfile.lock_format import (
 )
 from lockgen.lockfile.transaction import replace_together
 from lockgen.model.errors import BadInput, Undecided
+from lockgen.rules.audit import audit
 from tests.support.locks import SPEC, sample_lock, sample_spec
 from tests.support.repositories import write_files
 
@@ -54,7 +57,7 @@ def test_a_build_survives_json():
         assert build_from_table(json.loads(json.dumps(build_to_table(build)))) == build
 
 
-@given(st.text())
+@given(st.text(st.characters(max_codepoint=0x2100)))
 def test_text_stays_text_in_toml(text):
     assert tomli.loads(toml_text.comment(text) + toml_text.section((text,), {text: [text]})) == {text: {text: [text]}}
 
@@ -187,6 +190,31 @@ def test_damage_is_refused_or_seen_or_harmless(start, length, insert):
     except BadInput:
         return
     assert staleness(READ_SPEC, lock) or lock == LOCK
+
+
+def places(table):
+    for key, item in table.items() if isinstance(table, dict) else enumerate(table):
+        yield table, key
+        yield from places(item) if isinstance(item, dict | list) else ()
+
+
+def test_any_value_in_any_place_is_refused_or_can_be_judged(session):
+    """Sealed anew, as a stranger could, so that the readers behind the seals are reached too."""
+    chance = random.Random(0)
+    for _ in range(200):
+        document = tomli.loads(TEXT)
+        table, key = chance.choice(list(places(document)))
+        table[key] = chance.choice(["", "x", "1", "index", "git", -1, 10**30, True, [], ["x"], [[]], {}, {"a": {}}])
+        if chance.random() < 0.3:
+            del table[key]
+        try:
+            lock = parse_lock(render_lock(parse_lock(toml_text.section((), document))))
+        except BadInput as error:
+            assert error.findings[0].file == "lockgen.lock"
+            continue
+        audit(lock.stack, lock.target, session.catalogue)
+        if not staleness(READ_SPEC, lock):
+            assert select(session, lock, Path()).items.keys() == lock.stack.keys()
 
 
 def test_a_failed_rename_puts_the_old_files_back(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from lockgen.sources.session import Session
 @click.option("--build", multiple=True, metavar="PKG", help="Compile this in place of its locked wheel.")
 @click.option("--without", multiple=True, metavar="PKG", help="Leave this package out.")
 @click.option("--from", "source", type=click.Path(path_type=Path), metavar="DIR", help="Install a bundle, offline.")
+@click.option("--compile-bytecode", is_flag=True, help="For an environment that will be read-only.")
 @reporting
 def command(
     session: Session,
@@ -25,6 +26,7 @@ def command(
     build: tuple[str, ...],
     without: tuple[str, ...],
     source: Path | None,
+    compile_bytecode: bool,
 ) -> Outcome:
     """Make the environment NAME, or bring it back to its lock.
 
@@ -49,7 +51,7 @@ def command(
         raise BadInput("name the environment to create", fix="`lockgen list` shows those that exist")
     else:
         folder = environment_to_install(session, name)
-    report = create(session, folder, CreateOptions(prefix, without, build, bundle))
+    report = create(session, folder, CreateOptions(prefix, without, build, bundle, compile_bytecode))
     return Outcome(report, after=lambda: _last_lines(report))
 
 

@@ -91,7 +91,8 @@ def _plan(request: Request) -> _Plan:
     place = [inside, "--prefix", _PREFIX]
 
     def create(*without: str) -> list[list[str]]:
-        return [[_LOCKGEN, "create", *place, *(word for name in without for word in ("--without", name))]]
+        left_out = (word for name in without for word in ("--without", name))
+        return [[_LOCKGEN, "create", "--compile-bytecode", *place, *left_out]]
 
     files = [(f"{folder}/{name}", f"{inside}/{name}") for name in (SPEC_FILE, LOCK_FILE)]
     compiled = [package.name for package in packages if package.compiled and package.name not in local]
