@@ -1,0 +1,1 @@
+"""`make bench`: lockgen beside its peers. docs/performance.md gives the method."""
