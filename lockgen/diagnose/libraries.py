@@ -22,6 +22,7 @@ CUDA_LIBRARY = re.compile(
     r"|nvJitLink|nvrtc|nvToolsExt|nvjpeg|nvshmem\w*)\.so"
 )
 _ESSENTIAL = re.compile(r"lib(cudart|c10|torch)(_\w+)?\.so")
+_NEVER_SHIPPED = re.compile(r"lib(cuda|nvidia-[\w-]+|nvcuvid|python[\d.]+t?)\.so")
 _ENTRY_POINTS = ("libtorch_global_deps.so", "libtorch_python.so", "libtorch_cuda.so", "libtorch_cpu.so", "libc10.so")
 _COMPARED_BY_CONTENT = 8 << 20
 
@@ -33,7 +34,8 @@ def library_findings(loader: Loader, stack: Stack) -> Iterator[Finding]:
     if torch := stack.torch:
         yield from _missing_for_torch(loader, torch, loaded)
         for extension in stack.extensions:
-            yield from _missing_for_extension(loader, extension, torch)
+            missing = list(_missing_for_extension(loader, extension, torch))
+            yield from missing or _missing_from_system(loader, extension)
     yield from _old_libstdcxx(loader, stack)
 
 
@@ -127,6 +129,25 @@ def _missing_for_extension(loader: Loader, extension: Build, torch: Build) -> It
             if essential
             else "install the CUDA library that it names",
         )
+
+
+def _missing_from_system(loader: Loader, extension: Build) -> Iterator[Finding]:
+    """Only where nothing of it can load: many packages hold optional parts for FFmpeg, SoX and the like."""
+
+    def absent(binary: Binary) -> list[str]:
+        path = loader.shipped[extension.name].get(Path(binary.path).name)
+        unfound = (name for name, found in loader.load([path] if path else []).items() if not found)
+        return [name for name in unfound if not _NEVER_SHIPPED.match(name) and not loader.exists(name)]
+
+    names: list[str] = []
+    for choice in extension.needs.torch_choices if extension.needs and loader.outside("libc.so.6") else ():
+        if not (fewest := min(map(absent, reversed(choice)), key=len)):
+            return
+        names += fewest
+    if names:
+        message = f"{extension} links {', '.join(dict.fromkeys(names))}, which this machine lacks, so it will not load."
+        fix = "install the library with conda or the system's package manager"
+        yield Finding("missing-library", message, "warning", extension.name, fix)
 
 
 def _old_libstdcxx(loader: Loader, stack: Stack) -> Iterator[Finding]:

@@ -104,7 +104,7 @@ def _missing_symbols(
     names = ", ".join(dict.fromkeys(demangle(symbol) for symbol in listed[:_NAMED]))
     if len(missing) > _NAMED:
         names += f" and {len(missing) - _NAMED} more"
-    fitting = _fitting_releases(needs, exports)
+    fitting = fitting_releases(needs, exports)
     abis = {abi_of(symbol) for symbol in missing} - {None}
 
     code, cause = "torch-mismatch", ""
@@ -136,7 +136,7 @@ def _missing_symbols(
     )
 
 
-def _fitting_releases(needs: Needs, exports: Exports) -> list[Version]:
+def fitting_releases(needs: Needs, exports: Exports) -> list[Version]:
     per_choice = [
         {release for binary in choice for release in exports.releases_with(binary.symbols)}
         for choice in needs.torch_choices

@@ -10,7 +10,6 @@ from datetime import datetime
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Refusal
@@ -21,7 +20,7 @@ from lockgen.model.target import Target
 from lockgen.rules.audit import audit, audit_build
 from lockgen.solver.changes import Change, changes_between
 from lockgen.solver.direct import read_roots
-from lockgen.solver.preferences import could_be_for_any_torch
+from lockgen.solver.presumptions import dated_by_upload, with_presumptions
 from lockgen.solver.problem import Options, Solution
 from lockgen.solver.solve import solve
 from lockgen.solver.wording import listed
@@ -85,7 +84,7 @@ def solve_change(
     if TORCH not in named:
         spec = replace(spec, target=(target := _without_old_faults(session, installed, target)))
     broken = _broken(session, installed, target)
-    installed = _with_presumptions(installed, broken)
+    installed = with_presumptions(installed, broken)
     guarded = [build.name for build in installed.extensions if build.name not in broken and build.name not in named]
     options = replace(options, fixed=_own_work(installed) - named)
     attempt = _Attempt(
@@ -131,7 +130,9 @@ def solve_repair(
     """
     options = options or Options()
     broken = _broken(session, installed, target)
-    installed = _with_presumptions(installed, broken)
+    installed = with_presumptions(installed, broken)
+    strays = (build for build in installed.extensions if build.name in broken)
+    installed = installed.with_builds(*(dated_by_upload(session, build, installed.torch) for build in strays))
     coupled = [build.name for build in installed.values() if _is_coupled(build) or build.name in broken]
     is_foreign = installed.torch is not None and _provider(installed.torch) is not None
     options = replace(options, fixed=_own_work(installed) | ({TORCH} if is_foreign else set()))
@@ -230,22 +231,6 @@ def _without_old_faults(session: Session, installed: Stack, target: Target) -> T
 def _own_work(installed: Stack) -> frozenset[str]:
     """Editable projects. A package of the same name on the index may be anything."""
     return frozenset(name for name, build in installed.items() if build.artifact and build.artifact.editable)
-
-
-def _with_presumptions(installed: Stack, broken: Collection[str]) -> Stack:
-    """An installed flash-attn does not say what it was built for. It links now, so take it to be for this torch."""
-    torch = installed.torch
-    if torch is None or torch.torch is None:
-        return installed
-    release = torch.torch.origin in ("release", "conda")
-    version = Version(f"{torch.version.major}.{torch.version.minor}") if release else torch.torch.version
-    return installed.with_builds(
-        *(
-            replace(build, built_for=replace(build.built_for, torch=version))
-            for build in installed.values()
-            if build.built_for and build.name not in broken and could_be_for_any_torch(build)
-        )
-    )
 
 
 def _provider(torch: Build) -> str | None:

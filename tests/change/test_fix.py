@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.change.conftest import RELEASES
 from tests.support.cli import LOCKGEN
 from tests.support.elves import NEW_ABI, SINCE_26, extension
 from tests.support.wheels import LINUX, make_wheel
@@ -33,6 +34,13 @@ def test_fix_moves_torch_where_the_extension_has_no_other_real_build(lockgen, en
     assert "No faults found" in lockgen("doctor", "--fix", "--yes").stdout
     assert env.versions == {"torch": "2.6.0", "runtime": "2", "newer": "1.0", "ops": "2.0"}
     assert env.loads("newer/_C.so")
+
+
+def test_torch_moves_to_the_one_of_the_extensions_day_and_not_the_newest(lockgen, env, index):
+    index.add("torch", "2.7.0", files=RELEASES["torch", "2.6.0"][0], tag=LINUX)
+    index.add("newer", "1.0", ["torch"], files=RELEASES["newer", "1.0"][0], tag=LINUX, uploaded="2025-03-01")
+    env.force("newer 1.0")
+    assert lockgen("doctor", "--json", status=1).json["repair"]["command"].startswith("lockgen install torch==2.6.0 ")
 
 
 @pytest.mark.parametrize(("answer", "status", "version"), [("y", 0, "1.0"), ("n", 1, "2.0"), (None, 1, "2.0")])

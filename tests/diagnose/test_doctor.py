@@ -109,9 +109,19 @@ def test_a_package_that_does_without_its_binary_is_a_warning(session, env):
 def test_libcuda_ffmpeg_and_a_plug_in_raise_no_error(session, env):
     add_torch(env)
     env.add("serving", "1.0", {"serving/_C.so": extension(ALWAYS, needed=("libc10.so", "libcuda.so.1"))})
-    env.add("codec", "1.0", {f"codec/libcore{n}.so": extension(ALWAYS, needed=(f"libavutil.so.5{n}",)) for n in (6, 7)})
+    codecs = {f"codec/libcore{n}.so": extension(ALWAYS, needed=(f"libavutil.so.5{n}",)) for n in (6, 7)}
+    env.add("codec", "1.0", {"codec/_C.so": extension(ALWAYS), **codecs})
     env.add("mesh", "1.0", {"mesh/core.abi3.so": library(padding=50_000), "mesh/torch_ops.so": extension(SINCE_26)})
     assert found(session, env) == [("warning", "torch-mismatch", "mesh")]
+
+
+def test_a_system_library_is_missed_only_if_nothing_loads_without_it(session, env):
+    add_torch(env)
+    sound = extension(ALWAYS, needed=("libc10.so", "libnowhere.so.1"))
+    env.add("audio", "1.0", {"audio/_C.so": extension(ALWAYS), "audio/sound.so": sound})
+    env.add("speech", "1.0", {"speech/_S.so": sound})
+    assert found(session, env) == [("warning", "missing-library", "speech")]
+    assert not env.loads("speech/_S.so")
 
 
 def test_a_damaged_file_is_named_and_the_rest_diagnosed(session, env):

@@ -110,7 +110,9 @@ def _show_environment(report: Report) -> None:
 def _show_conclusion(report: Report) -> None:
     if repair := report.data["repair"]:
         output.echo("Applied:" if repair["applied"] else "\nThe smallest repair:")
-        output.show_lines(f"  {change['text']}" for change in repair["changes"])
+        added = [change["name"] for change in repair["changes"] if not change["from"]]
+        output.show_lines(f"  {change['text']}" for change in repair["changes"] if change["from"])
+        output.show_lines([f"  + {', '.join(added)}"] if added else [])
         if not repair["applied"]:
             output.echo(f"Apply it with --fix, or:\n  {repair['command']}")
     severities = [finding.severity for finding in report.findings]
