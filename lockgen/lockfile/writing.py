@@ -1,12 +1,12 @@
 """Write lockgen.lock and the files that follow from it."""
 
 import hashlib
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lockgen import __version__
 from lockgen.lockfile.foreign import conda_lock, limits
+from lockgen.lockfile.foreign.conda_lock_models import load_models
 from lockgen.lockfile.foreign.ownership import conda_lock_obstacle, uv_obstacle
 from lockgen.lockfile.foreign.packages import addresses_of, packages_of
 from lockgen.lockfile.foreign.uv_lock import UvDisagrees, make_uv_files
@@ -17,11 +17,6 @@ from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
 from lockgen.sources.conda_channel import conda_settings
 from lockgen.sources.session import Session
-
-
-def warm_up() -> None:
-    """Load conda-lock's models in the background. Call it before a solve, which mostly waits for uv."""
-    threading.Thread(target=conda_lock.load_models).start()
 
 
 def write_locks(session: Session, folder: Path, lock: Lock, spec_text: str | None = None) -> list[Finding]:
@@ -54,7 +49,7 @@ def _foreign_files(
     with session.progress.task("Writing the lock files"), ThreadPoolExecutor(1) as pool:
         making = pool.submit(make_uv_files, session, folder, lock) if wants_uv else None
         if wants_conda:
-            conda_lock.load_models()
+            load_models()
         try:
             if uv := making and making.result():
                 files, known = {PYPROJECT_FILE: uv.pyproject, UV_LOCK_FILE: uv.lock}, uv.addresses

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
-from lockgen.model.errors import LockgenError, Refusal
+from lockgen.model.errors import Refusal
 from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage, Lock
-from lockgen.model.target import Target
 from lockgen.sources.conda import DEFAULT_GLIBC, conda_versions, solve_conda
 from lockgen.sources.session import Session
 
@@ -32,12 +31,6 @@ class Toolchain:
 class NoToolchain(Refusal):
     def __init__(self, reason: str, fix: str | None = None) -> None:
         super().__init__(Finding("toolkit-mismatch", reason, fix=fix))
-
-
-def prefetch(session: Session, target: Target) -> None:
-    """Load the channel's index. A failure is left for the solve that needs it."""
-    with suppress(LockgenError):
-        conda_versions(session, "cuda-nvcc", target.platform)
 
 
 def choose_toolchain(

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from importlib import import_module
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
 from lockgen.lockfile import toml_text
 from lockgen.lockfile.foreign.comparison import Facts, differences
+from lockgen.lockfile.foreign.conda_lock_models import load_models
 from lockgen.lockfile.foreign.packages import Package, filename_in, packages_of
 from lockgen.lockfile.lock_format import lock_digest
 from lockgen.lockfile.names import CONDA_LOCK_FILE, LOCK_FILE, SPEC_FILE
@@ -20,11 +20,6 @@ MARK = "written-by-lockgen"
 _HEADER = "Written by `lockgen lock` for `conda-lock install` and `micromamba create -f`. Change env.toml, not this."
 
 Table = dict[str, Any]
-
-
-def load_models() -> Any:
-    """It takes most of a second, so call it while something else is waiting."""
-    return import_module("conda_lock.lockfile.v1.models")
 
 
 def is_held(package: Package) -> bool:
