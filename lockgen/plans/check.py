@@ -49,7 +49,8 @@ def check(session: Session, path: Path, options: PlanOptions | None = None) -> R
     if len(replays) > 1:
         places = ", ".join(dict.fromkeys(str(choice.place) for replay in replays for choice in replay.choices))
         assumptions.append(f"What {places} asks cannot be decided, so each of {len(replays)} ways was replayed.")
-    environment = (broken or replays)[0].world.main_environment
+    at_fault = (fault.environment for _, faults in judged for fault in faults if fault.is_error)
+    environment = next(at_fault, replays[0].world.main_environment)
     return Report(
         _once_each(findings),
         environment.stack if environment else Stack(),

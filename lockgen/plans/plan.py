@@ -15,7 +15,7 @@ from lockgen.plans.choices import Choice, Choices, StartOver
 from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.installers.conda import install_file
 from lockgen.plans.installers.pip import finish_request, start_request
-from lockgen.plans.journal import Journal, Unreadable
+from lockgen.plans.journal import MENTIONS_INSTALL, Journal, Unreadable
 from lockgen.plans.read.conda_file import read_conda_file
 from lockgen.plans.read.kinds import Kind, kind_of, repository_names
 from lockgen.plans.replay.docker import DockerBuild
@@ -164,10 +164,10 @@ class Plan:
             lines = ", ".join(str(block.place.line) for block in blocks)
             world.journal.assume(f"The blocks at lines {lines} run one after another, in one shell.")
         for block in blocks:
-            if (row := parse(block.content)[1]) is not None:
-                world.journal.cannot_read("this block is not valid shell", block.place_of(row))
-            else:
+            if (row := parse(block.content)[1]) is None:
                 shell.run(block)
+            elif MENTIONS_INSTALL.search(block.content):
+                world.journal.cannot_read("this block is not valid shell", block.place_of(row))
 
 
 def _roots(folder: Path, cwd: Path) -> tuple[Path, ...]:

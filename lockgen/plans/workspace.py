@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -29,6 +30,17 @@ class Clone:
     ref: str | None = None
     inner: str = ""
 
+    @property
+    def address(self) -> str:
+        """As pip takes it."""
+        url = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", self.url)
+        return f"git+{url}" + f"@{self.ref}" * bool(self.ref) + f"#subdirectory={self.inner}" * bool(self.inner)
+
+
+@dataclass(frozen=True, eq=False)
+class Made:
+    """A wheel that the plan builds."""
+
 
 @dataclass(frozen=True)
 class Folder:
@@ -52,7 +64,7 @@ class Copy:
     moment: int
 
 
-Found = Path | Text | Download | Clone | Folder | Opaque
+Found = Path | Text | Download | Clone | Made | Folder | Opaque
 """A Path is the user's own file or folder."""
 Entry = Found | Removed | Copy
 

@@ -106,7 +106,8 @@ def _script(folder: Path, target: Target | None, fixed: Declared) -> tuple[Scrip
         return Script(), []
     strict = read_script(folder, target, presume=False)
     open_arguments = {key: item for key, item in strict.arguments.items() if key not in fixed}
-    if not strict.problem and Budget().weigh(open_arguments)[1]:
+    # Whether it compiles against torch often hangs on a variable.
+    if not (strict.problem or strict.imports_torch) and Budget().weigh(open_arguments)[1]:
         return strict, []
     presumed = read_script(folder, target, presume=True)
     if all(key in fixed or strict.arguments.get(key) == presumed.arguments.get(key) for key in _REQUIREMENT_ARGUMENTS):

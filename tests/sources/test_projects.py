@@ -131,6 +131,7 @@ def test_a_script_that_would_never_end_is_given_up(read, monkeypatch, code):
     [
         ("from torch.utils.cpp_extension import CUDAExtension\nE = [CUDAExtension('x', [])]", True, True),
         ("try:\n import torch\nexcept ImportError:\n pass", False, False),
+        ("import os\nif os.getenv('GPU') == '1':\n import torch\n E = torch.CUDAExtension('x', [])", False, False),
         ("def never():\n import torch", False, False),
     ],
 )

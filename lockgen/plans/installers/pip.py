@@ -12,7 +12,7 @@ from lockgen.plans.installers.pip_request import PipRequest, RequestReader
 from lockgen.plans.installers.venvs import create_venv
 from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.environment import Environment
-from lockgen.plans.replay.pip_install import install, uninstall
+from lockgen.plans.replay.pip_install import install, make_wheels, uninstall
 from lockgen.plans.replay.world import SYSTEM, World, python_in
 from lockgen.plans.shell.builtins import operands, option
 from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Word, is_known, outcome_of
@@ -37,8 +37,13 @@ def pip(world: World, command: Command, tool: str = "pip", *, as_module: bool = 
         _configure(world, operands(others))
     elif verb == "cache" and operands(others)[:1] in (["purge"], ["remove"]):
         _clear_cache(world, tool, operands(others)[1:])
-    elif verb in ("wheel", "download"):
-        if folder := option(others, "-w", "--wheel-dir", "-d", "--dest"):
+    elif verb == "wheel":
+        reader = start_request(world, command, tool)
+        reader.add(parse_options(rest, tool))
+        environment = _environment(world, reader.request, as_module)
+        make_wheels(world, environment, reader.request, reader.request.last("wheel-dir") or ".")
+    elif verb == "download":
+        if folder := option(others, "-d", "--dest"):
             world.workspace.put(absolute(command.cwd, folder), Opaque())
     elif verb == "show" and command.tested:
         environment = world.owner(command.words[0].text, command)
@@ -63,7 +68,7 @@ def start_request(world: World, command: Command, tool: str) -> RequestReader:
     journal.installs += 1
     if journal.installs > limits.INSTALLS:
         raise limits.OverLimit(limits.INSTALLS, "install steps", command.place)
-    reader = RequestReader(PipRequest(command, tool), world.workspace, journal)
+    reader = RequestReader(PipRequest(command, tool), world.workspace, journal, world.read_cloned)
     reader.add(configured_options(command.env, world.pip_config, tool, command.words[0]))
     return reader
 
@@ -139,7 +144,7 @@ def uv(world: World, command: Command) -> Outcome | None:
     if verb == "cache" and verbs[1:2] == ["clean"]:
         _clear_cache(world, "uv", verbs[2:])
         return DONE
-    if verb in ("sync", "add") or (verb == "run" and "install" in verbs):
+    if verb in ("sync", "add") or (verb == "run" and "install" in verbs[1:4] and "pip" in verbs[1:4]):
         fix = "check the requirements that `uv export` prints"
         raise Unreadable(f"`uv {verb}` installs from uv's project settings, which are not modelled", command.place, fix)
     return UNKNOWN if verb == "python" and command.tested else None

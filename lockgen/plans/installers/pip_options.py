@@ -5,7 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from lockgen.plans.journal import Unreadable
 from lockgen.plans.words import Word, shown
 
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 _SHORT = {
+    "w": "wheel-dir",
     "r": "requirement",
     "c": "constraint",
     "e": "editable",
@@ -36,128 +42,24 @@ _SYNONYMS = {
     "config-setting": "config-settings",
     "default-timeout": "timeout",
 }
-_WITH_VALUE = frozenset(
-    [
-        "requirement",
-        "constraint",
-        "editable",
-        "target",
-        "index-url",
-        "extra-index-url",
-        "find-links",
-        "config-settings",
-        "upgrade-package",
-        "python",
-        "upgrade-strategy",
-        "no-binary",
-        "only-binary",
-        "reinstall-package",
-        "no-build-isolation-package",
-        "overrides",
-        "prerelease",
-        "torch-backend",
-        "extra",
-        "group",
-        "root",
-        "prefix",
-        "src",
-        "platform",
-        "python-version",
-        "implementation",
-        "abi",
-        "global-option",
-        "install-option",
-        "build-option",
-        "progress-bar",
-        "root-user-action",
-        "report",
-        "log",
-        "proxy",
-        "retries",
-        "timeout",
-        "exists-action",
-        "trusted-host",
-        "cert",
-        "client-cert",
-        "cache-dir",
-        "use-feature",
-        "use-deprecated",
-        "keyring-provider",
-        "resume-retries",
-        "build-constraint",
-        "build-constraints",
-        "index-strategy",
-        "link-mode",
-        "refresh-package",
-        "resolution",
-        "exclude-newer",
-        "python-platform",
-        "color",
-        "allow-insecure-host",
-        "directory",
-        "project",
-        "config-file",
-        "python-preference",
-        "hash",
-        "uploaded-prior-to",
-        "excludes",
-    ]
-)
-_FLAGS = frozenset(
-    [
-        "upgrade",
-        "ignore-installed",
-        "no-cache-dir",
-        "quiet",
-        "verbose",
-        "yes",
-        "help",
-        "no-deps",
-        "pre",
-        "force-reinstall",
-        "no-build-isolation",
-        "use-pep517",
-        "no-use-pep517",
-        "no-index",
-        "dry-run",
-        "user",
-        "no-user",
-        "ignore-requires-python",
-        "check-build-dependencies",
-        "break-system-packages",
-        "compile",
-        "no-compile",
-        "no-warn-script-location",
-        "no-warn-conflicts",
-        "prefer-binary",
-        "require-hashes",
-        "no-clean",
-        "debug",
-        "isolated",
-        "require-virtualenv",
-        "no-input",
-        "disable-pip-version-check",
-        "no-color",
-        "no-python-version-warning",
-        "system",
-        "all-extras",
-        "refresh",
-        "compile-bytecode",
-        "no-progress",
-        "offline",
-        "native-tls",
-        "no-config",
-        "no-sources",
-        "strict",
-        "exact",
-        "no-build",
-        "verify-hashes",
-        "no-verify-hashes",
-        "no-python-downloads",
-        "preview",
-        "version",
-    ]
-)
+_WITH_VALUE = _names("""
+    requirement constraint editable target index-url extra-index-url find-links config-settings upgrade-package python
+    upgrade-strategy no-binary only-binary reinstall-package no-build-isolation-package overrides prerelease
+    torch-backend extra group root prefix src platform python-version implementation abi global-option install-option
+    build-option progress-bar root-user-action report log proxy retries timeout exists-action trusted-host cert
+    client-cert cache-dir use-feature use-deprecated keyring-provider resume-retries build-constraint
+    build-constraints index-strategy link-mode refresh-package resolution exclude-newer python-platform color
+    allow-insecure-host directory project config-file python-preference hash uploaded-prior-to excludes wheel-dir
+""")
+_FLAGS = _names("""
+    upgrade ignore-installed no-cache-dir quiet verbose yes help no-deps pre force-reinstall no-build-isolation
+    use-pep517 no-use-pep517 no-index dry-run user no-user ignore-requires-python check-build-dependencies
+    break-system-packages compile no-compile no-warn-script-location no-warn-conflicts prefer-binary require-hashes
+    no-clean debug isolated require-virtualenv no-input disable-pip-version-check no-color no-python-version-warning
+    system all-extras refresh compile-bytecode no-progress offline native-tls no-config no-sources strict exact
+    no-build verify-hashes no-verify-hashes no-python-downloads preview version no-verify managed-python
+    no-managed-python system-certs
+""")
 _FROM_VARIABLES = {
     "pip": [
         "index-url",

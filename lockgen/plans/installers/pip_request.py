@@ -1,6 +1,6 @@
 """One `pip install` or `uv pip install`, with its requirements files read in."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from packaging.utils import canonicalize_name
@@ -10,7 +10,7 @@ from lockgen.plans import limits
 from lockgen.plans.installers.pip_options import Option, parse_options
 from lockgen.plans.journal import Journal, Unreadable
 from lockgen.plans.read.requirements import beside, requirement_lines
-from lockgen.plans.words import UNSET, Command, Text, Word, is_known, shown
+from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
 from lockgen.plans.workspace import Clone, Workspace, absolute
 
 _FILES = {"requirement": "items", "constraint": "constraints", "overrides": "overrides"}
@@ -52,6 +52,7 @@ class RequestReader:
     request: PipRequest
     workspace: Workspace
     journal: Journal
+    read_cloned: Callable[[str, Place], Text | None]
     _open: list[str] = field(default_factory=list)
     _lines: int = 0
 
@@ -105,10 +106,11 @@ class RequestReader:
             self.request.items.append(Item(word.saying(path.rpartition("/")[0] or "/"), only_dependencies=True))
             return
         text = command.stdin if word.text in ("-", "/dev/stdin") else self.workspace.read(path)
+        text = text or self.read_cloned(path, word.place)
         if text is None:
             elsewhere = "://" in word.text or isinstance(self.workspace.find(path), Clone)
             fix = None if elsewhere else "if the plan runs from another folder, name it with --cwd"
-            raise Unreadable(f"{word.text} {'is not in this project' if elsewhere else 'is missing'}", word.place, fix)
+            raise Unreadable(f"{word.text} {'is out of reach' if elsewhere else 'is missing'}", word.place, fix)
         if path in self._open:
             raise BadInput(f"{word.text} includes itself", file=word.place.file, line=word.place.line)
         if len(self._open) >= limits.DEPTH:

@@ -6,6 +6,7 @@ from lockgen.plans.installers.one_liners import answer
 from lockgen.plans.installers.pip import finish_request, pip, start_request, uv
 from lockgen.plans.installers.venvs import create_venv
 from lockgen.plans.journal import Unreadable
+from lockgen.plans.replay.pip_install import make_wheels
 from lockgen.plans.replay.world import World
 from lockgen.plans.shell.builtins import operands, option
 from lockgen.plans.words import DONE, Command, Outcome, Word, shown
@@ -80,12 +81,15 @@ def mim(world: World, command: Command) -> Outcome:
 
 def _setup_py(world: World, command: Command, words: list[Word]) -> Outcome | None:
     verbs = {word.text for word in words[1:]}
-    if "bdist_wheel" in verbs:
-        world.workspace.put(absolute(command.cwd, option(command, "-d", "--dist-dir") or "dist"), Opaque())
-    if not verbs & {"install", "develop"}:
+    if not verbs & {"install", "develop", "bdist_wheel"}:
         return None
     reader = start_request(world, command, "pip")
     folder = words[0].saying(f"{words[0].text.rpartition('/')[0] or '.'}/")
     reader.add([("no-build-isolation", folder), ("editable" if "develop" in verbs else "", folder)])
     reader.add([("no-deps", folder)] if "--no-deps" in verbs else [])
-    return finish_request(world, reader.request, world.owner(command.words[0].text, command))
+    environment = world.owner(command.words[0].text, command)
+    if verbs & {"install", "develop"}:
+        return finish_request(world, reader.request, environment)
+    reader.add([("no-deps", folder)])
+    make_wheels(world, environment, reader.request, option(command, "-d", "--dist-dir") or "dist")
+    return DONE

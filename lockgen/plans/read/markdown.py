@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 
+from lockgen.plans import knowledge
 from lockgen.plans.words import Text
 
 _SHELL_TAGS = ("", "bash", "sh", "shell", "zsh", "console", "shell-session", "shellscript", "commandline", "text")
@@ -22,10 +23,18 @@ _PLACEHOLDER = re.compile(r"<[A-Za-z][\w /.-]*>")
 def shell_blocks(text: Text, unknown: str) -> Iterator[Text]:
     """`unknown` takes the place of placeholders such as <your-cuda-version>."""
     under_set_up = False
+    headings: dict[str, str] = {}
     tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text.content)
     for index, token in enumerate(tokens):
         if token.type == "heading_open":
             under_set_up = bool(re.search(r"(?i)install|set.?up|environment", tokens[index + 1].content))
+            headings = {tag: title for tag, title in headings.items() if tag < token.tag}
+            headings[token.tag] = tokens[index + 1].content
+        elif token.type == "inline":
+            for closes, title in re.findall(r"(</details>)|<summary>(.{0,200}?)</summary>", token.content):
+                headings["summary"] = "" if closes else title
+        if any(map(_is_for_another_system, (title for tag, title in headings.items() if tag != "h1"))):
+            continue
         tag = token.info.strip().lower().partition(" ")[0]
         if token.type not in ("fence", "code_block") or not token.map or tag not in _SHELL_TAGS + _MISTAGGED:
             continue
@@ -34,6 +43,11 @@ def shell_blocks(text: Text, unknown: str) -> Iterator[Text]:
         if prepares or any(_SET_UP.match(line[:300]) for line in lines):
             script = _PLACEHOLDER.sub(unknown, "\n".join(lines))
             yield Text(script, text.place_of(token.map[0] + (token.type == "fence")))
+
+
+def _is_for_another_system(title: str) -> bool:
+    rows = knowledge.table("readme")
+    return bool(re.search(rows["elsewhere"], title.lower())) and not re.search(rows["here"], title.lower())
 
 
 def _commands(lines: list[str]) -> list[str]:

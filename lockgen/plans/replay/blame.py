@@ -36,7 +36,14 @@ def cause_of(session: Session, environment: Environment, change: Change) -> tupl
             return root, None
     named = [root.requirement.name for root in step.roots]
     dependents = [each for each in step.resolved.values() if name in each.dependencies]
-    for dependent in sorted(dependents, key=lambda each: each.name not in named):
+    # torchvision and its like only follow whatever holds torch.
+    followers = {
+        each.name for each in dependents if (row := session.catalogue.package(each.name)) and row.follows_torch
+    }
+    needed = {name for each in dependents for name in each.dependencies}
+    for dependent in sorted(
+        dependents, key=lambda each: (each.name in followers, each.name not in named, each.name in needed)
+    ):
         installed = environment.packages.get(dependent.name)
         requires = installed.stand_in.requires if installed and installed.stand_in else ()
         with suppress(Undecided):

@@ -42,6 +42,9 @@ class Builder:
             return replace(cached, step=self.step, cached_by=cached.step)
         isolated = self._is_isolated(metadata.name, recipe)
         torch = self._isolated_torch(recipe) if isolated else self.environment.torch
+        if not isolated and self.environment.unknown_contents and (torch is None or self._has_blind_builds):
+            self.world.journal.assume(f"{metadata.name} is built for a torch that was there before the plan.")
+            return replace(plain, blind=recipe.links_torch)
         if torch is None and recipe.imports_torch:
             raise BuildFails("torch-missing-at-build", self._why_no_torch(plain.build, isolated))
         built = plain
@@ -50,6 +53,10 @@ class Builder:
         if caches:
             self.world.wheel_cache[key] = built
         return built
+
+    @property
+    def _has_blind_builds(self) -> bool:
+        return any(each.blind for each in self.environment.packages.values())
 
     def _is_isolated(self, name: str, recipe: Recipe) -> bool:
         request, environment = self.request, self.environment

@@ -5,6 +5,7 @@ uv's resolver with the installed versions as preferences.
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
@@ -12,6 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.metadata import Metadata
+from lockgen.plans import knowledge
 from lockgen.plans.replay.indexes import variant_constraint
 from lockgen.plans.replay.origins import UNKNOWN_VERSION, Source
 from lockgen.plans.replay.resolving import releases, resolve
@@ -84,6 +86,9 @@ class Chooser:
                 raise
             # The catalogue may not list every variant.
             resolved = self._persist(soft := [])
+        if held := self._given_up(resolved):
+            with suppress(TailConflict):
+                resolved = self._persist([*soft, *held])
         for root in demands.roots:
             if newest := self._passed_over(root.requirement, resolved):
                 # uv steps back from a release whose dependency has since been deleted; on the day it did not.
@@ -93,7 +98,24 @@ class Chooser:
                 except TailConflict:
                     continue
                 resolved = self._persist(soft) if len(demands.sources) > before else resolved
+        for each in self._vanished:
+            if each.name in resolved and resolved[each.name].version == each.version:
+                demands.world.journal.assume(f"{each.name} has since been deleted from the index, and is skipped.")
         return resolved
+
+    def _given_up(self, resolved: dict[str, TailPackage]) -> list[Requirement]:
+        """uv may go far back in an installed extension to suit a newcomer, where pip holds the newcomer back."""
+        return [
+            Requirement(f"{name}=={old.build.version}")
+            for name, old in self.demands.environment.packages.items()
+            if self.demands.request.tool == "pip" and old.build.built_for and name in resolved
+            if resolved[name].version < old.build.version and name not in self._root_names
+            if self._moves_torch_up(resolved)
+        ]
+
+    def _moves_torch_up(self, resolved: dict[str, TailPackage]) -> bool:
+        torch = self.demands.environment.torch
+        return torch is not None and TORCH in resolved and resolved[TORCH].version > torch.version
 
     def _variant_limit(self) -> list[Requirement]:
         demands = self.demands
@@ -130,21 +152,34 @@ class Chooser:
         request, environment, fresh = demands.request, demands.environment, self.fresh
         kept = {name: each for name, each in environment.packages.items() if name not in demands.sources}
         versions = {**self._likely(), **{name: each.build.version for name, each in kept.items()}}
+        stand_ins = [
+            each.stand_in for name, each in sorted(kept.items()) if each.stand_in and not self.reinstalls(name)
+        ]
         return TailRequest(
-            [root.requirement for root in demands.roots],
+            [*(root.requirement for root in demands.roots), *self._in_pips_order()],
             environment.target,
             demands.world.setting.as_of,
             constraints=[*(demands.parse(item.word) for item in request.constraints), *constraints],
             overrides=[*(demands.parse(item.word) for item in request.overrides), *self._overrides()],
             preferences={} if fresh is None else {n: v for n, v in sorted(versions.items()) if n not in fresh},
             pinned=[source.metadata for source in demands.sources.values()],
-            available=[
-                each.stand_in for name, each in sorted(kept.items()) if each.stand_in and not self.reinstalls(name)
-            ],
+            available=[*stand_ins, *(each for each in self._vanished if each not in stand_ins)],
             only_binary=sorted(request.names("only-binary") | ({":all:"} if request.has("no-build") else set())),
             no_deps=request.has("no-deps"),
             prereleases=request.has("pre") or request.last("prerelease") == "allow",
         )
+
+    def _in_pips_order(self) -> list[Requirement]:
+        """pip first settles those of a project's needs that have a limit. uv goes by their order."""
+        demands = self.demands
+        limited = {each.name for each in demands.needs if each.specifier and not each.url} - self._root_names
+        return [Requirement(name) for name in sorted(limited)] if demands.request.tool == "pip" else []
+
+    @property
+    def _vanished(self) -> list[Metadata]:
+        as_of, rows = self.demands.world.setting.as_of, knowledge.table("pip")["vanished"]
+        pins = (pin.split("==") for pin, day in rows.items() if as_of and day <= as_of.date())
+        return [Metadata(name, Version(version)) for name, version in pins if name not in self.demands.sources]
 
     def _overrides(self) -> list[Requirement]:
         """Nothing can be said against a version that is not known."""

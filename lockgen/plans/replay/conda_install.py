@@ -54,7 +54,7 @@ class CondaSpec:
 
 def parse_spec(word: Word) -> CondaSpec:
     match = _SPEC.fullmatch(word.text.strip())
-    if not match or not is_known(word.text):
+    if not match or not (is_known(word.text) or _is_beside_the_stack(match["name"], match["rest"])):
         raise Unreadable(f"{shown(word.raw or word.text)} is not a conda requirement that can be read", word.place)
     rest = re.sub(r"\s*([,<>!~]=?|==?)\s*", r"\1", match["rest"].partition("[")[0])
     version, build = [*re.split(r"(?<=[\w*])[= ]", rest, maxsplit=1), ""][:2]
@@ -65,6 +65,12 @@ def parse_spec(word: Word) -> CondaSpec:
     except InvalidSpecifier:
         versions = SpecifierSet()
     return CondaSpec(word, match["name"].lower(), versions, build, match["channel"])
+
+
+def _is_beside_the_stack(name: str, rest: str) -> bool:
+    """Whether its version may stay unknown."""
+    rows = knowledge.table("conda")
+    return rest[:1] in "=<>" and (name in rows["toolkits"] or name.startswith(("cuda-", "lib", "gcc", "gxx", "cudnn")))
 
 
 def conda_install(
@@ -171,7 +177,7 @@ def _torch_row(
         lambda row: cuda is None or has_variant(catalogue, row.version, variant_of(cuda), target.platform),
     )
     for wish in wishes:
-        rows = [row for row in rows if wish(row)] or rows  # type: ignore[no-untyped-call]
+        rows = [row for row in rows if wish(row)] or rows
     return rows[0] if rows else None
 
 

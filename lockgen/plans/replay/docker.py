@@ -16,9 +16,10 @@ from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.scripts import SHELLS, run_step
 from lockgen.plans.shell.simple import call
 from lockgen.plans.shell.state import State
-from lockgen.plans.words import Command, Place, Text, Word, is_known, shown
+from lockgen.plans.words import Command, Place, Text, Word, shown
 from lockgen.plans.workspace import HOME, Clone, Download, Folder, Opaque, Workspace, absolute
 
+_REFERENCE = re.compile(r"([\w.-]+(:\d+)?/)*\w[\w.-]*(:\w[\w.-]*(?<!-))?(@\S+)?")
 _HOLDS_SYSTEM_PACKAGES = re.compile(
     r"(site|dist)-packages$|^/(usr(/local)?(/lib(/python[\d.]+)?)?)?$|/\.local$|conda\d?$"
 )
@@ -80,7 +81,7 @@ class DockerBuild:
             return _Built(parent.world.copy(workspace), dict(parent.env), dict(parent.args), parent.cwd, parent.shell)
         world = self._host.copy(workspace)
         reference = self._host.setting.given.base or reference
-        if not reference or reference.endswith(":") or not is_known(reference):
+        if not _REFERENCE.fullmatch(reference):
             message = f"the image {shown(stage.start.words[0])} depends on an argument that was not given"
             world.journal.cannot_read(message, place, "give it with --build-arg NAME=VALUE")
         world.start_from(shown(reference))
@@ -142,7 +143,8 @@ class DockerBuild:
                 workspace.put(absolute(target, posixpath.basename(source)) if into else target, Opaque())
             else:
                 root = self._context if origin is self._host else "/"
-                for match in origin.workspace.glob(root, source.lstrip("/")) or [source.lstrip("/")]:
+                inside = absolute("/", source).lstrip("/")
+                for match in origin.workspace.glob(root, inside) or [inside]:
                     path = absolute(root, match)
                     is_file = not origin.workspace.is_folder(path) and origin.workspace.find(path) is not None
                     workspace.copy(

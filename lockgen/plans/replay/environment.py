@@ -33,6 +33,8 @@ class Step:
     roots: tuple[Root, ...] = ()
     resolved: Mapping[str, TailPackage] = field(default_factory=dict)
     number: int = 0
+    guessed: frozenset[str] = frozenset()
+    """The packages for which a release of another day stands in."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Installed:
     made_for: Build | None = None
     """The torch for which it was compiled, or its wheel was chosen."""
     isolated: bool = False
+    blind: bool = False
+    """Built for the torch of an environment whose contents are not known."""
     cached_by: Step | None = None
     """The earlier step whose build the wheel cache handed back."""
 
@@ -106,8 +110,8 @@ class Environment:
     """Everything that some step needed."""
     changes: list[Change] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
-    unseen: list[tuple[Word, str, int]] = field(default_factory=list)
-    """Sources out of reach for which nothing stands in, each with the number of changes before it."""
+    unseen: list[Word] = field(default_factory=list)
+    """Sources out of reach for which nothing stands in."""
     wishes: list[Wish] = field(default_factory=list)
     conda_specs: dict[str, Word] = field(default_factory=dict)
     conda_channels: list[str] = field(default_factory=list)

@@ -8,8 +8,8 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
-from lockgen.facts.labels import variant_of
 from lockgen.model.build import TORCH
+from lockgen.plans import knowledge
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.world import World
 from lockgen.sources.addresses import without_credentials
@@ -85,11 +85,8 @@ def variant_constraint(catalogue: Catalogue, variant: str, platform: str, keep: 
 
 
 def is_on_pytorch_index(catalogue: Catalogue, name: str) -> bool:
-    companions = (each for row in catalogue.torches.releases.values() for each in row.companions)
+    companions = {str(each) for row in catalogue.torches.releases.values() for each in row.companions}
     wheels = catalogue.wheels(name)
     first = wheels.named(wheels.names[0]) if name != TORCH and catalogue.package(name) and wheels.names else None
-    return name == TORCH or name in companions or bool(first and first.row.variant)
-
-
-def variant_name(cuda: Version | None, cpu_only: bool) -> str | None:
-    return "cpu" if cpu_only else variant_of(cuda) if cuda else None
+    listed = {TORCH, *companions, *knowledge.table("pip")["on_pytorch_index"]}
+    return name in listed or bool(first and first.row.variant)

@@ -16,7 +16,7 @@ from lockgen.model.errors import BadInput, Undecided, Unreachable
 from lockgen.model.metadata import Metadata
 from lockgen.plans import knowledge
 from lockgen.plans.journal import Unreadable
-from lockgen.plans.replay.environment import Environment
+from lockgen.plans.replay.environment import Environment, Installed
 from lockgen.plans.replay.indexes import Indexes
 from lockgen.plans.replay.recipes import Recipe, recipe_of_project, recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
@@ -24,7 +24,7 @@ from lockgen.plans.replay.world import World
 from lockgen.plans.words import Word
 from lockgen.sources.addresses import redact
 from lockgen.sources.markers import parse_requirement, wheel_rank
-from lockgen.sources.metadata import wheel_metadata
+from lockgen.sources.metadata import unpack_descriptions, wheel_metadata
 from lockgen.sources.releases import Release
 
 UNKNOWN_VERSION = Version("0+unknown")
@@ -46,6 +46,8 @@ class Source:
     """False where the stand-in is only a release near it."""
     unseen: bool = False
     """Nothing could stand in for it."""
+    made: Installed | None = None
+    """A wheel that an earlier step built."""
 
 
 @dataclass
@@ -95,7 +97,7 @@ class Origins:
 
     def _like(self, name: str, version: Version, release: Release | None, what: str) -> Metadata:
         """The requirements of a build that cannot be fetched, from the index's release of the same version."""
-        requires = (TORCH,) if read_label(version.local or "").torch else ()
+        requires: tuple[str, ...] = (TORCH,) if read_label(version.local or "").torch else ()
         extras: tuple[str, ...] = ()
         if release:
             read = metadata_of(self.world.session, release.file)
@@ -136,6 +138,12 @@ class Origins:
         artifact = artifact or Artifact("path", location=str(folder))
         return Source(project.metadata, artifact, recipe_of_project(session, project))
 
+    def sdist(self, file: Path, word: Word) -> Source:
+        try:
+            return self.project(unpack_descriptions(self.world.session, file), word, Artifact("path", file.name))
+        except BadInput as error:
+            raise Unreadable(error.findings[0].message, word.place) from None
+
     def repository(self, url: str, name: str | None, word: Word) -> Source:
         parts = _REPOSITORY.fullmatch(url[:1000])
         if not parts:
@@ -170,7 +178,7 @@ class Origins:
             row = catalogue.package(known)
             if row and row.releases and (row.releases.github or "").lower() == path.lower() and known.count("-") < 2:
                 name = known
-        name = knowledge.table("git")["names"].get(name, name)
+        name = str(knowledge.table("git")["names"].get(name, name))
         if inner and inner.strip("/") != "python" and name not in knowledge.table("git")["extensions"]:
             return canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", f"{name}-{inner}").strip("-"))
         return name
@@ -199,7 +207,7 @@ class Origins:
         does = "compile against the torch of that moment" if links else "leave torch alone"
         self.world.journal.assume(f"{url} is out of reach, and has no release on the index. It is taken to {does}.")
         if not links:
-            self.environment.unseen.append((word, name, len(self.environment.changes)))
+            self.environment.unseen.append(word)
         return Source(Metadata(name, UNKNOWN_VERSION), artifact, Recipe(links), stands_in=True, unseen=True)
 
 

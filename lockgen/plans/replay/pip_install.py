@@ -20,6 +20,7 @@ from lockgen.plans.replay.recipes import recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
 from lockgen.plans.replay.sources import Demands
 from lockgen.plans.replay.world import World
+from lockgen.plans.workspace import Made, absolute
 from lockgen.sources.index import IndexFile
 from lockgen.sources.markers import applies, parse_requirement
 from lockgen.sources.tail import TailConflict, TailPackage
@@ -52,7 +53,8 @@ def install(world: World, environment: Environment, request: PipRequest) -> bool
     if not demands.roots or chooser.is_satisfied():
         return True
     try:
-        step = replace(step, resolved=chooser.choose())
+        guessed = frozenset(name for name, source in demands.sources.items() if not source.exact)
+        step = replace(step, resolved=chooser.choose(), guessed=guessed)
     except TailConflict as conflict:
         _refuse(demands, step, conflict)
         return False
@@ -65,6 +67,23 @@ def install(world: World, environment: Environment, request: PipRequest) -> bool
         wishes = environment.wishes[first_wish:]
         environment.wishes[first_wish:] = [replace(each, note=note) if each.name == TORCH else each for each in wishes]
     return succeeded
+
+
+def make_wheels(world: World, environment: Environment, request: PipRequest, folder: str) -> None:
+    """`pip wheel` and `bdist_wheel`: what an install would build, left as files."""
+    scratch, path = environment.copy(), absolute(request.command.cwd, folder)
+    request.options["force-reinstall"] = []
+    install(world, scratch, request)
+    environment.failures, environment.wishes = scratch.failures, scratch.wishes
+    for change in scratch.changes[len(environment.changes) :]:
+        if new := change.new:
+            file = change.step.resolved[change.name].file
+            metadata = new.stand_in or Metadata(change.name, new.build.version)
+            metadata = metadata_of(world.session, file) if file and not new.stand_in else metadata
+            world.made_wheels[wheel := Made()] = replace(new, stand_in=metadata)
+            tags = "cp{0}-cp{0}".format(environment.target.python_minor.replace(".", ""))
+            name = f"{change.name.replace('-', '_')}-{metadata.version}-{tags}-linux_{environment.target.machine}.whl"
+            world.workspace.put(f"{path}/{name}", wheel)
 
 
 def uninstall(environment: Environment, request: PipRequest) -> None:
@@ -112,6 +131,7 @@ class _Installer:
             except BuildFails as failure:
                 failures.append(self._failure(package, failure))
         environment.failures += failures
+        self._guard_blind_builds(made)
         if failures and self.step.command.tested:
             return False
         # After a failure the rest is installed all the same, so that one fault is not reported as many.
@@ -121,6 +141,19 @@ class _Installer:
         self._note_checked()
         return not failures
 
+    def _guard_blind_builds(self, made: dict[str, Installed]) -> None:
+        """What was built for a torch that is not known is safe only while nothing asks for a certain torch."""
+        environment, roots = self.demands.environment, self.step.roots
+        blind = [name for name, each in {**environment.packages, **made}.items() if each.blind]
+        if not blind or TORCH not in self.step.resolved:
+            return
+        pinning = [name for name, each in made.items() if each.build.built_for and each.build.built_for.torch]
+        pinning += [TORCH for root in roots if root.requirement.name == TORCH and root.requirement.specifier]
+        if pinning or self.chooser.fresh is None or TORCH in self.chooser.fresh:
+            message = f"this may move torch under {blind[0]}, which was built for a torch that is not known"
+            place = root_of(self.step, (pinning or [TORCH])[-1]).word.place
+            self.demands.world.journal.cannot_read(message, place, "pin torch first, or name an image with --base")
+
     @property
     def _root_names(self) -> set[str]:
         return {root.requirement.name for root in self.step.roots}
@@ -128,7 +161,7 @@ class _Installer:
     def _failure(self, package: TailPackage, failure: BuildFails) -> Failure:
         environment, word = self.demands.environment, root_of(self.step, package.name).word
         had_torch = environment.torch is not None
-        if not had_torch and (environment.unknown_contents or any(w is not word for w, _, _ in environment.unseen)):
+        if not had_torch and any(each is not word for each in environment.unseen):
             message = f"{package.name} needs torch to build, and whether this environment has one is not known"
             raise Unreadable(message, word.place, "install torch first, or name a catalogued image with --base")
         return Failure(failure.code, failure.message, self.step, word, package.name, package.version, had_torch)
@@ -162,6 +195,8 @@ class _Installer:
         demands, name = self.demands, package.name
         builder = Builder(demands.world, demands.environment, demands.request, self.step)
         source, file = demands.sources.get(name), self._file(package)
+        if source and source.made:
+            return replace(source.made, step=self.step, cached_by=None)
         row = demands.world.session.catalogue.package(name, package.version)
         if (
             row
@@ -184,7 +219,7 @@ class _Installer:
         if file and not file.is_wheel:
             recipe = recipe_of_sdist(demands.world.session, file)
             return builder.build(Metadata(name, package.version), file.artifact, recipe)
-        return Installed(self._describe(name, package.version, file and file.artifact, requires), self.step)
+        return Installed(self._describe(name, package.version, file.artifact if file else None, requires), self.step)
 
     def _file(self, package: TailPackage) -> IndexFile | None:
         if package.file and self.demands.request.names("no-binary") & {":all:", package.name} and package.name != TORCH:

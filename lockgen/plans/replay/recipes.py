@@ -14,7 +14,7 @@ from lockgen.sources.session import Session
 if TYPE_CHECKING:
     from lockgen.sources.projects import Project
 
-_STORE = "replay-recipes-1"
+_STORE = "replay-recipes-2"
 
 
 @dataclass(frozen=True)

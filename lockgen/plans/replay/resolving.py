@@ -78,7 +78,9 @@ def metadata_of(session: Session, file: IndexFile) -> Metadata:
 
 
 def _file_row(file: IndexFile | None) -> list[Any] | None:
-    return file and [file.name, str(file.version), file.filename, without_credentials(file.url), *astuple(file)[4:]]
+    if file is None:
+        return None
+    return [file.name, str(file.version), file.filename, without_credentials(file.url), *astuple(file)[4:]]
 
 
 def _file(row: list[Any] | None) -> IndexFile | None:

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput
 from lockgen.model.spec import LocalRequirement
 from lockgen.plans.installers.pip_request import Item, PipRequest
@@ -20,7 +21,7 @@ from lockgen.plans.replay.projects import project_folder, submodule_url
 from lockgen.plans.replay.world import World
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.words import Word, is_known, shown
-from lockgen.plans.workspace import Clone, Download, absolute
+from lockgen.plans.workspace import Clone, Download, Made, absolute
 from lockgen.sources.markers import active_requirements, applies
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
@@ -39,6 +40,8 @@ class Demands:
     roots: list[Root] = field(default_factory=list)
     sources: dict[str, Source] = field(default_factory=dict)
     """What does not come from the default index, by name."""
+    needs: list[Requirement] = field(default_factory=list)
+    """What those ask for."""
     loosened: set[str] = field(default_factory=set)
 
     @property
@@ -62,9 +65,22 @@ class Demands:
             return
         if requirement.url:
             self._located(item, requirement.url, requirement)
+        elif wheel := self._in_folders(requirement):
+            self._located(item, wheel, requirement)
         else:
             self.environment.wishes.append(Wish(requirement, word, requirement.name))
             self.roots.append(Root(self._labelled(requirement, word), word))
+
+    def _in_folders(self, requirement: Requirement) -> str | None:
+        """A wheel in a folder that --find-links names."""
+        workspace, stem = self.world.workspace, requirement.name.replace("-", "_")
+        folders = (absolute(self.request.command.cwd, each) for each in self.request.options.get("find-links", ()))
+        for folder in folders:
+            for name in sorted(workspace.names_in(folder), reverse=True):
+                found = re.fullmatch(rf"{stem}-(\d[\w.+]*)-.*\.whl", name, re.IGNORECASE)
+                if found and requirement.specifier.contains(found[1], prereleases=True):
+                    return f"{folder}/{name}"
+        return None
 
     def parse(self, word: Word) -> Requirement:
         try:
@@ -97,7 +113,8 @@ class Demands:
         if item.only_dependencies:
             extras = set(source.metadata.extras) if self.request.has("all-extras") else self.request.names("extra")
         root = self.parse(word.saying(f"{name}[{','.join(sorted(extras))}]"))
-        self._wish(item, root, source, place, nested)
+        if place:
+            self._wish(item, root, source, place, nested)
         if name in self.sources and nested:
             return
         self.sources[name] = source
@@ -105,6 +122,7 @@ class Demands:
         if self.request.has("no-deps"):
             return
         for needed in self._needs(source, extras):
+            self.needs.append(needed)
             if needed.url:
                 self._located(Item(word), needed.url, needed, nested=True)
             else:
@@ -119,8 +137,8 @@ class Demands:
                 return needs
             extras = extras | more
 
-    def _source(self, location: str, name: str | None, word: Word) -> tuple[Source, str | Path]:
-        """Also gives where it really is: an address, or a path on this machine."""
+    def _source(self, location: str, name: str | None, word: Word) -> tuple[Source, str | Path | None]:
+        """Also gives where it really is: an address, or a path on this machine. None if the plan made it."""
         if location.startswith("file:"):
             location = unquote(re.sub(r"^file:(//)?", "", location))
         if _URL.match(location):
@@ -128,6 +146,10 @@ class Demands:
         workspace, path = self.world.workspace, absolute(self.request.command.cwd, location)
         self.world.journal.choices.need(path)
         found = workspace.find(path)
+        if isinstance(found, Made):
+            installed = self.world.made_wheels[found]
+            assert installed.stand_in is not None
+            return Source(installed.stand_in, installed.build.artifact or Artifact("path"), made=installed), None
         if isinstance(found, Download):
             self.world.journal.choices.need(found.url)
             if is_known(found.url):
@@ -136,9 +158,9 @@ class Demands:
             file = found if isinstance(found, Path) else None
             return self.origins.wheel(posixpath.basename(path), word, file=file), file or Path(path)
         elif isinstance(found, Clone) and is_known(found.url, found.ref or ""):
-            url = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", found.url)
-            url = f"git+{url}" + f"@{found.ref}" * bool(found.ref) + f"#subdirectory={found.inner}" * bool(found.inner)
-            return self._remote(url, name, word), url
+            return self._remote(found.address, name, word), found.address
+        elif isinstance(found, Path) and found.is_file():
+            return self.origins.sdist(found, word), found
         elif folder := project_folder(self.world, path):
             return self.origins.project(folder.edited, word), folder.real
         elif isinstance(found, Path) and (url := submodule_url(workspace.disk, found) or ""):

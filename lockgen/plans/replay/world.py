@@ -1,21 +1,24 @@
 """One machine or image: its environments, its wheel caches and its CUDA toolkit."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timezone
+from datetime import date, datetime, timezone
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.facts.catalogue import Image
 from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.errors import BadInput, Unreachable
 from lockgen.model.metadata import Metadata
 from lockgen.model.target import Target
-from lockgen.plans import knowledge
+from lockgen.plans import knowledge, limits
 from lockgen.plans.journal import Journal
 from lockgen.plans.replay.environment import Environment, Installed
-from lockgen.plans.words import Command, shown
-from lockgen.plans.workspace import Workspace, absolute
+from lockgen.plans.words import Command, Place, Text, is_known, shown
+from lockgen.plans.workspace import Clone, Made, Workspace, absolute
+from lockgen.sources.files import read_text
 from lockgen.sources.machine import TargetHints
 from lockgen.sources.session import Session
 
@@ -37,7 +40,8 @@ class Setting:
 
     @property
     def is_before_isolation(self) -> bool:
-        return (self.as_of or datetime.now(timezone.utc)).date() < knowledge.table("pip")["always_isolates"]["day"]
+        day: date = knowledge.table("pip")["always_isolates"]["day"]
+        return (self.as_of or datetime.now(timezone.utc)).date() < day
 
 
 @dataclass
@@ -49,6 +53,8 @@ class World:
     environments: dict[str, Environment] = field(default_factory=dict)
     """By prefix; the one touched last comes last."""
     wheel_cache: dict[tuple[str, str, Version], Installed] = field(default_factory=dict)
+    made_wheels: dict[Made, Installed] = field(default_factory=dict)
+    """Shared by the stages of an image."""
     pip_config: dict[str, str] = field(default_factory=dict)
     conda_channels: list[str] = field(default_factory=list)
     nvcc: Version | None = None
@@ -64,6 +70,19 @@ class World:
         """The last one that was changed, or rather the last with a torch."""
         used = [each for each in reversed(self.environments.values()) if each.is_used or each.packages]
         return next((each for each in used if each.torch), used[0] if used else None)
+
+    def read_cloned(self, path: str, place: Place) -> Text | None:
+        """A file of a repository that the plan clones, if that is in reach. It counts as standing at `place`."""
+        from lockgen.sources.git import checkout
+
+        clone = self.workspace.find(path)
+        if not isinstance(clone, Clone) or not is_known(clone.address):
+            return None
+        with suppress(Unreachable, BadInput):
+            folder = checkout(self.session, replace(clone, inner="").address).folder.resolve()
+            if (file := (folder / clone.inner).resolve()).is_relative_to(folder):
+                return Text(read_text(file, limit=limits.FILE_BYTES), place, exact=False)
+        return None
 
     def copy(self, workspace: Workspace) -> "World":
         return replace(
@@ -175,7 +194,7 @@ class World:
     def _start_from_name(self, reference: str) -> None:
         rows, name = knowledge.table("images"), reference.lower().partition("@")[0]
         repository, _, tag = name.rpartition("/")[2].partition(":")
-        os_row = next((row for word, row in rows["systems"].items() if word in tag), {})
+        os_row: dict[str, str] = next((row for word, row in rows["systems"].items() if word in tag), {})
         self.target = replace(self.target, glibc=self.setting.given.glibc or _version(os_row.get("glibc")))
         named = re.search(r"py(?:thon)?[:-]?(3\.?\d\d?)\b", f"{repository}:{tag}".replace("_", "-"))
         bare, has_conda = re.match(rows["bare"], name), re.search("conda|forge|mamba", name)
@@ -185,7 +204,7 @@ class World:
         system.old_pip = system.old_pip or bool(bare and not has_conda)
         if bare:
             cuda = re.match(r"(\d+\.\d+).*-devel", tag) if repository.startswith("cuda") else None
-            self.nvcc, self.lacks_nvcc = _version(cuda and cuda[1]), cuda is None
+            self.nvcc, self.lacks_nvcc = _version(cuda and cuda[1]), "devel" not in tag
             return
         system.unknown_contents = True
         holds = "no Python packages"

@@ -168,13 +168,15 @@ class Shell:
             previous = statement
         return status
 
-    def _either(self, condition: tree.Statement, arms: list[Callable[[], Status]]) -> Status:
+    def _either(self, condition: tree.Statement, arms: Sequence[Callable[[], Status]]) -> Status:
         labels = ("the condition holds", "the condition fails")
         step = -1 if self.doubt.startswith("!") else 1
         place = self.script.place_of(_first_row(condition))
         return self._branch(self.doubt.removeprefix("!"), place, arms[::step], labels[::step])
 
-    def _branch(self, doubt: str, place: Place, arms: list[Callable[[], Status]], labels: tuple[str, ...]) -> Status:
+    def _branch(
+        self, doubt: str, place: Place, arms: Sequence[Callable[[], Status]], labels: tuple[str, ...]
+    ) -> Status:
         choices, before, moment, stdin = self.journal.choices, self.state, self.workspace.moment, self.stdin
         if not choices.forks(doubt):
             choices.trying += 1

@@ -80,9 +80,10 @@ class _Tracer:
                     yield self._of_pair(finding, installed)
             elif finding.code == "known-conflict":
                 yield self._of_bound(finding, installed.build)
+            elif finding.code == "torch-missing" and (environment.unknown_contents or environment.unseen):
+                continue
             elif installed.step or (finding.severity == "error" and finding.package == TORCH):
-                if not (finding.code == "torch-missing" and (environment.unknown_contents or environment.unseen)):
-                    yield self._at(finding, installed.build.name, installed.step)
+                yield self._at(finding, installed.build.name, installed.step)
 
     def _misfits(self, installed: Installed, torch: Build) -> bool:
         return bool(
@@ -108,10 +109,7 @@ class _Tracer:
             return self._at(finding, extension.name, installed.step)
         root, mover = cause_of(self.world.session, self.environment, move)
         old, new = move.old.build.version, move.new.build.version
-        if old == new:
-            change = f"swaps torch {old} for another build of it"
-        else:
-            change = f"moves torch from {old} to {new}"
+        change = f"swaps torch {old} for another build of it" if old == new else f"moves torch from {old} to {new}"
         message = f"{mover or 'This step'} {change} under {extension}, which was built for the old one."
         if finding.code != "torch-mismatch":
             message += f" {finding.message}"
@@ -130,7 +128,10 @@ class _Tracer:
             if change.name == TORCH:
                 before = change.old or before
                 is_later = built_early if change.step is installed.step else at > arrival
-                if is_later and before and change.new and not self._misfits(installed, before.build):
+                was_its_own = before and (
+                    before.build == installed.made_for or not self._misfits(installed, before.build)
+                )
+                if is_later and was_its_own and change.new and change.new.build != installed.made_for:
                     found = replace(change, old=before)
         return found
 
@@ -143,4 +144,9 @@ class _Tracer:
         change = next((change for change in reversed(self.environment.changes) if change.name in names), None)
         if change is None:
             return Fault(replace(finding, severity="warning"), self.environment)
+        blamed = {*names, root_of(change.step, change.name).requirement.name}
+        steps = [installed.step for name in names if (installed := self.environment.packages.get(name))]
+        if any(step and blamed & step.guessed for step in steps):
+            message = f"{finding.message} This rests on a release that only stands in for a repository."
+            finding = replace(finding, severity="warning", message=message)
         return self._at(finding, change.name, change.step)

@@ -22,7 +22,7 @@ class Modules(Expressions):
     def __init__(self, library: Library, budget: Budget) -> None:
         super().__init__(library, budget)
         self.setup_calls: list[dict[str, Any]] = []
-        self.needs_torch = False
+        self.needs_torch = self.tries_torch = False
         self.depth = 0
         """How far inside the project's other modules this is. Lines are those of setup.py."""
         self.gambles = 0
@@ -52,6 +52,7 @@ class Modules(Expressions):
                 start = package[: len(package) - node.level + 1] if node.level else []
                 name, dotted = alias.asname or alias.name, ".".join(filter(None, [*start, node.module, alias.name]))
                 top = dotted.partition(".")[0]
+            self.tries_torch |= top == TORCH
             if top == TORCH and not self.depth and not self.is_caught({"ImportError", "ModuleNotFoundError"}):
                 self.needs_torch = True
             if top not in sys.stdlib_module_names | _BUILD_TOOLS and self._source_of(top) is None:

@@ -48,11 +48,12 @@ def read_script(folder: Path, target: Target | None, *, presume: bool) -> Script
     except (TooLarge, RecursionError):
         problem = f"setup.py computes more than lockgen will follow, from line {reader.line}"
     called = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
+    names_builder = any(getattr(f, "id", getattr(f, "attr", "")) in _TORCH_BUILDERS for f in called)
     return Script(
         arguments={} if problem else calls[0],
         problem=problem,
         imports_torch=reader.needs_torch,
-        names_torch_extension=any(getattr(f, "id", getattr(f, "attr", "")) in _TORCH_BUILDERS for f in called),
+        names_torch_extension=names_builder and (reader.tries_torch or problem is not None),
         has_extensions=any(call.get("ext_modules") for call in reader.setup_calls),
     )
 

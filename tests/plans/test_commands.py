@@ -1,0 +1,135 @@
+"""`check` and `import` as a user runs them."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import tomli
+import yaml
+
+from tests.support.channel import ToyChannel
+
+REPOSITORY = Path(__file__).parents[2]
+BROKEN = "pip install torchvision\npip install server\n"
+
+
+def test_the_report_reads_like_a_compilers(lockgen, stack):
+    Path("setup.sh").write_text(
+        "pip install trainer\npip install flash-attn --no-build-isolation\npip install server\n"
+    )
+    output = lockgen("check", "setup.sh", "--python", "3.11", "-q", "--no-annotations", status=1).stdout
+    assert output.splitlines()[1:] == [
+        "    3 | pip install server",
+        "      |             ^^^^^^",
+        "  line 1  torch 2.6.0 arrives with trainer",
+        "  line 2  flash-attn 2.7.4.post1 fetches its wheel for torch 2.6.0",
+        "  line 3  server 1.0 moves torch to 2.5.1",
+        "  fix:",
+        "    # replayed, and found sound",
+        "    --- setup.sh",
+        "    +++ setup.sh",
+        "    @@ -1,3 +1,3 @@",
+        "     pip install trainer",
+        "    +pip install server",
+        "     pip install flash-attn --no-build-isolation",
+        "    -pip install server",
+        "setup.sh: rejected, with 1 error.",
+    ]
+
+
+def test_annotations_keep_a_plans_text_as_text(lockgen, stack, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.delenv("GITHUB_WORKSPACE", raising=False)
+    Path("a,b.sh").write_text(BROKEN.replace("server", "server  # 5%0A::notice::x"))
+    first, pause, *_, resume = lockgen("check", "a,b.sh", status=1).stdout.splitlines()
+    assert first.startswith("::error file=a%2Cb.sh,line=2,title=lockgen%3A torch-changed::server 1.0 moves")
+    assert "5%250A::notice" in first
+    assert resume == f"::{pause.removeprefix('::stop-commands::')}::"
+
+
+def test_the_pre_commit_hook_checks_each_file(lockgen, stack):
+    (hook,) = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
+    files = {"requirements.txt": "server\n", "setup.sh": BROKEN, "install.sh": "if\n"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    assert [name for name in (*files, "train.sh", "setup.py") if re.search(hook["files"], name)] == list(files)
+    output = lockgen(*shlex.split(hook["entry"])[1:], *files, status=1).stdout
+    assert re.findall(r"(?m)^(\S+): (sound|rejected)", output) == [
+        ("requirements.txt", "sound"),
+        ("setup.sh", "rejected"),
+        ("install.sh", "rejected"),
+    ]
+
+
+def test_a_hostile_plan_leaves_no_trace(lockgen, stack, server, tmp_path):
+    payload = f"open({str(tmp_path / 'trace')!r}, 'w')\n"
+    setup = payload + "from setuptools import setup\nsetup(name='{}', version='1')\n"
+    stack.add_sdist("trap", "1", files={"setup.py": setup.format("trap")})
+    files = {
+        "setup.py": setup.format("local"),
+        "sitecustomize.py.txt": payload,
+        "Makefile": "X := $(shell touch trace)\nall:\n\ttouch trace\n",
+        "setup.sh": f"""
+            touch trace; echo $(touch trace) `touch trace` > trace; cat <(touch trace) | tee trace
+            eval 'touch trace'; bash -c 'touch trace'; python -c "{payload.strip()}"; make
+            sed -i s/local/changed/ setup.py; mkdir made; git clone {server.root}/r.git; curl -O {server.root}/x
+            pip install -e . trap; python setup.py install; rm Makefile
+        """,
+    }
+    for name, text in files.items():
+        Path(name).write_text(text)
+    assert lockgen("check", "setup.sh", "--json").versions == {"changed": "1", "trap": "1"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+    assert not server.requests
+
+
+@pytest.fixture
+def channel(server, monkeypatch):
+    channel = ToyChannel(server)
+    channel.add("python", ".".join(map(str, sys.version_info[:3])))
+    for name in ("pip", "libstdcxx-ng", "ffmpeg"):
+        channel.add(name, "14.1")
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", server.root)
+
+
+def spec_of(name):
+    text = Path("envs", name, "env.toml").read_text()
+    return text, tomli.loads(text)
+
+
+def test_import_drops_the_order_and_keeps_the_pins(lockgen, stack, channel):
+    Path("pyproject.toml").write_text('[project]\nname = "mine"\nversion = "1"\ndependencies = ["trainer"]\n')
+    Path("setup.sh").write_text(
+        "apt-get install -y git\nconda install -y ffmpeg\npip install -U wheel torch==2.6.0 einops==1.0\n"
+        f"pip install -e . einops\n{BROKEN}"
+    )
+    result = lockgen("import", "setup.sh", "new", "--json")
+    text, spec = spec_of("new")
+    assert spec["requires"] == ["torch", "einops==1.0", "-e ../..", "torchvision", "server"]
+    assert spec["conda"]["requires"] == ["ffmpeg"]
+    assert "# Was torch==2.6.0" in text
+    assert result.json["left_out"] == ["setup.sh:1: apt-get install -y git"]
+    assert (result.versions["torch"], result.versions["torchvision"]) == ("2.5.1", "0.20.1")
+    lockgen("import", "setup.sh", "new", status=2)
+
+
+def test_a_repository_out_of_reach_needs_stand_ins(lockgen, stack, channel):
+    address = "git+https://git.example/org/trainer.git@v1.0"
+    Path("setup.sh").write_text(f"pip install {address}\n")
+    lockgen("import", "setup.sh", "exact", status=3)
+    assert spec_of("exact")[1]["requires"] == [f"trainer @ {address}"]
+    assert not Path("envs/exact/lockgen.lock").exists()
+    lockgen("import", "setup.sh", "near", "--stand-ins")
+    text, spec = spec_of("near")
+    assert spec["requires"] == ["trainer==1.0"]
+    assert f"# Stands in for trainer @ {address}" in text
+    assert Path("envs/near/lockgen.lock").exists()
+
+
+@pytest.mark.real
+def test_the_example_is_rejected(lockgen):
+    example = REPOSITORY / "docs/examples/setup.sh"
+    (error,) = lockgen("check", example, "--python", "3.11", "--as-of", "2025-02-20", "--json", status=1).errors
+    assert (error["code"], error["package"], error["line"]) == ("torch-changed", "flash-attn", 7)

@@ -1,0 +1,116 @@
+"""Verdicts, their lines and their fixes, on a loopback index."""
+
+import subprocess
+from datetime import datetime, timezone
+from pathlib import Path
+
+import pytest
+
+FEBRUARY = datetime(2025, 2, 20, tzinfo=timezone.utc)
+BUILD = "pip install flash-attn --no-build-isolation"
+BROKEN = f"pip install trainer\n{BUILD}\npip install server\n"
+RELEASES = "https://github.com/Dao-AILab/flash-attention/releases/download/v2.7.4.post1"
+WHEEL = "flash_attn-2.7.4.post1+cu12torch2.5cxx11abiFALSE-cp311-cp311-linux_x86_64.whl"
+IMAGE = "FROM nvidia/cuda:12.4.1-devel-ubuntu22.04\n"
+MOVED = "torch-changed"
+REJECTED = {
+    "script": ("setup.sh", BROKEN, MOVED, 3),
+    "chain": ("Dockerfile", f"{IMAGE}RUN pip install trainer && \\\n  {BUILD} && \\\n  pip install server\n", MOVED, 4),
+    "runs": ("Dockerfile", IMAGE + "".join(f"RUN {line}\n" for line in BROKEN.splitlines()), MOVED, 4),
+    "make": ("Makefile", "P=pip\ninstall:\n" + BROKEN.replace("pip", "\t$(P)"), MOVED, 5),
+    "readme": ("README.md", f"```\n{BROKEN}```\n", MOVED, 4),
+    "one step": ("setup.sh", f"pip install trainer\n{BUILD} server\n", MOVED, 2),
+    "prebuilt": ("setup.sh", "pip install torchvision\npip install server\n", MOVED, 2),
+    "upgrade": ("setup.sh", f"pip install server\n{BUILD}\npip install -U torch", MOVED, 3),
+    "cache": ("setup.sh", f"{BROKEN}pip uninstall -y flash-attn\n{BUILD}\n", "stale-build", 5),
+    "uv isolates": (
+        "setup.sh",
+        "uv venv\nuv pip install torch\nuv pip install flash-attn\n",
+        "torch-missing-at-build",
+        3,
+    ),
+    "no torch yet": ("setup.sh", f"{BUILD} server\n", "torch-missing-at-build", 1),
+    "wrong wheel": ("setup.sh", f"pip install torch\npip install {RELEASES}/{WHEEL}\n", "torch-mismatch", 2),
+    "conda": (
+        "environment.yml",
+        "channels: [pytorch]\ndependencies:\n- pytorch=2.4.1\n- torchvision\n- pip:\n  - trainer\n  - torch>=2.6\n",
+        MOVED,
+        7,
+    ),
+}
+SOUND = {
+    "in order": f"pip install server trainer\n{BUILD}\n",
+    "kept": f"pip install torch==2.5.1\n{BUILD}\npip install -U trainer\npip install server\n",
+    "no deps": BROKEN.replace("server", "server --no-deps"),
+    "rebuilt": f"{BROKEN}{BUILD} --force-reinstall --no-deps --no-cache-dir\n",
+    "cache purged": f"{BROKEN}pip uninstall -y flash_attn\npip cache purge\n{BUILD}\n",
+    "through a bad state": f"wget {RELEASES}/{WHEEL}\npip install flash_attn*.whl\npip install server\n",
+    "two environments": BROKEN.replace("pip install server", "python -m venv v\nv/bin/pip install server"),
+    "either way": f"if lspci; then pip install server; else pip install trainer; fi\n{BUILD}\n",
+}
+
+
+@pytest.mark.parametrize(("name", "text", "code", "line"), REJECTED.values(), ids=REJECTED)
+def test_a_broken_plan_is_rejected_and_its_patch_passes(name, text, code, line, checked, stack):
+    report = checked(text, name, as_of=FEBRUARY)
+    assert report.status == 1
+    assert [(each.code, each.line) for each in report.findings if each.severity == "error"] == [(code, line)]
+    assert all(len(each) <= 78 for each in report.findings[0].detail)
+    subprocess.run(["git", "apply", "-p0"], input=report.data["patch"], text=True, check=True)
+    assert checked(Path(name).read_text(), name, as_of=FEBRUARY).status == 0
+
+
+@pytest.mark.parametrize("text", SOUND.values(), ids=SOUND)
+def test_a_plan_that_ends_sound_passes(text, checked, stack):
+    report = checked(text, as_of=FEBRUARY)
+    assert (report.status, report.findings) == (0, ())
+    assert "flash-attn" in report.stack or "server" in report.stack
+
+
+def test_the_day_decides(checked, stack):
+    assert checked(BROKEN.replace(BUILD, "pip install torchvision"), as_of=FEBRUARY.replace(month=1)).status == 0
+    assert checked(BROKEN.replace(BUILD, "pip install torchvision"), as_of=FEBRUARY).status == 1
+
+
+def test_pip_isolates_from_25_3(checked, stack):
+    stack.add("pip", "25.3", uploaded="2025-10-24")
+    plan = "pip install server\npip install flash-attn\n"
+    assert checked(plan, as_of=FEBRUARY).status == 0
+    assert checked("pip install -U pip\n" + plan).findings[0].code == "torch-missing-at-build"
+
+
+def test_a_requirements_file_is_mended_by_a_second_step(checked, stack):
+    (finding,) = checked("torch==2.5.1\nFlash_Attn\n", "requirements.txt").findings
+    assert (finding.code, finding.line) == ("torch-missing-at-build", 2)
+    assert "found sound" in finding.fix
+    assert finding.fix.endswith("pip install Flash_Attn --no-build-isolation")
+
+
+def test_a_verdict_that_hangs_on_a_condition_is_undecided(checked, stack):
+    report = checked(BROKEN.replace("pip install server", "if lspci; then\npip install server\nfi"))
+    assert report.status == 3
+    assert [(each.code, each.line) for each in report.findings] == [(MOVED, 4), ("unreadable-step", 3)]
+
+
+def test_an_unreadable_step_may_mend_a_move_but_not_a_failed_install(checked, stack):
+    assert checked(BROKEN + "bash more_setup.sh\n").status == 3
+    assert checked(f"{BUILD}\nbash more_setup.sh\n").status == 1
+
+
+def test_a_local_project_is_read_and_a_repository_has_a_stand_in(checked, stack):
+    setup = "from setuptools import setup\nsetup(name='p', version='1', extras_require={'dev': ['server']})\n"
+    plan = "pip install git+https://git.example/org/trainer.git\ncd p && pip install -e '.[dev]'\n"
+    report = checked(plan, files={"p/setup.py": setup})
+    assert {name: str(build.version) for name, build in report.stack.items()} == {
+        "p": "1",
+        "server": "1.0",
+        "torch": "2.5.1",
+        "trainer": "1.0",
+    }
+    assert any("trainer 1.0 from the index stands in" in text for text in report.assumptions)
+
+
+def test_a_step_that_changes_nothing_asks_uv_nothing(checked, stack, session, monkeypatch):
+    checked("pip install server\n")
+    monkeypatch.setattr(session.uv, "run", None)
+    assert checked("pip install server\npip install torch\npip install server==1.0 'torch<3'\n").status == 0
