@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when it runs, which keeps `--help` instant."""
 
+import gc
 import os
 import signal
 import sys
@@ -85,6 +86,8 @@ def _interrupt(*_: object) -> None:
 
 
 def main() -> None:
+    # A short run makes little garbage, and looking for it every 700 objects is a tenth of the time.
+    gc.set_threshold(100_000)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     try:
@@ -96,4 +99,5 @@ def main() -> None:
         status = error.exit_code
     except click.Abort:
         status = _INTERRUPTED
+    gc.freeze()
     sys.exit(status)

@@ -8,6 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from lockgen import __version__
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput, Refusal, Undecided
 from lockgen.model.finding import Finding
@@ -44,12 +45,8 @@ def read_needs(session: Session, spec: Spec, build: Build, source: Artifact) -> 
     row = session.catalogue.package(build.name, build.version)
     if row and row.build and row.build.requires and source.source == "index":
         return BuildNeeds(row.build.requires, row.build.imports_torch)
-    folder = _described_in(session, spec, build.name, source)
-    system = _declared_needs(folder, spec)
+    system = _own_needs(session, spec, build.name, source)
     requires = [*system.requires, *(row.build.requires if row and row.build else ())]
-    setup = folder / "setup.py"
-    if setup.is_file() and b"pkg_resources" in setup.read_bytes():
-        requires.append(_WITH_PKG_RESOURCES)
     if source.editable:
         requires += [more for name in _names(requires) for more in _ASKED_FOR_BY_EDITABLES.get(name, ())]
     # One that compiles at run time looks for torch only to probe the machine, and builds without it.
@@ -103,6 +100,20 @@ def lock_requirements(
 def with_hash(session: Session, name: str, artifact: Artifact) -> Artifact:
     """Some indexes list no hashes."""
     return artifact if artifact.sha256 else replace(artifact, sha256=sha256_of(fetch_artifact(session, name, artifact)))
+
+
+def _own_needs(session: Session, spec: Spec, name: str, source: Artifact) -> BuildNeeds:
+    """Remembered by hash, since a large setup.py is slow to read."""
+    store, key = session.store("build-needs"), f"{__version__} {source} {spec.target.python} {spec.target.platform}"
+    if source.sha256 and (kept := store.get(key)):
+        return BuildNeeds(tuple(kept[0]), kept[1])
+    folder = _described_in(session, spec, name, source)
+    needs, setup = _declared_needs(folder, spec), folder / "setup.py"
+    if setup.is_file() and b"pkg_resources" in setup.read_bytes():
+        needs = replace(needs, requires=(*needs.requires, _WITH_PKG_RESOURCES))
+    if source.sha256:
+        store.put(key, [needs.requires, needs.imports_torch])
+    return needs
 
 
 def _declared_needs(folder: Path, spec: Spec) -> BuildNeeds:

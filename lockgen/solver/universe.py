@@ -1,9 +1,9 @@
 """All that the solver knows of candidates. Nothing is fetched before it is needed, or twice."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -21,9 +21,9 @@ from lockgen.solver.listing import is_coupled, list_candidates, present_candidat
 from lockgen.solver.problem import Options
 from lockgen.sources.markers import active_requirements
 from lockgen.sources.metadata import read_metadata, read_sdist, wheel_metadata
+from lockgen.sources.once import Once
 from lockgen.sources.session import Session
 
-T = TypeVar("T")
 Codes = frozenset[str]
 
 _READ_AHEAD = 8
@@ -40,7 +40,7 @@ class Universe:
             self.extras.setdefault(requirement.name, set()).update(requirement.extras)
         self.hashed_only = False
         """Pass over release wheels whose hash is unknown."""
-        self._known: dict[Hashable, Any] = {}
+        self._known = Once()
         self._read_before: set[str] = set()
         self._workers = ThreadPoolExecutor(_READ_AHEAD)
 
@@ -55,7 +55,7 @@ class Universe:
             yield self.roots.direct[name]
             return
         if name in self.options.present and name not in self.options.build:
-            yield self._once(("present", name), lambda: present_candidate(self.options.present[name]))
+            yield self._known.get(("present", name), lambda: present_candidate(self.options.present[name]))
         if name not in self.options.fixed:
             yield from self._listed(name, variant)
 
@@ -77,7 +77,7 @@ class Universe:
 
     def metadata(self, candidate: Candidate) -> Metadata | None:
         """None for an sdist that tells its requirements only to a build backend."""
-        return candidate.metadata or self._once(("metadata", candidate), lambda: self._read(candidate))
+        return candidate.metadata or self._known.get(("metadata", candidate), lambda: self._read(candidate))
 
     def requirements(self, candidate: Candidate) -> list[Requirement]:
         """What it asks of the packages that are followed."""
@@ -85,7 +85,7 @@ class Universe:
             self._read_ahead(candidate)
         metadata = self.metadata(candidate)
         extras = frozenset(self.extras.get(candidate.name, ()))
-        active = self._once(
+        active = self._known.get(
             ("requirements", candidate, extras),
             lambda: active_requirements(metadata.requires if metadata else (), self.target, extras),
         )
@@ -93,7 +93,7 @@ class Universe:
 
     def builds(self, candidate: Candidate) -> tuple[Build, ...]:
         """With all that metadata and binaries tell. A source is described by `fit`, once its torch is known."""
-        return self._once(("builds", candidate), lambda: tuple(map(self._inspected, self._described(candidate))))
+        return self._known.get(("builds", candidate), lambda: tuple(map(self._inspected, self._described(candidate))))
 
     def is_compiled(self, candidate: Candidate) -> bool:
         """A torch extension that would be built from source."""
@@ -107,7 +107,7 @@ class Universe:
                 return False
             return read_sdist(self.session, candidate.file).compiles_extension
 
-        return candidate.route == "source" and self._once(("compiled", candidate), decide)
+        return candidate.route == "source" and self._known.get(("compiled", candidate), decide)
 
     def links_torch(self, candidate: Candidate) -> bool:
         return self.is_compiled(candidate) or any(build.built_for for build in self.builds(candidate))
@@ -126,7 +126,7 @@ class Universe:
                 first = first or error
             return first
 
-        return self._once(("obstacle", candidate, ignored, at_a_glance), find)
+        return self._known.get(("obstacle", candidate, ignored, at_a_glance), find)
 
     def fit(self, candidate: Candidate, torch: Candidate, ignored: Codes = frozenset()) -> Build | None:
         """The best of its builds that works with this torch on the target."""
@@ -135,7 +135,7 @@ class Universe:
             fitting = [build for build, error in self.trials(candidate, torch, ignored) if error is None]
             return max(fitting, key=lambda build: _merit(build, self.builds(torch)[0]), default=None)
 
-        return self._once(("fit", candidate, torch, ignored, self.hashed_only), find)
+        return self._known.get(("fit", candidate, torch, ignored, self.hashed_only), find)
 
     def trials(self, candidate: Candidate, torch: Candidate, ignored: Codes) -> Iterator[tuple[Build, Finding | None]]:
         """Each build that could be installed, with the first error that it has beside this torch."""
@@ -171,16 +171,11 @@ class Universe:
             return None
         return self.catalogue.torch_current_at(candidate.file.uploaded)
 
-    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
-        # Threads may race to make a value, but all of them get the same one.
-        known: T = self._known[key] if key in self._known else self._known.setdefault(key, make())
-        return known
-
     def _listed(self, name: str, variant: str | None) -> list[Candidate]:
         if not is_coupled(self.session, self.spec, self.options, name):
             variant = None
         key = ("listed", name, variant)
-        return self._once(key, lambda: list_candidates(self.session, self.spec, self.options, name, variant))
+        return self._known.get(key, lambda: list_candidates(self.session, self.spec, self.options, name, variant))
 
     def _read_ahead(self, candidate: Candidate) -> None:
         """A second version of one package means that resolvelib is walking down its list."""

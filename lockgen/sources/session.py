@@ -3,13 +3,13 @@
 import os
 import shutil
 import tempfile
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from lockgen.model.progress import Progress
+from lockgen.sources.once import Once
 from lockgen.sources.settings import Settings, load_settings
 from lockgen.sources.store import Store
 
@@ -28,8 +28,7 @@ class Session:
     def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
         self.settings = settings
         self.progress = progress or Progress()
-        self._made: dict[str, Any] = {}
-        self._locks: dict[str, threading.RLock] = {}
+        self._made = Once()
 
     @classmethod
     def open(
@@ -38,16 +37,12 @@ class Session:
         return cls(load_settings(registries_only=registries_only, mirrors=mirrors), progress)
 
     def close(self) -> None:
-        if scratch := self._made.get("scratch"):
-            shutil.rmtree(scratch, ignore_errors=True)
+        if "scratch" in self._made:
+            shutil.rmtree(self.scratch, ignore_errors=True)
 
     def once(self, key: str, make: Callable[[], T]) -> T:
         """The result of `make`, computed once per session however many threads ask."""
-        with self._locks.setdefault(key, threading.RLock()):
-            if key not in self._made:
-                self._made[key] = make()
-            made: T = self._made[key]
-            return made
+        return self._made.get(key, make)
 
     @property
     def catalogue(self) -> "Catalogue":
