@@ -1,18 +1,15 @@
 """Carrying out a solved change in any environment."""
 
-import json
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from lockgen.install import uv_install
-from lockgen.install.filling import BUILD_RECORD
+from lockgen.install.filling import record_origin
 from lockgen.install.inventory import pip_packages
 from lockgen.install.selection import Selection, select
 from lockgen.install.state import is_ours
 from lockgen.install.supply import Supply
-from lockgen.lockfile.lock_format import build_to_table
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import LockgenError, Undecided
 from lockgen.model.finding import Finding
@@ -49,7 +46,9 @@ def apply_change(session: Session, environment: Environment, proposal: Proposal)
             uv_install.install_wheels(
                 session, supply, environment.prefix, wheels, python=environment.python, replace=True
             )
-            _record_builds(environment, selection, batch)
+        for package in pip_packages(environment.prefix):
+            if package.name in batch:
+                record_origin(package, selection.items[package.name], Path())
 
     late = {name for name in names if _must_wait(selection, name) and not supply.built(name)}
     install(names - late)
@@ -88,26 +87,6 @@ def _with_ways_on(session: Session, proposal: Proposal, place: Collection[str], 
     if row and row.build:
         ways.append(f"{proposal.command(*place, '--build', row.name)}   # compile it here")
     return replace(finding, fix="\n".join(ways) or finding.fix)
-
-
-def _record_builds(environment: Environment, selection: Selection, names: set[str]) -> None:
-    for package in pip_packages(environment.prefix):
-        if package.name not in names:
-            continue
-        item = selection.items[package.name]
-        if item.build.built_for:
-            package.add_file(BUILD_RECORD, json.dumps(build_to_table(item.build), indent=2) + "\n")
-        if origin := _origin(item.artifact):
-            package.add_file("direct_url.json", json.dumps(origin))
-
-
-def _origin(artifact: Artifact) -> dict[str, Any] | None:
-    """PEP 610's record, by which pip and doctor know a project's own folder or commit."""
-    if artifact.source == "git":
-        return {"url": artifact.location, "vcs_info": {"vcs": "git", "commit_id": artifact.commit}}
-    if artifact.source == "path" and not artifact.filename:
-        return {"url": Path(str(artifact.location)).resolve().as_uri(), "dir_info": {"editable": artifact.editable}}
-    return None
 
 
 def _consequences(environment: Environment, proposal: Proposal) -> list[Finding]:

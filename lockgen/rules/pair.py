@@ -59,7 +59,7 @@ def _misfits(extension: Build, torch: Build, target: Target, catalogue: Catalogu
 
 def _torch_misfit(extension: Build, built_for: BuiltFor, torch: Build, build: TorchBuild) -> str | None:
     wanted, version = built_for.torch, build.version
-    if built_for.works_on and any(same_snapshot(reported, version) for reported in built_for.works_on):
+    if built_for.works_on and any(_is_reported(reported, build) for reported in built_for.works_on):
         return None
     if wanted is None:
         if built_for.torch_range is None or _within(built_for.torch_range, version):
@@ -83,6 +83,12 @@ def _torch_misfit(extension: Build, built_for: BuiltFor, torch: Build, build: To
         return f"{extension} was built on the {kind} torch {wanted}. It is unsupported on {build}, whose ABI differs."
     kind = "a nightly" if build.origin == "nightly" else "a vendor's own build"
     return f"{extension} was built for the torch {wanted} release. It is unsupported on {build}, which is {kind}."
+
+
+def _is_reported(reported: Version, torch: TorchBuild) -> bool:
+    if is_snapshot(reported):
+        return same_snapshot(reported, torch.version)
+    return torch.origin == "release" and reported.release[:2] == torch.version.release[:2]
 
 
 def _is_from_image(build: Build) -> bool:

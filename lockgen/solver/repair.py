@@ -106,7 +106,7 @@ def solve_change(
         names = [name for name in guarded if name in stranded]
         if not names or not _moves_torch(alone):
             raise
-        fix = f"pip uninstall {shlex.join(names)}   # none of its builds fits; then try again"
+        fix = f"pip uninstall {shlex.join(names)}   # then install or build it again, for the new torch"
         raise Refusal(_moved_under(attempt, alone, names, fix, flags)) from None
     _spare_foreign_torch(proposal, named)
     dragged = [change.name for change in proposal.changes if change.name in guarded]
@@ -243,14 +243,22 @@ def _provider(torch: Build) -> str | None:
 def _spare_foreign_torch(proposal: Proposal, named: Collection[str]) -> None:
     old = next((change.before for change in proposal.changes if change.name == TORCH), None)
     provider = old and _provider(old)
-    if provider == "conda":
-        why, fix = "conda installed it, and two would overwrite each other", "conda remove pytorch   # then try again"
-    elif provider and TORCH not in named:
-        why, fix = "it is a vendor's or your own build, which no index has", "name torch too, if it may be replaced"
-    else:
+    if old is None or provider is None or (provider == "vendor" and TORCH in named):
         return
-    message = f"This would replace {old} with {proposal.stack[TORCH].version}, but {why}. Nothing was changed."
+    if provider == "conda":
+        why = "conda installed it, and two would overwrite each other"
+        fix = "install the request with conda, or `conda remove pytorch` and try again"
+    else:
+        why, fix = "it is a vendor's or your own build, which no index has", "name torch too, if it may be replaced"
+    message = f"This would move torch {_from_to(old, proposal.stack[TORCH])}, but {why}. Nothing was changed."
     raise Refusal(Finding("torch-changed", message, package=TORCH, fix=fix))
+
+
+def _from_to(before: Build, after: Build) -> str:
+    if before.version != after.version:
+        return f"from {before.version} to {after.version}"
+    cuda = f" (CUDA {after.torch.cuda})" if after.torch and after.torch.cuda else ""
+    return f"to another build of {after.version}{cuda}"
 
 
 def _moves_torch(proposal: Proposal) -> bool:
@@ -263,7 +271,7 @@ def _moved_under(
     before, after = attempt.installed[TORCH], proposal.stack[TORCH]
     extensions = listed([str(attempt.installed[name]) for name in names])
     message = (
-        f"This would move torch from {before.version} to {after.version} under {extensions}, "
+        f"This would move torch {_from_to(before, after)} under {extensions}, "
         f"built for torch {before.version}. Nothing was changed."
     )
     loosened = tuple(map(_at_any_version, attempt.spec.requires))

@@ -51,7 +51,8 @@ def test_a_label_that_lies_about_the_abi():
 
 
 def test_a_wheel_built_on_a_nightly_fits_that_nightly_and_not_the_release():
-    wheel = flash_attn("2.7.3+cu12torch2.6cxx11abiFALSE")
+    assert verdict(torch("2.6.0"), flash_attn("2.7.3+cu12torch2.6cxx11abiFALSE")) == [], "reported to work"
+    wheel = flash_attn("2.7.2.post1+cu12torch2.6cxx11abiFALSE")
     assert verdict(torch("2.6.0"), wheel) == MISMATCH
     assert verdict(torch("2.6.0.dev20241001+cu124"), wheel) == []
     assert verdict(torch("2.6.0.dev20241002+cu124"), wheel) == MISMATCH
