@@ -148,13 +148,13 @@ def target_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def _environment_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+def environment_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     from lockgen.lockfile.names import LOCAL_FOLDER, environments_in, shipped_folder
 
     names = {folder.name for root in (LOCAL_FOLDER, shipped_folder()) for folder in environments_in(root)}
     return sorted(name for name in names if name.startswith(typed))
 
 
-name_argument = click.argument("name", shell_complete=_environment_names)
+name_argument = click.argument("name", shell_complete=environment_names)
 no_build_option = click.option("--no-build", is_flag=True, help="Never compile an extension.")
 build_option = click.option("--build", multiple=True, metavar="PKG", help="Compile PKG even if a wheel fits.")

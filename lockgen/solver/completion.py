@@ -11,6 +11,7 @@ from packaging.version import Version
 from lockgen.binary.inspect import worth_reading
 from lockgen.facts.catalogue import Bound
 from lockgen.model.build import TORCH, Build
+from lockgen.model.errors import Undecided
 from lockgen.model.stack import Stack
 from lockgen.solver.candidate import Candidate
 from lockgen.solver.listing import is_coupled, present_candidate
@@ -61,7 +62,28 @@ class Completion:
             ),
             may_run_backends=options.for_lock,
         )
-        return resolve_tail(universe.session, request)
+        return self._moving_least(request, resolve_tail(universe.session, request))
+
+    def _moving_least(self, request: TailRequest, first: TailResult) -> TailResult:
+        """uv gives up a preferred version to get the newest of a new package. Put back each that can stay."""
+        options = self._universe.options
+        now = {name: each.version for name, each in first.packages.items() if name not in self.pinned}
+        wanted = {name: now[name] if name in options.upgrade else request.preferences.get(name) for name in now}
+        held = {name: version for name, version in wanted.items() if version}
+        while moved := [name for name in held if held[name] != now[name] and name not in self._choice.candidates]:
+            pins = [Requirement(f"{name}=={held[name] if name in moved else now[name]}") for name in held]
+            try:
+                second = resolve_tail(
+                    self._universe.session, replace(request, constraints=[*request.constraints, *pins])
+                )
+            except TailConflict as conflict:
+                for name in list(filter(conflict.mentions, moved)) or moved:
+                    del held[name]
+            except Undecided:
+                break
+            else:
+                return second if _sources(second) <= _sources(first) else first
+        return first
 
     def blamed(self, conflict: TailConflict) -> dict[str, Version]:
         """The pins that uv's proof rests on."""
@@ -122,6 +144,10 @@ class Completion:
         assert file
         platform = universe.target.platform
         return universe.catalogue.describe(package.name, package.version, artifact=file.artifact, platform=platform)
+
+
+def _sources(result: TailResult) -> set[str]:
+    return {name for name, package in result.packages.items() if package.file and not package.file.is_wheel}
 
 
 def names_in(conflict: TailConflict) -> set[str]:

@@ -12,7 +12,7 @@ from packaging.metadata import parse_email
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from lockgen.model.errors import Undecided
+from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.finding import Finding
 from lockgen.model.metadata import Metadata
 from lockgen.sources.downloads import fetch_artifact
@@ -56,7 +56,11 @@ def read_sdist(session: Session, file: IndexFile) -> "Project":
     from lockgen.sources.projects import read_project
 
     def read() -> "Project":
-        return read_project(unpack_descriptions(session, fetch_artifact(session, file.name, file.artifact, file.url)))
+        folder = unpack_descriptions(session, fetch_artifact(session, file.name, file.artifact, file.url))
+        try:
+            return read_project(folder)
+        except BadInput as error:
+            raise UnreadableMetadata(file.filename, str(error).replace(str(folder), "it")) from error
 
     return session.once(f"sdist {file.url}", read)
 

@@ -116,3 +116,21 @@ def test_a_wheel_with_no_known_hash_is_downloaded_or_passed_over(lockgen, tmp_pa
     server.heal()
     kernels = lockgen("lock", folder, "--upgrade", "--json").json["packages"]["kernels"]
     assert (kernels["version"], len(kernels["sha256"])) == ("3.0", 64)
+
+
+def test_a_new_package_moves_a_locked_one_only_if_it_must(lockgen, tmp_path, index, cache_dir):
+    index.add("app", "1.0", ["middle"])
+    index.add("middle", "1.0", ["arrays", "text"])
+    for name in ("arrays", "text"):
+        index.add(name, "1.0")
+    folder = write_spec(tmp_path / "env", "app")
+    lockgen("lock", folder)
+    for name in ("arrays", "text"):
+        index.add(name, "2.0")
+    index.add("new", "1.0", ["helper", "text>=2"])
+    index.add("helper", "1.0", ["arrays"])
+    index.add("helper", "2.0", ["arrays>=2"])
+    for listings in ("listings", "uv"):
+        shutil.rmtree(cache_dir / listings)
+    versions = lockgen("add", folder, "new", "--json").versions
+    assert (versions["arrays"], versions["helper"], versions["text"]) == ("1.0", "1.0", "2.0")

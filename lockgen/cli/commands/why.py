@@ -30,7 +30,7 @@ def command(session: Session, name: str, package: str) -> Outcome:
     folder = find_environment(name)
     if not (lock := read_lock(folder)):
         raise BadInput(f"{name} has no lock yet", fix=relock_command(folder))
-    answer = why(session, read_spec(folder, session.catalogue), lock, package)
+    answer = why(session, read_spec(folder, session.catalogue, lock), lock, package)
     build = lock.stack.get(answer.name)
 
     def show() -> None:
