@@ -33,7 +33,7 @@ def check(session: Session, path: Path, options: PlanOptions | None = None) -> R
     """
     plan = Plan(session, path, options or PlanOptions())
     with session.progress.task(f"Replaying {path}"):
-        replays = plan.finished(plan.replays())
+        replays = plan.first_replays()
     judged = [(replay, faults_of(replay.world)) for replay in replays]
     broken = [replay for replay, faults in judged if any(fault.is_error for fault in faults)]
     doubts = _doubts(replays, broken)

@@ -25,6 +25,8 @@ class Journal:
     """Where the plan gave up with an error while it still had something to install."""
     first_unread: int | None = None
     """The number of the first install that something unreadable may bear on."""
+    doubts_python: bool = False
+    """A step has failed for a Python that was only a guess."""
     commands: int = 0
     installs: int = 0
 

@@ -30,6 +30,8 @@ from lockgen.plans.workspace import Disk, Workspace, repository_root
 from lockgen.sources.machine import TargetHints, complete_target, local_glibc, local_python
 from lockgen.sources.session import Session
 
+_USUAL_PYTHONS = [Version(f"3.{minor}") for minor in range(12, 6, -1)]
+
 
 @dataclass(frozen=True)
 class PlanOptions:
@@ -98,14 +100,25 @@ class Plan:
             prefix = choices.next_prefix()
             if prefix is not None and len(replays) >= limits.PATHS:
                 message = f"more than {limits.PATHS} ways through the plan depend on conditions that cannot be decided"
-                world.journal.cannot_read(message, choices.made[0].place)
+                for replay in replays:
+                    replay.journal.cannot_read(message, choices.made[0].place)
                 break
-        return replays
-
-    @staticmethod
-    def finished(replays: list[Replay]) -> list[Replay]:
-        """A way on which the plan itself gives up is a guard, and says nothing unless there is no other."""
+        # A way on which the plan itself gives up is a guard, and says nothing unless there is no other.
         return [replay for replay in replays if replay.journal.stop is None] or replays
+
+    def first_replays(self) -> list[Replay]:
+        """Where nothing names a Python and this machine's does not fit the plan, takes the newest that does."""
+        replays, first = self.replays(), self.setting
+        if not (first.python_guess and any(replay.journal.doubts_python for replay in replays)):
+            return replays
+        for python in (each for each in _USUAL_PYTHONS if each != first.machine.python):
+            guess = f"Python {python}, since this machine's {first.machine.python} does not fit the plan (--python)."
+            self.setting = replace(first, machine=replace(first.machine, python=python), python_guess=guess)
+            others = self.replays()
+            if not any(replay.journal.doubts_python for replay in others):
+                return others
+        self.setting = first
+        return replays
 
     def _replay(self, choices: Choices, edits: Mapping[str, str], then: str) -> World:
         disk = replace(self.disk, edits=edits)

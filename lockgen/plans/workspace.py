@@ -1,13 +1,15 @@
 """The files that a plan sees: the user's project, read only, under a record of what the plan would have written."""
 
+import configparser
 import os
 import posixpath
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from lockgen.plans import limits
 from lockgen.plans.words import Place, Text, is_known
@@ -234,3 +236,17 @@ class Workspace:
             else:
                 matches = [posixpath.join(start, part) for start in matches]
         return [match for match in matches if self.find(absolute(cwd, match)) is not None]
+
+
+def submodule(workspace: Workspace, path: str) -> Clone | None:
+    """What a path in a submodule that is not checked out stands for."""
+    for parent in map(str, PurePosixPath(path).parents):
+        if text := workspace.read(absolute(parent, ".gitmodules")):
+            modules = configparser.ConfigParser(interpolation=None, strict=False)
+            with suppress(configparser.Error):
+                modules.read_string(text.content.replace("\t", ""))
+            for section in modules.values():
+                folder = absolute(parent, section.get("path", "\0"))
+                if f"{path}/".startswith(f"{folder}/") and ":" in section.get("url", ""):
+                    return Clone(section["url"], inner=path.removeprefix(folder).strip("/"))
+    return None

@@ -30,7 +30,7 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     folder = new_environment(name)
     plan = Plan(session, path, options)
     with session.progress.task(f"Replaying {path}"):
-        replay = plan.finished(plan.replays())[0]
+        replay = plan.first_replays()[0]
     environment, unread = replay.world.main_environment, replay.journal.unread
     if environment is None or not (environment.wishes or environment.conda_specs):
         raise Undecided(*unread) if unread else BadInput("no step of this plan installs a package", file=path)

@@ -11,7 +11,7 @@ from lockgen.plans.installers.pip_options import Option, parse_options
 from lockgen.plans.journal import Journal, Unreadable
 from lockgen.plans.read.requirements import beside, requirement_lines
 from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
-from lockgen.plans.workspace import Clone, Workspace, absolute
+from lockgen.plans.workspace import Clone, Workspace, absolute, submodule
 
 _FILES = {"requirement": "items", "constraint": "constraints", "overrides": "overrides"}
 _MUST_BE_KNOWN = ("", "editable", "index-url", "extra-index-url", "find-links", "python", "torch-backend", *_FILES)
@@ -108,7 +108,9 @@ class RequestReader:
         text = command.stdin if word.text in ("-", "/dev/stdin") else self.workspace.read(path)
         text = text or self.read_cloned(path, word.place)
         if text is None:
-            elsewhere = "://" in word.text or isinstance(self.workspace.find(path), Clone)
+            elsewhere = "://" in word.text or isinstance(
+                self.workspace.find(path) or submodule(self.workspace, path), Clone
+            )
             fix = None if elsewhere else "if the plan runs from another folder, name it with --cwd"
             raise Unreadable(f"{word.text} {'is out of reach' if elsewhere else 'is missing'}", word.place, fix)
         if path in self._open:

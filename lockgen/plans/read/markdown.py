@@ -28,7 +28,7 @@ def shell_blocks(text: Text, unknown: str) -> Iterator[Text]:
     for index, token in enumerate(tokens):
         if token.type == "heading_open":
             under_set_up = bool(re.search(r"(?i)install|set.?up|environment", tokens[index + 1].content))
-            headings = {tag: title for tag, title in headings.items() if tag < token.tag}
+            headings = {tag: title for tag, title in headings.items() if tag < token.tag or tag == "summary"}
             headings[token.tag] = tokens[index + 1].content
         elif token.type == "inline":
             for closes, title in re.findall(r"(</details>)|<summary>(.{0,200}?)</summary>", token.content):

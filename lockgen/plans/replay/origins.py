@@ -23,6 +23,8 @@ from lockgen.plans.replay.resolving import metadata_of, releases
 from lockgen.plans.replay.world import World
 from lockgen.plans.words import Word
 from lockgen.sources.addresses import redact
+from lockgen.sources.downloads import fetch_artifact
+from lockgen.sources.files import sha256_of
 from lockgen.sources.markers import parse_requirement, wheel_rank
 from lockgen.sources.metadata import unpack_descriptions, wheel_metadata
 from lockgen.sources.releases import Release
@@ -139,10 +141,9 @@ class Origins:
         return Source(project.metadata, artifact, recipe_of_project(session, project))
 
     def sdist(self, file: Path, word: Word) -> Source:
-        try:
-            return self.project(unpack_descriptions(self.world.session, file), word, Artifact("path", file.name))
-        except BadInput as error:
-            raise Unreadable(error.findings[0].message, word.place) from None
+        session, artifact = self.world.session, Artifact("path", file.name, sha256_of(file), location=str(file))
+        copy = fetch_artifact(session, file.name, artifact, file.absolute().as_uri())
+        return self.project(unpack_descriptions(session, copy), word, artifact)
 
     def repository(self, url: str, name: str | None, word: Word) -> Source:
         parts = _REPOSITORY.fullmatch(url[:1000])
@@ -160,7 +161,13 @@ class Origins:
         prefers_release = self.world.setting.as_of and not is_fixed and self._has_release(name)
         if url.startswith("git+") and not prefers_release and (source := self._checkout(url, word)):
             return source
-        return self._stand_in(redact(url), name, reference, word)
+        # A repository's other projects are taken to be of its kind, as flash-attn's kernels are.
+        links = self._links(name) or self._links(self._distribution(parts["path"], repository, None))
+        return self._stand_in(redact(url), name, reference, word, links=links)
+
+    def _links(self, name: str) -> bool:
+        row = self.world.session.catalogue.package(name)
+        return name in knowledge.table("git")["extensions"] or bool(row and row.links_torch)
 
     def _checkout(self, url: str, word: Word) -> Source | None:
         from lockgen.sources.git import checkout
@@ -189,10 +196,8 @@ class Origins:
             return False
         return bool(releases(self.world, name, self.environment.target))
 
-    def _stand_in(self, url: str, name: str, reference: str, word: Word) -> Source:
+    def _stand_in(self, url: str, name: str, reference: str, word: Word, *, links: bool) -> Source:
         session, artifact = self.world.session, Artifact("git", location=url)
-        row = session.catalogue.package(name)
-        links = name in knowledge.table("git")["extensions"] or bool(row and row.links_torch)
         if self._has_release(name):
             listed = releases(self.world, name, self.environment.target)
             tagged = next((each for each in listed if re.sub(r"^\D*", "", reference) == str(each.version)), None)

@@ -47,6 +47,7 @@ def install(world: World, environment: Environment, request: PipRequest) -> bool
                 f"{source.artifact.filename} is not a wheel for Python {target.python_minor} on {target.platform}."
             )
             if environment.python_guess:
+                world.journal.doubts_python = True
                 raise Unreadable(message, root.word.place, "name the plan's Python with --python")
             environment.failures.append(Failure("wrong-wheel", message, step, root.word, root.requirement.name))
             return False
@@ -104,6 +105,7 @@ def _refuse(demands: Demands, step: Step, conflict: TailConflict) -> None:
     if demands.indexes.others and "there is no version of" in explanation:
         raise Unreadable(f"{message} The step's other index, which is not read, may have one.", root.word.place)
     if environment.python_guess and "Python" in explanation:
+        demands.world.journal.doubts_python = True
         raise Unreadable(message, root.word.place, "name the plan's Python with --python")
     environment.failures.append(Failure("no-solution", message, step, root.word, root.requirement.name))
 

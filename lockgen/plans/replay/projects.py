@@ -1,6 +1,5 @@
 """Finding a local project behind the paths of a plan."""
 
-import configparser
 import os
 import shutil
 import tempfile
@@ -57,18 +56,3 @@ def _copy_descriptions(disk: Disk, source: Path, destination: Path, depth: int) 
             _copy_descriptions(disk, entry, destination / entry.name, depth - 1)
         elif entry.is_file() and entry.suffix in _DESCRIPTIVE and entry.stat().st_size < 2**20:
             shutil.copyfile(entry, destination / entry.name)
-
-
-def submodule_url(disk: Disk, folder: Path) -> str | None:
-    """For a submodule that is not checked out."""
-    for parent in folder.parents:
-        if (parent / ".gitmodules").is_file() and disk.holds(parent / ".gitmodules"):
-            modules = configparser.ConfigParser(interpolation=None, strict=False)
-            try:
-                modules.read_string(disk.read(parent / ".gitmodules").content.replace("\t", ""))
-            except configparser.Error:
-                return None
-            for section in modules.values():
-                if parent / section.get("path", "/") == folder and "://" in section.get("url", ""):
-                    return section["url"]
-    return None

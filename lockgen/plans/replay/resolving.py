@@ -6,6 +6,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.metadata import Metadata
 from lockgen.model.target import Target
 from lockgen.plans.replay.world import World
@@ -40,6 +41,9 @@ def resolve(session: Session, request: TailRequest) -> dict[str, TailPackage]:
                 kept = [_package_row(each) for each in resolve_tail(session, request).packages.values()]
             except TailConflict as conflict:
                 kept = f"No solution found\n{conflict.explanation}" + "".join(f"hint: {h}\n" for h in conflict.hints)
+            except BadInput as error:
+                # Not the plan's fault: an sdist of the index is malformed.
+                raise Undecided(*error.findings) from None
             store.put(key, kept)
         return kept if isinstance(kept, str) else {row[0]: _package(row) for row in kept}
 

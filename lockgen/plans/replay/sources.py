@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from lockgen.model.build import Artifact
+from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput
 from lockgen.model.spec import LocalRequirement
 from lockgen.plans.installers.pip_request import Item, PipRequest
@@ -17,12 +17,12 @@ from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.environment import Environment, Root, Wish
 from lockgen.plans.replay.indexes import Indexes
 from lockgen.plans.replay.origins import Origins, Source
-from lockgen.plans.replay.projects import project_folder, submodule_url
+from lockgen.plans.replay.projects import project_folder
 from lockgen.plans.replay.world import World
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.words import Word, is_known, shown
-from lockgen.plans.workspace import Clone, Download, Made, absolute
-from lockgen.sources.markers import active_requirements, applies
+from lockgen.plans.workspace import Clone, Download, Made, absolute, submodule
+from lockgen.sources.markers import active_requirements, applies, parse_requirement
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
 _URL = re.compile(r"[a-z][a-z0-9+]*://|git\+", re.IGNORECASE)
@@ -107,6 +107,8 @@ class Demands:
         egg = re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)", location, re.ASCII)
         name = named.name if named else canonicalize_name(egg[1]) if egg else None
         source, place = self._source(location, name, word)
+        if source.stands_in and source.recipe and source.recipe.links_torch and self._builds_on_present_torch:
+            source = self._unpinned(source)
         if item.editable:
             source = replace(source, artifact=replace(source.artifact, editable=True))
         name = source.metadata.name
@@ -127,6 +129,22 @@ class Demands:
                 self._located(Item(word), needed.url, needed, nested=True)
             else:
                 self._labelled(needed, word)
+
+    @property
+    def _builds_on_present_torch(self) -> bool:
+        return self.request.has("no-build-isolation") and self.environment.torch is not None
+
+    def _unpinned(self, source: Source) -> Source:
+        """A release pins the torch that its wheel was built for, which says nothing of a build made here."""
+        catalogue = self.world.session.catalogue
+
+        def is_bound(line: str) -> bool:
+            parsed = parse_requirement(line)
+            row = catalogue.package(parsed.name) if parsed else None
+            return bool(parsed and row and (row.links_torch or row.name == TORCH) and "==" in str(parsed.specifier))
+
+        requires = tuple(line for line in source.metadata.requires if not is_bound(line))
+        return replace(source, metadata=replace(source.metadata, requires=requires))
 
     def _needs(self, source: Source, extras: set[str]) -> list[Requirement]:
         """With those of the extras that its extras ask for."""
@@ -163,8 +181,8 @@ class Demands:
             return self.origins.sdist(found, word), found
         elif folder := project_folder(self.world, path):
             return self.origins.project(folder.edited, word), folder.real
-        elif isinstance(found, Path) and (url := submodule_url(workspace.disk, found) or ""):
-            return self._remote(f"git+{url}", name, word), f"git+{url}"
+        elif module := submodule(workspace, path):
+            return self._remote(module.address, name, word), module.address
         if found is None and is_known(path):
             fix = "if the plan runs from another folder, name it with --cwd"
             raise Unreadable(f"there is no project at {location}", word.place, fix)

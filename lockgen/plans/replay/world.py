@@ -17,7 +17,7 @@ from lockgen.plans import knowledge, limits
 from lockgen.plans.journal import Journal
 from lockgen.plans.replay.environment import Environment, Installed
 from lockgen.plans.words import Command, Place, Text, is_known, shown
-from lockgen.plans.workspace import Clone, Made, Workspace, absolute
+from lockgen.plans.workspace import Clone, Made, Workspace, absolute, submodule
 from lockgen.sources.files import read_text
 from lockgen.sources.machine import TargetHints
 from lockgen.sources.session import Session
@@ -75,7 +75,7 @@ class World:
         """A file of a repository that the plan clones, if that is in reach. It counts as standing at `place`."""
         from lockgen.sources.git import checkout
 
-        clone = self.workspace.find(path)
+        clone = self.workspace.find(path) or submodule(self.workspace, path)
         if not isinstance(clone, Clone) or not is_known(clone.address):
             return None
         with suppress(Unreachable, BadInput):

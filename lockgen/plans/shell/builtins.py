@@ -1,14 +1,13 @@
 """The commands that change the shell itself."""
 
 import getopt
-import posixpath
 import shlex
 from collections.abc import Callable
 
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.state import Break, Continue, Exit, Return
 from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Text, is_known, markers_in
-from lockgen.plans.workspace import HOME, Clone, absolute
+from lockgen.plans.workspace import HOME, absolute
 
 Handler = Callable[[Shell, Command], Outcome]
 
@@ -43,15 +42,26 @@ def _cd(shell: Shell, command: Command) -> Outcome:
     if command.name == "pushd":
         state.folders.append(state.cwd)
     path = absolute(state.cwd, folder)
-    if (root := shell.workspace.fallback) and not shell.workspace.exists(path) and not folder.startswith(("/", "..")):
-        # A README's blocks each start wherever their reader happens to be.
-        name = posixpath.basename(folder.rstrip("/"))
-        if shell.workspace.is_folder(absolute(root, folder)):
-            path = absolute(root, folder)
-        elif shell.workspace.is_own_name(name) and not isinstance(shell.workspace.find(path), Clone):
-            path = root
+    if shell.workspace.on_host and not shell.workspace.exists(path) and shell.workspace.find(path) is None:
+        path = _in_project(shell, folder, command) or path
     state.variables |= {"OLDPWD": state.cwd, "PWD": path}
     return DONE
+
+
+def _in_project(shell: Shell, folder: str, command: Command) -> str | None:
+    """Plans go into the project by its name, or by its path on their author's machine."""
+    workspace, parts = shell.workspace, folder.rstrip("/").split("/")
+    root = str(workspace.disk.project)
+    # A README's blocks each start wherever their reader happens to be.
+    if workspace.fallback and not folder.startswith(("/", "..")) and workspace.is_folder(absolute(root, folder)):
+        return absolute(root, folder)
+    guesses = [
+        absolute(root, "/".join(parts[at + 1 :])) for at, part in enumerate(parts) if workspace.is_own_name(part)
+    ]
+    guesses += [root] if workspace.fallback and folder.startswith(("/home/", "/path/to", HOME)) else []
+    if found := next(filter(workspace.is_folder, guesses), None):
+        shell.journal.assume(f"{folder} ({command.place}) is in this project.")
+    return found
 
 
 def _set(shell: Shell, command: Command) -> Outcome:

@@ -122,7 +122,8 @@ class _Converter:
         if isinstance(last, Simple):
             source = last.source
             if words or node.type == "file_redirect":
-                source = Raw(f"{source.text} {self.raw(node).text.partition(chr(10))[0]}", source.row)
+                start = self.source.rfind(source.text.encode(errors="replace"), 0, node.end_byte)
+                source = Raw(self.source[start : node.end_byte].decode(errors="replace"), source.row)
             last = replace(last, source=source, words=last.words + words, redirects=last.redirects + redirects)
         else:
             last = Block((last,), redirects=redirects)

@@ -68,7 +68,8 @@ def _script(shell: Shell, command: Command, word: Word) -> Text | None:
     origin = text.content.strip() if text else found.url if isinstance(found, Download) else word.text
     if isinstance(found, Clone):
         origin = f"{found.url}/{found.inner}"
-    _unread_script(shell, command, origin)
+    # The name of a variable may say what it holds.
+    _unread_script(shell, command, origin if shown(origin) != "?" else origin + word.raw.strip("\"'"))
     return None
 
 

@@ -49,7 +49,7 @@ def mend(plan: Plan, draft: Draft) -> Draft:
             try:
                 then = "\n".join(filter(None, (draft.then, remedy(editor))))
                 trials += 1
-                tried = draft_of(plan.finished(plan.replays(editor.contents(), then)), editor.contents(), then)
+                tried = draft_of(plan.replays(editor.contents(), then), editor.contents(), then)
             except (CannotEdit, LockgenError):
                 continue
             if _is_better(tried, draft, fault):
