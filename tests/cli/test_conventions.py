@@ -1,7 +1,6 @@
 """What holds for every command."""
 
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -14,15 +13,7 @@ from click.testing import CliRunner
 from lockgen import __version__
 from lockgen.cli.main import COMMANDS, cli
 from tests.support.cli import LOCKGEN
-
-
-def on_a_terminal(*args, **variables):
-    leader, follower = pty.openpty()
-    environment = os.environ | {"TERM": "xterm", "COLUMNS": "80"} | variables
-    subprocess.run([*LOCKGEN, *args], stdout=follower, stderr=follower, env=environment)
-    os.close(follower)
-    with open(leader, "rb", buffering=0) as screen:
-        return screen.read(65536).decode()
+from tests.support.picture import on_a_terminal
 
 
 @pytest.mark.parametrize("name", COMMANDS)
