@@ -124,4 +124,6 @@ def _with_line(plan: Plan, finding: Finding) -> Finding:
 def _once_each(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     unique = {(each.code, each.message, each.file, each.line): each for each in findings}
     ordered = sorted(unique.values(), key=lambda finding: finding.severity != "error")
-    return tuple(replace(finding, message=shown(finding.message)) for finding in ordered)
+    # One step often breaks several packages, and its story is told once.
+    first = {(each.code, each.file, each.line): each for each in reversed(ordered)}.values()
+    return tuple(replace(each, message=shown(each.message), detail=each.detail * (each in first)) for each in ordered)

@@ -85,7 +85,8 @@ class Disk:
     """Contents to use in place of the real ones, by label: a fix on trial."""
     texts: dict[str, str] = field(default_factory=dict)
     """What has been read, by label."""
-    saved_on_windows: set[str] = field(default_factory=set)
+    unclean: set[str] = field(default_factory=set)
+    """Those with CRLF, a byte-order mark or no-break spaces."""
 
     def holds(self, path: Path) -> bool:
         real = Path(os.path.realpath(path))
@@ -99,10 +100,11 @@ class Disk:
     def read(self, path: Path) -> Text:
         label = self.label(path)
         if label not in self.texts:
-            self.texts[label] = read_text(Path(label), limit=limits.FILE_BYTES)
+            # Commands that were pasted from a web page often hold no-break spaces.
+            self.texts[label] = read_text(Path(label), limit=limits.FILE_BYTES).replace("\xa0", " ")
             content = path.read_bytes()
-            if b"\r\n" in content or content.startswith(BOM_UTF8):
-                self.saved_on_windows.add(label)
+            if b"\r\n" in content or content.startswith(BOM_UTF8) or re.search(rb"(?m)^[^#\n]*\xc2\xa0", content):
+                self.unclean.add(label)
         return Text(self.edits.get(label, self.texts[label]), Place(label, 1))
 
     def line(self, place: Place) -> str:

@@ -55,6 +55,10 @@ import a
    ```
    pip install b
    ```
+## On Windows
+```
+pip install never
+```
 """
 CONDA = "name: e\ndependencies:\n  - python=3.11\n  - pip:\n    - a==1\n    - -r more.txt\n"
 KINDS = {
@@ -71,6 +75,7 @@ KINDS = {
 SAVED = {
     "clean": lambda text: text,
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "pasted": lambda text: text.replace("pip install", "pip\xa0install"),
     "no final newline": str.rstrip,
 }
 
@@ -81,7 +86,7 @@ def test_requirements_and_their_lines(name, save, checked, requests):
     text, expected = KINDS[name]
     report = checked(SAVED[save](text), f"my project/{name}", {"my project/more.txt": SAVED[save]("c\n")})
     assert [(item.word.text, item.word.place.line) for _, each in requests for item in each.items] == expected
-    warned = ["line-ends"] if (name, save) == ("setup.sh", "windows") else []
+    warned = ["line-ends"] if name == "setup.sh" and save in ("windows", "pasted") else []
     assert [finding.code for finding in report.findings] == warned
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from lockgen.sources.machine import TargetHints
+
 FEBRUARY = datetime(2025, 2, 20, tzinfo=timezone.utc)
 BUILD = "pip install flash-attn --no-build-isolation"
 BROKEN = f"pip install trainer\n{BUILD}\npip install server\n"
@@ -19,6 +21,7 @@ REJECTED = {
     "runs": ("Dockerfile", IMAGE + "".join(f"RUN {line}\n" for line in BROKEN.splitlines()), MOVED, 4),
     "make": ("Makefile", "P=pip\ninstall:\n" + BROKEN.replace("pip", "\t$(P)"), MOVED, 5),
     "readme": ("README.md", f"```\n{BROKEN}```\n", MOVED, 4),
+    "wrapper": ("setup.sh", 'run() { "$@"; }\n' + BROKEN.replace("pip", "run pip"), MOVED, 4),
     "one step": ("setup.sh", f"pip install trainer\n{BUILD} server\n", MOVED, 2),
     "prebuilt": ("setup.sh", "pip install torchvision\npip install server\n", MOVED, 2),
     "upgrade": ("setup.sh", f"pip install server\n{BUILD}\npip install -U torch", MOVED, 3),
@@ -65,6 +68,47 @@ def test_a_plan_that_ends_sound_passes(text, checked, stack):
     report = checked(text, as_of=FEBRUARY)
     assert (report.status, report.findings) == (0, ())
     assert "flash-attn" in report.stack or "server" in report.stack
+
+
+def test_a_wheel_that_the_plan_builds_remembers_its_torch(checked, stack):
+    build = "pip install torch\npip wheel flash-attn --no-build-isolation --no-deps -w w\n"
+    assert checked(build + "pip install w/*.whl\n").status == 0
+    (finding,) = checked(build + "pip install server flash-attn --find-links w\n").findings
+    assert (finding.code, finding.package, finding.line) == (MOVED, "flash-attn", 3)
+
+
+def test_an_unknown_images_torch_is_trusted_until_a_step_asks_for_another(checked, stack):
+    plan = "FROM team/base:1\nRUN pip install flash-attn\nRUN pip install trainer\n"
+    assert checked(plan, "Dockerfile").status == 0
+    assert [(each.code, each.line) for each in checked(plan + "RUN pip install server\n", "Dockerfile").findings] == [
+        ("unreadable-step", 4)
+    ]
+
+
+def test_a_projects_limited_need_is_settled_first_as_by_pip(checked, stack):
+    stack.add("adder", "1.0", ["torch"])
+    stack.add("adder", "2.0", ["torch>=2.6"])
+    stack.add("server", "0.1")
+    project = {"pyproject.toml": '[project]\nname = "p"\nversion = "1"\ndependencies = ["adder", "server<=1"]\n'}
+    versions = {name: str(build.version) for name, build in checked("pip install .\n", files=project).stack.items()}
+    assert versions == {"adder": "1.0", "p": "1", "server": "1.0", "torch": "2.5.1"}
+
+
+def test_a_plan_that_names_no_python_gets_one_that_fits(checked, index):
+    index.add("old", "1.0", tag="cp38-cp38-manylinux_2_17_x86_64")
+    report = checked("pip install old\n", hints=TargetHints())
+    assert report.status == 0
+    assert any(text.startswith("Python 3.8, since") for text in report.assumptions)
+
+
+def test_a_clones_requirements_are_read_where_it_is_in_reach(checked, stack, tmp_path):
+    Path("other").mkdir()
+    Path("other/r.txt").write_text("server\n")
+    for command in ("init -q", "add .", "-c user.name=a -c user.email=a@b commit -qm a"):
+        subprocess.run(["git", "-C", "other", *command.split()], check=True)
+    plan = "pip install torchvision\ngit clone {} c\npip install -r c/r.txt\n"
+    assert checked(plan.format((tmp_path / "other").as_uri())).findings[0].code == MOVED
+    assert checked(plan.format("https://git.example/other")).status == 3
 
 
 def test_the_day_decides(checked, stack):

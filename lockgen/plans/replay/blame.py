@@ -10,6 +10,7 @@ from lockgen.plans.replay.environment import Change, Environment, Root, Step
 from lockgen.plans.replay.resolving import metadata_of
 from lockgen.sources.markers import active_requirements
 from lockgen.sources.session import Session
+from lockgen.sources.tail import TailPackage
 
 
 def root_of(step: Step, name: str) -> Root:
@@ -44,14 +45,17 @@ def cause_of(session: Session, environment: Environment, change: Change) -> tupl
     for dependent in sorted(
         dependents, key=lambda each: (each.name in followers, each.name not in named, each.name in needed)
     ):
-        installed = environment.packages.get(dependent.name)
-        requires = installed.stand_in.requires if installed and installed.stand_in else ()
-        with suppress(Undecided):
-            requires = metadata_of(session, dependent.file).requires if dependent.file else requires
-        for requirement in active_requirements(requires, environment.target, dependent.extras):
-            if requirement.name == name and _excludes(requirement, old):
-                return root_of(step, dependent.name), f"{dependent.name} {dependent.version}"
+        if any(_excludes(each, old) for each in limits_on(name, dependent, session, environment)):
+            return root_of(step, dependent.name), f"{dependent.name} {dependent.version}"
     return root_of(step, name), None
+
+
+def limits_on(name: str, dependent: TailPackage, session: Session, environment: Environment) -> list[Requirement]:
+    installed = environment.packages.get(dependent.name)
+    requires = installed.stand_in.requires if installed and installed.stand_in else ()
+    with suppress(Undecided):
+        requires = metadata_of(session, dependent.file).requires if dependent.file else requires
+    return [each for each in active_requirements(requires, environment.target, dependent.extras) if each.name == name]
 
 
 def _excludes(requirement: Requirement, version: Version) -> bool:

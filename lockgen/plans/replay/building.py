@@ -68,6 +68,9 @@ class Builder:
             return True
         pip = environment.packages["pip"].build.version if "pip" in environment.packages else None
         is_old = pip < Version(knowledge.table("pip")["always_isolates"]["version"]) if pip else environment.old_pip
+        is_old |= pip is None and environment.unknown_contents
+        if pip is None and not is_old:
+            self.world.journal.assume("pip is the newest of the day, which builds every sdist in isolation.")
         has_tools = environment.has("setuptools") and environment.has("wheel")
         return not (is_old and (has_tools or (pip is not None and pip < _LEGACY_WITHOUT_WHEEL)))
 

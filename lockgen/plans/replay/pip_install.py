@@ -1,5 +1,6 @@
 """What `pip install`, `uv pip install` and `uninstall` do to an environment."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.metadata import Metadata
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.journal import Unreadable
-from lockgen.plans.replay.blame import root_of
+from lockgen.plans.replay.blame import limits_on, root_of
 from lockgen.plans.replay.building import Builder, BuildFails
 from lockgen.plans.replay.choosing import Chooser
 from lockgen.plans.replay.environment import Environment, Failure, Installed, Step, Wish
@@ -133,12 +134,12 @@ class _Installer:
             except BuildFails as failure:
                 failures.append(self._failure(package, failure))
         environment.failures += failures
-        self._guard_blind_builds(made)
         if failures and self.step.command.tested:
             return False
         # After a failure the rest is installed all the same, so that one fault is not reported as many.
         for name, installed in made.items():
             environment.put(name, installed, self.step)
+        self._guard_blind_builds(made)
         environment.wanted |= resolved.keys()
         self._note_checked()
         return not failures
@@ -146,10 +147,18 @@ class _Installer:
     def _guard_blind_builds(self, made: dict[str, Installed]) -> None:
         """What was built for a torch that is not known is safe only while nothing asks for a certain torch."""
         environment, roots = self.demands.environment, self.step.roots
-        blind = [name for name, each in {**environment.packages, **made}.items() if each.blind]
+        blind = [name for name, each in environment.packages.items() if each.blind]
         if not blind or TORCH not in self.step.resolved:
             return
-        pinning = [name for name, each in made.items() if each.build.built_for and each.build.built_for.torch]
+        session = self.demands.world.session
+        pinning = [
+            name
+            for name, package in self.step.resolved.items()
+            if name in made and TORCH in package.dependencies
+            if any(
+                re.search("==|<|~=", str(each.specifier)) for each in limits_on(TORCH, package, session, environment)
+            )
+        ]
         pinning += [TORCH for root in roots if root.requirement.name == TORCH and root.requirement.specifier]
         if pinning or self.chooser.fresh is None or TORCH in self.chooser.fresh:
             message = f"this may move torch under {blind[0]}, which was built for a torch that is not known"

@@ -201,7 +201,7 @@ class World:
         python = python_in(f"python{named[1]}") if named else None if has_conda else _version(os_row.get("python"))
         system = self.create(SYSTEM, python if bare or named else None)
         self.conda_is_system = bool(has_conda or not bare)
-        system.old_pip = system.old_pip or bool(bare and not has_conda)
+        system.old_pip = system.old_pip or not (bare and has_conda)
         if bare:
             cuda = re.match(r"(\d+\.\d+).*-devel", tag) if repository.startswith("cuda") else None
             self.nvcc, self.lacks_nvcc = _version(cuda and cuda[1]), "devel" not in tag

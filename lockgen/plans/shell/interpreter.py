@@ -34,6 +34,8 @@ class Shell:
     output: list[Text] = field(default_factory=list)
     depth: int = 0
     tested: bool = False
+    caller: Command | None = None
+    """The call of the function that is running."""
     doubt: str = ""
     """The last thing that was asked and could not be answered. The same doubt is always settled the same way."""
 

@@ -24,6 +24,7 @@ def call_function(shell: Shell, command: Command) -> Outcome:
     body, script = shell.state.functions[command.words[0].text]
     state = shell.state
     args, state.args = state.args, command.args
+    caller, shell.caller = shell.caller, command
     state.scopes.append({})
     for name, value in command.env.items():
         if state.variables.get(name) != value:
@@ -35,7 +36,7 @@ def call_function(shell: Shell, command: Command) -> Outcome:
     except Return as end:
         return Outcome(end.status)
     finally:
-        state.args = args
+        state.args, shell.caller = args, caller
         for name, hidden in state.scopes.pop().items():
             state.variables.pop(name, None)
             state.variables |= {} if hidden is None else {name: hidden}
@@ -43,9 +44,9 @@ def call_function(shell: Shell, command: Command) -> Outcome:
 
 def run_file(shell: Shell, text: Text, name: str, args: list[str] | None) -> int | None:
     """In this shell. `args` None keeps the present ones."""
-    if text.place.file in shell.workspace.disk.saved_on_windows and text.place.line == 1:
-        message = "this script has Windows line ends or a byte-order mark, which a shell on Linux trips over"
-        shell.journal.warn("line-ends", message, text.place, "save it as UTF-8 with LF line ends")
+    if text.place.file in shell.workspace.disk.unclean and text.place.line == 1:
+        message = "this script has Windows line ends, a byte-order mark or no-break spaces, which a shell trips over"
+        shell.journal.warn("line-ends", message, text.place, "save it as UTF-8 with LF line ends and plain spaces")
     require_valid(text)
     state = shell.state
     outer_args, outer_source = state.args, state.variables.get("BASH_SOURCE", "")

@@ -14,28 +14,28 @@ if TYPE_CHECKING:
     from lockgen.plans.shell.interpreter import Shell
 
 _TO_FILE = re.compile(r"[1&]?>[>|]?")
+_ARGUMENT = re.compile(r'"?\$\{?[@*1-9]\}?"?')
 _LOOKS_LIKE_VERSION = re.compile(r"=?\d[\w.*,]*")
 
 
 def run_simple(shell: "Shell", simple: tree.Simple) -> int | None:
     shell.state.status = 0 if not simple.words and "$?" not in simple.source.text else shell.state.status
-    words = tuple(
-        Word(text, _place_of(shell, raw), raw.text)
-        for raw in simple.words
-        for text in shell.expander(raw.row).fields(raw.text)
-    )
+    words = tuple(_word(shell, raw, text) for raw in simple.words for text in shell.expander(raw.row).fields(raw.text))
     if not words:
         for assignment in simple.assignments:
             assign(shell, assignment)
         return redirected(shell, simple.redirects, lambda: shell.state.status)
     env = shell.state.environment
     env |= {each.name: value for each in simple.assignments if isinstance(value := _value(shell, each), str)}
-    start = shell.script.place_of(simple.source.row)
+    source, start = simple.source.text, shell.script.place_of(simple.source.row)
+    if shell.caller and _ARGUMENT.fullmatch(simple.words[0].text):
+        # A wrapper such as `retry pip install ...`: the step is the caller's line.
+        source, start = shell.caller.source, shell.caller.place
     _warn_of_bare_comparisons(shell, simple, words)
 
     def run() -> int | None:
         state = shell.state
-        command = Command(words, env, state.cwd, shell.stdin, simple.source.text, start, shell.tested, state.errexit)
+        command = Command(words, env, state.cwd, shell.stdin, source, start, shell.tested, state.errexit)
         return call(shell, command)
 
     return redirected(shell, simple.redirects, run)
@@ -53,6 +53,12 @@ def call(shell: "Shell", command: Command) -> int | None:
         same = command.stdin and output == piped
         shell.output.append(command.stdin if same and command.stdin else Text(output, command.place, exact=False))
     return outcome.status
+
+
+def _word(shell: "Shell", raw: tree.Raw, text: str) -> Word:
+    """A function's argument stands where it was passed."""
+    passed = shell.caller.words[1:] if shell.caller and _ARGUMENT.fullmatch(raw.text) else ()
+    return next((word for word in passed if word.text == text), None) or Word(text, _place_of(shell, raw), raw.text)
 
 
 def _place_of(shell: "Shell", raw: tree.Raw) -> Place:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from lockgen.model.build import TORCH, Build
 from lockgen.model.finding import Finding, errors_in
+from lockgen.plans import knowledge
 from lockgen.plans.replay.blame import cause_of, root_of
 from lockgen.plans.replay.environment import Change, Environment, Failure, Installed, Step
 from lockgen.plans.replay.world import World
@@ -41,7 +42,13 @@ def faults_of(world: World) -> list[Fault]:
         if environment.is_used or environment.target.base:
             faults += [_failed(environment, failure) for failure in environment.failures]
             faults += _merged(list(_Tracer(world, environment).faults()))
-    return sorted(faults, key=lambda fault: not fault.is_error)
+    return sorted(faults, key=_rank)
+
+
+def _rank(fault: Fault) -> tuple[bool, int, bool]:
+    """Errors in the order of the plan and, of those of one step, source builds first."""
+    installed = fault.environment.packages.get(fault.finding.package or "")
+    return not fault.is_error, fault.step.number if fault.step else 0, not (installed and installed.made_for)
 
 
 def _failed(environment: Environment, failure: Failure) -> Fault:
@@ -113,7 +120,8 @@ class _Tracer:
         message = f"{mover or 'This step'} {change} under {extension}, which was built for the old one."
         if finding.code != "torch-mismatch":
             message += f" {finding.message}"
-        asked_for = installed.step is not None or extension.name in self.environment.wanted
+        in_use = {*self.environment.wanted, *knowledge.table("images")["imported_unasked"]}
+        asked_for = installed.step is not None or extension.name in in_use
         finding = replace(finding, code="torch-changed", message=message, severity="error" if asked_for else "warning")
         return Fault(finding, self.environment, root.word, move.step, move)
 
