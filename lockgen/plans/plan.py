@@ -26,7 +26,7 @@ from lockgen.plans.shell.parse import parse
 from lockgen.plans.shell.scripts import run_file
 from lockgen.plans.shell.state import Break, Continue, Exit, Return, State
 from lockgen.plans.words import Command, Place, Text, Word
-from lockgen.plans.workspace import Disk, Workspace, repository_root
+from lockgen.plans.workspace import Clone, Disk, Workspace, repository_root
 from lockgen.sources.machine import TargetHints, complete_target, local_glibc, local_python
 from lockgen.sources.session import Session
 
@@ -174,9 +174,14 @@ class Plan:
         world.workspace.fallback = str(self.cwd)
         blocks = list(shell_blocks(text, world.journal.choices.marker(text.place)))
         if len(blocks) > 1:
-            lines = ", ".join(str(block.place.line) for block in blocks)
+            lines = ", ".join(str(block.place.line) for _, block in blocks)
             world.journal.assume(f"The blocks at lines {lines} run one after another, in one shell.")
-        for block in blocks:
+        previous = 0
+        for section, block in blocks:
+            # A section that went into another repository does not bother to come back.
+            if section != previous and isinstance(world.workspace.find(shell.state.cwd), Clone):
+                shell.state.variables["PWD"] = str(self.cwd)
+            previous = section
             if (row := parse(block.content)[1]) is None:
                 shell.run(block)
             elif MENTIONS_INSTALL.search(block.content):

@@ -26,6 +26,9 @@ RUN ["pip", "install", "d"]
 RUN <<EOF
 pip install e$B
 EOF
+RUN <<"EOF" bash -e
+pip install f
+EOF
 """
 MAKEFILE = """\
 PIP ?= python -m pip
@@ -63,7 +66,7 @@ pip install never
 CONDA = "name: e\ndependencies:\n  - python=3.11\n  - pip:\n    - a==1\n    - -r more.txt\n"
 KINDS = {
     "setup.sh": ("set -e\nV=1\npip install a==$V \\\n\tb\n", [("a==1", 3), ("b", 4)]),
-    "Dockerfile": (DOCKERFILE, [("a==1", 9), ("b", 11), ("c", 1), ("d", 14), ("eb", 16)]),
+    "Dockerfile": (DOCKERFILE, [("a==1", 9), ("b", 11), ("c", 1), ("d", 14), ("eb", 16), ("f", 19)]),
     "Makefile": (MAKEFILE, [("c", 12), ("a==1", 9), ("b", 10)]),
     "README.md": (README, [("a", 3), ("b", 12)]),
     "environment.yml": (CONDA, [("a==1", 5), ("c", 1)]),

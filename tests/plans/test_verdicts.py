@@ -111,6 +111,27 @@ def test_a_clones_requirements_are_read_where_it_is_in_reach(checked, stack, tmp
     assert checked(plan.format("https://git.example/other")).status == 3
 
 
+@pytest.mark.parametrize(
+    ("step", "status"),
+    [
+        ("kernels -i https://kernels.example/whl/cu124/torch2.5", 0),
+        ("kernels -i https://kernels.example/whl/cu124/torch2.4", 1),
+        ("kernels -f https://files.example/kernels/py311_cu124_pyt241/download.html", 1),
+        ("xformers==0.0.28 --extra-index-url https://download.pytorch.org/whl/cu124", 0),
+    ],
+)
+def test_another_index_is_judged_by_the_label_in_its_path(step, status, checked, stack):
+    stack.add("kernels", "0.1", tag="cp37-cp37m-manylinux_2_17_x86_64")
+    report = checked(f"pip install server\npip install {step}\n")
+    assert report.status == status, report.findings
+
+
+def test_a_fix_does_not_undo_the_authors_pins(checked, stack):
+    report = checked("pip install torch==2.6.0\npip install kernels -i https://kernels.example/torch2.5\n")
+    assert (report.status, report.data["patch"]) == (1, None)
+    assert "lockgen import" in report.findings[0].fix
+
+
 def test_the_day_decides(checked, stack):
     assert checked(BROKEN.replace(BUILD, "pip install torchvision"), as_of=FEBRUARY.replace(month=1)).status == 0
     assert checked(BROKEN.replace(BUILD, "pip install torchvision"), as_of=FEBRUARY).status == 1

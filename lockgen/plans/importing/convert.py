@@ -110,8 +110,11 @@ def _lock(session: Session, writer: _Writer, entries: list[Entry]) -> Report:
     try:
         try:
             return lock_environment(session, folder)[1]
-        except Refusal:
-            if not (given_up := [entry for entry in entries if entry.relaxed]):
+        except Refusal as refusal:
+            given_up = [entry for entry in entries if entry.relaxed]
+            if "conda" in str(refusal) and any(" " in text for text in writer.spec.conda):
+                return _lock_without_conda_pins(session, writer, entries)
+            if not given_up:
                 raise
         relaxed = [
             Entry(each.relaxed, [*each.notes, f"Was {each.wanted}, which does not fit the rest."])
@@ -124,3 +127,14 @@ def _lock(session: Session, writer: _Writer, entries: list[Entry]) -> Report:
         return replace(report, findings=(*(Finding("relaxed", text, "warning") for text in changes), *report.findings))
     except LockgenError as error:
         return Report(error.findings, assumptions=error.assumptions, undecided=error.status == 3)
+
+
+def _lock_without_conda_pins(session: Session, writer: _Writer, entries: list[Entry]) -> Report:
+    """An exported environment pins what its own channel had."""
+    pins, spec = ", ".join(writer.spec.conda), writer.spec
+    writer.spec = replace(spec, conda=tuple(text.split()[0] for text in spec.conda))
+    writer.left_out.append(f"conda's versions, which conda-forge cannot meet: {pins}")
+    replace_together(spec.folder, {SPEC_FILE: writer.text(entries)})
+    report = _lock(session, writer, entries)
+    warning = Finding("relaxed", "conda-forge cannot meet the plan's conda versions, so the spec has none", "warning")
+    return replace(report, findings=(warning, *report.findings))

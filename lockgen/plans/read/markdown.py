@@ -20,13 +20,14 @@ _SET_UP = re.compile(
 _PLACEHOLDER = re.compile(r"<[A-Za-z][\w /.-]*>")
 
 
-def shell_blocks(text: Text, unknown: str) -> Iterator[Text]:
-    """`unknown` takes the place of placeholders such as <your-cuda-version>."""
-    under_set_up = False
+def shell_blocks(text: Text, unknown: str) -> Iterator[tuple[int, Text]]:
+    """Each with the number of its section. `unknown` takes the place of placeholders such as <your-cuda-version>."""
+    section, under_set_up = 0, False
     headings: dict[str, str] = {}
     tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text.content)
     for index, token in enumerate(tokens):
         if token.type == "heading_open":
+            section += 1
             under_set_up = bool(re.search(r"(?i)install|set.?up|environment", tokens[index + 1].content))
             headings = {tag: title for tag, title in headings.items() if tag < token.tag or tag == "summary"}
             headings[token.tag] = tokens[index + 1].content
@@ -42,7 +43,7 @@ def shell_blocks(text: Text, unknown: str) -> Iterator[Text]:
         prepares = under_set_up and all(re.match(r"\s*(cd |export |#|$)", line) for line in lines)
         if prepares or any(_SET_UP.match(line[:300]) for line in lines):
             script = _PLACEHOLDER.sub(unknown, "\n".join(lines))
-            yield Text(script, text.place_of(token.map[0] + (token.type == "fence")))
+            yield section, Text(script, text.place_of(token.map[0] + (token.type == "fence")))
 
 
 def _is_for_another_system(title: str) -> bool:

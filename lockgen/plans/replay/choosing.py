@@ -23,6 +23,7 @@ from lockgen.sources.tail import TailConflict, TailPackage, TailRequest
 
 _MOST_RETRIES = 12
 _NO_VERSION = re.compile(r"there is no version of ([\w.-]+)(?:\[\S*\])?==(\d[\w.+!]*\w|\d)")
+_NO_WHEELS = re.compile(r"([\w.-]+)(?:==(\S+)|[<>]\S+)? has no wheels with a matching")
 _ONLY_OTHERS = re.compile(r"only ([\w.-]+)(?:\[\S*\])?[<>=]\S* is available|there are no versions of ([\w.-]+)")
 
 
@@ -209,12 +210,17 @@ class Chooser:
         missing = [(conflict.unknown_package, "")] if conflict.unknown_package else []
         missing += _NO_VERSION.findall(conflict.explanation)
         missing += [(one or other, "") for one, other in _ONLY_OTHERS.findall(conflict.explanation)]
-        for name, pin in missing:
+        # What the default index cannot serve is what another one is named for.
+        unserved = _NO_WHEELS.findall(conflict.explanation) if demands.indexes.others else []
+        unserved = [(name, pin) for name, pin in unserved if name in self._root_names and name != TORCH]
+        for name, pin in (*missing, *unserved):
             row = world.session.catalogue.package(name)
             root = next((root for root in demands.roots if root.requirement.name == name), None)
             links = name == TORCH or bool(row and row.links_torch)
             elsewhere = demands.indexes.others or demands.indexes.variant is not None
-            if name in demands.sources or not self._is_gone(name, pin) or (links and not demands.indexes.others):
+            may_have_it = demands.indexes.others or (elsewhere and name in knowledge.table("pip")["on_pytorch_index"])
+            is_missing = (name, pin) in unserved or self._is_gone(name, pin)
+            if name in demands.sources or not is_missing or (links and not may_have_it):
                 continue
             if root and not elsewhere and not world.setting.as_of:
                 continue

@@ -4,7 +4,7 @@ import json
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from lockgen.model.errors import BadInput
@@ -167,6 +167,9 @@ class DockerBuild:
                     built.world.workspace.copy(origin.workspace, path, target)
         if instruction.documents and re.match(r"\s*<<\S+\s*\n", body.content):
             body = instruction.documents[0]
+        elif instruction.documents:
+            # tree-sitter wants the command before its here-document.
+            body = replace(body, content=re.sub(r"^\s*(<<\S+) +(.+)", r"\2 \1", body.content, count=1))
         shell, exec_form = built.process(place), _json_form(instruction)
         if exec_form is None and posixpath.basename(built.shell[0]) in SHELLS:
             profile = built.world.workspace.read(f"{HOME}/.bashrc")

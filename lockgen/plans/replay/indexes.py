@@ -30,20 +30,23 @@ class Indexes:
     """For a page of extension wheels, what they were built for, as a wheel's name would say it."""
     others: bool = False
     """There is an index of unknown contents."""
+    page: str = ""
+    """The address that has the label."""
 
 
 def read_indexes(world: World, request: PipRequest) -> Indexes:
     main = request.options.get("index-url", [])[-1:]
     extra = request.options.get("extra-index-url", [])
     variant = label = None
-    nightly = binding = False
+    page, nightly, binding = "", False, False
     others = request.has("no-index")
     for url in [*request.options.get("find-links", ()), *extra, *main]:
         address = unquote(url).lower().rstrip("/")
         name = re.sub(r"://[^/]*@", "://", url)
+        address = re.sub(r"pyt([12])(\d\d?)\d\b", r"torch\1.\2", address)
         if torch := _TORCH_LABEL.search(address.partition("://")[2].partition("/")[2]):
             cuda = _CUDA_LABEL.search(address)
-            label, others = f"{cuda[0] if cuda else ''}torch{torch[1]}", True
+            label, page, others = f"{cuda[0] if cuda else ''}torch{torch[1]}", address, True
             world.journal.assume(f"{name} is not read. Its extensions are taken to be built for torch {torch[1]}.")
         elif "torch" in address and (folder := _VARIANT.search(address)):
             variant, nightly = folder[2], bool(folder[1])
@@ -55,7 +58,7 @@ def read_indexes(world: World, request: PipRequest) -> Indexes:
             world.journal.assume(f"{name} is not read. The default index stands in for it.")
     if (backend := request.last("torch-backend")) and re.fullmatch(r"cu\d+|cpu", backend):
         variant, binding = backend, True
-    return Indexes(variant, nightly, binding, label, others)
+    return Indexes(variant, nightly, binding, label, others, page)
 
 
 def _is_default(world: World, url: str) -> bool:

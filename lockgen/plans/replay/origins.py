@@ -155,14 +155,14 @@ class Origins:
         sdist = re.fullmatch(r"(.+)-(\d[^-]*)\.(?:tar\.gz|zip)", repository)
         if sdist:
             repository, reference = sdist[1], sdist[2]
-        name = name or self._distribution(parts["path"], repository, inner[1] if inner else None)
+        name = name or self._distribution(repository, inner[1] if inner else None)
         is_fixed = re.fullmatch(r"[0-9a-f]{7,40}|\D*\d+\.\d.*", reference)
         # Today's tip of a branch says less of an earlier day than that day's release does.
         prefers_release = self.world.setting.as_of and not is_fixed and self._has_release(name)
         if url.startswith("git+") and not prefers_release and (source := self._checkout(url, word)):
             return source
         # A repository's other projects are taken to be of its kind, as flash-attn's kernels are.
-        links = self._links(name) or self._links(self._distribution(parts["path"], repository, None))
+        links = self._links(name) or self._links(self._distribution(repository, None))
         return self._stand_in(redact(url), name, reference, word, links=links)
 
     def _links(self, name: str) -> bool:
@@ -178,12 +178,14 @@ class Origins:
             return None
         return self.project(found.folder, word, found.artifact)
 
-    def _distribution(self, path: str, repository: str, inner: str | None) -> str:
+    def _distribution(self, repository: str, inner: str | None) -> str:
         catalogue = self.world.session.catalogue
         name = re.sub(r"[^a-z0-9]+", "-", repository.lower()).strip("-") or "unnamed"
         for known in catalogue.package_names:
             row = catalogue.package(known)
-            if row and row.releases and (row.releases.github or "").lower() == path.lower() and known.count("-") < 2:
+            # A fork keeps the repository's name.
+            home = (row.releases.github or "") if row and row.releases else ""
+            if home.lower().partition("/")[2] == repository.lower() and known.count("-") < 2:
                 name = known
         name = str(knowledge.table("git")["names"].get(name, name))
         if inner and inner.strip("/") != "python" and name not in knowledge.table("git")["extensions"]:

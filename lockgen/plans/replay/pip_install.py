@@ -208,13 +208,7 @@ class _Installer:
         source, file = demands.sources.get(name), self._file(package)
         if source and source.made:
             return replace(source.made, step=self.step, cached_by=None)
-        row = demands.world.session.catalogue.package(name, package.version)
-        if (
-            row
-            and row.links_torch
-            and demands.indexes.label
-            and (source.unseen if source else not (file and file.is_wheel))
-        ):
+        if self._is_from_labelled_page(package, file):
             version = Version(f"{package.version.public}+{demands.indexes.label}")
             return self._stood_in(self._describe(name, version, Artifact("url"), ()), package)
         if source and source.recipe:
@@ -231,6 +225,15 @@ class _Installer:
             recipe = recipe_of_sdist(demands.world.session, file)
             return builder.build(Metadata(name, package.version), file.artifact, recipe)
         return Installed(self._describe(name, package.version, file.artifact if file else None, requires), self.step)
+
+    def _is_from_labelled_page(self, package: TailPackage, file: IndexFile | None) -> bool:
+        indexes, source = self.demands.indexes, self.demands.sources.get(package.name)
+        if not indexes.label or (source and (source.recipe or not source.unseen)):
+            return False
+        row = self.demands.world.session.catalogue.package(package.name, package.version)
+        stem = package.name.partition("-")[0]
+        is_its_own = package.name in self._root_names and stem != TORCH and stem in re.split(r"\W", indexes.page)
+        return is_its_own or (bool(row and row.links_torch) and not (file and file.is_wheel))
 
     def _file(self, package: TailPackage) -> IndexFile | None:
         if package.file and self.demands.request.names("no-binary") & {":all:", package.name} and package.name != TORCH:

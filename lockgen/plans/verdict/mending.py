@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
+from packaging.requirements import Requirement
+
 from lockgen.model.errors import LockgenError
 from lockgen.plans.plan import Plan, Replay
+from lockgen.plans.replay.environment import Environment
 from lockgen.plans.verdict.editing import CannotEdit, Editor
 from lockgen.plans.verdict.faults import Fault, faults_of
 from lockgen.plans.verdict.remedies import Remedies, Remedy
@@ -19,10 +22,7 @@ class Draft:
 
     errors: list[tuple[Replay, Fault]]
     unread: int
-    names: frozenset[str]
-    """What it leaves installed."""
-    roots: frozenset[str]
-    """Those of them that it asks for by name."""
+    environments: Mapping[str, Environment]
     contents: Mapping[str, str] = field(default_factory=dict)
     then: str = ""
 
@@ -33,11 +33,9 @@ class Draft:
 
 def draft_of(replays: list[Replay], contents: Mapping[str, str] | None = None, then: str = "") -> Draft:
     errors = [(replay, fault) for replay in replays for fault in faults_of(replay.world) if fault.is_error]
-    environments = [each for replay in replays for each in replay.world.environments.values()]
-    roots = {root.requirement.name for each in environments for change in each.changes for root in change.step.roots}
-    names = frozenset(name for each in environments for name in each.packages)
+    environments = replays[0].world.environments
     unread = max(len(replay.journal.unread) for replay in replays)
-    return Draft(errors, unread, names, names & roots, contents or {}, then)
+    return Draft(errors, unread, environments, contents or {}, then)
 
 
 def mend(plan: Plan, draft: Draft) -> Draft:
@@ -69,4 +67,19 @@ def _try(plan: Plan, draft: Draft, editor: Editor, remedy: Remedy) -> Draft | No
 def _is_better(new: Draft, old: Draft, fault: Fault) -> bool:
     """Once a build goes through, later steps may break it, and that is the next thing to mend."""
     added = {key for key in new.keys - old.keys if not (fault.failure and key[2] == "torch-changed")}
-    return fault.key not in new.keys and not added and new.unread <= old.unread and new.names >= old.roots
+    return fault.key not in new.keys and not added and new.unread <= old.unread and _keeps_wishes(new, old, fault)
+
+
+def _keeps_wishes(new: Draft, old: Draft, fault: Fault) -> bool:
+    """What the author asked for and got stays, but for the version of the package at fault."""
+    for key, before in old.environments.items():
+        after = new.environments[key].packages if key in new.environments else {}
+        for wish in (each for each in before.wishes if each.name in before.packages):
+            if wish.name not in after:
+                return False
+            if isinstance(wish.wanted, Requirement) and wish.name != fault.finding.package:
+                versions = (packages[wish.name].build.version for packages in (before.packages, after))
+                held, holds = (wish.wanted.specifier.contains(version, prereleases=True) for version in versions)
+                if held and not holds:
+                    return False
+    return True

@@ -88,6 +88,11 @@ class Remedies:
             yield lambda editor: editor.replace_word(word, quote(wanted[0]))
         elif step.tool != "conda" and "--" not in command and len(wanted) == 1:
             yield partial(_require, step, word, wanted[0])
+        if wanted[:1] and re.match(rf"{TORCH}[<>=]", wanted[0]) and self.fault.finding.package != TORCH:
+            # What follows torch has to move with it.
+            rows = filter(None, map(self.catalogue.package, self.fault.environment.packages))
+            followers = "".join(f" {row.name}" for row in rows if row.follows_torch)
+            yield partial(_before, step, command.replace("pip install", _installer(step), 1) + followers)
         last = self._last_step()
         yield partial(_after, last, command.replace("pip install", _installer(last), 1))
 
