@@ -2,6 +2,7 @@ import re
 import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
@@ -19,6 +20,7 @@ def test_uv_sync_installs_what_create_does(mixed):
         "archive",
         "trainer",
     }
+    assert [one["package"] for one in findings if "micromamba cannot read" in one["message"]] == ["checkout"]
     assert set(mixed.files()) == FILES
     mixed.tool(find_uv_bin(), "sync", "--locked", "--python", sys.executable, cwd=mixed.folder)
     mixed.create()
@@ -190,7 +192,13 @@ def test_conda_lock_and_micromamba_install_what_create_does(mixed, monkeypatch, 
     micromamba, file = shutil.which("micromamba"), mixed.folder / "conda-lock.yml"
     conda_lock = [sys.executable, "-m", "conda_lock", "install", "--conda", micromamba, "-p"]
     mixed.tool(*conda_lock, tmp_path / "a", file)
-    mixed.tool(micromamba, "create", "-y", "-p", tmp_path / "b", "-f", file)
+    # micromamba takes git over https only, so git is told that this address means the folder.
+    write_files(
+        Path.home(), {".gitconfig": f'[url "file://"]\ninsteadOf = {mixed.server.root.replace("http", "https")}'}
+    )
+    https = file.read_text().replace("git+file://", f"git+{mixed.server.root.replace('http', 'https')}")
+    write_files(tmp_path, {"https-lock.yml": https})
+    mixed.tool(micromamba, "create", "-y", "-p", tmp_path / "b", "-f", tmp_path / "https-lock.yml")
     exported = mixed.call("export", "toy", "--format", "environment-yml").stdout
     mixed.tool(
         micromamba,

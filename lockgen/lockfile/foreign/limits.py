@@ -1,5 +1,6 @@
 """What stock installers cannot do with a lock."""
 
+import re
 from collections.abc import Iterator
 
 from lockgen.lockfile.foreign.conda_lock import is_held
@@ -36,6 +37,15 @@ def beyond_python(file: str, lock: Lock, *, holds_conda: bool = False, toolchain
         yield limit(f"{file} does not hold {_COMPILER}")
 
 
+def _suits_micromamba(package: Package) -> bool:
+    """Seen with micromamba 2.9, which refuses the whole file for any other."""
+    artifact = package.artifact
+    if artifact.source == "git":
+        return str(artifact.location).removeprefix("git+").startswith("https://")
+    plain = "?" not in (artifact.location or "")
+    return plain and re.fullmatch(r".+-.+\.(whl|tar\.gz)", artifact.filename or "") is not None
+
+
 def limits_of_locks(lock: Lock, no_uv: str | None, no_conda_lock: str | None) -> Iterator[Finding]:
     """The last two say why that tool's file was not written, if so."""
     packages = packages_of(lock)
@@ -51,5 +61,7 @@ def limits_of_locks(lock: Lock, no_uv: str | None, no_conda_lock: str | None) ->
         yield limit(f"{CONDA_LOCK_FILE} was not written: nothing comes from conda", severity="note")
     else:
         yield from (left_out(CONDA_LOCK_FILE, package) for package in packages if not is_held(package))
+        for name in (package.name for package in packages if is_held(package) and not _suits_micromamba(package)):
+            yield limit(f"micromamba cannot read the address of {name} in {CONDA_LOCK_FILE}; conda-lock can", name)
     if lock.runtime_toolchain:
         yield limit(f"only `lockgen create` installs {_COMPILER}; uv and conda-lock do not", severity="note")
