@@ -52,9 +52,9 @@ def require_imports(session: Session, prefix: Path, builds: Iterable[Build]) -> 
 
 def compile_bytecode(session: Session, prefix: Path) -> None:
     """Packages hold templates and Python 2 files, so a failure is no fault."""
-    command = [prefix / "bin" / "python", "-I", "-m", "compileall", "-qq", f"-j{available_resources().cores}"]
+    command = [str(prefix / "bin" / "python"), "-I", "-m", "compileall", "-qq", f"-j{available_resources().cores}"]
     with session.progress.task("Compiling bytecode"):
-        subprocess.run([*command, *site_folders(prefix)], stdin=subprocess.DEVNULL, capture_output=True)
+        subprocess.run([*command, *map(str, site_folders(prefix))], stdin=subprocess.DEVNULL, capture_output=True)
 
 
 def has_gpu(python: Sequence[str | Path]) -> bool:

@@ -5,14 +5,14 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, reporting
+from lockgen.cli.options import Outcome, environment_names, reporting
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
 from lockgen.sources.session import Session
 
 
 @click.command("create")
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=environment_names)
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where to put the environment.")
 @click.option("--build", multiple=True, metavar="PKG", help="Compile this in place of its locked wheel.")
 @click.option("--without", multiple=True, metavar="PKG", help="Leave this package out.")
