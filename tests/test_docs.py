@@ -101,4 +101,4 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("name", [folder.name for folder in environments_in(ROOT / "envs")])
 def test_a_shipped_lock_holds(name, lockgen):
-    assert lockgen("lock", name, "--check", "--json").errors == []
+    assert lockgen("lock", name, "--check", "--json").json["findings"] == []

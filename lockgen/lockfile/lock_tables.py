@@ -139,13 +139,13 @@ def _built_for_table(built_for: BuiltFor) -> Table:
             "cxx11-abi": built_for.cxx11_abi,
             "cuda": _text(built_for.cuda),
             "works-on": [str(version) for version in sorted(built_for.works_on)] or None,
-            "presumed-torch": _text(built_for.presumed_torch),
+            "linked-to": _text(built_for.linked_to),
         }
     )
 
 
 def _read_built_for(fields: Fields) -> BuiltFor:
-    fields.only("torch", "torch-range", "cxx11-abi", "cuda", "works-on", "presumed-torch")
+    fields.only("torch", "torch-range", "cxx11-abi", "cuda", "works-on", "linked-to")
     fields.parsed("torch-range", SpecifierSet)
     return BuiltFor(
         torch=fields.version("torch"),
@@ -153,7 +153,7 @@ def _read_built_for(fields: Fields) -> BuiltFor:
         cxx11_abi=fields.flag("cxx11-abi"),
         cuda=fields.version("cuda"),
         works_on=tuple(sorted(fields.each_parsed("works-on", Version))),
-        presumed_torch=fields.version("presumed-torch"),
+        linked_to=fields.version("linked-to"),
     )
 
 

@@ -69,8 +69,8 @@ class BuiltFor:
     """The CUDA runtime that it loads; often the major alone."""
     works_on: tuple[Version, ...] = ()
     """Vendor's or nightly torches on which it is reported to work."""
-    presumed_torch: Version | None = None
-    """Where `torch` is unknown: the minor that was current at its upload. A preference, never a rule."""
+    linked_to: Version | None = None
+    """In a lock, which holds no symbols: the torch on which all of them resolved."""
 
 
 @dataclass(frozen=True)

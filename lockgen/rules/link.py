@@ -45,7 +45,9 @@ def link_findings(extension: Build, torch: Build, target: Target) -> Iterator[Fi
 def is_linked(extension: Build, torch: Build) -> bool:
     """Its symbols were read, and all resolve."""
     needs, build = extension.needs, torch.torch
-    if needs is None or needs.unreadable or not needs.torch_choices or build is None or build.exports is None:
+    if needs is None:
+        return extension.built_for is not None and extension.built_for.linked_to == torch.version
+    if needs.unreadable or not needs.torch_choices or build is None or build.exports is None:
         return False
     return not _other_torches(needs, build.version) and _misfits(needs, build, build.exports) == []
 
@@ -147,7 +149,7 @@ def fitting_releases(needs: Needs, exports: Exports) -> list[Version]:
 def _best(fitting: list[Version], extension: Build) -> Version:
     """The newest of the minor that it was built for or, failing that, the newest."""
     built_for = extension.built_for
-    wanted = (built_for.torch or built_for.presumed_torch) if built_for else None
+    wanted = built_for.torch if built_for else None
     return max(fitting, key=lambda release: (wanted is not None and release.release[:2] == wanted.release[:2], release))
 
 

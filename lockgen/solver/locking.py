@@ -16,7 +16,8 @@ from lockgen.model.finding import Finding, errors_in
 from lockgen.model.lock import Lock
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
-from lockgen.rules.audit import audit
+from lockgen.model.stack import Stack
+from lockgen.rules.audit import audit, evidence
 from lockgen.solver.changes import changes_between
 from lockgen.solver.problem import Options
 from lockgen.sources.session import Session
@@ -82,12 +83,24 @@ def _new_lock(session: Session, spec: Spec, options: Options, previous: Lock | N
             provided = provided_by(session, spec, conda.result())
             options = replace(options, present=provided, fixed=frozenset(provided))
         solution = solve(session, spec, options)
-        lock = Lock(spec.target, inputs, solution.stack, solution.roots, solution.dependencies, conda.result())
+        lock = Lock(
+            spec.target, inputs, _with_evidence(solution.stack), solution.roots, solution.dependencies, conda.result()
+        )
     lock, about_recipes = add_recipes(session, spec, lock, previous)
     findings = (*solution.findings, *about_recipes)
     if errors := errors_in(findings):
         raise _failure(errors, findings)
     return lock, Report(findings, lock.stack, solution.assumptions)
+
+
+def _with_evidence(stack: Stack) -> Stack:
+    torch = stack.torch
+    linked = (
+        replace(build, built_for=replace(build.built_for, linked_to=torch.version))
+        for build in stack.values()
+        if torch and build.built_for and evidence(build, torch) == "linked"
+    )
+    return stack.with_builds(*linked)
 
 
 def _git_addresses(lock: Lock) -> frozenset[str]:

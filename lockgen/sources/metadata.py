@@ -128,8 +128,9 @@ def unpack_descriptions(session: Session, sdist: Path) -> Path:
 
 def _descriptive_members(sdist: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
     def wanted(name: str, size: int) -> PurePosixPath | None:
-        path = PurePosixPath(*PurePosixPath(name).parts[1:])
-        shallow = 0 < len(path.parts) <= _DESCRIPTIVE_DEPTH and ".." not in path.parts
+        # Nearly all have one top folder; a few hold their files bare.
+        path = PurePosixPath(*PurePosixPath(name).parts[1:] or [name])
+        shallow = 0 < len(path.parts) <= _DESCRIPTIVE_DEPTH and ".." not in path.parts and not path.is_absolute()
         return path if shallow and size <= _DESCRIPTIVE_BYTES and path.suffix in _DESCRIPTIVE_SUFFIXES else None
 
     if sdist.suffix == ".zip":

@@ -65,6 +65,8 @@ class TailRequest:
     files: bool = True
     """False spares a second, short run of uv."""
     may_run_backends: bool = False
+    skip_unreadable: bool = False
+    """Take an sdist that tells its requirements only to a backend to have none, and say so."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ class _Run:
         self._memory = session.store("sdists-met")
         self._memory_key = f"{session.uv.index_address} {request.target.python_minor} {uv_platform(request.target)}"
         self._met = [metadata_from_json(row) for row in self._memory.get(self._memory_key) or ()]
-        self._asked_of_backends: list[Metadata] = []
+        self._for_this_run: list[Metadata] = []
         self._preferences = [f"{name}=={version}" for name, version in request.preferences.items()]
         self.assumptions: list[str] = []
 
@@ -198,16 +200,20 @@ class _Run:
             self._met.append(read_metadata(self._session, files[0]))
             self._memory.put(self._memory_key, [metadata_to_json(each) for each in self._met])
         except Undecided as error:
-            if isinstance(error, Unreachable) or not self._request.may_run_backends:
+            if isinstance(error, Unreachable) or not (self._request.may_run_backends or self._request.skip_unreadable):
                 raise
+            if self._request.skip_unreadable:
+                self._for_this_run.append(Metadata(name, version))
+                self.assumptions.append(f"{name} {version} needs nothing: only its build backend could tell.")
+                return
             sdist = fetch_artifact(self._session, name, files[0].artifact)
-            self._asked_of_backends.append(metadata_from_backend(self._session, sdist))
+            self._for_this_run.append(metadata_from_backend(self._session, sdist))
             self.assumptions.append(f"The requirements of {name} {version} come from running its build backend.")
 
     def _declared(self) -> list[Metadata]:
         """The metadata that uv is told in place of finding out."""
         request = self._request
-        every = (*self._met, *self._asked_of_backends, *request.known_sdists, *request.available, *request.pinned)
+        every = (*self._met, *self._for_this_run, *request.known_sdists, *request.available, *request.pinned)
         return list({(each.name, each.version): each for each in every}.values())
 
     def _config(self) -> list[str]:

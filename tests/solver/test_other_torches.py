@@ -1,5 +1,8 @@
 """The PyTorch index's variants, base images, and wheels named by address."""
 
+import io
+import tarfile
+
 import pytest
 
 from lockgen import api
@@ -96,3 +99,15 @@ def test_solving_runs_no_code_of_an_sdist(index, tmp_path):
     assert set(api.solve(["app"], H100).packages) == {"app", "honest", "leaf"}
     assert api.solve(["secretive"], H100).status == 3
     assert not trace.exists()
+
+
+def test_an_sdist_with_no_top_folder_is_read(index):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        text = b'[project]\nname = "stub"\nversion = "1.0"\ndependencies = ["leaf"]\n'
+        entry = tarfile.TarInfo("pyproject.toml")
+        entry.size = len(text)
+        archive.addfile(entry, io.BytesIO(text))
+    index.add_file("stub", "stub-1.0.tar.gz", content.getvalue())
+    index.add("leaf", "1.0")
+    assert set(api.solve(["stub"], H100).packages) == {"stub", "leaf"}
