@@ -15,6 +15,7 @@ from lockgen.sources.session import Session
 DOWNLOADS = (
     "addresses",
     "binaries-[0-9]",
+    "build-needs",
     "conda",
     "descriptions",
     "files",
