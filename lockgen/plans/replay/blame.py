@@ -37,14 +37,9 @@ def cause_of(session: Session, environment: Environment, change: Change) -> tupl
             return root, None
     named = [root.requirement.name for root in step.roots]
     dependents = [each for each in step.resolved.values() if name in each.dependencies]
-    # torchvision and its like only follow whatever holds torch.
-    followers = {
-        each.name for each in dependents if (row := session.catalogue.package(each.name)) and row.follows_torch
-    }
-    needed = {name for each in dependents for name in each.dependencies}
-    for dependent in sorted(
-        dependents, key=lambda each: (each.name in followers, each.name not in named, each.name in needed)
-    ):
+    # vllm comes before the torchvision that it brings.
+    names = {each.name for each in dependents}
+    for dependent in sorted(dependents, key=lambda each: (each.name not in named, -len(names & {*each.dependencies}))):
         if any(_excludes(each, old) for each in limits_on(name, dependent, session, environment)):
             return root_of(step, dependent.name), f"{dependent.name} {dependent.version}"
     return root_of(step, name), None
