@@ -132,6 +132,14 @@ def test_a_fix_does_not_undo_the_authors_pins(checked, stack):
     assert "lockgen import" in report.findings[0].fix
 
 
+def test_an_sdist_that_hides_its_requirements_is_an_assumption(checked, stack):
+    setup = "import subprocess, setuptools\nsetuptools.setup(install_requires=subprocess.check_output('x').split())\n"
+    stack.add_sdist("shy", "1.0", files={"setup.py": setup, "PKG-INFO": None})
+    report = checked("pip install shy\n")
+    assert (report.status, list(report.stack)) == (0, ["shy"])
+    assert any("shy 1.0" in text for text in report.assumptions)
+
+
 def test_the_day_decides(checked, stack):
     assert checked(BROKEN.replace(BUILD, "pip install torchvision"), as_of=FEBRUARY.replace(month=1)).status == 0
     assert checked(BROKEN.replace(BUILD, "pip install torchvision"), as_of=FEBRUARY).status == 1

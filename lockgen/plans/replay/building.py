@@ -80,7 +80,7 @@ class Builder:
         if not wanted:
             return None
         try:
-            resolved = resolve(self.world.session, TailRequest(wanted, target, self.world.setting.as_of, no_deps=True))
+            resolved = resolve(self.world, TailRequest(wanted, target, self.world.setting.as_of, no_deps=True))
         except TailConflict:
             return self.environment.torch
         return self.world.session.catalogue.describe(TORCH, resolved[TORCH].version, platform=target.platform)

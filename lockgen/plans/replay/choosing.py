@@ -142,11 +142,11 @@ class Chooser:
     def _persist(self, constraints: list[Requirement]) -> dict[str, TailPackage]:
         for _ in range(_MOST_RETRIES):
             try:
-                return resolve(self.demands.world.session, self._request(constraints))
+                return resolve(self.demands.world, self._request(constraints))
             except TailConflict as conflict:
                 if not (self._skip_vanished(conflict) or self._loosen_stand_ins(conflict)):
                     raise
-        return resolve(self.demands.world.session, self._request(constraints))
+        return resolve(self.demands.world, self._request(constraints))
 
     def _request(self, constraints: list[Requirement]) -> TailRequest:
         demands = self.demands

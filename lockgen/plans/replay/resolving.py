@@ -19,7 +19,7 @@ from lockgen.sources.tail import TailConflict, TailPackage, TailRequest, resolve
 from lockgen.sources.uv import FRESH_SECONDS
 
 # Raise the number when what is kept changes.
-_STORE = "replays-1"
+_STORE = "replays-2"
 _SETTLED = timedelta(days=1)
 """The past changes only when a release is deleted, so answers about it are kept this long."""
 
@@ -29,28 +29,31 @@ def _max_age(as_of: datetime | None) -> float:
     return _SETTLED.total_seconds() if is_past else FRESH_SECONDS
 
 
-def resolve(session: Session, request: TailRequest) -> dict[str, TailPackage]:
+def resolve(world: World, request: TailRequest) -> dict[str, TailPackage]:
     """Raises TailConflict."""
-    target = request.target
-    request = replace(request, target=Target(target.python, target.platform, target.glibc))
+    session, target = world.session, request.target
+    request = replace(request, target=Target(target.python, target.platform, target.glibc), skip_unreadable=True)
     key, store = f"{session.uv.index_address} {request!r}", session.store(_STORE)
 
     def ask() -> Any:
         if (kept := store.get(key, max_age=_max_age(request.as_of))) is None:
             try:
-                kept = [_package_row(each) for each in resolve_tail(session, request).packages.values()]
+                result = resolve_tail(session, request)
+                kept = [[_package_row(each) for each in result.packages.values()], result.assumptions]
             except TailConflict as conflict:
                 kept = f"No solution found\n{conflict.explanation}" + "".join(f"hint: {h}\n" for h in conflict.hints)
             except BadInput as error:
                 # Not the plan's fault: an sdist of the index is malformed.
                 raise Undecided(*error.findings) from None
             store.put(key, kept)
-        return kept if isinstance(kept, str) else {row[0]: _package(row) for row in kept}
+        return kept if isinstance(kept, str) else ({row[0]: _package(row) for row in kept[0]}, kept[1])
 
     answer = session.once(f"replay {key}", ask)
     if isinstance(answer, str):
         raise TailConflict(answer)
-    return dict(answer)
+    for assumption in answer[1]:
+        world.journal.assume(assumption)
+    return dict(answer[0])
 
 
 def releases(world: World, name: str, target: Target) -> list[Release]:
