@@ -107,7 +107,7 @@ class Completion:
             return [package.name for package, found in zip(free, workers.map(surprising, free), strict=True) if found]
 
     def unweighed_bounds(self, result: TailResult) -> set[str]:
-        """If uv held back a package that the user named: the bounded packages, unseen by resolvelib, that may be why."""
+        """If uv held back a package that the user named: the bounded ones, unseen by resolvelib, that may be why."""
         universe, chosen = self._universe, self._choice.candidates
         if all(
             result.packages[name].version == chosen[name].version for name in universe.roots.names if name in chosen
