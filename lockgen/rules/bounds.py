@@ -37,7 +37,7 @@ def _finding(build: Build, dependency: Build, broken: list[Bound], relevant: lis
     ways = []
     if not (_in_image(dependency) and dependency.torch):
         ways.append(f'pip install "{dependency.name}{needed}"')
-    if not _in_image(build) and (escape := _escape(broken)):
+    if not _in_image(build) and (escape := escape_from(broken)):
         ways.append(f'pip install "{build.name}{escape}"')
     return Finding(
         "known-conflict",
@@ -63,7 +63,7 @@ def _together(bounds: list[Bound]) -> str:
     return ",".join([*map(str, tightest), *kept])
 
 
-def _escape(broken: list[Bound]) -> str | None:
+def escape_from(broken: list[Bound]) -> str | None:
     """Versions of the package that none of these bounds covers: later ones if there are any, else earlier."""
     ceilings = [[clause for clause in bound.versions if clause.operator in _BEYOND] for bound in broken]
     if all(ceilings):

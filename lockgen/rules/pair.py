@@ -23,7 +23,7 @@ def audit_pair(extension: Build, torch: Build, target: Target, catalogue: Catalo
         row = catalogue.package(extension.name, extension.version)
         if finding.severity == "error" and row and row.binary_optional:
             message = f"{extension.name} runs, but without its compiled kernels: {finding.message}"
-            yield replace(finding, code="no-binary-for-torch", severity="warning", message=message)
+            yield replace(finding, code="no-binary-for-torch", severity="warning", message=message, detail=())
             return
         yield finding
 

@@ -115,6 +115,17 @@ class Completion:
             return set()
         return {bound.dependency for bound in self.bounds if not universe.follows(bound.dependency)}
 
+    def sacrificed(self, result: TailResult) -> set[str]:
+        """What the user named and uv lowered, perhaps only to keep the pin of an extension that it brings in."""
+        universe, chosen = self._universe, self._choice.candidates
+        helpers = {*self.pinned} - {TORCH, *universe.roots.names}
+        return {
+            name
+            for name in {*universe.roots.names} - {*self.pinned}
+            if name in chosen and result.packages[name].version < chosen[name].version
+            if any(each.name in helpers for each in universe.requirements(chosen[name]))
+        }
+
     def stack(self, result: TailResult) -> Stack:
         return Stack(map(self._build, result.packages.values()))
 

@@ -20,7 +20,7 @@ from lockgen.sources.addresses import redact, without_credentials
 from lockgen.sources.downloads import fetch_artifact
 from lockgen.sources.files import sha256_of
 from lockgen.sources.git import checkout, split_git_url
-from lockgen.sources.markers import active_requirements, applies, python_allows, wheel_rank, without_marker
+from lockgen.sources.markers import applies, python_allows, requirements_with, wheel_rank, without_marker
 from lockgen.sources.metadata import metadata_from_backend, unpack_descriptions, wheel_metadata
 from lockgen.sources.session import Session
 
@@ -54,8 +54,7 @@ class _Reader:
                 roots.requirements.append(self._named(wanted))
         followed = [each for each in roots.requirements if each.name in roots.direct]
         for parent in followed:
-            metadata = roots.direct[parent.name].metadata
-            for inner in active_requirements(metadata.requires if metadata else (), target, parent.extras):
+            for inner in requirements_with(roots.direct[parent.name].metadata, target, parent.extras):
                 if inner.url and inner.name in roots.names and inner.name not in roots.direct:
                     roots.assumptions.append(
                         f"The spec's {inner.name} stands in for {parent.name}'s {redact(inner.url)}."

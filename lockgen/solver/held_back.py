@@ -9,12 +9,12 @@ from packaging.version import Version
 from lockgen.model.build import TORCH, Build
 from lockgen.model.finding import Finding
 from lockgen.model.stack import Stack
+from lockgen.rules.bounds import escape_from
 from lockgen.solver.candidate import Candidate
 from lockgen.solver.preferences import could_be_for_any_torch
 from lockgen.solver.search import Choice
 from lockgen.solver.universe import Universe
 from lockgen.solver.wording import bound_clause, target_clause
-from lockgen.sources.markers import active_requirements
 
 Reason = tuple[str, str | None]
 """Why, and how to get the newer version where there is a way."""
@@ -60,15 +60,19 @@ class _Reasons:
     def against(self, name: str, version: Version) -> Reason | None:
         """What in this stack or target stands against another version. None if only the tail does."""
         universe = self._universe
+        newer = next((each for each in universe.candidates(name) if each.version == version), None)
         for other in self._chosen.values():
             for requirement in universe.requirements(other):
                 if requirement.name == name and version not in requirement.specifier:
-                    asked = name in universe.roots.names
-                    return (f"{other} needs {name}{requirement.specifier}", None) if asked else None
+                    if name not in universe.roots.names:
+                        return None
+                    if newer and (obstacle := universe.obstacle(newer, frozenset(), at_a_glance=True)):
+                        return obstacle.message, obstacle.fix
+                    return f"{other} needs {name}{requirement.specifier}", None
         for build, bound in self.bounds:
             if bound.dependency == name and not bound.allows(version):
-                return bound_clause(str(build), bound), f"use a {build.name} outside {bound.versions}"
-        newer = next((each for each in universe.candidates(name) if each.version == version), None)
+                escape = escape_from([bound])
+                return bound_clause(str(build), bound), escape and f"ask for {shlex.quote(build.name + escape)}"
         if newer is None or (newer.compiles and not universe.is_compiled(newer)):
             fix = f"{_ask_for(newer)} to compile it" if newer else None
             return f"{version} has no wheel for {target_clause(universe.target)}", fix
@@ -78,27 +82,32 @@ class _Reasons:
 
     def _its_needs(self, newer: Candidate) -> Reason | None:
         universe, stack = self._universe, self._stack
-        metadata = universe.metadata(newer)
-        for requirement in active_requirements(metadata.requires if metadata else (), universe.target):
-            held = stack.get(requirement.name)
-            if held and held.torch and not requirement.specifier.contains(held.version, prereleases=True):
-                reason = self._against_torch(requirement, newer.name)
-                need = f"{newer} needs {TORCH}{requirement.specifier}"
-                return (f"{need}, and {reason}" if reason else need), _ask_for(newer)
+        unmet = [
+            each
+            for each in universe.requirements(newer)
+            if each.name in stack and not each.specifier.contains(stack[each.name].version, prereleases=True)
+        ]
+        if requirement := min(
+            unmet, key=lambda each: (each.name != TORCH, not stack[each.name].built_for), default=None
+        ):
+            need = f"{newer} needs {requirement.name}{requirement.specifier}"
+            reason = self._against_need(requirement, newer)
+            return (f"{need}, and {reason[0]}", reason[1]) if reason else (need, _ask_for(newer))
         for bound in universe.catalogue.bounds_of(newer.name, newer.version):
             if bound.severity == "error" and (held := stack.get(bound.dependency)) and not bound.allows(held.version):
                 return bound_clause(str(newer), bound), None
         return None
 
-    def _against_torch(self, requirement: Requirement, asker: str) -> str | None:
-        universe = self._universe
-        torch = next((each for each in universe.candidates(TORCH) if each.version in requirement.specifier), None)
-        if torch is None:
+    def _against_need(self, requirement: Requirement, asker: Candidate) -> Reason | None:
+        universe, name = self._universe, requirement.name
+        needed = next((each for each in universe.candidates(name) if each.version in requirement.specifier), None)
+        if needed is None:
             return None
-        if obstacle := universe.obstacle(torch, frozenset(), at_a_glance=True):
-            return obstacle.message
-        reason = self._extension_against(torch, [name for name in universe.roots.names if name != asker])
-        return reason[0] if reason else None
+        if obstacle := universe.obstacle(needed, frozenset(), at_a_glance=True):
+            return obstacle.message, obstacle.fix
+        others = [each for each in universe.roots.names if each != asker.name]
+        reason = self._extension_against(needed, others) if name == TORCH else self._its_fit(needed)
+        return reason and (reason[0], (reason[1] or _ask_for(needed)).replace(_ask_for(needed), _ask_for(asker)))
 
     def _its_fit(self, newer: Candidate) -> Reason | None:
         if newer.name == TORCH:

@@ -47,6 +47,14 @@ def missing_release(universe: Universe, query: Query, demand: Demand) -> Lockgen
     return Refusal(Finding(code, message, package=name, fix=", or ".join(filter(None, fixes)) or None))
 
 
+def why_absent(universe: Universe, query: Query, demand: Demand) -> str | None:
+    """For what a package requires: why no file meets it, if none does."""
+    if not (error := missing_release(universe, query, demand)):
+        return None
+    message = error.findings[0].message
+    return f"{message[0].upper()}{message[1:]}." if isinstance(error, BadInput) else message
+
+
 def _cause(universe: Universe, requirement: Requirement, files: Sequence[IndexFile]) -> tuple[str, str, str | None]:
     target, as_of = universe.target, universe.spec.as_of
 
@@ -69,4 +77,10 @@ def _cause(universe: Universe, requirement: Requirement, files: Sequence[IndexFi
         needed = next(glibc for glibc in glibcs if has_wheel(replace(target, glibc=glibc)))
         return "glibc", f"{message} Its wheels need glibc {needed}.", f"run on a system with glibc {needed}"
     pythons = [f"3.{minor}" for minor in _PYTHON_MINORS if has_wheel(replace(target, python=Version(f"3.{minor}")))]
-    return "no-solution", message, f"use Python {listed(pythons, 'or')}" if pythons else None
+    if not pythons:
+        return "no-solution", message, None
+    return (
+        "no-solution",
+        f"{message} It has wheels for Python {listed(pythons)}.",
+        f"use Python {listed(pythons, 'or')}",
+    )

@@ -7,15 +7,18 @@ from lockgen.model.errors import LockgenError, Refusal
 from lockgen.model.finding import Finding, errors_in
 from lockgen.rules.audit import audit
 from lockgen.solver.candidate import Candidate, Demand
-from lockgen.solver.missing import missing_release, unknown_package
+from lockgen.solver.missing import missing_release, unknown_package, why_absent
 from lockgen.solver.search import NO_BUILD, Choice, Impasse, Query, search
 from lockgen.solver.suggestions import suggestions
 from lockgen.solver.universe import Universe
-from lockgen.solver.wording import bound_clause, listed
+from lockgen.solver.wording import as_request, bound_clause, listed
 from lockgen.sources.tail import TailConflict
 
 # Where lifting either of two rules would do, the later one is named: the target's limits say the most.
-_RULES = ("torch-mismatch", "cxx11-abi", "cuda-runtime", "known-conflict", "glibc", "driver", "gpu-arch", NO_BUILD)
+_RULES = (
+    *("torch-mismatch", "cxx11-abi", "cuda-runtime", "known-conflict", "toolkit-mismatch", "unbuildable"),
+    *("glibc", "driver", "gpu-arch", NO_BUILD),
+)
 _UNSATISFIABLE = ", we can conclude that your requirements are unsatisfiable"
 _LAST_STEP = re.compile(rf" And because you require (?:(?!depends on|And because).)*{_UNSATISFIABLE}\.$")
 _LONGEST_PROOF = 700
@@ -32,7 +35,7 @@ def refusal(universe: Universe, query: Query) -> LockgenError:
     lawless = search(universe, replace(colliding, ignored=frozenset(_RULES)))
     if isinstance(lawless, Impasse):
         verb = "cannot be installed together" if len(colliding.demands) > 1 else "cannot be installed"
-        message = f"{stated} {verb}: {_contradiction(universe, lawless)}."
+        message = f"{stated} {verb}: {_contradiction(universe, query, lawless)}"
         return Refusal(Finding("no-solution", message, package=colliding.demands[0].name, fix=fix))
     choice = _fewest_rules_broken(universe, lawless)
     errors = errors_in(map(universe.as_weighed, audit(choice.stack(universe), universe.target, universe.catalogue)))
@@ -42,9 +45,9 @@ def refusal(universe: Universe, query: Query) -> LockgenError:
         compiled = [each for each in choice.candidates.values() if universe.is_compiled(each)]
         message = f"No prebuilt wheel of {listed([each.name for each in compiled])} fits, and --no-build is set."
         error = Finding("no-solution", message, package=compiled[0].name if compiled else None)
-    # A rule's own fix adds to the suggestions only where it names what the solver may not reach: another index.
-    own = error.fix if not fix or "--index-url" in (error.fix or "") else None
-    fixes = "\nor ".join(filter(None, (fix, own))) or None
+    # A rule's own fix adds to the suggestions only where it names an address, which the solver does not try.
+    own = error.fix if not fix or "https://" in (error.fix or "") else None
+    fixes = "\nor ".join(filter(None, (fix, as_request(own)))) or None
     return Refusal(replace(error, message=f"Nothing meets {stated} on this target. {error.message}", fix=fixes))
 
 
@@ -78,13 +81,13 @@ def _fewest_rules_broken(universe: Universe, choice: Choice) -> Choice:
     return choice
 
 
-def _contradiction(universe: Universe, impasse: Impasse) -> str:
+def _contradiction(universe: Universe, query: Query, impasse: Impasse) -> str:
     """One clause for each package that makes a demand; of many versions, the newest speaks for the rest."""
     by_maker: dict[tuple[str, str], list[tuple[Demand, Candidate]]] = {}
     for demand, parent in impasse.causes:
         if parent and (demand.requirement or demand.bound):
             by_maker.setdefault((parent.name, demand.name), []).append((demand, parent))
-    clauses = []
+    clauses, absences = [], []
     for made in by_maker.values():
         demand, parent = max(made, key=lambda pair: pair[1].version)
         if demand.bound:
@@ -92,12 +95,15 @@ def _contradiction(universe: Universe, impasse: Impasse) -> str:
         elif demand.requirement and (demand.requirement.specifier or len(by_maker) == 1):
             others = " (and no other version does better)" if len({each.version for _, each in made}) > 1 else ""
             clauses.append(f"{parent} needs {demand.name}{demand.requirement.specifier}{others}")
+            if absence := why_absent(universe, query, demand):
+                absences.append(absence)
     for name in dict.fromkeys(demand.name for demand, _ in impasse.causes):
         if name in universe.options.fixed:
             provider = universe.target.base or "the environment"
             clauses.append(f"{provider} has {universe.options.present[name]}, which is never replaced")
         elif name in universe.roots.direct:
             clauses.append(f"the one that you named is {universe.roots.direct[name]}")
-        elif universe.follows(name) and next(universe.candidates(name), None) is None:
+        elif not absences and universe.follows(name) and next(universe.candidates(name), None) is None:
             clauses.append(f"{name} has no release for this target")
-    return listed(clauses[:_MOST_CLAUSES]) or "no release meets them all"
+    stated = listed(clauses[:_MOST_CLAUSES]) or "no release meets them all"
+    return " ".join([f"{stated}.", *absences[:1]])

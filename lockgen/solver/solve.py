@@ -22,6 +22,7 @@ from lockgen.solver.refusal import refusal, tail_refusal
 from lockgen.solver.search import Choice, Impasse, Query, search
 from lockgen.solver.universe import Universe
 from lockgen.solver.variants import choose
+from lockgen.solver.wording import as_request
 from lockgen.sources.session import Session
 from lockgen.sources.tail import TailConflict, TailResult
 
@@ -74,6 +75,9 @@ class _Solver:
                 continue
             if unweighed := completion.unweighed_bounds(result):
                 universe.followed |= unweighed
+                continue
+            if sacrificed := completion.sacrificed(result):
+                self._tied |= sacrificed
                 continue
             stack = completion.stack(result)
             findings = self._audit(stack)
@@ -160,6 +164,8 @@ class _Solver:
 
     def _solution(self, stack: Stack, result: TailResult, findings: list[Finding]) -> Solution:
         universe = self._universe
+        if not universe.options.present or universe.target.base:
+            findings = [replace(each, fix=as_request(each.fix)) for each in findings]
         if universe.options.for_lock:
             stack = with_hashes(universe.session, universe.spec, universe.options, stack)
         for build in stack.values():

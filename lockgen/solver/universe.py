@@ -19,7 +19,7 @@ from lockgen.solver.candidate import Candidate
 from lockgen.solver.direct import Roots
 from lockgen.solver.listing import is_coupled, list_candidates, present_candidate
 from lockgen.solver.problem import Options
-from lockgen.sources.markers import active_requirements
+from lockgen.sources.markers import requirements_with
 from lockgen.sources.metadata import read_metadata, read_sdist, wheel_metadata
 from lockgen.sources.once import Once
 from lockgen.sources.session import Session
@@ -86,10 +86,9 @@ class Universe:
         metadata = self.metadata(candidate)
         extras = frozenset(self.extras.get(candidate.name, ()))
         active = self._known.get(
-            ("requirements", candidate, extras),
-            lambda: active_requirements(metadata.requires if metadata else (), self.target, extras),
+            ("requirements", candidate, extras), lambda: requirements_with(metadata, self.target, extras)
         )
-        return [each for each in active if each.name != candidate.name and self.follows(each.name)]
+        return [each for each in active if self.follows(each.name)]
 
     def builds(self, candidate: Candidate) -> tuple[Build, ...]:
         """With all that metadata and binaries tell. A source is described by `fit`, once its torch is known."""

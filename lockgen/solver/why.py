@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from lockgen.binary.inspect import with_wheel_needs, worth_reading
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Unreachable, did_you_mean
 from lockgen.model.lock import Lock
@@ -140,6 +141,8 @@ def _builds_against(universe: Universe, lock: Lock, name: str, following: Versio
             stated = active_requirements(extension.requires, lock.target)
             if any(each.name == TORCH and following not in each.specifier for each in stated):
                 continue
+            if worth_reading(extension, universe.catalogue, requested=True):
+                extension = with_wheel_needs(universe.session, extension, folder=universe.spec.folder)
             findings = audit_pair(extension, universe.builds(candidate)[0], lock.target, universe.catalogue)
             yield from [finding.message for finding in findings if finding.severity == "error"][:1]
     else:

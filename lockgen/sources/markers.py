@@ -9,6 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from lockgen.model.metadata import Metadata
 from lockgen.model.target import Target
 
 _UV_GLIBC_MINORS = (17, 28, *range(31, 41))
@@ -62,6 +63,18 @@ def parse_requirement(text: str) -> Requirement | None:
 def active_requirements(requires: Iterable[str], target: Target, extras: Collection[str] = ()) -> list[Requirement]:
     """Those lines of a Requires-Dist that hold on the target."""
     return [found for text in requires if (found := parse_requirement(text)) and applies(found, target, extras)]
+
+
+def requirements_with(metadata: Metadata | None, target: Target, extras: Collection[str]) -> list[Requirement]:
+    """What a package needs of others. An extra may ask for further extras of its own package."""
+    wanted = set(extras)
+    while metadata:
+        needs = active_requirements(metadata.requires, target, wanted)
+        more = {extra for each in needs if each.name == metadata.name for extra in each.extras}
+        if more <= wanted:
+            return [each for each in needs if each.name != metadata.name]
+        wanted |= more
+    return []
 
 
 def without_marker(requirement: Requirement) -> str:
