@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.plans import knowledge
 from lockgen.plans.installers.conda import conda
-from lockgen.plans.installers.pip import pip, uv
+from lockgen.plans.installers.pip import pip, remove_caches, uv
 from lockgen.plans.installers.python import mim, python, virtualenv
 from lockgen.plans.installers.venvs import deactivate, source_activate
 from lockgen.plans.journal import Unreadable
@@ -23,7 +23,8 @@ from lockgen.plans.workspace import absolute
 _PIP, _PYTHON = re.compile(r"pip(\d(\.\d+)?)?"), re.compile(r"python(\d(\.\d+)?)?")
 _CONDA = ("conda", "mamba", "micromamba")
 _WRAPPED = re.compile(
-    r"(\S*/)?(pip[\d.]* (un)?install|python[\d.]* -m pip|uv pip|(conda|mamba|micromamba) (install|create))\b"
+    r"(\S*/)?(pip[\d.]* (un)?install|python[\d.]* -m pip|uv pip"
+    r"|(conda|mamba|micromamba) (install|create)|(ba)?sh -l?c)\b"
 )
 _PRINTS_SHELL_CODE = re.compile(r"ssh-agent|dircolors|\b(init|hook|shellenv|completions?)\b")
 
@@ -33,6 +34,8 @@ class Dispatcher:
     world: World
 
     def __call__(self, shell: Shell, command: Command) -> Outcome:
+        if alias := shell.state.aliases.get(command.words[0].text):
+            command = command.with_words([*map(command.words[0].saying, alias.split()), *command.words[1:]])
         name = command.name
         if command.words[0].text in shell.state.functions:
             return call_function(shell, command)
@@ -103,6 +106,10 @@ class Dispatcher:
             return Outcome(0, f"{self.world.target.machine if {'-m', '-p'} & set(command.args) else 'Linux'}\n")
         if name == "nvidia-smi" and command.tested:
             return Outcome(self._look_up(shell, command.with_words(command.words[:1] * 2)).status, None)
+        if "/" not in command.words[0].text:
+            paths = (absolute(command.cwd, f"{folder}/{name}") for folder in command.env.get("PATH", "").split(":"))
+            if path := next((path for path in paths if (shell.workspace.peek(path) or "").startswith("#!")), None):
+                command = command.with_words([command.words[0].saying(path), *command.words[1:]])
         if "/" in command.words[0].text and self._is_shell_script(shell, command):
             return run_program(shell, command)
         if name not in knowledge.table("programs")["elsewhere"] and name not in FILE_TOOLS:
@@ -111,6 +118,8 @@ class Dispatcher:
                     return self(shell, command.with_words(command.words[index + 1 :]))
         shell.journal.leave_out(command)
         self._notice_system_changes(command, text)
+        if name == "rm":
+            remove_caches(self.world, command)
         if name in FILE_TOOLS:
             return FILE_TOOLS[name](shell, command)
         if _PRINTS_SHELL_CODE.search(f"{name} {text}") and not command.tested:

@@ -10,6 +10,11 @@ from lockgen.plans.words import Command, Place, Text
 MENTIONS_INSTALL = re.compile(
     r"\b(pip[\d.]*|conda|mamba|micromamba|uv|setup\.py)\s[^\n]{0,200}?\b(install|create|sync|develop)\b"
 )
+RUNS_PIP = re.compile(
+    r"""["']pip3?["'],\s*(["']-[\w-]+["'],\s*)*["']install["']|"""
+    r"""(system|run|call|Popen|run_cmd)\(\s*f?["'][^\n]{0,80}\bpip3? install|pip\.main\("""
+)
+"""In Python code."""
 
 
 @dataclass

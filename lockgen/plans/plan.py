@@ -169,10 +169,16 @@ class Plan:
                 self._run_blocks(world, shell, text)
 
     def _run_blocks(self, world: World, shell: Shell, text: Text) -> None:
-        from lockgen.plans.read.markdown import shell_blocks
+        from lockgen.plans.read.markdown import inline_installs, shell_blocks
 
         world.workspace.fallback = str(self.cwd)
         blocks = list(shell_blocks(text, world.journal.choices.marker(text.place)))
+        inline = inline_installs(text)
+        if not any(MENTIONS_INSTALL.search(block.content) for _, block in blocks):
+            blocks = sorted([*blocks, *((0, each) for each in inline)], key=lambda block: block[1].place)
+        elif inline:
+            lines = ", ".join(dict.fromkeys(str(each.place.line) for each in inline))
+            world.journal.assume(f"The installs in the running text (line {lines}) are asides, and are not run.")
         if len(blocks) > 1:
             lines = ", ".join(str(block.place.line) for _, block in blocks)
             world.journal.assume(f"The blocks at lines {lines} run one after another, in one shell.")

@@ -17,6 +17,7 @@ from lockgen.sources.files import read_text
 
 HOME = "/~"
 _LONGEST_PATH = 4096
+_TERMINAL_CODE = re.compile(r"\x1b(\[[\d;?]*[A-Za-z~]|\(B)")
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Disk:
     texts: dict[str, str] = field(default_factory=dict)
     """What has been read, by label."""
     unclean: set[str] = field(default_factory=set)
-    """Those with CRLF, a byte-order mark or no-break spaces."""
+    """Those with CRLF, a byte-order mark, colour codes or no-break spaces."""
 
     def holds(self, path: Path) -> bool:
         real = Path(os.path.realpath(path))
@@ -100,10 +101,11 @@ class Disk:
     def read(self, path: Path) -> Text:
         label = self.label(path)
         if label not in self.texts:
-            # Commands that were pasted from a web page often hold no-break spaces.
-            self.texts[label] = read_text(Path(label), limit=limits.FILE_BYTES).replace("\xa0", " ")
+            # Commands that were pasted from a web page often hold no-break spaces, and from a terminal its codes.
+            text, codes = _TERMINAL_CODE.subn("", read_text(Path(label), limit=limits.FILE_BYTES))
+            self.texts[label] = text.replace("\xa0", " ")
             content = path.read_bytes()
-            if b"\r\n" in content or content.startswith(BOM_UTF8) or re.search(rb"(?m)^[^#\n]*\xc2\xa0", content):
+            if codes or content.startswith(BOM_UTF8) or re.search(rb"(?m)\r\n|^[^#\n]*\xc2\xa0", content):
                 self.unclean.add(label)
         return Text(self.edits.get(label, self.texts[label]), Place(label, 1))
 

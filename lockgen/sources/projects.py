@@ -48,14 +48,17 @@ class _NotStatic(Exception):
         self.reason, self.line = reason, line
 
 
-def read_project(folder: Path, target: Target | None = None) -> Project:
-    """A checkout or an unpacked sdist. Raises Undecided if only running it would tell its requirements."""
+def read_project(folder: Path, target: Target | None = None, variables: Mapping[str, str] | None = None) -> Project:
+    """A checkout or an unpacked sdist. Raises Undecided if only running it would tell its requirements.
+
+    `variables` are the environment's, where setup.py asks.
+    """
     root = folder.resolve()
     if not any((root / name).is_file() for name in ("pyproject.toml", "setup.py", "setup.cfg", "PKG-INFO")):
         problem = "has no pyproject.toml or setup.py" if root.is_dir() else "is not a folder"
         raise BadInput(f"{folder} {problem}", file=folder)
     try:
-        return _read(root, target)
+        return _read(root, target, variables or {})
     except _NotStatic as error:
         message = redact(f"the requirements of {folder} cannot be read without running it: {error.reason}")
         fix = "declare them in pyproject.toml, or as a plain list in setup.py"
@@ -63,7 +66,7 @@ def read_project(folder: Path, target: Target | None = None) -> Project:
         raise Undecided(Finding("unreadable", message, fix=fix, file=file, line=error.line)) from None
 
 
-def _read(folder: Path, target: Target | None) -> Project:
+def _read(folder: Path, target: Target | None, variables: Mapping[str, str]) -> Project:
     file = folder / "pyproject.toml"
     try:
         pyproject = tomli.loads(read_text(file)) if file.is_file() else {}
@@ -76,7 +79,7 @@ def _read(folder: Path, target: Target | None) -> Project:
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise BadInput("a field of [project], [build-system] or [tool] has the wrong form", file=file) from None
     fixed |= from_sdist(folder)
-    script, notes = _script(folder, target, fixed) if is_setuptools else (Script(), [])
+    script, notes = _script(folder, target, fixed, variables) if is_setuptools else (Script(), [])
     declared = (from_setup_cfg(folder) if is_setuptools else {}) | script.arguments | fixed
     if "install_requires" not in fixed:
         _refuse_hidden_requirements(
@@ -100,7 +103,9 @@ def _read(folder: Path, target: Target | None) -> Project:
     )
 
 
-def _script(folder: Path, target: Target | None, fixed: Declared) -> tuple[Script, list[str]]:
+def _script(
+    folder: Path, target: Target | None, fixed: Declared, variables: Mapping[str, str]
+) -> tuple[Script, list[str]]:
     """Read once presuming nothing of the machine, and only if that is not enough presume a bare one."""
     if not (folder / "setup.py").is_file():
         return Script(), []
@@ -109,11 +114,14 @@ def _script(folder: Path, target: Target | None, fixed: Declared) -> tuple[Scrip
     # Whether it compiles against torch often hangs on a variable.
     if not (strict.problem or strict.imports_torch) and Budget().weigh(open_arguments)[1]:
         return strict, []
-    presumed = read_script(folder, target, presume=True)
+    presumed = read_script(folder, target, presume=True, variables=variables)
     if all(key in fixed or strict.arguments.get(key) == presumed.arguments.get(key) for key in _REQUIREMENT_ARGUMENTS):
         return presumed, []
     python = "" if target else " on Python 3.11"
-    return presumed, [f"its setup.py was read as it would run{python} with no variables set and nothing installed."]
+    which = "only the plan's" if variables else "no"
+    return presumed, [
+        f"its setup.py was read as it would run{python} with {which} variables set and nothing installed."
+    ]
 
 
 def _refuse_hidden_requirements(script: Script, declared: Declared, *, has_script: bool, dynamic: bool) -> None:

@@ -29,7 +29,9 @@ def checked(session):
 def requests(monkeypatch):
     """(environment, request) of each pip step. The step then does nothing, so no index is needed."""
     seen = []
-    monkeypatch.setattr(pip, "install", lambda world, environment, request: not seen.append((environment, request)))
+    monkeypatch.setattr(
+        pip, "install", lambda world, environment, request, exact: not seen.append((environment, request))
+    )
     return seen
 
 
@@ -54,6 +56,7 @@ def stack(index):
         index.add("torchvision", vision, [f"torch=={torch}"], tag=LINUX, uploaded=day)
     index.add("trainer", "1.0", ["torch"])
     index.add("server", "1.0", ["torch==2.5.1"])
+    index.add("attentive", "1.0", ["flash-attn"])
     index.add_sdist("flash-attn", "2.7.4.post1", ["torch", "einops"])
     for name in ("einops", "setuptools", "wheel", "packaging", "psutil", "ninja"):
         index.add(name, "70.0" if name == "setuptools" else "1.0")

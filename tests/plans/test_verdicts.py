@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from lockgen.sources.machine import TargetHints
+from tests.support.elves import SINCE_26, extension
+from tests.support.wheels import LINUX
 
 FEBRUARY = datetime(2025, 2, 20, tzinfo=timezone.utc)
 BUILD = "pip install flash-attn --no-build-isolation"
@@ -34,6 +36,8 @@ REJECTED = {
     ),
     "no torch yet": ("setup.sh", f"{BUILD} server\n", "torch-missing-at-build", 1),
     "wrong wheel": ("setup.sh", f"pip install torch\npip install {RELEASES}/{WHEEL}\n", "torch-mismatch", 2),
+    "dependency": ("setup.sh", "pip install torch==2.5.1 attentive\n", "torch-missing-at-build", 1),
+    "image's own": ("Dockerfile", "FROM nvcr.io/nvidia/pytorch:24.05-py3\nRUN pip install server\n", MOVED, 2),
     "conda": (
         "environment.yml",
         "channels: [pytorch]\ndependencies:\n- pytorch=2.4.1\n- torchvision\n- pip:\n  - trainer\n  - torch>=2.6\n",
@@ -41,7 +45,58 @@ REJECTED = {
         7,
     ),
 }
+BUILT = f"pip install trainer\n{BUILD}\n"
+OPS = "from setuptools import setup\nfrom torch.utils.cpp_extension import CUDAExtension\n"
+PROJECT = "import os\nfrom setuptools import setup\n{}\nsetup(name='p', version='1', install_requires={})\n"
+CONDA = "conda install pytorch=2.4.1 pytorch-cuda=12.1 -c pytorch\n"
+NOT_MISSED = {
+    "colours": (BUILT + "\x1b[1mpip install server\x1b[0m\n", {}, MOVED, 3),
+    "alias": (f"alias add='pip install'\n{BUILT}add server\n", {}, MOVED, 4),
+    "launcher": (BUILT + "srun bash -c 'pip install server'\n", {}, MOVED, 3),
+    "exported": (f"f() {{ pip install server; }}\nexport -f f\n{BUILT}bash -c f\n", {}, MOVED, 1),
+    "on the path": (BUILT + "PATH=$PWD/bin:$PATH\nmore\n", {"bin/more": "#!/bin/sh\npip install server\n"}, MOVED, 2),
+    "trap": ("trap 'pip install server' EXIT\n" + BUILT, {}, "unreadable-step", 1),
+    "torch removed": (BUILT + "pip uninstall -y torch\n", {}, "torch-missing", 3),
+    "downloaded": (BUILT + "pip download server -d w\npip install w/*.whl\n", {}, MOVED, 4),
+    "repository": (
+        "pip install trainer\npip install --no-build-isolation git+https://git.example/a/ops\npip install server\n",
+        {},
+        MOVED,
+        3,
+    ),
+    "in place": (
+        BROKEN.replace(BUILD, "python setup.py build_ext --inplace"),
+        {"setup.py": OPS + "setup(name='p', ext_modules=[CUDAExtension('a', [])])\n"},
+        MOVED,
+        3,
+    ),
+    "variable": (
+        BUILT + "OLD=1 pip install .\n",
+        {"setup.py": PROJECT.format("", "['server'] if os.getenv('OLD') else []")},
+        MOVED,
+        3,
+    ),
+    "setup.py's pip": (
+        BUILT + "pip install .\n",
+        {"setup.py": PROJECT.format("os.system('pip install server')", [])},
+        "unreadable-step",
+        3,
+    ),
+    "uv run": (
+        "uv venv\n" + BUILT.replace("pip", "uv pip") + "uv run x.py\n",
+        {"pyproject.toml": "[project]\n"},
+        "unreadable-step",
+        4,
+    ),
+    "conda update": (f"{CONDA}{BUILD}\nconda update pytorch\n", {}, MOVED, 3),
+    "conda's CUDA": (f"{CONDA}{BUILD}\nconda install pytorch-cuda=11.8\n", {}, MOVED, 3),
+    "deactivated": (f"conda activate a\n{BUILT}conda activate b\nconda deactivate\npip install server\n", {}, MOVED, 6),
+}
 SOUND = {
+    "cache removed": f"{BROKEN}pip uninstall -y flash_attn\nrm -rf ~/.cache/pip/*\n{BUILD}\n",
+    "other cache": f"{BROKEN}pip uninstall -y flash_attn\n{BUILD} --cache-dir fresh\n",
+    "frozen": f"pip install server\n{BUILD}\npip freeze | grep torch > c.txt\npip install -U -c c.txt torchvision\n",
+    "synced": BUILT + "echo server | uv pip sync --system -\n",
     "in order": f"pip install server trainer\n{BUILD}\n",
     "kept": f"pip install torch==2.5.1\n{BUILD}\npip install -U trainer\npip install server\n",
     "no deps": BROKEN.replace("server", "server --no-deps"),
@@ -68,6 +123,49 @@ def test_a_plan_that_ends_sound_passes(text, checked, stack):
     report = checked(text, as_of=FEBRUARY)
     assert (report.status, report.findings) == (0, ())
     assert "flash-attn" in report.stack or "server" in report.stack
+
+
+@pytest.mark.parametrize(("text", "files", "code", "line"), NOT_MISSED.values(), ids=NOT_MISSED)
+def test_a_step_in_an_unusual_form_is_not_missed(text, files, code, line, checked, stack):
+    report = checked(text, files=files, as_of=FEBRUARY)
+    assert [(each.code, each.line) for each in report.findings if each.severity == "error"] == [(code, line)]
+
+
+def test_an_uncatalogued_wheel_is_judged_by_its_symbols(checked, stack):
+    binary = extension(SINCE_26)
+    stack.add("kernels", "1.0", ["torch"], tag=LINUX, files={"kernels/_C.so": binary})
+    assert checked("pip install kernels\n").findings == ()
+    assert checked("pip install server kernels\n").findings[0].code == "torch-mismatch"
+    assert [(each.code, each.line) for each in checked("pip install kernels\npip install server\n").findings] == [
+        (MOVED, 2)
+    ]
+
+
+def test_the_wheel_cache_is_kept_by_python(checked, stack):
+    stack.add("torch", "2.4.1")
+    plan = "conda create -n a python=3.11\nconda activate a\npip install torch==2.4.1\n" + BUILD
+    plan += "\nconda create -n b python={}\nconda activate b\npip install torch==2.6.0\n" + BUILD
+    assert checked(plan.format("3.11"), hints=TargetHints(), as_of=FEBRUARY).findings[0].code == "stale-build"
+    assert checked(plan.replace("3.11", "3.10").format("3.11"), hints=TargetHints(), as_of=FEBRUARY).status == 0
+
+
+@pytest.mark.parametrize(("variable", "status"), [("", 0), ("DS_BUILD_OPS=1", 1)])
+def test_a_source_that_compiles_on_request_is_bound_only_then(variable, status, checked, stack):
+    stack.add_sdist("deepspeed", "0.15.4", ["torch"])
+    assert checked(BROKEN.replace(BUILD, f"{variable} pip install deepspeed --no-build-isolation")).status == status
+
+
+def test_a_failure_in_a_stage_that_is_drawn_on_ends_the_build(checked, stack):
+    plan = f"{IMAGE}RUN {BUILD}\n{IMAGE}RUN pip install server\n"
+    assert checked(plan, "Dockerfile").status == 0
+    assert [each.line for each in checked(plan + "COPY --from=0 /a /a\n", "Dockerfile").findings] == [2]
+
+
+def test_inline_code_is_the_plan_only_where_no_block_is(checked, stack):
+    assert checked("".join(f"Run `{line}`.\n" for line in BROKEN.splitlines()), "README.md").findings[0].line == 3
+    report = checked(f"```\n{BUILT}```\nNever `pip install server`.\n", "README.md")
+    assert report.status == 0
+    assert any("(line 5)" in text for text in report.assumptions)
 
 
 def test_a_wheel_that_the_plan_builds_remembers_its_torch(checked, stack):
@@ -152,11 +250,12 @@ def test_pip_isolates_from_25_3(checked, stack):
     assert checked("pip install -U pip\n" + plan).findings[0].code == "torch-missing-at-build"
 
 
-def test_a_requirements_file_is_mended_by_a_second_step(checked, stack):
-    (finding,) = checked("torch==2.5.1\nFlash_Attn\n", "requirements.txt").findings
+@pytest.mark.parametrize("name", ["Flash_Attn", "attentive"])
+def test_a_requirements_file_is_mended_by_a_second_step(name, checked, stack):
+    (finding,) = checked(f"torch==2.5.1\n{name}\n", "requirements.txt").findings
     assert (finding.code, finding.line) == ("torch-missing-at-build", 2)
     assert "found sound" in finding.fix
-    assert finding.fix.endswith("pip install Flash_Attn --no-build-isolation")
+    assert finding.fix.endswith(f"pip install {name} --no-build-isolation")
 
 
 def test_a_verdict_that_hangs_on_a_condition_is_undecided(checked, stack):

@@ -146,7 +146,8 @@ def test_use_of_torch_at_build_time(read, code, imports, compiles):
     "files",
     [
         {
-            "pyproject.toml": '[project]\nname="My_P"\nversion="1.2"\ndependencies=["a>=1,<2"]\noptional-dependencies.dev=["b"]'
+            "pyproject.toml": '[project]\nname="My_P"\nversion="1.2"\ndependencies=["a>=1,<2"]\n'
+            'optional-dependencies.dev=["b"]'
         },
         {
             "pyproject.toml": '[project]\nname="my-p"\ndynamic=["version", "dependencies", "optional-dependencies"]\n'

@@ -56,7 +56,10 @@ def conda(world: World, shell: Shell, command: Command) -> Outcome | None:
     if verb.startswith("shell") or verb == "init":
         return DONE
     if verb == "activate":
+        shell.state.conda_stack += filter(None, [shell.state.get("CONDA_PREFIX")])
         return activate(world, shell.state, conda_prefix(command, words[0].text if words else ""), "CONDA_PREFIX")
+    if verb == "deactivate" and shell.state.conda_stack:
+        return activate(world, shell.state, shell.state.conda_stack.pop(), "CONDA_PREFIX")
     if verb == "deactivate":
         return deactivate(shell.state, "CONDA_PREFIX")
     if verb == "run" and words:
@@ -119,7 +122,8 @@ def _install(
         environment = world.environments[key] = replace(
             world.at(conda_prefix(command, source)).copy(), name=environment.name
         )
-    succeeded = _change(world, environment, command, words, channels)
+    updates = line.operands[0].text in ("update", "upgrade")
+    succeeded = _change(world, environment, command, words, channels, updates=updates)
     return FAILED if command.tested and not succeeded else UNKNOWN_OUTPUT
 
 
@@ -157,9 +161,15 @@ def _environment(world: World, prefix: str, words: Sequence[Word], creates: bool
 
 
 def _change(
-    world: World, environment: Environment, command: Command, words: Sequence[Word], channels: Sequence[str]
+    world: World,
+    environment: Environment,
+    command: Command,
+    words: Sequence[Word],
+    channels: Sequence[str],
+    *,
+    updates: bool = False,
 ) -> bool:
     world.journal.installs += 1
     if any(parse_spec(word).name not in ("python", "conda", "mamba") for word in words):
         world.touch(environment)
-    return conda_install(world, environment, command, words, [*channels, *world.conda_channels])
+    return conda_install(world, environment, command, words, [*channels, *world.conda_channels], updates=updates)

@@ -1,5 +1,6 @@
 """pip and uv."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -16,7 +17,7 @@ from lockgen.plans.replay.pip_install import install, make_wheels, uninstall
 from lockgen.plans.replay.world import SYSTEM, World, python_in
 from lockgen.plans.shell.builtins import operands, option
 from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Word, is_known, outcome_of
-from lockgen.plans.workspace import Opaque, absolute
+from lockgen.plans.workspace import HOME, Opaque, absolute
 
 _VERBS = ("install", "uninstall", "sync", "config", "cache", "show", "wheel", "download", "list", "freeze", "check")
 _ELSEWHERE = ("target", "prefix", "root")
@@ -37,14 +38,19 @@ def pip(world: World, command: Command, tool: str = "pip", *, as_module: bool = 
         _configure(world, operands(others))
     elif verb == "cache" and operands(others)[:1] in (["purge"], ["remove"]):
         _clear_cache(world, tool, operands(others)[1:])
-    elif verb == "wheel":
+    elif verb == "cache" and operands(others) == ["dir"]:
+        return Outcome(0, f"{HOME}/.cache/{tool}\n")
+    elif verb == "download" and any(arg.startswith(("--platform", "--python-version")) for arg in others.args):
+        if folder := option(others, "-d", "--dest"):
+            world.workspace.put(absolute(command.cwd, folder), Opaque())
+    elif verb in ("wheel", "download"):
         reader = start_request(world, command, tool)
         reader.add(parse_options(rest, tool))
         environment = _environment(world, reader.request, as_module)
-        make_wheels(world, environment, reader.request, reader.request.last("wheel-dir") or ".")
-    elif verb == "download":
-        if folder := option(others, "-d", "--dest"):
-            world.workspace.put(absolute(command.cwd, folder), Opaque())
+        folder = reader.request.last("wheel-dir") or reader.request.last("dest") or "."
+        make_wheels(world, environment, reader.request, folder, builds=verb == "wheel")
+    elif verb == "freeze" and tool == "pip":
+        return _freeze(world.peek(command.words[0].text, command))
     elif verb == "show" and command.tested:
         environment = world.owner(command.words[0].text, command)
         has = all(environment.has(canonicalize_name(name)) for name in operands(others))
@@ -54,6 +60,12 @@ def pip(world: World, command: Command, tool: str = "pip", *, as_module: bool = 
         reader.add(parse_options(_as_files(rest) if verb == "sync" else rest, tool))
         return finish_request(world, reader.request, _environment(world, reader.request, as_module), verb)
     return UNKNOWN_OUTPUT
+
+
+def _freeze(environment: Environment) -> Outcome:
+    if environment.unknown_contents:
+        return UNKNOWN_OUTPUT
+    return Outcome(0, "".join(f"{name}=={build.version}\n" for name, build in sorted(environment.stack.items())))
 
 
 def _as_files(words: Sequence[Word]) -> list[Word]:
@@ -88,7 +100,7 @@ def finish_request(world: World, request: PipRequest, environment: Environment, 
     if verb == "sync":
         request.options["no-deps"] = []
     world.session.progress.debug(f"{command.place}: {command}")
-    succeeded = install(world, environment, request)
+    succeeded = install(world, environment, request, exact=verb == "sync")
     # A failure that nothing tests is reported, and the replay goes on as if it had been mended.
     return FAILED if command.tested and not succeeded else UNKNOWN_OUTPUT
 
@@ -123,9 +135,18 @@ def _clear_cache(world: World, tool: str, patterns: list[str]) -> None:
     world.journal.choices.touch()
     for key in list(world.wheel_cache):
         # pip matches its pattern against file names, which have underscores.
-        name = key[1].replace("-", "_") if tool == "pip" else key[1]
+        name = key.name.replace("-", "_") if tool == "pip" else key.name
         wanted = patterns if tool == "pip" else [canonicalize_name(pattern) for pattern in patterns]
-        if key[0] == tool and (not patterns or any(fnmatchcase(name, pattern) for pattern in wanted)):
+        if key.tool == tool and (not patterns or any(fnmatchcase(name, pattern) for pattern in wanted)):
+            del world.wheel_cache[key]
+
+
+def remove_caches(world: World, command: Command) -> None:
+    """What `rm` takes of the wheel caches."""
+    for path in (re.sub(r"^/root\b", HOME, absolute(command.cwd, name)) for name in operands(command) if name):
+        pattern = re.sub(r"(/wheels)?(/\*)?$", "", path) + "/*"
+        for key in [key for key in world.wheel_cache if fnmatchcase(f"{key.folder}/", pattern)]:
+            world.journal.choices.touch()
             del world.wheel_cache[key]
 
 
@@ -144,7 +165,17 @@ def uv(world: World, command: Command) -> Outcome | None:
     if verb == "cache" and verbs[1:2] == ["clean"]:
         _clear_cache(world, "uv", verbs[2:])
         return DONE
-    if verb in ("sync", "add") or (verb == "run" and "install" in verbs[1:4] and "pip" in verbs[1:4]):
+    if verb in ("sync", "add") or (verb == "run" and ({"pip", "install"} <= {*verbs[1:4]} or _syncs(world, command))):
         fix = "check the requirements that `uv export` prints"
         raise Unreadable(f"`uv {verb}` installs from uv's project settings, which are not modelled", command.place, fix)
     return UNKNOWN if verb == "python" and command.tested else None
+
+
+def _syncs(world: World, command: Command) -> bool:
+    """`uv run` first brings a project's .venv to uv's own lock, which may move torch under what was built there."""
+    environment = world.environments.get(absolute(command.cwd, ".venv"))
+    is_project = "[project]" in (world.workspace.peek(absolute(command.cwd, "pyproject.toml")) or "")
+    is_off = {"--no-sync", "--no-project"} & {*command.args} or command.env.get("UV_NO_SYNC")
+    return bool(
+        environment and is_project and not is_off and any(each.made_for for each in environment.packages.values())
+    )

@@ -12,6 +12,7 @@ def _names(text: str) -> frozenset[str]:
 
 _SHORT = {
     "w": "wheel-dir",
+    "d": "dest",
     "r": "requirement",
     "c": "constraint",
     "e": "editable",
@@ -49,7 +50,7 @@ _WITH_VALUE = _names("""
     build-option progress-bar root-user-action report log proxy retries timeout exists-action trusted-host cert
     client-cert cache-dir use-feature use-deprecated keyring-provider resume-retries build-constraint
     build-constraints index-strategy link-mode refresh-package resolution exclude-newer python-platform color
-    allow-insecure-host directory project config-file python-preference hash uploaded-prior-to excludes wheel-dir
+    allow-insecure-host directory project config-file python-preference hash uploaded-prior-to excludes wheel-dir dest
 """)
 _FLAGS = _names("""
     upgrade ignore-installed no-cache-dir quiet verbose yes help no-deps pre force-reinstall no-build-isolation
@@ -66,6 +67,7 @@ _FROM_VARIABLES = {
         "extra-index-url",
         "find-links",
         "constraint",
+        "cache-dir",
         "no-cache-dir",
         "no-deps",
         "upgrade",
@@ -85,6 +87,7 @@ _FROM_VARIABLES = {
         "find-links",
         "constraint",
         "override",
+        "cache-dir",
         "no-cache",
         "prerelease",
         "python",

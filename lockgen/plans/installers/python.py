@@ -1,21 +1,17 @@
 """`python`: -m pip, -m venv, setup.py, and the one-liners with which plans ask about torch."""
 
 import re
+from contextlib import suppress
 
 from lockgen.plans.installers.one_liners import answer
 from lockgen.plans.installers.pip import finish_request, pip, start_request, uv
 from lockgen.plans.installers.venvs import create_venv
-from lockgen.plans.journal import Unreadable
+from lockgen.plans.journal import RUNS_PIP, Unreadable
 from lockgen.plans.replay.pip_install import make_wheels
 from lockgen.plans.replay.world import World
 from lockgen.plans.shell.builtins import operands, option
 from lockgen.plans.words import DONE, Command, Outcome, Word, shown
 from lockgen.plans.workspace import Opaque, absolute
-
-_RUNS_PIP = re.compile(
-    r"""["']pip3?["'],\s*["']install["']|"""
-    r"""(system|run|call|Popen|run_cmd)\(\s*f?["'][^\n]{0,80}\bpip3? install|pip\.main\("""
-)
 
 
 def python(world: World, command: Command) -> Outcome | None:
@@ -44,7 +40,7 @@ def python(world: World, command: Command) -> Outcome | None:
 
 
 def _refuse_if_it_installs(code: str, name: str, command: Command) -> None:
-    if _RUNS_PIP.search(code):
+    if RUNS_PIP.search(code):
         raise Unreadable(f"{shown(name)} runs pip itself, which cannot be replayed", command.place)
 
 
@@ -81,6 +77,10 @@ def mim(world: World, command: Command) -> Outcome:
 
 def _setup_py(world: World, command: Command, words: list[Word]) -> Outcome | None:
     verbs = {word.text for word in words[1:]}
+    if "build_ext" in verbs and verbs & {"--inplace", "-i"} and not verbs & {"install", "develop"}:
+        # What is built in place is bound to its torch like an editable install, but installs nothing.
+        with suppress(Unreadable):
+            return _setup_py(world, command, [words[0], *map(words[0].saying, ("develop", "--no-deps"))])
     if not verbs & {"install", "develop", "bdist_wheel"}:
         return None
     reader = start_request(world, command, "pip")

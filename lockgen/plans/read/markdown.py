@@ -13,10 +13,12 @@ _MISTAGGED = ("python", "cmd", "yaml", "setup", "linux", "terminal")
 """Used for shell blocks often enough to look inside."""
 _PROMPT = re.compile(r"^\s*(\([\w.-]+\) )?\$ ")
 _SET_UP = re.compile(
-    r"^\s*(\S+=\S+ +|sudo +|cd \S+ *(&&|;) *)*(\S*(pip[\d.]*|conda|mamba|uv|mim|poetry|virtualenv) +\w"
+    r"^\s*([^#]*(&&|;) *)?(\w+=(\"[^\"]*\"|[^\s\"]\S*) +|sudo +)*"
+    r"(\S*(pip[\d.]*|conda|mamba|uv|mim|poetry|virtualenv) +\w"
     r"|\S*python[\d.]* +(-m +(pip|venv)|setup\.py)|git +clone|wget .*\.whl|make +(install|setup)"
     r"|(source|\.) +\S*activate|((ba)?sh +|source +|\. +|\./)\S*(install|set_?up|env)\S*\.sh)",
 )
+_INLINE = re.compile(r"`((?:uv pip|python3? -m pip|pip3?|conda|mamba) install [^`<]{1,500})`")
 _PLACEHOLDER = re.compile(r"<[A-Za-z][\w /.-]*>")
 
 
@@ -36,14 +38,22 @@ def shell_blocks(text: Text, unknown: str) -> Iterator[tuple[int, Text]]:
                 headings["summary"] = "" if closes else title
         if any(map(_is_for_another_system, (title for tag, title in headings.items() if tag != "h1"))):
             continue
-        tag = token.info.strip().lower().partition(" ")[0]
+        tag = token.info.strip("{.} ").lower().partition(" ")[0]
         if token.type not in ("fence", "code_block") or not token.map or tag not in _SHELL_TAGS + _MISTAGGED:
             continue
         lines = _commands(token.content.split("\n"))
-        prepares = under_set_up and all(re.match(r"\s*(cd |export |#|$)", line) for line in lines)
+        prepares = under_set_up and all(
+            re.match(r"\s*(cd |export |#|$|((ba)?sh +|\./)\S+\.sh\s*$)", line) for line in lines
+        )
         if prepares or any(_SET_UP.match(line[:300]) for line in lines):
             script = _PLACEHOLDER.sub(unknown, "\n".join(lines))
             yield section, Text(script, text.place_of(token.map[0] + (token.type == "fence")))
+
+
+def inline_installs(text: Text) -> list[Text]:
+    """Code in the running text, such as `pip install vllm`."""
+    found = ((row, match) for row, line in enumerate(text.content.split("\n")) for match in _INLINE.finditer(line))
+    return [Text(match[1], text.place_of(row)) for row, match in found]
 
 
 def _is_for_another_system(title: str) -> bool:

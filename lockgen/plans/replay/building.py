@@ -1,5 +1,6 @@
 """Installing from source: which torch the build sees, and whether it happens at all."""
 
+import re
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
@@ -11,7 +12,8 @@ from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.environment import Environment, Installed, Step
 from lockgen.plans.replay.recipes import Recipe
 from lockgen.plans.replay.resolving import resolve
-from lockgen.plans.replay.world import World
+from lockgen.plans.replay.world import CachedWheel, World
+from lockgen.plans.workspace import HOME, absolute
 from lockgen.sources.markers import active_requirements
 from lockgen.sources.tail import TailConflict, TailRequest
 
@@ -34,9 +36,12 @@ class Builder:
 
     def build(self, metadata: Metadata, artifact: Artifact, recipe: Recipe) -> Installed:
         plain = Installed(Build(metadata.name, metadata.version, artifact, requires=metadata.requires), self.step)
+        recipe = self._as_asked(metadata.name, recipe)
         if not (recipe.links_torch or recipe.imports_torch):
             return plain
-        key = (self.request.tool, metadata.name, metadata.version)
+        tool, python = self.request.tool, self.environment.target.python_minor
+        folder = absolute(self.request.command.cwd, self.request.last("cache-dir") or f"{HOME}/.cache/{tool}")
+        key = CachedWheel(tool, folder, metadata.name, metadata.version, python)
         caches = artifact.source == "index" and not self.request.has("no-cache-dir")
         if caches and (cached := self.world.wheel_cache.get(key)):
             return replace(cached, step=self.step, cached_by=cached.step)
@@ -53,6 +58,13 @@ class Builder:
         if caches:
             self.world.wheel_cache[key] = built
         return built
+
+    def _as_asked(self, name: str, recipe: Recipe) -> Recipe:
+        if (switch := knowledge.table("builds")["compile_only_with"].get(name)) is None:
+            return recipe
+        command = self.request.command
+        asked = " ".join([*command.args, *map("=".join, command.env.items())])
+        return replace(recipe, links_torch=re.search(switch, asked) is not None)
 
     @property
     def _has_blind_builds(self) -> bool:

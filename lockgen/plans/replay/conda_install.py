@@ -74,7 +74,13 @@ def _is_beside_the_stack(name: str, rest: str) -> bool:
 
 
 def conda_install(
-    world: World, environment: Environment, command: Command, words: Sequence[Word], channels: Sequence[str]
+    world: World,
+    environment: Environment,
+    command: Command,
+    words: Sequence[Word],
+    channels: Sequence[str],
+    *,
+    updates: bool,
 ) -> bool:
     """False if conda would fail."""
     rows, catalogue = knowledge.table("conda"), world.session.catalogue
@@ -102,13 +108,17 @@ def conda_install(
             elif len(spec.version.release) > 2:
                 environment.likely[name] = spec.version
     torch = environment.torch
-    if torch and torch.artifact and torch.artifact.is_provided and not any(_rules_out(spec, torch) for spec in new):
+    moves = torch and any(_rules_out(spec, torch) or (updates and spec.distribution == TORCH) for spec in new)
+    if torch and torch.artifact and torch.artifact.is_provided and not moves:
         _add_extensions(world, environment, step, new, None)
         return True
-    return _add_torch(world, environment, step) if needs_torch else True
+    return _add_torch(world, environment, step) if needs_torch or moves else True
 
 
 def _rules_out(spec: CondaSpec, torch: Build) -> bool:
+    cuda = torch.torch.cuda if torch.torch and torch.artifact == Artifact("conda") else None
+    if cuda and spec.version and spec.name in knowledge.table("conda")["cuda"]:
+        return spec.version.major != cuda.major
     return spec.distribution == TORCH and not spec.versions.contains(torch.version.public, prereleases=True)
 
 

@@ -58,7 +58,13 @@ class DockerBuild:
         index = self._find(stage, len(self._stages)) if stage else len(self._stages) - 1
         if index is None:
             raise BadInput(f"there is no stage {stage}", file=self._stages[0].start.body.place.file)
-        return self._stage(index).world
+        world = self._stage(index).world
+        # An install that fails in a stage that is drawn on ends the whole build.
+        for built in self._built.values():
+            for failure in [failure for each in built.world.environments.values() for failure in each.failures]:
+                if not any(failure in each.failures for each in world.environments.values()):
+                    world.at(SYSTEM).failures.append(failure)
+        return world
 
     def _find(self, name: str, before: int) -> int | None:
         return next((i for i, stage in enumerate(self._stages[:before]) if name.lower() in (stage.name, str(i))), None)
@@ -177,7 +183,9 @@ class DockerBuild:
                 shell.apart(partial(shell.run, profile), shell.state)
             run_step(shell, partial(shell.run, body), shell.state)
             return
-        words = tuple(Word(text, place, text) for text in exec_form or [*built.shell, body.content])
+        rows = [body.content.count("\n", 0, max(body.content.find(f'"{text}"'), 0)) for text in exec_form or ()]
+        words = tuple(Word(text, body.place_of(row), text) for text, row in zip(exec_form or (), rows, strict=True))
+        words = words or tuple(Word(text, place, text) for text in [*built.shell, body.content])
         shell.script = Text("", place, exact=exec_form is None)
         command = Command(words, shell.state.environment, built.cwd, None, instruction.joined, place, fatal=True)
         run_step(shell, partial(call, shell, command), shell.state)

@@ -21,7 +21,7 @@ from lockgen.plans.replay.indexes import Indexes
 from lockgen.plans.replay.recipes import Recipe, recipe_of_project, recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
 from lockgen.plans.replay.world import World
-from lockgen.plans.words import Word
+from lockgen.plans.words import Command, Word, is_known
 from lockgen.sources.addresses import redact
 from lockgen.sources.downloads import fetch_artifact
 from lockgen.sources.files import sha256_of
@@ -56,6 +56,7 @@ class Source:
 class Origins:
     world: World
     environment: Environment
+    command: Command
 
     def wheel(self, filename: str, word: Word, *, url: str | None = None, file: Path | None = None) -> Source:
         try:
@@ -131,8 +132,11 @@ class Origins:
         from lockgen.sources.projects import read_project
 
         session, target = self.world.session, self.environment.target
+        variables = {name: value for name, value in sorted(self.command.env.items()) if is_known(value)}
+        variables = {name: value for name, value in variables.items() if name not in ("HOME", "PATH", "PWD")}
         try:
-            project = session.once(f"project {folder} {target.python}", lambda: read_project(folder, target))
+            key = f"project {folder} {target.python} {variables}"
+            project = session.once(key, lambda: read_project(folder, target, variables))
         except (Undecided, BadInput) as error:
             raise Unreadable(error.findings[0].message, word.place, error.findings[0].fix) from None
         for assumption in project.assumptions:
@@ -211,6 +215,8 @@ class Origins:
                     metadata = _ahead(metadata, keep_pin=not links or release.sdist is not None)
                 self.world.journal.assume(f"{name} {release.version} from the index stands in for {url}.")
                 return Source(metadata, artifact, recipe, stands_in=True, exact=tagged is not None)
+        # Only a build that needs the installed torch is worth that option.
+        links = links or ("--no-build-isolation" in self.command.args and self.environment.torch is not None)
         does = "compile against the torch of that moment" if links else "leave torch alone"
         self.world.journal.assume(f"{url} is out of reach, and has no release on the index. It is taken to {does}.")
         if not links:

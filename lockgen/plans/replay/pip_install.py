@@ -29,8 +29,8 @@ from lockgen.sources.tail import TailConflict, TailPackage
 _THREADS = 8
 
 
-def install(world: World, environment: Environment, request: PipRequest) -> bool:
-    """False if the installer would fail."""
+def install(world: World, environment: Environment, request: PipRequest, *, exact: bool = False) -> bool:
+    """False if the installer would fail. With `exact`, what the request does not name is removed."""
     demands = Demands(world, environment, request, read_indexes(world, request))
     first_wish = len(environment.wishes)
     demands.read()
@@ -52,6 +52,8 @@ def install(world: World, environment: Environment, request: PipRequest) -> bool
                 raise Unreadable(message, root.word.place, "name the plan's Python with --python")
             environment.failures.append(Failure("wrong-wheel", message, step, root.word, root.requirement.name))
             return False
+    for name in sorted(environment.packages.keys() - {root.requirement.name for root in step.roots}) if exact else ():
+        _remove(environment, name, step)
     if not demands.roots or chooser.is_satisfied():
         return True
     try:
@@ -71,14 +73,17 @@ def install(world: World, environment: Environment, request: PipRequest) -> bool
     return succeeded
 
 
-def make_wheels(world: World, environment: Environment, request: PipRequest, folder: str) -> None:
-    """`pip wheel` and `bdist_wheel`: what an install would build, left as files."""
+def make_wheels(
+    world: World, environment: Environment, request: PipRequest, folder: str, *, builds: bool = True
+) -> None:
+    """`pip wheel` and `bdist_wheel`: what an install would bring, left as files. `pip download` builds none."""
     scratch, path = environment.copy(), absolute(request.command.cwd, folder)
     request.options["force-reinstall"] = []
+    request.options |= {} if builds else {"no-cache-dir": []}
     install(world, scratch, request)
     environment.failures, environment.wishes = scratch.failures, scratch.wishes
     for change in scratch.changes[len(environment.changes) :]:
-        if new := change.new:
+        if (new := change.new) and (builds or not new.made_for):
             file = change.step.resolved[change.name].file
             metadata = new.stand_in or Metadata(change.name, new.build.version)
             metadata = metadata_of(world.session, file) if file and not new.stand_in else metadata
@@ -91,11 +96,15 @@ def make_wheels(world: World, environment: Environment, request: PipRequest, fol
 def uninstall(environment: Environment, request: PipRequest) -> None:
     step = Step(request.command, "uv" if request.tool == "uv" else "pip")
     for name in (parsed.name for item in request.items if (parsed := parse_requirement(item.word.text))):
-        environment.seeds.discard(name)
-        environment.likely.pop(name, None)
-        environment.wishes = [wish for wish in environment.wishes if wish.name != name]
-        if name in environment.packages:
-            environment.put(name, None, step)
+        _remove(environment, name, step)
+
+
+def _remove(environment: Environment, name: str, step: Step) -> None:
+    environment.seeds.discard(name)
+    environment.likely.pop(name, None)
+    environment.wishes = [wish for wish in environment.wishes if wish.name != name]
+    if name in environment.packages:
+        environment.put(name, None, step)
 
 
 def _refuse(demands: Demands, step: Step, conflict: TailConflict) -> None:

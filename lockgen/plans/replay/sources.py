@@ -13,7 +13,7 @@ from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput
 from lockgen.model.spec import LocalRequirement
 from lockgen.plans.installers.pip_request import Item, PipRequest
-from lockgen.plans.journal import Unreadable
+from lockgen.plans.journal import RUNS_PIP, Unreadable
 from lockgen.plans.replay.environment import Environment, Root, Wish
 from lockgen.plans.replay.indexes import Indexes
 from lockgen.plans.replay.origins import Origins, Source
@@ -22,7 +22,7 @@ from lockgen.plans.replay.world import World
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.words import Word, is_known, shown
 from lockgen.plans.workspace import Clone, Download, Made, absolute, submodule
-from lockgen.sources.markers import active_requirements, applies, parse_requirement
+from lockgen.sources.markers import applies, parse_requirement, requirements_with
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
 _URL = re.compile(r"[a-z][a-z0-9+]*://|git\+", re.IGNORECASE)
@@ -46,7 +46,7 @@ class Demands:
 
     @property
     def origins(self) -> Origins:
-        return Origins(self.world, self.environment)
+        return Origins(self.world, self.environment, self.request.command)
 
     def read(self) -> None:
         for item in self.request.items:
@@ -123,7 +123,7 @@ class Demands:
         self.roots += [] if nested else [Root(root, word)]
         if self.request.has("no-deps"):
             return
-        for needed in self._needs(source, extras):
+        for needed in requirements_with(source.metadata, self.environment.target, extras):
             self.needs.append(needed)
             if needed.url:
                 self._located(Item(word), needed.url, needed, nested=True)
@@ -145,15 +145,6 @@ class Demands:
 
         requires = tuple(line for line in source.metadata.requires if not is_bound(line))
         return replace(source, metadata=replace(source.metadata, requires=requires))
-
-    def _needs(self, source: Source, extras: set[str]) -> list[Requirement]:
-        """With those of the extras that its extras ask for."""
-        while True:
-            needs = active_requirements(source.metadata.requires, self.environment.target, extras)
-            more = {extra for each in needs if each.name == source.metadata.name for extra in each.extras} - extras
-            if not more:
-                return needs
-            extras = extras | more
 
     def _source(self, location: str, name: str | None, word: Word) -> tuple[Source, str | Path | None]:
         """Also gives where it really is: an address, or a path on this machine. None if the plan made it."""
@@ -180,6 +171,7 @@ class Demands:
         elif isinstance(found, Path) and found.is_file():
             return self.origins.sdist(found, word), found
         elif folder := project_folder(self.world, path):
+            self._notice_pip_calls(f"{path}/setup.py", word)
             return self.origins.project(folder.edited, word), folder.real
         elif module := submodule(workspace, path):
             return self._remote(module.address, name, word), module.address
@@ -187,6 +179,15 @@ class Demands:
             fix = "if the plan runs from another folder, name it with --cwd"
             raise Unreadable(f"there is no project at {location}", word.place, fix)
         raise Unreadable(f"what {shown(location)} holds is known only by running the plan", word.place)
+
+    def _notice_pip_calls(self, script: str, word: Word) -> None:
+        """One that is indented is mostly a fallback for something missing."""
+        calls = [line for line in (self.world.workspace.peek(script) or "").splitlines() if RUNS_PIP.search(line)]
+        if any(re.match(r"\w", line) for line in calls):
+            message = f"the setup.py of {word.text} runs pip itself, which cannot be replayed"
+            self.world.journal.cannot_read(message, word.place)
+        elif calls:
+            self.world.journal.assume(f"The calls of pip in the setup.py of {word.text} ({word.place}) change nothing.")
 
     def _remote(self, url: str, name: str | None, word: Word) -> Source:
         if url_filename(url).endswith(".whl"):

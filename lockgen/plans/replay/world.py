@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timezone
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -44,6 +45,14 @@ class Setting:
         return (self.as_of or datetime.now(timezone.utc)).date() < day
 
 
+class CachedWheel(NamedTuple):
+    tool: str
+    folder: str
+    name: str
+    version: Version
+    python: str
+
+
 @dataclass
 class World:
     setting: Setting
@@ -52,7 +61,7 @@ class World:
     target: Target
     environments: dict[str, Environment] = field(default_factory=dict)
     """By prefix; the one touched last comes last."""
-    wheel_cache: dict[tuple[str, str, Version], Installed] = field(default_factory=dict)
+    wheel_cache: dict[CachedWheel, Installed] = field(default_factory=dict)
     made_wheels: dict[Made, Installed] = field(default_factory=dict)
     """Shared by the stages of an image."""
     pip_config: dict[str, str] = field(default_factory=dict)

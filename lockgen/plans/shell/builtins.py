@@ -1,9 +1,11 @@
 """The commands that change the shell itself."""
 
 import getopt
+import re
 import shlex
 from collections.abc import Callable
 
+from lockgen.plans.journal import MENTIONS_INSTALL
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.state import Break, Continue, Exit, Return
 from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Text, is_known, markers_in
@@ -155,17 +157,30 @@ def _let(shell: Shell, command: Command) -> Outcome:
     return DONE
 
 
+def _alias(shell: Shell, command: Command) -> Outcome:
+    """Only those of an installer matter."""
+    pairs = (arg.partition("=")[::2] for arg in command.args)
+    shell.state.aliases |= {name: value for name, value in pairs if re.search(r"\b(pip3?|conda|mamba)\b", value)}
+    return DONE
+
+
+def _trap(shell: Shell, command: Command) -> Outcome:
+    if MENTIONS_INSTALL.search(" ".join(command.args)):
+        shell.journal.cannot_read("an install in a trap is not replayed", command.place)
+    return DONE
+
+
 BUILTINS: dict[str, Handler] = {
     **dict.fromkeys(("cd", "pushd", "popd"), _cd),
     **dict.fromkeys(("exit", "return", "break", "continue"), _leave),
     **dict.fromkeys(("read", "mapfile", "readarray"), _read),
-    **dict.fromkeys(
-        (":", "true", "trap", "shopt", "wait", "sleep", "hash", "umask", "ulimit", "alias", "clear"), lambda *_: DONE
-    ),
+    **dict.fromkeys((":", "true", "shopt", "wait", "sleep", "hash", "umask", "ulimit", "clear"), lambda *_: DONE),
     "false": lambda *_: FAILED,
     "test": lambda shell, command: shell.ask(command.args),
     "[": lambda shell, command: shell.ask(command.args[:-1]),
     "pwd": lambda shell, _: Outcome(0, shell.state.cwd + "\n"),
+    "alias": _alias,
+    "trap": _trap,
     "set": _set,
     "shift": _shift,
     "getopts": _getopts,

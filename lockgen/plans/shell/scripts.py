@@ -45,7 +45,7 @@ def call_function(shell: Shell, command: Command) -> Outcome:
 def run_file(shell: Shell, text: Text, name: str, args: list[str] | None) -> int | None:
     """In this shell. `args` None keeps the present ones."""
     if text.place.file in shell.workspace.disk.unclean and text.place.line == 1:
-        message = "this script has Windows line ends, a byte-order mark or no-break spaces, which a shell trips over"
+        message = "a shell trips over this script's Windows line ends, byte-order mark, colour codes or no-break spaces"
         shell.journal.warn("line-ends", message, text.place, "save it as UTF-8 with LF line ends and plain spaces")
     require_valid(text)
     state = shell.state
@@ -118,6 +118,7 @@ def _run_text(shell: Shell, command: Command, text: Text) -> int | None:
 def _child(shell: Shell, command: Command, name: str, args: list[str]) -> State:
     state = State.starting(command.cwd, command.env, inherits=shell.state.inherits)
     state.variables["0"], state.args, state.errexit = name, args, command.fatal
+    state.functions = {name: body for name, body in shell.state.functions.items() if name in shell.state.exported}
     return state
 
 

@@ -37,9 +37,12 @@ class State:
     variables: dict[str, Value] = field(default_factory=dict)
     exported: set[str] = field(default_factory=set)
     functions: dict[str, tuple[Statement, Text]] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
     args: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
     """pushd's stack."""
+    conda_stack: list[str] = field(default_factory=list)
+    """The environments that `conda deactivate` goes back to."""
     scopes: list[dict[str, Value | None]] = field(default_factory=list)
     """For each running function, the values that its locals hide."""
     own_names: set[str] = field(default_factory=set)
@@ -62,8 +65,10 @@ class State:
             variables=dict(self.variables),
             exported=set(self.exported),
             functions=dict(self.functions),
+            aliases=dict(self.aliases),
             args=list(self.args),
             folders=list(self.folders),
+            conda_stack=list(self.conda_stack),
             scopes=[dict(scope) for scope in self.scopes],
         )
 

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from lockgen.binary.inspect import with_exports, with_wheel_needs, worth_reading
 from lockgen.model.build import TORCH, Build
 from lockgen.model.finding import Finding, errors_in
+from lockgen.model.stack import Stack
 from lockgen.plans import knowledge
 from lockgen.plans.replay.blame import cause_of, root_of
 from lockgen.plans.replay.environment import Change, Environment, Failure, Installed, Step
@@ -77,7 +79,9 @@ class _Tracer:
 
     def faults(self) -> Iterator[Fault]:
         environment, reported = self.environment, set()
-        for finding in audit(environment.stack, environment.target, self.world.session.catalogue):
+        self._read_binaries()
+        stack = Stack(map(self._with_exports, environment.stack.values()))
+        for finding in audit(stack, environment.target, self.world.session.catalogue):
             installed = environment.packages.get(finding.package or "")
             if installed is None:
                 yield Fault(finding, environment)
@@ -89,13 +93,34 @@ class _Tracer:
                 yield self._of_bound(finding, installed.build)
             elif finding.code == "torch-missing" and (environment.unknown_contents or environment.unseen):
                 continue
+            elif finding.code == "torch-missing" and installed.step and (removal := self._removal_of_torch()):
+                error = replace(finding, severity="error")
+                yield Fault(error, environment, removal.command.words[0], removal)
             elif installed.step or (finding.severity == "error" and finding.package == TORCH):
                 yield self._at(finding, installed.build.name, installed.step)
 
-    def _misfits(self, installed: Installed, torch: Build) -> bool:
-        return bool(
-            errors_in(audit_pair(installed.build, torch, self.environment.target, self.world.session.catalogue))
+    def _read_binaries(self) -> None:
+        """Of the wheels whose torch neither a pin nor the catalogue gives."""
+        packages, session = self.environment.packages, self.world.session
+        for name, installed in list(packages.items()) if TORCH in packages else ():
+            build = installed.build
+            is_at_hand = build.artifact and build.artifact.source in ("index", "path")
+            if is_at_hand and worth_reading(build, session.catalogue, requested=False):
+                packages[name] = replace(installed, build=with_wheel_needs(session, build))
+
+    def _with_exports(self, build: Build) -> Build:
+        """From the shipped index alone: a check does not wait for a whole torch wheel."""
+        bare = replace(build, artifact=None)
+        return replace(
+            build, torch=with_exports(self.world.session, bare, platform=self.environment.target.platform).torch
         )
+
+    def _removal_of_torch(self) -> Step | None:
+        return next((change.step for change in reversed(self.environment.changes) if change.name == TORCH), None)
+
+    def _misfits(self, installed: Installed, torch: Build) -> bool:
+        target, catalogue = self.environment.target, self.world.session.catalogue
+        return bool(errors_in(audit_pair(installed.build, self._with_exports(torch), target, catalogue)))
 
     def _at(self, finding: Finding, name: str, step: Step | None) -> Fault:
         return Fault(finding, self.environment, root_of(step, name).word if step else None, step)

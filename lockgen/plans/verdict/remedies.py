@@ -55,6 +55,9 @@ class Remedies:
             yield partial(_require, mover, word, f"{TORCH}=={old.build.version.public}")
         if not installed.made_for:
             yield partial(_require, mover, word, build.name)
+        if origin is None:
+            removal = _installer(mover).replace(" install", " uninstall")
+            yield partial(_before, mover, f"{removal} {'-y ' * (mover.tool != 'uv')}{build.name}")
 
     def _give_it_torch(self, failure: Failure) -> Iterator[Remedy]:
         step, name = failure.step, failure.package or ""
@@ -70,7 +73,7 @@ class Remedies:
                 editor.add_argument(step.command, "--no-build-isolation")
 
         def afterwards(editor: Editor) -> str | None:
-            if root.requirement.name != name or root.word in step.command.words or not editor.is_listed(root.word):
+            if root.word in step.command.words or not editor.is_listed(root.word):
                 raise CannotEdit
             editor.unlist(root.word)
             install = f"{_installer(step)} {shlex.quote(root.word.text)} --no-build-isolation"

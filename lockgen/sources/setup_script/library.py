@@ -9,7 +9,7 @@ import os
 import posixpath
 import re
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -56,15 +56,23 @@ class DistributionNotFound(Exception):
 
 
 class Library:
-    def __init__(self, folder: Path, budget: Budget, target: Target | None, *, presume: bool) -> None:
-        """With `presume`, no variable is set and nothing is installed; without, such things are unknown."""
+    def __init__(
+        self,
+        folder: Path,
+        budget: Budget,
+        target: Target | None,
+        *,
+        presume: bool,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        """With `presume`, only `variables` are set and nothing is installed; without, such things are unknown."""
         self._folder, self._budget = folder, budget
         self.root = PurePosixPath(folder)
         self._names = self._builtins() | self._paths() | self._patterns() | _of_linux()
         if target or presume:
             self._names |= _of_target(target or _USUAL_TARGET)
         if presume:
-            self._names |= _of_bare_machine()
+            self._names |= _of_bare_machine(dict(variables or {}))
 
     def get(self, name: str, default: object) -> Any:
         found = self._names.get(name, default)
@@ -282,11 +290,10 @@ def _of_target(target: Target) -> dict[str, Any]:
     }
 
 
-def _of_bare_machine() -> dict[str, Any]:
+def _of_bare_machine(variables: dict[str, str]) -> dict[str, Any]:
     def absent(error: type[Exception], name: str) -> None:
         raise error(name)
 
-    variables: dict[str, str] = {}
     return {
         "os.environ": variables,
         "os.getenv": lambda key, default=None: variables.get(key, default),

@@ -1,6 +1,7 @@
 """What a project's setup.py declares."""
 
 import ast
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,9 +26,11 @@ class Script:
     has_extensions: bool = False
 
 
-def read_script(folder: Path, target: Target | None, *, presume: bool) -> Script:
+def read_script(
+    folder: Path, target: Target | None, *, presume: bool, variables: Mapping[str, str] | None = None
+) -> Script:
     budget = Budget()
-    library = Library(folder, budget, target, presume=presume)
+    library = Library(folder, budget, target, presume=presume, variables=variables)
     reader = Statements(library, budget)
     try:
         source = library.read("setup.py")
