@@ -37,7 +37,9 @@ def nvcc_findings(nvcc: tuple[Path, Version] | None, stack: Stack, catalogue: Ca
         return
     compilers = [name for name in stack if (row := catalogue.package(name)) and row.compiles_at_run_time]
     subject = f"{' and '.join(compilers)} {'compile' if len(compilers) > 1 else 'compiles'} CUDA code at run time"
-    fix = f"point CUDA_HOME at a CUDA {cuda} toolkit; an environment from `lockgen create` has its own"
+    fix = f"point CUDA_HOME at a CUDA {cuda} toolkit, or let `lockgen install` or `create` compile with their own"
+    if compilers:
+        fix = f"point CUDA_HOME at a CUDA {cuda} toolkit; `lockgen create` puts one beside {compilers[0]}"
     if nvcc is None:
         if compilers:
             yield Finding("toolkit-mismatch", f"{subject}, and there is no nvcc here.", "warning", compilers[0], fix)

@@ -9,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_data_path
 
 from lockgen.install.state import is_ours, read_state
-from lockgen.lockfile.names import SPEC_FILE, is_shipped
+from lockgen.lockfile.names import SPEC_FILE, is_shipped, name_of
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.finding import Finding
 from lockgen.sources.conda_channel import conda_settings
@@ -65,8 +65,7 @@ def activation_command(prefix: Path, *, layer: bool) -> str:
 
 def command_line(verb: str, folder: Path, given: Path | None, *more: str) -> str:
     """A lockgen command on this environment, to paste."""
-    name = folder.name if is_shipped(folder) else str(folder)
-    return shlex.join(["lockgen", verb, name, *(["--prefix", str(given)] if given else []), *more])
+    return shlex.join(["lockgen", verb, name_of(folder), *(["--prefix", str(given)] if given else []), *more])
 
 
 def _own_place(folder: Path) -> Path:

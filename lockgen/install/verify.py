@@ -13,8 +13,9 @@ from lockgen.install.run import Created, find_created, inside
 from lockgen.install.selection import Selection, select
 from lockgen.install.state import read_suspects, suspects_file
 from lockgen.lockfile.consistency import inconsistencies
-from lockgen.lockfile.drift import relock_command
-from lockgen.model.errors import Refusal
+from lockgen.lockfile.drift import relock_command, staleness
+from lockgen.lockfile.spec_file import read_spec
+from lockgen.model.errors import LockgenError, Refusal
 from lockgen.model.finding import Finding, errors_in
 from lockgen.model.report import Report
 from lockgen.sources.files import write_atomically
@@ -39,7 +40,7 @@ def verify(
     if differences:
         # One fix mends them all.
         differences[-1] = replace(differences[-1], fix=created.repair)
-    findings += [*differences, *selection.departures()]
+    findings += [*differences, *selection.departures(), *_spec_findings(session, created, folder)]
     undecided = False
     if gpu_test and not errors_in(findings):
         python = inside(prefix, [str(prefix / "bin" / "python")])
@@ -59,6 +60,14 @@ def _as_created(session: Session, created: Created, folder: Path) -> Selection:
     # A bundle holds the wheels of local projects, and not their folders.
     known = {name: state.sources.get(name, "unknown") for name in local} if state.bundle else None
     return select(session, lock, folder, ours & {*state.without}, lock.recipes.keys() & {*state.build}, known)
+
+
+def _spec_findings(session: Session, created: Created, folder: Path) -> list[Finding]:
+    """Matching its lock is not all that was meant, if the spec has moved on."""
+    with suppress(LockgenError):
+        stale = staleness(read_spec(folder, session.catalogue, created.lock), created.lock, created.state.without)
+        return [replace(finding, severity="warning") for finding in stale[:1]]
+    return []
 
 
 def _settings_findings(created: Created) -> list[Finding]:

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from lockgen.lockfile.consistency import inconsistencies
 from lockgen.lockfile.inputs import inputs_of
 from lockgen.lockfile.lock_tables import inputs_table, target_table
-from lockgen.lockfile.names import LOCAL_FOLDER, LOCK_FILE, SPEC_FILE, is_shipped
+from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE, name_of
 from lockgen.lockfile.safe import normal_path
 from lockgen.lockfile.toml_text import value
 from lockgen.model.finding import Finding
@@ -36,8 +36,7 @@ def staleness(spec: Spec, lock: Lock, without: Collection[str] = ()) -> list[Fin
 
 
 def relock_command(folder: Path) -> str:
-    by_name = is_shipped(folder) or (folder.parent == LOCAL_FOLDER and not Path(folder.name, SPEC_FILE).exists())
-    return f"lockgen lock {shlex.quote(folder.name if by_name else str(folder))}"
+    return f"lockgen lock {shlex.quote(name_of(folder))}"
 
 
 def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[Finding]:

@@ -23,7 +23,7 @@ def load_toml(text: str, file: Path | str, *, fix: str | None = None) -> "Fields
         return Fields(tomli.loads(text, parse_float=_Digits), str(file), text, fix=fix)
     except tomli.TOMLDecodeError as error:
         line = "".join(text.split("\n")[error.lineno - 1 : error.lineno])
-        advice = _syntax_advice(line) or fix
+        advice = fix or _syntax_advice(line)
         raise BadInput(f"not valid TOML: {error.msg}", fix=advice, file=file, line=error.lineno) from None
     except (RecursionError, ValueError) as error:
         raise BadInput(f"not valid TOML: {error}", fix=fix, file=file) from None

@@ -22,7 +22,7 @@ from lockgen.sources.files import read_text
 
 FORMAT = 1
 _HEADER = "Written by `lockgen lock` from env.toml. Change that file, not this one."
-_RESTORE = f"restore {LOCK_FILE} from version control, or delete it and run `lockgen lock`"
+_RESTORE = f"restore {LOCK_FILE} from version control (either side of a merge) or delete it; then run `lockgen lock`"
 _MAX_LOCATED_EDITS = 20
 
 

@@ -44,6 +44,12 @@ def find_environment(name: str) -> Path:
     raise BadInput(f"there is no environment called {name!r}", fix=fix)
 
 
+def name_of(folder: Path) -> str:
+    """The shortest NAME that finds this folder."""
+    by_name = is_shipped(folder) or (folder.parent == LOCAL_FOLDER and not Path(folder.name, SPEC_FILE).exists())
+    return folder.name if by_name else str(folder)
+
+
 def is_shipped(folder: Path) -> bool:
     """In a checkout, ./envs is the user's own."""
     return folder.is_absolute() and folder.parent == shipped_folder() != LOCAL_FOLDER.resolve()

@@ -13,8 +13,10 @@ from tomlkit.items import Array
 from lockgen.lockfile.fields import load_toml
 from lockgen.lockfile.names import SPEC_FILE
 from lockgen.lockfile.values import canonical, parse_wanted
+from lockgen.model.build import Build
 from lockgen.model.errors import BadInput, LockgenError, did_you_mean
 from lockgen.model.spec import LocalRequirement, Wanted
+from lockgen.model.stack import Stack
 from lockgen.sources.projects import read_project
 
 
@@ -36,13 +38,16 @@ def add_requirements(text: str, wanted: Iterable[Wanted], folder: Path | None = 
     return edit.text
 
 
-def remove_requirements(text: str, names: Iterable[str], folder: Path | None = None) -> str:
-    """Each of `names` is a package, or a path or address as the spec has it."""
+def remove_requirements(
+    text: str, names: Iterable[str], folder: Path | None = None, locked: Stack | None = None
+) -> str:
+    """Each of `names` is a package, or a path or address as the spec has it. `locked` tells what an address holds."""
     with _editing(text, folder) as edit:
         labels = [_labels(old, folder) for old in edit.wanted()]
         doomed: set[int] = set()
         for name in names:
             asked = _labels(parse_wanted(name), None)
+            asked |= _addresses(locked.get(canonicalize_name(name))) if locked else set()
             matches = {index for index, known in enumerate(labels) if known & asked}
             if not matches:
                 fix = did_you_mean(name, set().union(*labels)) or "`lockgen why NAME PKG` says what brings a package in"
@@ -105,6 +110,15 @@ def _labels(wanted: Wanted, folder: Path | None) -> set[str]:
     if fragment:
         return {f"{scheme}://{host}/{repository}#{fragment}"}
     return {f"{scheme}://{host}/{repository}", canonicalize_name(repository.rpartition("/")[2])}
+
+
+def _addresses(build: Build | None) -> set[str]:
+    artifact = build.artifact if build else None
+    if artifact is None or artifact.source not in ("git", "url", "path"):
+        return set()
+    text = f"git+{artifact.location}" if artifact.source == "git" else str(artifact.location)
+    text += f"#subdirectory={artifact.subdirectory}" if artifact.subdirectory else ""
+    return {label for label in _labels(parse_wanted(text), None) if "/" in label}
 
 
 def _wheel_name(location: str) -> set[str]:

@@ -1,6 +1,8 @@
 """Read and write an env.toml."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +24,7 @@ from lockgen.lockfile.values import (
     parse_wanted,
 )
 from lockgen.model.errors import BadInput
+from lockgen.model.finding import Finding
 from lockgen.model.spec import BuildSettings, Spec
 from lockgen.model.target import Gpu, Target
 from lockgen.sources.addresses import public_text
@@ -53,6 +56,15 @@ def read_spec_text(folder: Path) -> str:
     """The file with its byte-order mark and line ends, which an edit keeps."""
     read_text(folder / SPEC_FILE)
     return (folder / SPEC_FILE).read_bytes().decode(errors="replace")
+
+
+def placed_in_spec(finding: Finding, folder: Path) -> Finding:
+    """With the line that asks for its package, if one does."""
+    if finding.file is None:
+        for number, line in enumerate(read_text(folder / SPEC_FILE).split("\n"), 1):
+            if finding.package in map(canonicalize_name, re.findall(r"""["']\s*([\w.-]+)""", line.partition("#")[0])):
+                return replace(finding, file=str(folder / SPEC_FILE), line=number)
+    return finding
 
 
 def parse_spec(text: str, folder: Path, catalogue: "Catalogue", locked: Target | None = None) -> Spec:

@@ -29,9 +29,16 @@ class BadInput(LockgenError):
     status = 2
 
     def __init__(
-        self, message: str, *, fix: str | None = None, file: Path | str | None = None, line: int | None = None
+        self,
+        message: str,
+        *,
+        fix: str | None = None,
+        file: Path | str | None = None,
+        line: int | None = None,
+        package: str | None = None,
     ) -> None:
-        super().__init__(Finding("bad-input", message, fix=fix, file=None if file is None else str(file), line=line))
+        name = None if file is None else str(file)
+        super().__init__(Finding("bad-input", message, package=package, fix=fix, file=name, line=line))
 
 
 class Undecided(LockgenError):

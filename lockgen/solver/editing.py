@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from lockgen.lockfile.lock_format import read_lock
 from lockgen.lockfile.names import writable_environment
 from lockgen.lockfile.new_spec import seen_from
 from lockgen.lockfile.spec_edit import add_requirements, remove_requirements
@@ -25,7 +26,11 @@ def add_to_environment(session: Session, name: str, texts: Sequence[str], option
 
 
 def remove_from_environment(session: Session, name: str, packages: Sequence[str]) -> tuple[Lock, Report]:
-    return _edit(session, name, lambda text, folder: remove_requirements(text, packages, folder), Options())
+    def edit(text: str, folder: Path) -> str:
+        lock = read_lock(folder)
+        return remove_requirements(text, packages, folder, lock.stack if lock else None)
+
+    return _edit(session, name, edit, Options())
 
 
 def _edit(session: Session, name: str, edit: Callable[[str, Path], str], options: Options) -> tuple[Lock, Report]:

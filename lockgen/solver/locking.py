@@ -9,7 +9,7 @@ from pathlib import Path
 from lockgen.lockfile.drift import staleness
 from lockgen.lockfile.inputs import inputs_of
 from lockgen.lockfile.lock_format import read_lock, without_edits
-from lockgen.lockfile.spec_file import parse_spec, read_spec
+from lockgen.lockfile.spec_file import parse_spec, placed_in_spec, read_spec
 from lockgen.lockfile.writing import write_locks
 from lockgen.model.errors import BadInput, Refusal, Undecided, did_you_mean
 from lockgen.model.finding import Finding, errors_in
@@ -40,9 +40,13 @@ def lock_environment(
     if previous and not upgrade_all and (findings := _still_good(session, spec, previous, options)) is not None:
         lock, report = previous, Report(tuple(findings), previous.stack)
     else:
-        lock, report = _new_lock(
-            session, spec, options, None if upgrade_all or not previous else without_edits(previous)
-        )
+        kept = None if upgrade_all or not previous else without_edits(previous)
+        try:
+            lock, report = _new_lock(session, spec, options, kept)
+        except BadInput as error:
+            if spec_text is None:
+                error.findings = tuple(placed_in_spec(finding, folder) for finding in error.findings)
+            raise
     notes = write_locks(session, folder, lock, spec_text)
     changes = changes_between(previous.stack, lock.stack) if previous else []
     data = {"folder": str(folder), "changes": [change.as_json() for change in changes]}

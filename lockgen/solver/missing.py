@@ -1,16 +1,17 @@
 """A requirement that no file meets, whatever else is installed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.model.errors import BadInput, LockgenError, Refusal, did_you_mean
 from lockgen.model.finding import Finding
 from lockgen.model.target import Target
 from lockgen.solver.candidate import Demand
-from lockgen.solver.search import Query, offered
+from lockgen.solver.search import Choice, Query, offered
 from lockgen.solver.suggestions import nearest_first
 from lockgen.solver.universe import Universe
 from lockgen.solver.wording import listed, target_clause
@@ -18,17 +19,15 @@ from lockgen.sources.index import IndexFile
 from lockgen.sources.releases import releases_for
 
 _PYTHON_MINORS = range(7, 20)
+_PARTS_OF_THE_TARGET = {"python": "give it as the target's python"}
 
 
 def unknown_package(universe: Universe, name: str) -> BadInput:
     catalogue = universe.catalogue
     known = {*catalogue.package_names, *universe.options.previous, *universe.options.present}
     known |= {each for bound in catalogue.bounds for each in (bound.package, bound.dependency)}
-    error = BadInput(
-        f"the index has no package named {name}", fix=did_you_mean(name, known - {name}) or "check its spelling"
-    )
-    error.findings = (replace(error.findings[0], package=name),)
-    return error
+    fix = _PARTS_OF_THE_TARGET.get(name) or did_you_mean(name, known - {name}) or "check its spelling"
+    return BadInput(f"the index has no package named {name}", fix=fix, package=name)
 
 
 def missing_release(universe: Universe, query: Query, demand: Demand) -> LockgenError | None:
@@ -45,6 +44,20 @@ def missing_release(universe: Universe, query: Query, demand: Demand) -> Lockgen
     )
     fixes = [fix, f"use {name}=={usable[0].version}" if usable else None]
     return Refusal(Finding(code, message, package=name, fix=", or ".join(filter(None, fixes)) or None))
+
+
+def unknown_extras(universe: Universe, choice: Choice) -> Iterator[Finding]:
+    """Installers pass over an extra that does not exist, and what it was meant to bring is then missing."""
+    for requirement in universe.roots.requirements:
+        candidate = choice.candidates[requirement.name]
+        metadata = universe.metadata(candidate) if requirement.extras else None
+        # Only a wheel on the index is sure to list them all.
+        if metadata and (metadata.extras or (candidate.file and candidate.file.is_wheel)):
+            for extra in sorted({*map(canonicalize_name, requirement.extras)} - {*metadata.extras}):
+                fix = did_you_mean(extra, metadata.extras) or f"it has {listed(sorted(metadata.extras)) or 'none'}"
+                yield Finding(
+                    "unknown-extra", f"{candidate} has no extra named {extra}.", "warning", candidate.name, fix
+                )
 
 
 def why_absent(universe: Universe, query: Query, demand: Demand) -> str | None:

@@ -17,6 +17,7 @@ from lockgen.solver.direct import read_roots
 from lockgen.solver.hashes import lacks_hash, with_hash, with_hashes
 from lockgen.solver.held_back import held_back
 from lockgen.solver.images import on_base_image
+from lockgen.solver.missing import unknown_extras
 from lockgen.solver.problem import Options, Solution
 from lockgen.solver.refusal import refusal, tail_refusal
 from lockgen.solver.search import Choice, Impasse, Query, search
@@ -84,7 +85,8 @@ class _Solver:
             if errors := errors_in(findings):
                 self._learn_from_errors(errors, stack, result, choice)
                 continue
-            return self._solution(stack, result, [*findings, *notes, *held_back(universe, choice, stack)])
+            notes += [*unknown_extras(universe, choice), *held_back(universe, choice, stack)]
+            return self._solution(stack, result, [*findings, *notes])
         message = f"gave up after {MAX_ATTEMPTS} choices of builds, none of which could be completed"
         detail = tuple(conflict.explanation for conflict in self._conflicts[-1:])
         raise Undecided(Finding("gave-up", message, fix="pin torch, or the package that matters most", detail=detail))
@@ -164,8 +166,7 @@ class _Solver:
 
     def _solution(self, stack: Stack, result: TailResult, findings: list[Finding]) -> Solution:
         universe = self._universe
-        if not universe.options.present or universe.target.base:
-            findings = [replace(each, fix=as_request(each.fix)) for each in findings]
+        findings = [replace(each, fix=as_request(each.fix)) for each in findings]
         if universe.options.for_lock:
             stack = with_hashes(universe.session, universe.spec, universe.options, stack)
         for build in stack.values():

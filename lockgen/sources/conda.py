@@ -90,7 +90,8 @@ def solve_conda(
         when = f" as of {as_of:%Y-%m-%d}" if as_of else ""
         lines = [line[:160] for line in redact(str(error)).splitlines() if line.strip()]
         message = f"{CHANNEL} has no set of packages for {', '.join(specs)} on this target{when}"
-        raise Refusal(Finding("no-solution", message, detail=tuple(lines[:_CONFLICT_LINES]))) from None
+        fix = f"change the target's Python{', as-of' if as_of else ''} or the conda requirements"
+        raise Refusal(Finding("no-solution", message, fix=fix, detail=tuple(lines[:_CONFLICT_LINES]))) from None
     return tuple(sorted(map(_package_of, records), key=lambda package: package.name))
 
 
@@ -208,7 +209,7 @@ async def _require_names(channel: _Channel, names: Sequence[str], offered: Seque
     for name in names:
         if name not in known and not name.startswith("__"):
             message = f"{CHANNEL} has no package named {name} for {channel.subdirs[0]}"
-            raise BadInput(message, fix=did_you_mean(name, await channel.names()))
+            raise BadInput(message, fix=did_you_mean(name, await channel.names()), package=name)
 
 
 def _by(record: "RepoDataRecord", as_of: datetime | None) -> bool:

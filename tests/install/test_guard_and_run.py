@@ -105,6 +105,8 @@ def test_run_passes_arguments_input_and_status(world):
     done = subprocess.run(command, input="typed\n", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (7, "['a b', '--json', '$HOME'] typed yes0\n")
     assert "made without beta" in done.stderr
+    plain = subprocess.run(world.command("run", "echo", "-q", "--", "--prefix"), capture_output=True, text=True)
+    assert plain.stdout == "-q -- --prefix\n"
     world.lock("alpha==2.0")
     done = subprocess.run(world.command("run", "--", "no-such-program"), capture_output=True, text=True)
     assert done.returncode == 127 and "the lock has changed" in done.stderr

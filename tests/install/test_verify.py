@@ -81,6 +81,13 @@ def test_drift_is_seen_and_mended(made, kind):
     assert contents(made) == before
 
 
+def test_a_spec_that_has_moved_on_is_a_warning(made):
+    spec = made.folder / "env.toml"
+    spec.write_text(f"as-of = 2030-01-01\n{spec.read_text()}")
+    (warning,) = [each for each in made.verify().json["findings"] if each["code"] == "drift"]
+    assert "as-of" in warning["message"] and warning["fix"].startswith("lockgen lock")
+
+
 def test_the_same_wheel_installed_again_is_no_drift(made):
     made.uv("install", "--reinstall", "alpha==1.0")
     os.utime(made.site / "torch/__init__.py")

@@ -95,6 +95,19 @@ def test_a_git_requirement_stays_at_its_commit(lockgen, tmp_path):
     assert second in lockgen("lock", folder, "--upgrade", "tool").stdout
 
 
+def test_a_git_requirement_is_removed_by_its_package_name(lockgen, tmp_path):
+    commit(tmp_path / "repository", project("tool"))
+    folder = write_spec(tmp_path / "env", "models", f"git+{(tmp_path / 'repository').as_uri()}@main")
+    lockgen("lock", folder)
+    assert lockgen("remove", folder, "Tool", "--json").versions == {"models": "5.0"}
+
+
+def test_a_misspelt_package_has_its_line(lockgen, tmp_path):
+    folder = write_spec(tmp_path / "env", "models", "Kernals>=1")
+    (error,) = lockgen("lock", folder, "--json", status=2).errors
+    assert (error["file"], error["line"], error["fix"]) == (str(folder / "env.toml"), 2, "did you mean kernels?")
+
+
 def test_a_local_project_brings_its_requirements(lockgen, tmp_path):
     folder = write_spec(tmp_path / "env", "-e ../my project")
     write_files(tmp_path / "my project", project("mine", "server==1.0", "kernels"))

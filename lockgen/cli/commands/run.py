@@ -13,7 +13,20 @@ from lockgen.model.report import Report
 from lockgen.sources.session import Session
 
 
-@click.command("run")
+class _Run(click.Command):
+    """The command starts at the word after NAME even with no `--`, so that none of its options is taken for ours."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = (each for each in self.params if isinstance(each, click.Option) and not each.is_flag)
+        valued = {flag for option in options for flag in option.opts}
+        own = args[: args.index("--")] if "--" in args else args
+        plain = [
+            at for at, word in enumerate(own) if not word.startswith("-") and (not at or own[at - 1] not in valued)
+        ]
+        return super().parse_args(ctx, [*args[: plain[1]], "--", *args[plain[1] :]] if len(plain) > 1 else args)
+
+
+@click.command("run", cls=_Run)
 @name_argument
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where the environment is.")

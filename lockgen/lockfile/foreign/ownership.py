@@ -21,6 +21,8 @@ def conda_lock_obstacle(folder: Path) -> str | None:
 
 
 def _stranger(file: Path, *marks: str) -> str | None:
-    if not file.exists() or (file.is_file() and any(mark.encode() in file.read_bytes() for mark in marks)):
+    if not file.exists():
+        return None
+    if file.is_file() and (not (content := file.read_bytes()) or any(mark.encode() in content for mark in marks)):
         return None
     return f"lockgen did not write the {file.name} that is there"

@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -133,8 +133,25 @@ def uv_lock_drift(document: Table, lock: Lock, marks: set[str] | None) -> Iterat
         if strange and entry["name"] not in named:
             message = f"{strange[0]} in {UV_LOCK_FILE} is new, or has another hash, since it was written"
             yield Finding("drift", message, package=entry["name"])
+    for name in sorted(_with_other_inputs(document, root, packages) - named):
+        yield Finding(
+            "drift", f"the pin or the metadata of {name} in {UV_LOCK_FILE} is not {LOCK_FILE}'s", package=name
+        )
     if not document["requires-python"].lstrip("=~>").startswith(f"{lock.target.python_minor}."):
         yield Finding("drift", f"{UV_LOCK_FILE} is for another Python than {LOCK_FILE}'s {lock.target.python_minor}")
+
+
+def _with_other_inputs(document: Table, root: Table, packages: Mapping[str, Package]) -> set[str]:
+    """uv.lock repeats what pyproject.toml told uv, and `uv sync --locked` refuses it if the two differ."""
+    told = document.get("manifest", {}).get("dependency-metadata", ())
+    declared = {each["name"]: (each.get("version"), sorted(each.get("requires-dist", ()))) for each in told}
+    pins = {each["name"]: each.get("specifier") for each in root.get("metadata", {}).get("requires-dist", ())}
+    return {
+        name
+        for name, one in packages.items()
+        if declared.get(name) != (str(one.version), list(one.dependencies))
+        or pins.get(name, "") not in (None, f"=={one.version}")
+    }
 
 
 def _expected(package: Package) -> Facts:
