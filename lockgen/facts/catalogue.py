@@ -173,12 +173,6 @@ class Catalogue:
         artifact = Artifact("url", filename, location=wheel_url(folder, filename))
         return self.describe(name, version, artifact=artifact, requires=row.requires or (), platform=target.platform)
 
-    def pytorch_artifact(self, name: str, version: Version, variant: str, target: Target) -> Artifact | None:
-        """A file of the PyTorch index that is on record. Others may exist: only the index itself lists all."""
-        wheels = self.wheels(name).fitting(target, version.public)
-        public = Version(version.public)
-        return next((w.artifact for w in wheels if w.row.variant == variant and w.version == public), None)
-
     @cached_property
     def _bounds_by_package(self) -> dict[str, list[Bound]]:
         grouped: dict[str, list[Bound]] = {}

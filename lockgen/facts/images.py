@@ -10,6 +10,7 @@ from packaging.version import Version
 from lockgen.facts.labels import variant_of
 from lockgen.facts.packages import Packages
 from lockgen.facts.rows import ImageFamilyRow, ImageRow
+from lockgen.facts.schema import Name
 from lockgen.facts.store import Store
 from lockgen.facts.torches import Torches, torch_of_image
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
@@ -93,11 +94,23 @@ class Images:
         )
         return replace(image, assumptions=(assumed, *image.assumptions))
 
+    def _presumed(self, row: ImageRow) -> dict[Name, Version]:
+        """The companions of the torch release that the image's is a snapshot of, as snapshots too."""
+        missing = set() if row.complete else {*row.companions} - {*row.packages}
+        releases = sorted(key for key in self._torches.releases if key[0] <= Version(row.torch.base_version))
+        return {
+            name: Version(f"{version}a0" if row.torch.is_prerelease else str(version))
+            for key in (releases if missing else ())
+            for name, version in self._torches.releases[key].companions.items()
+            if name in missing
+        }
+
     def _image(self, row: ImageRow) -> Image:
         torch = torch_of_image(row, row.torch)
         built_for = BuiltFor(torch.version, cxx11_abi=torch.cxx11_abi, cuda=torch.cuda)
         builds = [Build(TORCH, row.torch, FROM_IMAGE, torch=torch, gpu_archs=row.gpu_archs)]
-        for name, version in row.packages.items():
+        presumed = self._presumed(row)
+        for name, version in {**row.packages, **presumed}.items():
             package = self._packages.row(name, version)
             links_torch = name in row.extensions or (not row.complete and package is not None and package.links_torch)
             requires = row.requires.get(name, ())
@@ -107,6 +120,7 @@ class Images:
         assumptions = []
         if row.recalled:
             assumptions.append(f"In {row.reference}, the version of {' and '.join(row.recalled)} is unconfirmed.")
+        assumptions += [f"{row.reference} is taken to have {name} {each}." for name, each in presumed.items()]
         if not row.complete:
             known = ", ".join(build.name for build in builds)
             assumptions.append(

@@ -223,6 +223,8 @@ class ImageRow(Sourced):
     glibc: Version | None = None
     has_nvcc: bool = False
     packages: Mapping[Name, Version] = field(default_factory=dict)
+    companions: tuple[Name, ...] = ()
+    """Packages that it holds in a version that is not on record, and is presumed from its torch."""
     extensions: tuple[Name, ...] = ()
     requires: Mapping[Name, tuple[RequirementText, ...]] = field(default_factory=dict)
     complete: bool = False

@@ -10,11 +10,12 @@ from lockgen.model.build import TORCH, Build
 from lockgen.model.finding import Finding
 from lockgen.model.stack import Stack
 from lockgen.rules.bounds import escape_from
-from lockgen.solver.candidate import Candidate
+from lockgen.solver.candidate import Candidate, exactly
 from lockgen.solver.preferences import could_be_for_any_torch
-from lockgen.solver.search import Choice
+from lockgen.solver.search import Choice, search
 from lockgen.solver.universe import Universe
 from lockgen.solver.wording import bound_clause, target_clause
+from lockgen.sources.markers import python_allows
 
 Reason = tuple[str, str | None]
 """Why, and how to get the newer version where there is a way."""
@@ -50,6 +51,7 @@ def _newer_versions(universe: Universe, build: Build) -> list[Version]:
 class _Reasons:
     def __init__(self, universe: Universe, choice: Choice, stack: Stack) -> None:
         self._universe, self._chosen, self._stack = universe, choice.candidates, stack
+        self._query = choice.query
         self.bounds = [
             (build, bound)
             for build in stack.values()
@@ -75,6 +77,9 @@ class _Reasons:
                 return bound_clause(str(build), bound), escape and f"ask for {shlex.quote(build.name + escape)}"
         if newer is None or (newer.compiles and not universe.is_compiled(newer)):
             fix = f"{_ask_for(newer)} to compile it" if newer else None
+            files = [each for each in universe.session.index.files(name) if each.version == version]
+            if files and not any(python_allows(each.requires_python, universe.target) for each in files):
+                return f"{version} needs Python {files[0].requires_python}", None
             return f"{version} has no wheel for {target_clause(universe.target)}", fix
         if obstacle := universe.obstacle(newer, frozenset()):
             return obstacle.message, obstacle.fix
@@ -91,8 +96,11 @@ class _Reasons:
             unmet, key=lambda each: (each.name != TORCH, not stack[each.name].built_for), default=None
         ):
             need = f"{newer} needs {requirement.name}{requirement.specifier}"
-            reason = self._against_need(requirement, newer)
-            return (f"{need}, and {reason[0]}", reason[1]) if reason else (need, _ask_for(newer))
+            if reason := self._against_need(requirement, newer):
+                return f"{need}, and {reason[0]}", reason[1]
+            if isinstance(search(universe, self._query.also(exactly(newer))), Choice):
+                return need, _ask_for(newer)
+            return f"{need}, and no stack with it meets all the requirements", f"{_ask_for(newer)} to see why"
         for bound in universe.catalogue.bounds_of(newer.name, newer.version):
             if bound.severity == "error" and (held := stack.get(bound.dependency)) and not bound.allows(held.version):
                 return bound_clause(str(newer), bound), None

@@ -8,7 +8,7 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.spec import Spec
 from lockgen.solver.candidate import Candidate
 from lockgen.solver.problem import Options
-from lockgen.sources.index import IndexFile, pytorch_index
+from lockgen.sources.index import pytorch_index
 from lockgen.sources.releases import releases_for
 from lockgen.sources.session import Session
 
@@ -43,18 +43,13 @@ def _from_index(session: Session, spec: Spec, options: Options, name: str) -> It
     coupled = is_coupled(session, spec, options, name)
     # An extension with no recipe, such as vllm, is compiled only on request.
     buildable = name in spec.build or name in options.build or bool(row and row.build)
-    # A release that is older than one with binaries for Linux is presumed to compile too.
-    last_binary = max((file.version for file in files if file.is_wheel and "linux" in _platform(file)), default=None)
+    with_binaries = {file.version for file in files if file.is_wheel and "linux" in file.filename.rpartition("-")[2]}
     for release in releases_for(files, spec.target, spec.as_of):
         if release.wheel:
             yield Candidate(name, release.version, "wheel", release.wheel)
         if release.sdist and (buildable if coupled else not release.wheel):
-            compiles = coupled or (last_binary is not None and release.version <= last_binary)
+            compiles = coupled or release.version in with_binaries
             yield Candidate(name, release.version, "source", release.sdist, compiles=compiles)
-
-
-def _platform(wheel: IndexFile) -> str:
-    return wheel.filename.rpartition("-")[2]
 
 
 def _release_wheels(session: Session, spec: Spec, name: str) -> Iterator[Candidate]:

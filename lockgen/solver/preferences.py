@@ -52,7 +52,14 @@ class _Improver:
 
     def prefer_wheels(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):
-            self._wish(Demand(name, lambda candidate: not candidate.compiles, optional=True), keeping=name)
+            self._wish(Demand(name, self._is_prebuilt, optional=True), keeping=name)
+
+    def _is_prebuilt(self, candidate: Candidate) -> bool:
+        """If a package's wheels link torch, so will a release of it that has none."""
+        if candidate.route != "source" or candidate.compiles:
+            return not candidate.compiles
+        wheel = next((each for each in self._universe.candidates(candidate.name) if each.route == "wheel"), None)
+        return not (wheel and wheel.version > candidate.version and self._universe.links_torch(wheel))
 
     def prefer_presumed(self) -> None:
         for name in self._names():

@@ -99,7 +99,10 @@ def _contradiction(universe: Universe, query: Query, impasse: Impasse) -> str:
                 absences.append(absence)
     for name in dict.fromkeys(demand.name for demand, _ in impasse.causes):
         if name in universe.options.fixed:
-            provider = universe.target.base or "the environment"
+            artifact = universe.options.present[name].artifact
+            provider = universe.target.base or (
+                "conda" if artifact and artifact.source == "conda" else "the environment"
+            )
             clauses.append(f"{provider} has {universe.options.present[name]}, which is never replaced")
         elif name in universe.roots.direct:
             clauses.append(f"the one that you named is {universe.roots.direct[name]}")

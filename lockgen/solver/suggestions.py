@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
+from lockgen.facts.images import Image
 from lockgen.model.build import TORCH
 from lockgen.model.stack import Stack
-from lockgen.solver.candidate import Candidate, Demand, required
+from lockgen.solver.candidate import Candidate, Demand, exactly, required
 from lockgen.solver.images import on_base_image
-from lockgen.solver.search import NO_BUILD, Choice, Query, search
+from lockgen.solver.search import NO_BUILD, Choice, Query, offered, search
 from lockgen.solver.universe import Universe
 from lockgen.solver.wording import listed
 
@@ -20,7 +22,11 @@ _MOST = 3
 
 
 def suggestions(universe: Universe, query: Query, colliding: Sequence[Demand]) -> list[str]:
-    found = [*_other_image(universe, query), *_other_versions(universe, query, colliding)]
+    found = [
+        *_compiled_on_image(universe, query, colliding),
+        *_other_image(universe, query),
+        *_other_versions(universe, query, colliding),
+    ]
     if universe.options.no_build and _works(universe, replace(query, ignored=frozenset({NO_BUILD}))):
         found.append("leave out --no-build")
     if not found:
@@ -66,6 +72,26 @@ def _other_versions(universe: Universe, query: Query, colliding: Sequence[Demand
             yield f"use {pin} in place of {demand.requirement}"
 
 
+def _compiled_on_image(universe: Universe, query: Query, colliding: Sequence[Demand]) -> Iterator[str]:
+    """No wheel is made for a vendor's torch, and an extension with no recipe is compiled only on request."""
+    options = universe.options
+    if not universe.target.base or options.no_build:
+        return
+    for demand in colliding:
+        if demand.name == TORCH or demand.name in options.build or demand.name in universe.roots.direct:
+            continue
+        asked = replace(options, build=options.build | {demand.name})
+        with closing(Universe(universe.session, universe.spec, asked, universe.roots)) as compiling:
+            wheels = (each for each in universe.candidates(demand.name) if demand.is_met_by(each))
+            if not ((wheel := next(wheels, None)) and universe.links_torch(wheel)):
+                continue
+            # Each try downloads an sdist.
+            for source in islice(offered(compiling, query, demand.name, [demand]), _MOST):
+                if _works(compiling, query.also(exactly(source))):
+                    yield f"pass --build {demand.name}, which compiles {source} against the image's torch"
+                    break
+
+
 def _other_image(universe: Universe, query: Query) -> Iterator[str]:
     spec, catalogue = universe.spec, universe.catalogue
     if not (spec.target.base and (current := catalogue.image(spec.target.base))):
@@ -82,7 +108,15 @@ def _other_image(universe: Universe, query: Query) -> Iterator[str]:
 
     if not works_on(None, spec.target.python, spec.target.glibc):
         return
-    for _, image in sorted(enumerate(images), key=lambda pair: (abs(pair[0] - place), -pair[0])):
+
+    def distance(pair: tuple[int, Image]) -> tuple[bool, int, int]:
+        """Its own family first. In another, a near torch counts and not the place in the list."""
+        number, image = pair
+        foreign = image.reference.rpartition(":")[0] != current.reference.rpartition(":")[0]
+        (major, minor), (own_major, own_minor) = (each.stack[TORCH].version.release[:2] for each in (image, current))
+        return foreign, abs(100 * (major - own_major) + minor - own_minor if foreign else number - place), -number
+
+    for _, image in sorted(enumerate(images), key=distance):
         if image.reference != current.reference and works_on(image.reference, image.python, image.glibc):
             yield f"use the image {image.reference}, which has {image.stack[TORCH]}"
             break

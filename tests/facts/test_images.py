@@ -12,6 +12,12 @@ def test_an_ngc_image():
     assert image.stack["flash-attn"].built_for.torch == torch.version == Version("2.2.0a0+6a974be")
 
 
+def test_every_ngc_image_holds_a_torchvision_for_its_torch():
+    images = [image for image in CATALOGUE.images() if image.reference.startswith("nvcr.io")]
+    assert images and all(each.stack["torchvision"].built_for.torch == each.stack.torch.version for each in images)
+    assert "nvcr.io/nvidia/pytorch:24.07-py3 is taken to have torchvision 0.19.0a0." in ngc("24.07").assumptions
+
+
 def test_what_is_only_recalled_is_an_assumption():
     assert "transformer-engine is unconfirmed" in ngc("23.12").assumptions[0]
     assert not any("unconfirmed" in assumption for assumption in ngc("23.11").assumptions)

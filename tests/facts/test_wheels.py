@@ -86,7 +86,6 @@ def test_unlisted_wheels_are_presumed_only_for_the_torches_of_their_time():
 
 
 def test_a_recorded_file_of_the_pytorch_index():
-    artifact = CATALOGUE.pytorch_artifact("torch", Version("2.7.1"), "cu128", target())
+    (artifact,) = [wheel.artifact for wheel in CATALOGUE.wheels("torch").fitting(target(), "2.7.1+cu128")]
     assert (artifact.source, artifact.location) == ("pytorch", "cu128")
     assert artifact.filename == "torch-2.7.1+cu128-cp311-cp311-manylinux_2_28_x86_64.whl" and artifact.sha256
-    assert CATALOGUE.pytorch_artifact("torch", Version("2.7.1"), "cu118", target()) is None

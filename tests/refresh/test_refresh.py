@@ -175,7 +175,7 @@ def test_the_pytorch_index(index, server):
     assert report.data["added"]["the PyTorch index"] == {"variant": 2, "wheel": 2}
     catalogue = load_catalogue([OUT])
     assert catalogue.torch_variants(Version("2.16.0")) == ["cu134", "cu140"]
-    assert catalogue.pytorch_artifact("torch", Version("2.16.0"), "cu140", target()).sha256 == "c" * 64
+    assert catalogue.wheels("torch").fitting(target(), "2.16.0+cu140")[0].artifact.sha256 == "c" * 64
     known, new = (build("torch", f"2.16.0+{variant}", catalogue=catalogue) for variant in ("cu134", "cu140"))
     assert (known.torch.catalogued, new.torch.catalogued, new.glibc) == (True, False, Version("2.34"))
 

@@ -80,6 +80,14 @@ def test_an_images_torch_is_built_against_and_never_replaced(world, catalogue_ro
     assert "use the image vendor/torch:2" in refused.findings[0].fix
 
 
+def test_an_extension_that_can_be_compiled_on_an_image_is_offered(world, catalogue_rows, index):
+    catalogue_rows(f'{IMAGES}\n[[package]]\nname = "vision"\nlinks_torch = true\n')
+    index.add("vision", "1.0", ["torch==2.5.1"], tag=LINUX)
+    index.add_sdist("vision", "1.0", ["torch"])
+    refused = api.solve(["vision"], api.Target(base="vendor/torch:1"))
+    assert refused.findings[0].fix.startswith("pass --build vision")
+
+
 def test_a_wheel_named_by_address_holds_torch(world, server, monkeypatch):
     monkeypatch.setenv("LOCKGEN_MIRROR", f"{server.root}={server.root}/")
     wheel = f"kernels @ {server.root}/kernels/kernels-1.0%2Bcu12torch2.5cxx11abiFALSE-cp311-cp311-linux_x86_64.whl"
