@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # Raise the number when what is read, or how it is kept, changes.
 _STORE = "binaries-1"
 _READABLE = ("index", "pytorch", "url", "path")
-_EXTENSION_LIKE = re.compile(r"torch|kernel|attn|attention")
+_EXTENSION_LIKE = re.compile(r"torch|kernel|attn|attention|gemm|gpu|quant")
 _SMALLEST_CUDA_TORCH = 200 << 20
 _DAMAGE = (BadZipFile, zlib.error, EOFError, NotImplementedError, OSError)
 

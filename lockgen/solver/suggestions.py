@@ -23,7 +23,7 @@ _MOST = 3
 
 def suggestions(universe: Universe, query: Query, colliding: Sequence[Demand]) -> list[str]:
     found = [
-        *_compiled_on_image(universe, query, colliding),
+        *_compiled(universe, query, colliding),
         *_other_image(universe, query),
         *_other_versions(universe, query, colliding),
     ]
@@ -72,10 +72,10 @@ def _other_versions(universe: Universe, query: Query, colliding: Sequence[Demand
             yield f"use {pin} in place of {demand.requirement}"
 
 
-def _compiled_on_image(universe: Universe, query: Query, colliding: Sequence[Demand]) -> Iterator[str]:
-    """No wheel is made for a vendor's torch, and an extension with no recipe is compiled only on request."""
+def _compiled(universe: Universe, query: Query, colliding: Sequence[Demand]) -> Iterator[str]:
+    """An extension with no recipe is compiled only on request. Outside an image, one that pins torch needs none."""
     options = universe.options
-    if not universe.target.base or options.no_build:
+    if options.no_build:
         return
     for demand in colliding:
         if demand.name == TORCH or demand.name in options.build or demand.name in universe.roots.direct:
@@ -83,12 +83,15 @@ def _compiled_on_image(universe: Universe, query: Query, colliding: Sequence[Dem
         asked = replace(options, build=options.build | {demand.name})
         with closing(Universe(universe.session, universe.spec, asked, universe.roots)) as compiling:
             wheels = (each for each in universe.candidates(demand.name) if demand.is_met_by(each))
-            if not ((wheel := next(wheels, None)) and universe.links_torch(wheel)):
+            if not ((wheel := next(wheels, None)) and wheel.route == "wheel" and universe.links_torch(wheel)):
+                continue
+            built_for = universe.builds(wheel)[0].built_for
+            if built_for and (built_for.torch or built_for.torch_range) and not universe.target.base:
                 continue
             # Each try downloads an sdist.
             for source in islice(offered(compiling, query, demand.name, [demand]), _MOST):
                 if _works(compiling, query.also(exactly(source))):
-                    yield f"pass --build {demand.name}, which compiles {source} against the image's torch"
+                    yield f"pass --build {demand.name}, which compiles {source}"
                     break
 
 

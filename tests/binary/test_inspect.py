@@ -96,6 +96,7 @@ def test_a_damaged_wheel_is_named_and_not_kept(session, index, listed):
         ("ops", LINUX, ["torch>=2"], False, True),
         ("ops", LINUX, [], True, True),
         ("fast-kernels", LINUX, [], False, True),
+        ("fbgemm-gpu", LINUX, ["numpy"], False, True),
         ("ops", LINUX, ["numpy", "torch; extra == 'test'", "torchmetrics"], False, False),
         ("ops", LINUX, ["torch==2.5.1"], True, False),
         ("ops", "py3-none-any", ["torch"], True, False),
