@@ -115,6 +115,30 @@ def test_import_drops_the_order_and_keeps_the_pins(lockgen, stack, channel):
     lockgen("import", "setup.sh", "new", status=2)
 
 
+def test_import_keeps_what_a_builder_stage_made(lockgen, stack, channel):
+    image = "FROM nvidia/cuda:12.4.1-devel-ubuntu22.04\n"
+    Path("Dockerfile").write_text(
+        f"{image}RUN pip wheel einops==1.0 -w /w\n{image}COPY --from=0 /w /w\nRUN pip install server /w/*.whl\n"
+    )
+    lockgen("import", "Dockerfile", "new", "--python", "3.11")
+    assert spec_of("new")[1]["requires"] == ["server", "einops==1.0"]
+
+
+def test_import_lets_only_the_conda_pin_give_way_that_the_index_lacks(lockgen, stack, channel):
+    stack.add("timm", "1.0.1")
+    Path("setup.sh").write_text("conda install pytorch=2.5.1 timm=1.0.0 -c pytorch\n")
+    lockgen("import", "setup.sh", "new")
+    assert spec_of("new")[1]["requires"] == ["torch==2.5.1", "timm==1.0.*"]
+
+
+def test_import_does_not_keep_the_wheel_that_breaks_the_plan(lockgen, stack, channel):
+    stack.add("kernels", "1.0")
+    wheel = "https://files.example/kernels-1.0+cu124torch2.4-py3-none-linux_x86_64.whl"
+    Path("setup.sh").write_text(f"pip install server {wheel}\n")
+    lockgen("import", "setup.sh", "new")
+    assert spec_of("new")[1]["requires"] == ["server", "kernels==1.0"]
+
+
 def test_a_repository_out_of_reach_needs_stand_ins(lockgen, stack, channel):
     address = "git+https://git.example/org/trainer.git@v1.0"
     Path("setup.sh").write_text(f"pip install {address}\n")

@@ -93,6 +93,7 @@ NOT_MISSED = {
     "deactivated": (f"conda activate a\n{BUILT}conda activate b\nconda deactivate\npip install server\n", {}, MOVED, 6),
 }
 SOUND = {
+    "conda moves both": f"{CONDA}conda install torchvision\nconda install pytorch-cuda=11.8\n{BUILD}\n",
     "cache removed": f"{BROKEN}pip uninstall -y flash_attn\nrm -rf ~/.cache/pip/*\n{BUILD}\n",
     "other cache": f"{BROKEN}pip uninstall -y flash_attn\n{BUILD} --cache-dir fresh\n",
     "frozen": f"pip install server\n{BUILD}\npip freeze | grep torch > c.txt\npip install -U -c c.txt torchvision\n",

@@ -1,5 +1,6 @@
 """Writing a plan's spec, and locking it."""
 
+import re
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from lockgen.model.target import Target
 from lockgen.plans.importing.entries import Entries, Entry
 from lockgen.plans.plan import Plan, PlanOptions, Replay
 from lockgen.plans.replay.environment import Environment
+from lockgen.plans.verdict.faults import faults_of
 from lockgen.plans.words import shown
 from lockgen.solver.locking import lock_environment
 from lockgen.sources.addresses import redact
@@ -34,7 +36,8 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     environment, unread = replay.world.main_environment, replay.journal.unread
     if environment is None or not (environment.wishes or environment.conda_specs):
         raise Undecided(*unread) if unread else BadInput("no step of this plan installs a package", file=path)
-    source = Entries(session, environment, stand_ins)
+    misfits = {fault.finding.package for fault in faults_of(replay.world) if fault.is_error and not fault.failure}
+    source = Entries(session, environment, stand_ins, misfits)
     entries, conda = source.python_side(), source.conda_side()
     target = _target(plan, environment, has_conda=bool(conda))
     writer = _Writer(path, Spec(target, (), options.as_of, tuple(conda), folder=folder), _left_out(replay, source))
@@ -104,29 +107,31 @@ def _out_of_reach(entries: list[Entry], folder: Path, stand_ins: bool) -> Report
     return Report(tuple(findings), undecided=True) if findings else None
 
 
-def _lock(session: Session, writer: _Writer, entries: list[Entry]) -> Report:
-    """If the pins contradict each other, those give way that the plan itself overrules."""
-    folder = writer.spec.folder
+def _lock(session: Session, writer: _Writer, entries: list[Entry], *, changed: bool = False) -> Report:
+    """If the pins contradict each other, those give way that the plan itself overrules: first the ones at issue."""
     try:
-        try:
-            return lock_environment(session, folder)[1]
-        except Refusal as refusal:
-            given_up = [entry for entry in entries if entry.relaxed]
-            if "conda" in str(refusal) and any(" " in text for text in writer.spec.conda):
-                return _lock_without_conda_pins(session, writer, entries)
-            if not given_up:
-                raise
-        relaxed = [
-            Entry(each.relaxed, [*each.notes, f"Was {each.wanted}, which does not fit the rest."])
-            if each.relaxed
-            else each
-            for each in entries
-        ]
-        report = lock_environment(session, folder, spec_text=writer.text(relaxed))[1]
-        changes = (f"{each.wanted} does not fit the rest, so the spec asks for {each.relaxed}" for each in given_up)
-        return replace(report, findings=(*(Finding("relaxed", text, "warning") for text in changes), *report.findings))
+        return lock_environment(session, writer.spec.folder, spec_text=writer.text(entries) if changed else None)[1]
     except LockgenError as error:
-        return Report(error.findings, assumptions=error.assumptions, undecided=error.status == 3)
+        failed = Report(error.findings, assumptions=error.assumptions, undecided=error.status == 3)
+        if not isinstance(error, Refusal):
+            return failed
+        why = str(error)
+    if "conda" in why and any(" " in text for text in writer.spec.conda):
+        return _lock_without_conda_pins(session, writer, entries)
+    loose = [entry for entry in entries if entry.relaxed]
+    named = [each for each in loose if each.relaxed and each.relaxed.name in re.findall(r"[\w-]+", why)]
+    if not (given_up := named or loose):
+        return failed
+    relaxed = [
+        Entry(each.relaxed, [*each.notes, f"Was {each.wanted}, which does not fit the rest."])
+        if each.relaxed and each in given_up
+        else each
+        for each in entries
+    ]
+    report = _lock(session, writer, relaxed, changed=True)
+    changes = (f"{each.wanted} does not fit the rest, so the spec asks for {each.relaxed}" for each in given_up)
+    warnings = [Finding("relaxed", text, "warning") for text in changes if report.status == 0]
+    return replace(report, findings=(*warnings, *report.findings))
 
 
 def _lock_without_conda_pins(session: Session, writer: _Writer, entries: list[Entry]) -> Report:

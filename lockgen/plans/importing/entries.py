@@ -16,6 +16,7 @@ from lockgen.plans.replay.environment import Environment, Wish
 from lockgen.sources.session import Session
 
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
+_FROM_CONDA = "The plan took it from conda."
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Entries:
     session: Session
     environment: Environment
     stand_ins: bool
+    misfits: set[str | None]
+    """The packages that the plan leaves broken."""
     dropped: list[str] = field(default_factory=list)
 
     def python_side(self) -> list[Entry]:
@@ -57,7 +60,8 @@ class Entries:
         for spec in map(parse_spec, self.environment.conda_specs.values()):
             name, row = spec.distribution, self.session.catalogue.package(spec.distribution)
             if name == TORCH or spec.name in knowledge.table("conda")["needs_torch"] or (row and row.links_torch):
-                yield Wish(Requirement(f"{name}{spec.versions}"), spec.word, name, note="The plan took it from conda.")
+                versions = re.sub(r"(==\d+\.\d+\.\d+)\.\*", r"\1", str(spec.versions))
+                yield Wish(Requirement(name + versions), spec.word, name, note=_FROM_CONDA)
 
     def _entry(self, name: str, wishes: list[Wish]) -> Entry | None:
         places = ", ".join(dict.fromkeys(str(wish.word.place) for wish in wishes))
@@ -68,7 +72,12 @@ class Entries:
         replaced = installed and installed.stand_in is None and wishes[-1] not in located
         if located and not replaced:
             return self._located(located[-1], wishes, notes)
-        return self._named(name, named, installed.build.version if installed else None, notes)
+        entry = self._named(name, named, installed.build.version if installed else None, notes)
+        pin = re.fullmatch(r"(.*==\d+\.\d+)\.\d+", str(entry.wanted))
+        if pin and not entry.relaxed and all(wish.note == _FROM_CONDA for wish in wishes):
+            # conda has releases that the index has withdrawn.
+            entry.relaxed = Requirement(f"{pin[1]}.*")
+        return entry
 
     def _named(self, name: str, named: list[Requirement], final: Version | None, notes: list[str]) -> Entry:
         """Limits that hold together at the end are all kept; of those that do not, the last."""
@@ -93,6 +102,8 @@ class Entries:
         if installed and url.partition("#")[0].endswith(".whl"):
             plain = Requirement(f"{wish.name}=={installed.build.version.public}")
         substitute = wish.substitute or (plain if not self.session.http.permits(url) else None)
+        if plain and wish.name in self.misfits:
+            return Entry(plain, [*notes, f"Was {wanted}, which does not fit the plan's torch."])
         if self.stand_ins and substitute:
             return Entry(substitute, [*notes, f"Stands in for {wanted}"])
         if self.stand_ins and wish.out_of_reach and not wish.nested:

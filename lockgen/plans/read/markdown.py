@@ -42,9 +42,7 @@ def shell_blocks(text: Text, unknown: str) -> Iterator[tuple[int, Text]]:
         if token.type not in ("fence", "code_block") or not token.map or tag not in _SHELL_TAGS + _MISTAGGED:
             continue
         lines = _commands(token.content.split("\n"))
-        prepares = under_set_up and all(
-            re.match(r"\s*(cd |export |#|$|((ba)?sh +|\./)\S+\.sh\s*$)", line) for line in lines
-        )
+        prepares = under_set_up and all(map(_prepares, lines))
         if prepares or any(_SET_UP.match(line[:300]) for line in lines):
             script = _PLACEHOLDER.sub(unknown, "\n".join(lines))
             yield section, Text(script, text.place_of(token.map[0] + (token.type == "fence")))
@@ -54,6 +52,11 @@ def inline_installs(text: Text) -> list[Text]:
     """Code in the running text, such as `pip install vllm`."""
     found = ((row, match) for row, line in enumerate(text.content.split("\n")) for match in _INLINE.finditer(line))
     return [Text(match[1], text.place_of(row)) for row, match in found]
+
+
+def _prepares(line: str) -> bool:
+    script = re.fullmatch(r"\s*(?:(?:ba)?sh +|\./)(\S+\.sh)\s*", line)
+    return not knowledge.is_task_script(script[1]) if script else bool(re.match(r"\s*(cd |export |#|$)", line))
 
 
 def _is_for_another_system(title: str) -> bool:

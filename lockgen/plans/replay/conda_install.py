@@ -197,17 +197,15 @@ def _add_extensions(
     catalogue, torch = world.session.catalogue, environment.torch
     assert torch is not None and torch.torch is not None
     row = row or catalogue.torches.releases.get((Version(torch.version.public), environment.target.platform))
+    built_for = BuiltFor(torch.torch.version, cxx11_abi=torch.torch.cxx11_abi, cuda=torch.torch.cuda)
+    moved = environment.packages[TORCH].step is step
     for spec in specs:
         name = spec.distribution
         package, old = catalogue.package(name), environment.packages.get(name)
         if name == TORCH or not (package and package.links_torch):
             continue
-        if (
-            old
-            and old.build.built_for
-            and old.build.built_for.torch == torch.torch.version
-            and old.build.version in spec.versions
-        ):
+        was_for = old.build.built_for if old and old.build.version in spec.versions else None
+        if was_for and was_for.torch == built_for.torch and not (moved and was_for.cuda != built_for.cuda):
             continue
         companion = next((version for each, version in (row.companions.items() if row else ()) if each == name), None)
         version = companion if companion and companion in spec.versions else spec.version or UNKNOWN_VERSION
@@ -215,7 +213,6 @@ def _add_extensions(
             message = f"conda finds no solution: {name} {version} is not the one for {torch}, which is {companion}."
             environment.failures.append(Failure("no-solution", message, step, spec.word, name))
             return False
-        built_for = BuiltFor(torch.torch.version, cxx11_abi=torch.torch.cxx11_abi, cuda=torch.torch.cuda)
         _put(environment, Build(name, version, Artifact("conda"), built_for=built_for), step)
     return True
 

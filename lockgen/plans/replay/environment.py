@@ -54,6 +54,8 @@ class Installed:
     """Built for the torch of an environment whose contents are not known."""
     cached_by: Step | None = None
     """The earlier step whose build the wheel cache handed back."""
+    wishes: tuple["Wish", ...] = ()
+    """For a wheel that the plan makes, what asked for it."""
 
 
 @dataclass(frozen=True)

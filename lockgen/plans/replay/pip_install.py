@@ -87,7 +87,8 @@ def make_wheels(
             file = change.step.resolved[change.name].file
             metadata = new.stand_in or Metadata(change.name, new.build.version)
             metadata = metadata_of(world.session, file) if file and not new.stand_in else metadata
-            world.made_wheels[wheel := Made()] = replace(new, stand_in=metadata)
+            wishes = tuple(wish for wish in scratch.wishes if wish.name == change.name)
+            world.made_wheels[wheel := Made()] = replace(new, stand_in=metadata, wishes=wishes)
             tags = "cp{0}-cp{0}".format(environment.target.python_minor.replace(".", ""))
             name = f"{change.name.replace('-', '_')}-{metadata.version}-{tags}-linux_{environment.target.machine}.whl"
             world.workspace.put(f"{path}/{name}", wheel)

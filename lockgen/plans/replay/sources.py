@@ -158,6 +158,7 @@ class Demands:
         if isinstance(found, Made):
             installed = self.world.made_wheels[found]
             assert installed.stand_in is not None
+            self.environment.wishes += [wish for wish in installed.wishes if wish not in self.environment.wishes]
             return Source(installed.stand_in, installed.build.artifact or Artifact("path"), made=installed), None
         if isinstance(found, Download):
             self.world.journal.choices.need(found.url)
