@@ -156,5 +156,8 @@ def environment_names(_context: click.Context, _parameter: click.Parameter, type
 
 
 name_argument = click.argument("name", shell_complete=environment_names)
+editable_option = click.option(
+    "-e", "--editable", multiple=True, metavar="PATH", help="A local project to install in editable mode."
+)
 no_build_option = click.option("--no-build", is_flag=True, help="Never compile an extension.")
 build_option = click.option("--build", multiple=True, metavar="PKG", help="Compile PKG even if a wheel fits.")

@@ -13,6 +13,7 @@ from lockgen.install.comparison import Drift, compare
 from lockgen.install.filling import Filler
 from lockgen.install.guard import guard_files
 from lockgen.install.integrity import Scrutiny, content_hash
+from lockgen.install.inventory import pip_packages
 from lockgen.install.layer import add_shims, find_image, image_findings, layer_files, make_layer
 from lockgen.install.location import (
     activation_command,
@@ -89,6 +90,9 @@ def create(session: Session, folder: Path, options: CreateOptions) -> Report:
     if options.prefix is None:
         remember_prefix(folder, prefix)
     removed = sorted({package.name for package in drift.remove} - drift.install)
+    if removed:
+        # conda puts its own back.
+        removed = sorted({*removed} - {package.name for package in pip_packages(prefix)})
     data = {
         "prefix": str(prefix),
         "activate": activation_command(prefix, layer=layer),

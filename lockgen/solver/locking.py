@@ -79,7 +79,10 @@ def _new_lock(session: Session, spec: Spec, options: Options, previous: Lock | N
     inputs = inputs_of(spec)
     options = replace(options, for_lock=True)
     if previous:
-        options = replace(options, previous=previous.stack, previous_addresses=_git_addresses(previous))
+        same_target = previous.target == spec.target
+        options = replace(
+            options, previous=previous.stack, previous_addresses=_git_addresses(previous), same_target=same_target
+        )
     kept = [package for package in (previous.conda if previous else ()) if package.name not in options.upgrade]
     with ThreadPoolExecutor(1) as worker:
         conda = worker.submit(solve_conda_side, session, spec, kept)

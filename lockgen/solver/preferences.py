@@ -46,6 +46,16 @@ class _Improver:
         for name in self._names(torch_first=not options.torch_yields):
             if name not in options.upgrade:
                 keep_one(name)
+        self._keep_compiled()
+
+    def _keep_compiled(self) -> None:
+        """A source build has settings, and may have been asked for. It yields to a wheel only when torch moves."""
+        options, torch = self._universe.options, self.choice.candidates.get(TORCH)
+        if options.same_target and torch and options.previous.torch and torch.version == options.previous.torch.version:
+            for name, locked in options.previous.items():
+                current = self.choice.candidates.get(name)
+                if locked.compiled and name not in options.upgrade and current and current.version == locked.version:
+                    self._wish(Demand(name, lambda candidate: candidate.route == "source", optional=True))
 
     def prefer_bounds(self) -> None:
         self._try(replace(self._query, tidy=True))

@@ -17,6 +17,8 @@ class Options:
     """What the lock had. It stays wherever it can."""
     previous_addresses: frozenset[str] = frozenset()
     """The git addresses, with their references, that `previous` was locked from."""
+    same_target: bool = False
+    """`previous` was locked for this target, so what it compiles was meant to be compiled."""
     upgrade: frozenset[str] = frozenset()
     for_lock: bool = False
     """Every artifact needs a hash, and a build backend may be run as a last resort."""

@@ -33,6 +33,8 @@ def test_init_takes_the_target_from_saved_nvidia_smi_output(lockgen, session, tm
     assert list(map(str, spec.requires)) == ["torch", "../../src"]
     assert ([gpu.arch for gpu in spec.target.gpus], spec.target.python_minor) == ([80], "3.10")
     assert 'driver = "535.104.05"' in Path("envs/train/env.toml").read_text()
+    lockgen("init", "dev", "-e", "./src")
+    assert '"-e ../../src"' in Path("envs/dev/env.toml").read_text()
     assert "exists already" in lockgen("init", "train", status=2).stderr
     assert (
         "does not name a GPU"

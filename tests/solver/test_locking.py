@@ -73,6 +73,13 @@ def test_a_bump_moves_torch_and_the_wheel_with_it_or_is_refused(lockgen, tmp_pat
     lockgen("lock", folder, "--check")
 
 
+def test_a_source_build_stays_one_until_torch_moves(lockgen, tmp_path):
+    folder = write_spec(tmp_path / "env", "server==1.0", "kernels==1.0")
+    lockgen("lock", folder, "--build", "kernels")
+    assert lockgen("add", folder, "models", "--json").json["packages"]["kernels"]["filename"] == "kernels-1.0.tar.gz"
+    assert "torch2.6" in lockgen("add", folder, "server==2.0", "--json").json["packages"]["kernels"]["filename"]
+
+
 def test_a_lock_that_fails_leaves_the_files(lockgen, tmp_path, index, monkeypatch):
     folder = write_spec(tmp_path / "env", "models")
     lockgen("lock", folder)

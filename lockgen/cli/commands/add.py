@@ -1,14 +1,14 @@
 import click
 
 from lockgen.cli.locked import locked
-from lockgen.cli.options import Outcome, name_argument, no_build_option, reporting
+from lockgen.cli.options import Outcome, editable_option, name_argument, no_build_option, reporting
 from lockgen.sources.session import Session
 
 
 @click.command("add")
 @name_argument
 @click.argument("requirements", metavar="REQ...", nargs=-1)
-@click.option("-e", "--editable", multiple=True, metavar="PATH", help="A local project to install in editable mode.")
+@editable_option
 @no_build_option
 @reporting
 def command(

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, TargetFlags, reporting, target_options
+from lockgen.cli.options import Outcome, TargetFlags, editable_option, reporting, target_options
 from lockgen.model.report import Report
 from lockgen.sources.session import Session
 
@@ -16,9 +16,17 @@ from lockgen.sources.session import Session
 @click.argument("name")
 @click.argument("requirements", nargs=-1, metavar="[REQ]...")
 @click.option("--from-nvidia-smi", "smi", metavar="FILE", help="Take GPUs and driver from saved output; - is stdin.")
+@editable_option
 @target_options
 @reporting
-def command(session: Session, name: str, requirements: tuple[str, ...], smi: str | None, flags: TargetFlags) -> Outcome:
+def command(
+    session: Session,
+    name: str,
+    requirements: tuple[str, ...],
+    editable: tuple[str, ...],
+    smi: str | None,
+    flags: TargetFlags,
+) -> Outcome:
     """Start the spec envs/NAME/env.toml. What is not given comes from this machine.
 
     \b
@@ -29,6 +37,7 @@ def command(session: Session, name: str, requirements: tuple[str, ...], smi: str
     from lockgen.lockfile.new_spec import described_machine, start_spec
     from lockgen.sources.files import MAX_FILE_BYTES, read_text
 
+    requirements += tuple(f"-e {path}" for path in editable)
     hints = flags.hints(session)
     if smi:
         text = sys.stdin.buffer.read(MAX_FILE_BYTES).decode(errors="replace") if smi == "-" else read_text(Path(smi))

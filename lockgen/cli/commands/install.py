@@ -8,7 +8,7 @@ import click
 from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, build_option, no_build_option, reporting
+from lockgen.cli.options import Outcome, build_option, editable_option, no_build_option, reporting
 from lockgen.model.errors import BadInput
 from lockgen.model.finding import Finding, errors_in
 from lockgen.model.report import Report
@@ -19,7 +19,7 @@ from lockgen.sources.session import Session
 @click.command("install")
 @click.argument("requirements", metavar="REQ...", nargs=-1)
 @click.option("-r", "--requirement", "files", multiple=True, metavar="FILE", help="A requirements file.")
-@click.option("-e", "--editable", multiple=True, metavar="PATH", help="A local project to install in editable mode.")
+@editable_option
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="By default, the active environment.")
 @click.option("--dry-run", is_flag=True, help="Show the change, and make none.")
 @click.option("-U", "--upgrade", is_flag=True, help="Take the newest REQ that fits, even if one is installed.")
