@@ -37,7 +37,12 @@ REJECTED = {
     "no torch yet": ("setup.sh", f"{BUILD} server\n", "torch-missing-at-build", 1),
     "wrong wheel": ("setup.sh", f"pip install torch\npip install {RELEASES}/{WHEEL}\n", "torch-mismatch", 2),
     "dependency": ("setup.sh", "pip install torch==2.5.1 attentive\n", "torch-missing-at-build", 1),
-    "image's own": ("Dockerfile", "FROM nvcr.io/nvidia/pytorch:24.05-py3\nRUN pip install server\n", MOVED, 2),
+    "image's own": (
+        "Dockerfile",
+        "FROM nvcr.io/nvidia/pytorch:24.05-py3\nRUN pip install server torchvision\n",
+        MOVED,
+        2,
+    ),
     "conda": (
         "environment.yml",
         "channels: [pytorch]\ndependencies:\n- pytorch=2.4.1\n- torchvision\n- pip:\n  - trainer\n  - torch>=2.6\n",
@@ -93,6 +98,10 @@ NOT_MISSED = {
     "deactivated": (f"conda activate a\n{BUILT}conda activate b\nconda deactivate\npip install server\n", {}, MOVED, 6),
 }
 SOUND = {
+    "fallback": f"pip install server\npip install flash-attn --use-pep517 || {BUILD}\n",
+    "made anew": f"python -m venv v\n. v/bin/activate\n{BUILT}rm -r v\npython -m venv v\npip install server\n",
+    "asked": f"pip install server\n{BUILD}\npip list | grep -q torch || pip install -U torch\n"
+    "pip install -U torchvision torch==$(pip show torch | grep Version | cut -d' ' -f2)\n",
     "conda moves both": f"{CONDA}conda install torchvision\nconda install pytorch-cuda=11.8\n{BUILD}\n",
     "cache removed": f"{BROKEN}pip uninstall -y flash_attn\nrm -rf ~/.cache/pip/*\n{BUILD}\n",
     "other cache": f"{BROKEN}pip uninstall -y flash_attn\n{BUILD} --cache-dir fresh\n",
@@ -160,6 +169,13 @@ def test_a_failure_in_a_stage_that_is_drawn_on_ends_the_build(checked, stack):
     plan = f"{IMAGE}RUN {BUILD}\n{IMAGE}RUN pip install server\n"
     assert checked(plan, "Dockerfile").status == 0
     assert [each.line for each in checked(plan + "COPY --from=0 /a /a\n", "Dockerfile").findings] == [2]
+
+
+def test_a_package_copied_from_another_stage_remembers_its_torch(checked, stack):
+    folder = "/usr/lib/python3/dist-packages/"
+    plan = f"{IMAGE}RUN pip install trainer && {BUILD}\n{IMAGE}RUN pip install server\n"
+    (finding,) = checked(f"{plan}COPY --from=0 {folder}flash_attn* {folder}\n", "Dockerfile").findings
+    assert (finding.code, finding.package, finding.line) == ("torch-mismatch", "flash-attn", 2)
 
 
 def test_inline_code_is_the_plan_only_where_no_block_is(checked, stack):

@@ -49,12 +49,8 @@ def pip(world: World, command: Command, tool: str = "pip", *, as_module: bool = 
         environment = _environment(world, reader.request, as_module)
         folder = reader.request.last("wheel-dir") or reader.request.last("dest") or "."
         make_wheels(world, environment, reader.request, folder, builds=verb == "wheel")
-    elif verb == "freeze" and tool == "pip":
-        return _freeze(world.peek(command.words[0].text, command))
-    elif verb == "show" and command.tested:
-        environment = world.owner(command.words[0].text, command)
-        has = all(environment.has(canonicalize_name(name)) for name in operands(others))
-        return replace(outcome_of(has or (None if environment.unknown_contents else False)), output=None)
+    elif verb == "show" or (verb in ("list", "freeze") and tool == "pip"):
+        return _report(world.peek(command.words[0].text, command), verb, others)
     elif verb in ("install", "uninstall", "sync"):
         reader = start_request(world, command, tool)
         reader.add(parse_options(_as_files(rest) if verb == "sync" else rest, tool))
@@ -62,10 +58,18 @@ def pip(world: World, command: Command, tool: str = "pip", *, as_module: bool = 
     return UNKNOWN_OUTPUT
 
 
-def _freeze(environment: Environment) -> Outcome:
-    if environment.unknown_contents:
+def _report(environment: Environment, verb: str, command: Command) -> Outcome:
+    """What `pip show`, `list` and `freeze` print."""
+    versions = {name: build.version for name, build in sorted(environment.stack.items())}
+    if verb == "show":
+        names = [canonicalize_name(name) for name in operands(command)]
+        if all(name in versions for name in names):
+            return Outcome(0, "".join(f"Name: {name}\nVersion: {versions[name]}\n" for name in names))
+        has = all(map(environment.has, names)) or (None if environment.unknown_contents else False)
+        return replace(outcome_of(has), output=None) if command.tested else UNKNOWN_OUTPUT
+    if environment.unknown_contents or (verb == "list" and command.args):
         return UNKNOWN_OUTPUT
-    return Outcome(0, "".join(f"{name}=={build.version}\n" for name, build in sorted(environment.stack.items())))
+    return Outcome(0, "".join(f"{name}{'==' if verb == 'freeze' else ' '}{each}\n" for name, each in versions.items()))
 
 
 def _as_files(words: Sequence[Word]) -> list[Word]:

@@ -15,7 +15,8 @@ def create_venv(world: World, command: Command, folder: str, python: str | None,
     world.journal.choices.need(prefix, python or "")
     version = python_in(python or "")
     parent = None if version else world.owner(python if python and "python" in python else "python", command)
-    if prefix in world.environments and command.name != "uv" and "--clear" not in command.args:
+    is_there = prefix in world.environments and world.workspace.find(prefix) is not None
+    if is_there and command.name != "uv" and "--clear" not in command.args:
         return
     environment = world.create(
         prefix, version or (parent.target.python if parent and not parent.python_guess else None)

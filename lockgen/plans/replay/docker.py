@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from functools import partial
 
 from lockgen.model.errors import BadInput
@@ -200,8 +201,13 @@ def _json_form(instruction: Instruction) -> list[str] | None:
 
 
 def _copy_environments(origin: World, world: World, source: str, target: str) -> None:
+    single = re.search(r"(?:site|dist)-packages/([^/]+)$", source)
     for key, environment in origin.environments.items():
-        if key == SYSTEM and _HOLDS_SYSTEM_PACKAGES.search(source):
+        if key == SYSTEM and single:
+            for name, installed in environment.packages.items():
+                if installed.step and fnmatchcase(name.replace("-", "_"), single[1]):
+                    world.at(SYSTEM).put(name, installed, installed.step)
+        elif key == SYSTEM and _HOLDS_SYSTEM_PACKAGES.search(source):
             system = world.at(SYSTEM)
             merged = world.environments[SYSTEM] = environment.copy()
             merged.packages = system.packages | merged.packages

@@ -42,7 +42,7 @@ def faults_of(world: World) -> list[Fault]:
     faults: list[Fault] = []
     for environment in world.environments.values():
         if environment.is_used or environment.target.base:
-            faults += [_failed(environment, failure) for failure in environment.failures]
+            faults += [_failed(environment, each) for each in environment.failures if not _made_up(environment, each)]
             faults += _merged(list(_Tracer(world, environment).faults()))
     return sorted(faults, key=_rank)
 
@@ -51,6 +51,12 @@ def _rank(fault: Fault) -> tuple[bool, int, bool]:
     """Errors in the order of the plan and, of those of one step, source builds first."""
     installed = fault.environment.packages.get(fault.finding.package or "")
     return not fault.is_error, fault.step.number if fault.step else 0, not (installed and installed.made_for)
+
+
+def _made_up(environment: Environment, failure: Failure) -> bool:
+    """`pip install a || pip install a --no-build-isolation`."""
+    later = environment.packages.get(failure.package or "")
+    return bool(failure.step.command.tested and later and later.step and later.step.number > failure.step.number)
 
 
 def _failed(environment: Environment, failure: Failure) -> Fault:
