@@ -60,9 +60,10 @@ def read_spec_text(folder: Path) -> str:
 
 def placed_in_spec(finding: Finding, folder: Path) -> Finding:
     """With the line that asks for its package, if one does."""
-    if finding.file is None:
+    if finding.file is None and finding.package:
         for number, line in enumerate(read_text(folder / SPEC_FILE).split("\n"), 1):
-            if finding.package in map(canonicalize_name, re.findall(r"""["']\s*([\w.-]+)""", line.partition("#")[0])):
+            names = re.findall(r"""["']\s*([\w.-]+)""", line.partition("#")[0])
+            if any(canonicalize_name(name) == finding.package for name in names):
                 return replace(finding, file=str(folder / SPEC_FILE), line=number)
     return finding
 

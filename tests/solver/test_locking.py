@@ -4,9 +4,11 @@ import shutil
 
 import pytest
 
+from tests.support.elves import ALWAYS, extension, torch_files
 from tests.support.index import LoopbackIndex
 from tests.support.repositories import commit, write_files
 from tests.support.universe import write_spec
+from tests.support.wheels import LINUX
 
 pytestmark = pytest.mark.usefixtures("lockable")
 
@@ -78,6 +80,17 @@ def test_a_source_build_stays_one_until_torch_moves(lockgen, tmp_path):
     lockgen("lock", folder, "--build", "kernels")
     assert lockgen("add", folder, "models", "--json").json["packages"]["kernels"]["filename"] == "kernels-1.0.tar.gz"
     assert "torch2.6" in lockgen("add", folder, "server==2.0", "--json").json["packages"]["kernels"]["filename"]
+
+
+def test_why_names_a_binary_that_holds_torch(lockgen, tmp_path, lockable, index):
+    until_2_3 = "_ZN5torch3jit17parseSchemaOrNameERKSs"
+    lockable.load({"torch": {"2.3.1": {}}})
+    index.add("torch", "2.3.1", files=torch_files("2.3.1", ALWAYS, until_2_3), tag=LINUX)
+    index.add("torch", "2.4.0", files=torch_files("2.4.0", ALWAYS), tag=LINUX)
+    index.add("text", "1.0", ["torch"], files={"text/_C.so": extension(until_2_3)}, tag=LINUX)
+    folder = write_spec(tmp_path / "env", "text", "torch<2.5")
+    assert lockgen("lock", folder, "--json").versions["torch"] == "2.3.1"
+    assert "text 1.0 will fail to load on torch 2.4.0" in lockgen("why", folder, "torch").stdout
 
 
 def test_a_lock_that_fails_leaves_the_files(lockgen, tmp_path, index, monkeypatch):
