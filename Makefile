@@ -26,7 +26,7 @@ demo: $(READY)
 	  "import torch, torchtext; print('torchtext', torchtext.__version__, 'loads on torch', torch.__version__)"
 
 test: $(READY)
-	$(BIN)/pytest -n auto --maxprocesses 8 -q
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -q
 
 test-real: $(READY)
 	$(BIN)/pytest -m real

@@ -12,16 +12,15 @@ T = TypeVar("T")
 def run_rattler(call: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
+    not_ours = _foreign_threads()
     try:
         return asyncio.run(call)
     finally:
-        _wait_for_foreign_threads()
+        # The thread that delivered the result may still be in Python code; exiting under it crashes the interpreter.
+        deadline = time.monotonic() + 2
+        while _foreign_threads() - not_ours and time.monotonic() < deadline:
+            time.sleep(0.001)
 
 
-def _wait_for_foreign_threads() -> None:
-    """The thread that delivered the result may still be in Python code; exiting under it crashes the interpreter."""
-    deadline = time.monotonic() + 2
-    while time.monotonic() < deadline:
-        if sys._current_frames().keys() <= {thread.ident for thread in threading.enumerate()}:
-            return
-        time.sleep(0.001)
+def _foreign_threads() -> set[int]:
+    return set(sys._current_frames()) - {thread.ident for thread in threading.enumerate()}
