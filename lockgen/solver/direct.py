@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote, urldefrag
 
@@ -33,8 +34,9 @@ class Roots:
     direct: dict[str, Candidate] = field(default_factory=dict)
     assumptions: list[str] = field(default_factory=list)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
+        """Read it only once `requirements` is whole."""
         return list(dict.fromkeys(requirement.name for requirement in self.requirements))
 
 

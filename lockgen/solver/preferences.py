@@ -58,7 +58,14 @@ class _Improver:
                     self._wish(Demand(name, lambda candidate: candidate.route == "source", optional=True))
 
     def prefer_bounds(self) -> None:
-        self._try(replace(self._query, tidy=True))
+        chosen, tidy = self.choice.candidates, replace(self._query, tidy=True)
+        bounds = (
+            bound for one in chosen.values() for bound in self._universe.catalogue.bounds_of(one.name, one.version)
+        )
+        if all(bound.allows(chosen[bound.dependency].version) for bound in bounds if bound.dependency in chosen):
+            self._query = tidy
+        else:
+            self._try(tidy)
 
     def prefer_wheels(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):

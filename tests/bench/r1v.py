@@ -65,8 +65,7 @@ def create(work, rounds):
         peers.micromamba_create(session, toolchain, work / "toolchain"),
     ]
     theirs = dict.fromkeys(("UV_CACHE_DIR", "MAMBA_ROOT_PREFIX", "CONDA_PKGS_DIRS"), cache)
-    theirs |= {"UV_PROJECT_ENVIRONMENT": prefix, "UV_PYTHON": prefix / "bin" / "python", "DS_BUILD_OPS": 0}
-    theirs |= {"DS_ACCELERATOR": "cpu"}
+    theirs |= {"UV_PROJECT_ENVIRONMENT": prefix, "UV_PYTHON": prefix / "bin" / "python"}
 
     def empty():
         remove(prefix, cache, work / "toolchain")
