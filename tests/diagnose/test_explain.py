@@ -66,7 +66,7 @@ def causes():
             "torchtext",
             "The text has torch 2.5.1",
         ),
-        (f"ImportError: /src/work/vllm/_C.abi3.so: undefined symbol: {SINCE_26}", "torch-mismatch", "vllm", "2.6"),
+        (f"ImportError: /src/srv/vllm/_C.abi3.so: undefined symbol: {SINCE_26}", "torch-mismatch", "vllm", "2.6"),
         (f"ImportError: /src/my_ops/_C.so: undefined symbol: {SINCE_26}", "torch-mismatch", "my-ops", "2.6"),
         (f"{SITE}/selective_scan_cuda.so: undefined symbol: {ONLY_21_22}", "torch-mismatch", "mamba-ssm", "2.1 to 2.2"),
         (f"{SITE}/torch/lib/libtorch_python.so: undefined symbol: {SINCE_26}", "library-shadowed", "torch", "two"),
