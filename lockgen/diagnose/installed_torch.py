@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from lockgen.binary.elf import Elf, MalformedElf, read_elf_file
 from lockgen.binary.exports import ReadExports
@@ -14,6 +14,7 @@ from lockgen.binary.needs import highest
 from lockgen.binary.torch_exports import TORCH_LIBRARY, exports_of_files
 from lockgen.model.build import TORCH, Artifact, Build, TorchBuild
 from lockgen.model.needs import Needs
+from lockgen.model.versions import version_or_none
 from lockgen.rules.symbols import abi_of
 from lockgen.sources.installed import Distribution, Environment
 from lockgen.sources.machine import local_platform
@@ -36,7 +37,7 @@ def installed_torch(
     build = _described(session, distribution, artifact, stated)
     facts = build.torch or TorchBuild(distribution.version, catalogued=False)
     if "cuda" in stated:
-        cuda = _version(stated["cuda"])
+        cuda = version_or_none(stated["cuda"])
         facts = replace(facts, cuda=cuda, cpu_only=cuda is None and not stated.get("hip") and not stated.get("xpu"))
 
     paths = torch_libraries(environment, distribution)
@@ -70,7 +71,7 @@ def _described(session: Session, distribution: Distribution, artifact: Artifact,
         return session.catalogue.describe(TORCH, version, artifact=artifact, requires=requires, platform=platform)
 
     build = describe(distribution.version)
-    running = _version(stated.get("__version__", ""))
+    running = version_or_none(stated.get("__version__", ""))
     if running and running.local and not distribution.version.local and artifact.source != "conda":
         variant = describe(running)
         if variant.torch and build.torch and variant.torch.cuda != build.torch.cuda:
@@ -84,13 +85,6 @@ def _version_file(path: Path) -> dict[str, str]:
         assignment = r"""^(\w+)(?::[^=\n]*)? *= *(?:None|['"]([^'"\n]*)['"])"""
         return dict(re.findall(assignment, path.read_text(errors="replace"), re.MULTILINE))
     return {}
-
-
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None
 
 
 def _exports(paths: list[Path]) -> frozenset[str] | None:

@@ -6,10 +6,11 @@ from functools import lru_cache
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.target import MACHINES
+from lockgen.model.versions import version_or_none
 
 LEGACY_MANYLINUX = {"1": "2.5", "2010": "2.12", "2014": "2.17"}
 FIRST_IMAGE_YEAR = 20
@@ -85,7 +86,7 @@ def torch_pin(requires: tuple[str, ...], platform: str = "linux-64") -> Version 
     for requirement in _on_platform(requires, TORCH, platform):
         if canonicalize_name(requirement.name) == TORCH:
             for clause in requirement.specifier:
-                if clause.operator in ("==", "===") and (version := _version(clause.version)):
+                if clause.operator in ("==", "===") and (version := version_or_none(clause.version)):
                     return version
     return None
 
@@ -96,7 +97,9 @@ def cuda_required(requires: tuple[str, ...], platform: str) -> Version | None:
         name = canonicalize_name(requirement.name)
         if match := re.fullmatch(r"cuda-toolkit|nvidia-cuda-runtime(?:-cu(\d+))?", name):
             for clause in requirement.specifier:
-                if clause.operator in ("==", ">=", "~=") and (version := _version(clause.version.removesuffix(".*"))):
+                if clause.operator in ("==", ">=", "~=") and (
+                    version := version_or_none(clause.version.removesuffix(".*"))
+                ):
                     return Version(".".join(map(str, version.release[:2])))
             if match[1]:
                 return Version(match[1])
@@ -119,10 +122,3 @@ def _on_platform(requires: tuple[str, ...], word: str, platform: str) -> list[Re
             if requirement.marker is None or requirement.marker.evaluate(linux):
                 parsed.append(requirement)
     return parsed
-
-
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None

@@ -98,5 +98,9 @@ class Build:
     def filename(self) -> str | None:
         return self.artifact.filename if self.artifact else None
 
+    @property
+    def is_from_image(self) -> bool:
+        return self.artifact is not None and self.artifact.source == "image"
+
     def __str__(self) -> str:
         return f"{self.name} {self.version}"

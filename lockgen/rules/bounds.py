@@ -26,7 +26,7 @@ def bound_findings(stack: Stack, catalogue: Catalogue) -> Iterator[Finding]:
             broken = [bound for bound in relevant if not bound.allows(dependency.version)]
             errors = [bound for bound in broken if bound.severity == "error"]
             # What an image's maker shipped together is not the user's doing.
-            if errors or (broken and not (_in_image(build) and _in_image(dependency))):
+            if errors or (broken and not (build.is_from_image and dependency.is_from_image)):
                 yield _finding(build, dependency, errors or broken, relevant)
 
 
@@ -35,15 +35,15 @@ def _finding(build: Build, dependency: Build, broken: list[Bound], relevant: lis
     needed = _together([other for other in relevant if other in broken or other.severity == "error"])
     symptom = f' ("{bound.error}")' if bound.error else ""
     ways = []
-    if not (_in_image(dependency) and dependency.torch):
+    if not (dependency.is_from_image and dependency.torch):
         ways.append(f'pip install "{dependency.name}{needed}"')
-    if not _in_image(build) and (escape := escape_from(broken)):
+    if not build.is_from_image and (escape := escape_from(broken)):
         ways.append(f'pip install "{build.name}{escape}"')
     return Finding(
         "known-conflict",
         f"With {dependency}, {build} {bound.effect} {bound.when}{symptom}. It needs {dependency.name}{needed}"
-        + ("." if _in_image(build) else ", which its metadata does not say."),
-        severity="warning" if _in_image(build) and build.torch is None else bound.severity,
+        + ("." if build.is_from_image else ", which its metadata does not say."),
+        severity="warning" if build.is_from_image and build.torch is None else bound.severity,
         package=build.name,
         fix="  # or: ".join(ways) or f"use an image with {dependency.name}{needed}",
     )
@@ -75,7 +75,7 @@ def escape_from(broken: list[Bound]) -> str | None:
 
 def _declared_in_image(build: Build) -> list[Bound]:
     """An installer that adds a layer to an image does not see what the image's packages require."""
-    if not _in_image(build):
+    if not build.is_from_image:
         return []
     requirements = [Requirement(text) for text in build.requires]
     return [
@@ -90,7 +90,3 @@ def _declared_in_image(build: Build) -> list[Bound]:
         for requirement in requirements
         if requirement.specifier and requirement.marker is None
     ]
-
-
-def _in_image(build: Build) -> bool:
-    return build.artifact is not None and build.artifact.source == "image"

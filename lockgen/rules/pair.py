@@ -75,7 +75,7 @@ def _torch_misfit(extension: Build, built_for: BuiltFor, torch: Build, build: To
     is_release = build.origin in ("release", "conda")
     if is_release and not is_snapshot(wanted):
         return None
-    made_there = is_snapshot(wanted) or extension.compiled or _is_from_image(extension)
+    made_there = is_snapshot(wanted) or extension.compiled or extension.is_from_image
     if (made_there and same_snapshot(wanted, version)) or is_linked(extension, torch):
         return None
     if is_snapshot(wanted):
@@ -89,10 +89,6 @@ def _is_reported(reported: Version, torch: TorchBuild) -> bool:
     if is_snapshot(reported):
         return same_snapshot(reported, torch.version)
     return torch.origin == "release" and reported.release[:2] == torch.version.release[:2]
-
-
-def _is_from_image(build: Build) -> bool:
-    return build.artifact is not None and build.artifact.source == "image"
 
 
 @lru_cache(maxsize=4096)

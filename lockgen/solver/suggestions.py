@@ -6,11 +6,12 @@ from dataclasses import replace
 from itertools import islice
 
 from packaging.requirements import Requirement
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from lockgen.facts.images import Image
 from lockgen.model.build import TORCH
 from lockgen.model.stack import Stack
+from lockgen.model.versions import version_or_none
 from lockgen.solver.candidate import Candidate, Demand, exactly, required
 from lockgen.solver.images import on_base_image
 from lockgen.solver.search import NO_BUILD, Choice, Query, offered, search
@@ -38,7 +39,7 @@ def suggestions(universe: Universe, query: Query, colliding: Sequence[Demand]) -
 def nearest_first(candidates: Sequence[Candidate], requirement: Requirement) -> list[Candidate]:
     """Final releases outside the requirement, by how many releases lie between. A tie goes to the newer."""
     finals = [each for each in candidates if not each.version.is_prerelease and not (each.file and each.file.yanked)]
-    named = [_version(specifier.version) for specifier in requirement.specifier]
+    named = [version_or_none(specifier.version.removesuffix(".*")) for specifier in requirement.specifier]
     anchors = {each.version for each in finals if each.version in requirement.specifier} or set(filter(None, named))
     rank = {version: place for place, version in enumerate(sorted({each.version for each in finals} | anchors))}
 
@@ -47,13 +48,6 @@ def nearest_first(candidates: Sequence[Candidate], requirement: Requirement) -> 
         return candidate.compiles, min((abs(place - rank[anchor]) for anchor in anchors), default=0), -place
 
     return sorted((each for each in finals if each.version not in requirement.specifier), key=distance)
-
-
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text.removesuffix(".*"))
-    except InvalidVersion:
-        return None
 
 
 def _other_versions(universe: Universe, query: Query, colliding: Sequence[Demand]) -> Iterator[str]:

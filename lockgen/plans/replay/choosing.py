@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.metadata import Metadata
+from lockgen.model.versions import version_or_none
 from lockgen.plans import knowledge
 from lockgen.plans.replay.indexes import variant_constraint
 from lockgen.plans.replay.origins import UNKNOWN_VERSION, Source
@@ -230,7 +231,7 @@ class Chooser:
                 world.journal.warn("not-on-index", message, root.word.place, package=name)
             why = "taken to come from the step's other index" if elsewhere else "skipped"
             world.journal.assume(f"{what} is not on the index, and is {why}.")
-            version = _version(pin) or UNKNOWN_VERSION
+            version = version_or_none(pin) or UNKNOWN_VERSION
             demands.sources[name] = Source(Metadata(name, version), Artifact("url"), unseen=True)
             return True
         return False
@@ -240,7 +241,7 @@ class Chooser:
         world = self.demands.world
         files = world.session.index.files(name)
         if pin:
-            return not any(file.version == _version(pin) for file in files)
+            return not any(file.version == version_or_none(pin) for file in files)
         # A deleted project's name may have been taken again since.
         as_of = world.setting.as_of
         return not files or (
@@ -263,10 +264,3 @@ class Chooser:
                 demands.world.journal.assume(f"The version limits of the stand-in for {name} are ignored.")
                 return True
         return False
-
-
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None
