@@ -34,7 +34,7 @@ def list_builds(session: Session) -> Outcome:
         {"name": upkeep.package_of(folder), "path": str(folder), "size": upkeep.disk_use(folder)}
         for folder in upkeep.unfinished_builds(session)
     ]
-    downloads = upkeep.disk_use(*upkeep.download_folders(session))
+    downloads = upkeep.disk_use(*upkeep.downloads(session))
 
     def show() -> None:
         if builds:

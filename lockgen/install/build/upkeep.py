@@ -12,14 +12,11 @@ from lockgen.model.errors import BadInput, Undecided, did_you_mean
 from lockgen.model.finding import Finding
 from lockgen.sources.session import Session
 
-DOWNLOADS = (
+_HEX = "[0-9a-f]"
+_ANSWERS = (
     "addresses",
     "binaries-[0-9]",
     "build-needs",
-    "conda",
-    "descriptions",
-    "files",
-    "git",
     "interpreters",
     "listings",
     "locks-written",
@@ -27,10 +24,19 @@ DOWNLOADS = (
     "replay-recipes-[0-9]",
     "replays-[0-9]",
     "sdists-met",
-    "stages",
-    "uv",
 )
-"""lockgen's other folders. Nothing else is ever removed: the cache's folder may be one that holds other things."""
+_UV_BUCKETS = ("archive", "builds", "flat-index", "git", "interpreter", "sdists", "simple", "wheels")
+DOWNLOADS = {
+    **dict.fromkeys(_ANSWERS, (f"{_HEX * 32}.json",)),
+    **dict.fromkeys(("files", "descriptions"), (_HEX * 64,)),
+    **dict.fromkeys(("git", "stages", "conda/prefixes"), (_HEX * 16,)),
+    "conda/archives/*": ("*-*-*.conda", "*-*-*.tar.bz2"),
+    "conda/pythons": ("linux-*-3*",),
+    "conda/repodata": (f"{_HEX * 16}-linux-*",),
+    "conda/unpacked": ("*-[0-9]*-*", ".cache"),
+    "uv": tuple(f"{bucket}-v{digits}" for bucket in _UV_BUCKETS for digits in ("[0-9]", "[0-9][0-9]")),
+}
+"""The names that lockgen gives, by folder. Nothing else is removed: any of these folders may be the user's too."""
 
 
 def unfinished_builds(session: Session) -> list[Path]:
@@ -41,8 +47,11 @@ def package_of(entry: Path) -> str:
     return entry.name.rpartition("-")[0]
 
 
-def download_folders(session: Session) -> list[Path]:
-    return [folder for name in DOWNLOADS for folder in session.settings.cache_dir.glob(name) if folder.is_dir()]
+def downloads(session: Session) -> list[Path]:
+    """With their lock files, and the drafts that a killed run has left."""
+    entries = [(folder, name) for folder, names in DOWNLOADS.items() for name in names]
+    patterns = [f"{folder}/{form}" for folder, name in entries for form in (name, f"{name}.lock", f".{name}.*")]
+    return sorted({entry for pattern in patterns for entry in session.settings.cache_dir.glob(pattern)})
 
 
 def disk_use(*folders: Path) -> int:
@@ -59,7 +68,7 @@ def clear_cache(session: Session, names: Collection[str], *, keep_builds: bool) 
     known = set(map(package_of, builds))
     for name in sorted(set(names) - known):
         raise BadInput(f"the cache holds no build of {name}", fix=did_you_mean(name, known) or "lockgen cache list")
-    doomed = [entry for entry in builds if package_of(entry) in names] if names else builds + download_folders(session)
+    doomed = [entry for entry in builds if package_of(entry) in names] if names else builds + downloads(session)
     with ExitStack() as held:
         for workspace in unfinished:
             if not names or workspace in doomed:
@@ -69,14 +78,19 @@ def clear_cache(session: Session, names: Collection[str], *, keep_builds: bool) 
                     message = f"{package_of(workspace)} is being built, so nothing was removed"
                     raise Undecided(Finding("busy", message, fix="stop that build, or let it finish")) from None
         size = disk_use(*doomed)
-        for folder in doomed:
-            _remove(folder)
+        for entry in doomed:
+            _remove(entry)
+    root = session.settings.cache_dir
+    for parent in sorted({up for entry in doomed for up in entry.parents if root in up.parents}, reverse=True):
+        with suppress(OSError):
+            if set(os.listdir(parent)) in (set(), {"CACHEDIR.TAG", ".gitignore", ".lock"}):  # uv's markers
+                shutil.rmtree(parent)
     return size
 
 
 def _remove(folder: Path) -> None:
-    if folder.is_symlink():
-        folder.unlink()
+    if folder.is_symlink() or not folder.is_dir():
+        folder.unlink(missing_ok=True)
         return
     # Renamed first, so that an interruption leaves nothing that looks whole.
     leaving = folder.with_name(f".{folder.name}.leaving")
@@ -85,11 +99,13 @@ def _remove(folder: Path) -> None:
 
 
 def _entries(session: Session, kind: str) -> list[Path]:
-    return sorted(entry for entry in session.settings.cache_dir.glob(f"{kind}/[!.]*-{'[0-9a-f]' * 16}"))
+    return sorted(entry for entry in session.settings.cache_dir.glob(f"{kind}/[!.]*-{_HEX * 16}"))
 
 
 def _stats(folders: Collection[Path]) -> Iterator[os.stat_result]:
     for top in folders:
+        if top.is_file():
+            yield top.lstat()
         for folder, _, names in os.walk(top):
             for name in names:
                 with suppress(FileNotFoundError):
