@@ -66,7 +66,7 @@ def start_spec(
         comments["gpus"] = 'gpus = ["A100", "H100"]    # [] means no GPU'
     text = render_spec(spec, comments=comments)
     parse_spec(text, folder, session.catalogue)
-    replace_together(folder, {SPEC_FILE: text})
+    replace_together(folder, {SPEC_FILE: text}, read={SPEC_FILE: None})
     return folder / SPEC_FILE, assumptions
 
 

@@ -10,9 +10,15 @@ from pathlib import Path
 from lockgen.model.errors import Undecided
 from lockgen.model.finding import Finding
 
+Snapshot = Mapping[str, bytes | None]
 
-def replace_together(folder: Path, files: Mapping[str, str | None]) -> None:
-    """Write each text, or for None delete the file.
+
+def snapshot(folder: Path, *names: str) -> Snapshot:
+    return {name: _content(folder / name) for name in names}
+
+
+def replace_together(folder: Path, files: Mapping[str, str | None], read: Snapshot | None = None) -> None:
+    """Write each text, or for None delete the file. Refuses if a file that they follow from is no longer as `read`.
 
     All are on disk under other names before the first is renamed, so a full disk changes nothing, and a kill leaves
     whole files only. Files that would not change are not touched.
@@ -20,24 +26,40 @@ def replace_together(folder: Path, files: Mapping[str, str | None]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with _exclusive(folder):
-            wanted = {folder / name: None if text is None else text.encode() for name, text in files.items()}
+            wanted = {name: None if text is None else text.encode() for name, text in files.items()}
+            now = snapshot(folder, *wanted)
+            # A link is written through only to content, which the caller has recognised: it may be a stranger's link.
+            changes = {
+                (folder / name).resolve() if content and now[name] else folder / name: content
+                for name, content in wanted.items()
+                if content != now[name]
+            }
             try:
-                _swap({file: content for file, content in wanted.items() if content != _content(file)})
+                _stage_all(changes)
+                for name, content in (read or {}).items():
+                    if _content(folder / name) not in (content, wanted.get(name, content)):
+                        message = f"{folder / name} was changed while lockgen was working, so nothing was written"
+                        raise Undecided(Finding("busy", message, fix="run the command again"))
+                _swap(changes)
             finally:
+                staged = [_aside(file, suffix) for file in changes for suffix in ("new", "old")]
                 # Also those of a writer that was killed.
-                for leftover in (*folder.glob(".*.lockgen-new"), *folder.glob(".*.lockgen-old")):
-                    leftover.unlink()
+                for leftover in (*staged, *folder.glob(".*.lockgen-new"), *folder.glob(".*.lockgen-old")):
+                    leftover.unlink(missing_ok=True)
     except OSError as error:
         message = f"cannot write in {folder}: {error.strerror}; its files are as they were"
         raise Undecided(Finding("cannot-write", message, file=str(folder))) from None
 
 
-def _swap(changes: Mapping[Path, bytes | None]) -> None:
+def _stage_all(changes: Mapping[Path, bytes | None]) -> None:
     for file, content in changes.items():
         for suffix, data in (("new", content), ("old", _content(file))):
             _aside(file, suffix).unlink(missing_ok=True)
             if data is not None:
                 _stage(_aside(file, suffix), data, like=file)
+
+
+def _swap(changes: Mapping[Path, bytes | None]) -> None:
     started: list[Path] = []
     try:
         for file in changes:
@@ -71,7 +93,7 @@ def _aside(file: Path, suffix: str) -> Path:
 
 
 def _content(file: Path) -> bytes | None:
-    return file.read_bytes() if file.exists() else None
+    return file.read_bytes() if file.is_file() else None
 
 
 @contextmanager

@@ -12,14 +12,16 @@ from lockgen.lockfile.foreign.packages import addresses_of, packages_of
 from lockgen.lockfile.foreign.uv_lock import UvDisagrees, make_uv_files
 from lockgen.lockfile.lock_format import parse_lock, render_lock
 from lockgen.lockfile.names import CONDA_LOCK_FILE, LOCK_FILE, PYPROJECT_FILE, SPEC_FILE, UV_LOCK_FILE
-from lockgen.lockfile.transaction import replace_together
+from lockgen.lockfile.transaction import Snapshot, replace_together
 from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
 from lockgen.sources.conda_channel import conda_settings
 from lockgen.sources.session import Session
 
 
-def write_locks(session: Session, folder: Path, lock: Lock, spec_text: str | None = None) -> list[Finding]:
+def write_locks(
+    session: Session, folder: Path, lock: Lock, spec_text: str | None = None, read: Snapshot | None = None
+) -> list[Finding]:
     """All files or none. Returns warnings about what a stock tool cannot do with them."""
     text = render_lock(lock)
     files: dict[str, str | None] = {LOCK_FILE: text}
@@ -29,11 +31,11 @@ def write_locks(session: Session, folder: Path, lock: Lock, spec_text: str | Non
     wants_conda = not no_conda and bool(lock.conda)
     written = session.store("locks-written")
     if written.get(_state(session, folder, text)):
-        replace_together(folder, files)
+        replace_together(folder, files, read)
     else:
         # Reading it back proves that it can be read, and gives the other files the same order on every run.
         foreign, refusal = _foreign_files(session, folder, parse_lock(text, folder / LOCK_FILE), not no_uv, wants_conda)
-        replace_together(folder, ({} if no_conda else {CONDA_LOCK_FILE: None}) | foreign | files)
+        replace_together(folder, ({} if no_conda else {CONDA_LOCK_FILE: None}) | foreign | files, read)
         if refusal is None:
             written.put(_state(session, folder, text), True)
         no_uv = no_uv or refusal

@@ -56,7 +56,7 @@ def refresh(session: Session, folder: Path, *, github_api: str = GITHUB_API, tok
             continue
         for path in dict.fromkeys(source.files.values()):
             kinds = {kind: rows.get(kind, []) for kind, file in source.files.items() if file == path}
-            write_atomically(path, f"{HEADER}\n\n{render_rows(kinds)}")
+            write_atomically(path.resolve(), f"{HEADER}\n\n{render_rows(kinds)}")
         added[source.title] = {
             kind: sum(len(row.get("files", [row])) for row in rows.get(kind, [])) for kind in source.files
         }

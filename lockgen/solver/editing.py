@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from lockgen.lockfile.lock_format import read_lock
-from lockgen.lockfile.names import writable_environment
+from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE, writable_environment
 from lockgen.lockfile.new_spec import seen_from
 from lockgen.lockfile.spec_edit import add_requirements, remove_requirements
 from lockgen.lockfile.spec_file import read_spec_text
+from lockgen.lockfile.transaction import snapshot
 from lockgen.lockfile.values import parse_wanted
 from lockgen.model.lock import Lock
 from lockgen.model.report import Report
@@ -35,4 +36,5 @@ def remove_from_environment(session: Session, name: str, packages: Sequence[str]
 
 def _edit(session: Session, name: str, edit: Callable[[str, Path], str], options: Options) -> tuple[Lock, Report]:
     folder = writable_environment(name, session.progress)
-    return lock_environment(session, folder, options, spec_text=edit(read_spec_text(folder), folder))
+    read = snapshot(folder, SPEC_FILE, LOCK_FILE)
+    return lock_environment(session, folder, options, spec_text=edit(read_spec_text(folder), folder), read=read)

@@ -9,7 +9,9 @@ from pathlib import Path
 from lockgen.lockfile.drift import staleness
 from lockgen.lockfile.inputs import inputs_of
 from lockgen.lockfile.lock_format import read_lock, without_edits
+from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE
 from lockgen.lockfile.spec_file import parse_spec, placed_in_spec, read_spec
+from lockgen.lockfile.transaction import Snapshot, snapshot
 from lockgen.lockfile.writing import write_locks
 from lockgen.model.errors import BadInput, Refusal, Undecided, did_you_mean
 from lockgen.model.finding import Finding, errors_in
@@ -30,8 +32,13 @@ def lock_environment(
     *,
     upgrade_all: bool = False,
     spec_text: str | None = None,
+    read: Snapshot | None = None,
 ) -> tuple[Lock, Report]:
-    """Write the locks, and `spec_text` as the spec: all or none. `Report.data` holds the changes."""
+    """Write the locks, and `spec_text` as the spec: all or none. `Report.data` holds the changes.
+
+    `read` is the spec and the lock as they were when `spec_text` was made from them.
+    """
+    read = read or snapshot(folder, SPEC_FILE, LOCK_FILE)
     options = options or Options()
     catalogue = session.catalogue
     spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
@@ -47,7 +54,7 @@ def lock_environment(
             if spec_text is None:
                 error.findings = tuple(placed_in_spec(finding, folder) for finding in error.findings)
             raise
-    notes = write_locks(session, folder, lock, spec_text)
+    notes = write_locks(session, folder, lock, spec_text, read)
     changes = changes_between(previous.stack, lock.stack) if previous else []
     data = {"folder": str(folder), "changes": [change.as_json() for change in changes]}
     return lock, replace(report, findings=(*report.findings, *notes), data=data)

@@ -232,11 +232,11 @@ def test_a_failed_rename_puts_the_old_files_back(tmp_path, monkeypatch):
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"a": "old a", "c": "old c", "d": "old d"}
 
 
-def test_writing_follows_no_link_and_leaves_equal_files_alone(tmp_path):
+def test_writing_follows_no_link_to_an_unknown_file_and_leaves_equal_files_alone(tmp_path):
     folder = write_files(tmp_path / "env", {"same": "text", "../outside": "kept"})
-    for name in ("linked", ".linked.lockgen-new"):
-        (folder / name).symlink_to(tmp_path / "outside")
+    (folder / ".linked.lockgen-new").symlink_to(tmp_path / "outside")
+    (folder / "linked").symlink_to(tmp_path / "absent")
     before = (folder / "same").stat().st_ino
     replace_together(folder, {"same": "text", "linked": "new"})
-    assert (tmp_path / "outside").read_text() == "kept"
+    assert (tmp_path / "outside").read_text() == "kept" and not (tmp_path / "absent").exists()
     assert (sorted(os.listdir(folder)), (folder / "same").stat().st_ino) == (["linked", "same"], before)
