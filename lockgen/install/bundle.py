@@ -3,11 +3,12 @@
 import os
 import shutil
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from lockgen.install.bundle_format import MANIFEST, BuiltWheel, Bundle, write_manifest
+from lockgen.install.bundle_format import MANIFEST, BuiltWheel, Bundle, read_bundle, write_manifest
 from lockgen.install.bundle_tool import LAUNCHER, add_tool
 from lockgen.install.layer import find_image
 from lockgen.install.location import command_line
@@ -15,24 +16,22 @@ from lockgen.install.preconditions import installable_lock, require_this_machine
 from lockgen.install.selection import Selection, select
 from lockgen.install.staging import rehearse
 from lockgen.install.supply import Supply, in_parallel
-from lockgen.lockfile.lock_format import lock_digest
+from lockgen.lockfile.lock_format import lock_digest, read_lock
 from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE
 from lockgen.model.build import Artifact
-from lockgen.model.errors import Refusal
+from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.finding import Finding
 from lockgen.model.report import Report
 from lockgen.sources.conda import fetch_conda
 from lockgen.sources.downloads import fetch_artifact
-from lockgen.sources.files import sha256_of, sibling_temporary
+from lockgen.sources.files import read_text, sha256_of, sibling_temporary
 from lockgen.sources.session import Session
 
 
 def make_bundle(
     session: Session, folder: Path, root: Path, without: Collection[str] = (), build: Collection[str] = ()
 ) -> Report:
-    if os.path.lexists(root) and not (root / MANIFEST).is_file() and not (root.is_dir() and not os.listdir(root)):
-        message = f"{root} exists and is not a bundle, so it is left alone"
-        raise Refusal(Finding("prefix-taken", message, fix="name another folder, or remove that one"))
+    record = _earlier_record(root, folder)
     lock, findings = installable_lock(session, folder, without)
     require_this_machine(lock)
     selection = select(session, lock, folder, without, build)
@@ -56,7 +55,10 @@ def make_bundle(
 
     bundle = Bundle(root.absolute(), folder.resolve().name, "", selection.without, selection.build)
     write_manifest(bundle)
-    _place([*files, *wheels.values()], bundle.files)
+    placed = _place([*files, *wheels.values()], bundle.files)
+    for file in set(bundle.files.iterdir()) - placed:
+        if file.is_file() and sha256_of(file) in record:
+            file.unlink()
     _place([folder / SPEC_FILE, folder / LOCK_FILE], bundle.spec_folder, link=False)
     add_tool(session, root, lock.target)
     built = {name: BuiltWheel(wheel.name, sha256_of(wheel), items[name].identity) for name, wheel in wheels.items()}
@@ -64,6 +66,23 @@ def make_bundle(
     size = sum(file.stat().st_size for file in root.rglob("*") if file.is_file())
     data = {"bundle": str(root), "launcher": str(root / LAUNCHER), "bytes": size}
     return Report((*findings, *selection.departures()), selection.stack, data=data)
+
+
+def _earlier_record(root: Path, folder: Path) -> str:
+    """The manifest and the lock of the bundle in `root`, which between them hold the hash of each of its files."""
+    if not os.path.lexists(root) or (root.is_dir() and not os.listdir(root)):
+        return ""
+    message = f"{root} exists and is not a bundle, so it is left alone"
+    with suppress(BadInput):
+        earlier = read_bundle(root, unfinished=True)
+        copy = replace(earlier, name=folder.resolve().name).spec_folder
+        message = f"{copy} is not as it was bundled, so it is left alone"
+        lock = read_lock(copy)
+        as_bundled = lock is not None and (lock_digest(lock) == earlier.lock or lock == read_lock(folder))
+        if as_bundled or not earlier.lock or not (copy / SPEC_FILE).exists():
+            records = (root / MANIFEST, earlier.spec_folder / LOCK_FILE)
+            return "".join(read_text(file) for file in records if file.exists())
+    raise Refusal(Finding("prefix-taken", message, fix="name another folder, or remove that one"))
 
 
 def _build_here(session: Session, selection: Selection, supply: Supply) -> list[str]:
@@ -90,8 +109,7 @@ def _sources(session: Session, selection: Selection, name: str) -> list[Path]:
     return files + fetch_conda(session, lock.toolchains.get(recipe.toolchain or "", ()))
 
 
-def _place(files: Iterable[Path], folder: Path, *, link: bool = True) -> None:
-    """Leaves exactly these in the folder."""
+def _place(files: Iterable[Path], folder: Path, *, link: bool = True) -> set[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     by_name = {file.name: file for file in files}
     for name, file in by_name.items():
@@ -104,5 +122,4 @@ def _place(files: Iterable[Path], folder: Path, *, link: bool = True) -> None:
             draft.replace(folder / name)
         finally:
             draft.unlink(missing_ok=True)
-    for stale in [file for file in folder.iterdir() if file.name not in by_name and file.is_file()]:
-        stale.unlink()
+    return {folder / name for name in by_name}

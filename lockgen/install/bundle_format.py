@@ -44,7 +44,7 @@ def write_manifest(bundle: Bundle) -> None:
     write_atomically(bundle.root / MANIFEST, json.dumps({"format": FORMAT, **table}, indent=2) + "\n")
 
 
-def read_bundle(root: Path) -> Bundle:
+def read_bundle(root: Path, *, unfinished: bool = False) -> Bundle:
     file, fix = root / MANIFEST, "make one with `lockgen bundle NAME DIR`"
     if not file.is_file():
         raise BadInput(f"{root} is not a bundle: it has no {MANIFEST}", fix=fix)
@@ -60,6 +60,6 @@ def read_bundle(root: Path) -> Bundle:
                 raise ValueError(name)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise BadInput("the bundle's manifest is malformed", fix=fix, file=file) from None
-    if not bundle.lock:
+    if not bundle.lock and not unfinished:
         raise BadInput(f"the bundle in {root} was not finished", fix="run `lockgen bundle` again")
     return bundle

@@ -1,7 +1,6 @@
 """`create`: makes an environment from its lock, or brings it back to it."""
 
 import hashlib
-import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,12 +13,13 @@ from lockgen.install.filling import Filler
 from lockgen.install.guard import guard_files
 from lockgen.install.integrity import Scrutiny, content_hash
 from lockgen.install.inventory import pip_packages
-from lockgen.install.layer import add_shims, find_image, image_findings, layer_files, make_layer
+from lockgen.install.layer import add_shims, find_image, image_findings, layer_files, make_layer, remove_layer
 from lockgen.install.location import (
     activation_command,
     choose_prefix,
     command_line,
     remember_prefix,
+    require_plain_path,
     require_same_spec,
 )
 from lockgen.install.preconditions import installable_lock, require_this_machine
@@ -64,6 +64,8 @@ def create(session: Session, folder: Path, options: CreateOptions) -> Report:
     layer = lock.target.base is not None
     prefix = choose_prefix(folder, options.prefix, layer=layer)
     require_claimable(prefix)
+    if lock.conda:
+        require_plain_path(prefix)
     if options.prefix is None:
         require_same_spec(folder, prefix)
     image = find_image(session, lock, read_state(prefix).base_python) if layer else None
@@ -203,9 +205,7 @@ class _Job:
     def _lay_layer(self, image: Environment) -> None:
         state, files = self._state, layer_files(image)
         if state.layer and (state.base_python != str(image.python) or files.keys() - set(state.layer)):
-            # The old image's Python is gone, and with it any means to uninstall.
-            for folder in ("bin", "lib"):
-                shutil.rmtree(self._prefix / folder, ignore_errors=True)
+            remove_layer(self._session, self._prefix, state.layer)
         make_layer(self._session, image, self._prefix)
         state.base_python, state.layer = str(image.python), ["bin/python", "pyvenv.cfg", *files]
 

@@ -3,17 +3,19 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from packaging.version import Version
 
+from lockgen.install.inventory import pip_packages
+from lockgen.install.removal import uninstall
 from lockgen.install.state import is_ours
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
-from lockgen.sources.files import write_atomically
+from lockgen.sources.files import head_of, write_atomically
 from lockgen.sources.installed import Distribution, Environment, read_environment
 from lockgen.sources.session import Session
 
@@ -63,11 +65,23 @@ def image_findings(image: Environment, lock: Lock) -> list[Finding]:
 
 def make_layer(session: Session, image: Environment, prefix: Path) -> None:
     session.uv.run(["venv", "--allow-existing", "--no-project", "--python", image.python, prefix])
-    for script in prefix.glob("bin/activate?*"):
-        # They would activate it without the guard.
-        script.unlink()
+    # uv's scripts would activate it without the guard.
+    _remove_marked(prefix.glob("bin/activate?*"), "The virtualenv developers")
     for path, text in layer_files(image).items():
         write_atomically(prefix / path, text)
+
+
+def remove_layer(session: Session, prefix: Path, files: Iterable[str]) -> None:
+    """Takes out what was made for another image's Python. The user's own files stay."""
+    uninstall(session, prefix, pip_packages(prefix))
+    _remove_marked(prefix.glob("bin/*"), _SHIM)
+    for file in (*filter(Path.is_symlink, prefix.glob("bin/python*")), *(prefix / path for path in files)):
+        file.unlink(missing_ok=True)
+
+
+def _remove_marked(files: Iterable[Path], mark: str) -> None:
+    for file in [file for file in files if mark in head_of(file)]:
+        file.unlink()
 
 
 def layer_files(image: Environment) -> dict[str, str]:

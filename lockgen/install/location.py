@@ -1,6 +1,7 @@
 """Where an environment goes when no prefix is given, and how it is then activated."""
 
 import os
+import re
 import shlex
 import shutil
 from contextlib import suppress
@@ -31,6 +32,14 @@ def choose_prefix(folder: Path, given: Path | None, *, layer: bool) -> Path:
         if (recorded := read_state(prefix).prefix) and os.path.samefile(recorded, prefix):
             return Path(recorded)
     return prefix
+
+
+def require_plain_path(prefix: Path) -> None:
+    """Conda packages get the path pasted, unescaped, into their scripts and into Python's own source."""
+    state = read_state(prefix)
+    if (found := re.search(r"""["'`$\\]""", str(prefix))) and not (state.lock and state.prefix == str(prefix)):
+        message = f"conda packages cannot be installed in {prefix}: their scripts would misread the {found[0]}"
+        raise BadInput(message, fix="choose a --prefix with no quote, backtick, $ or backslash")
 
 
 def require_same_spec(folder: Path, prefix: Path) -> None:

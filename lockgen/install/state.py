@@ -60,7 +60,8 @@ class State:
 
 
 def is_ours(prefix: Path) -> bool:
-    return os.path.isdir(prefix / OWN_FOLDER)
+    """The folder alone proves nothing: an export puts one of that name in a project."""
+    return any(os.path.isfile(prefix / OWN_FOLDER / name) for name in ("lock", "state.json"))
 
 
 def read_state(prefix: Path) -> State:
@@ -98,7 +99,7 @@ def read_suspects(prefix: Path) -> frozenset[str]:
 
 def require_claimable(prefix: Path) -> None:
     # Listed first: another create may claim it between the two looks.
-    taken = os.path.lexists(prefix) and not (prefix.is_dir() and set(os.listdir(prefix)) <= {"lost+found"})
+    taken = os.path.lexists(prefix) and not (prefix.is_dir() and set(os.listdir(prefix)) <= {"lost+found", OWN_FOLDER})
     if taken and not is_ours(prefix):
         message = f"{prefix} exists and lockgen did not make it, so it is left alone"
         raise Refusal(Finding("prefix-taken", message, fix="choose another folder with --prefix, or remove that one"))

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from lockgen.model.errors import Undecided
+from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage
 from lockgen.model.progress import Advance
@@ -98,6 +98,9 @@ def cached_prefix(
     prefix = session.settings.cache_dir / _PREFIXES / digest
     if not (prefix / _COMPLETE).exists():
         prefix = session.writable_cache(_PREFIXES) / digest
+        if found := next((text for text in ("'", "`", "$(") if text in str(prefix)), None):
+            message = f"{label} cannot be installed in {prefix}: its scripts would misread the {found}"
+            raise BadInput(message, fix="set LOCKGEN_CACHE_DIR to another folder")
         with FileLock(prefix.with_suffix(".lock")):
             if not (prefix / _COMPLETE).exists():
                 shutil.rmtree(prefix, ignore_errors=True)

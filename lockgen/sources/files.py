@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import shutil
 from pathlib import Path
 
 from lockgen.model.errors import BadInput
@@ -24,6 +25,14 @@ def read_text(path: Path, *, limit: int = MAX_FILE_BYTES, keep_newlines: bool = 
     return text
 
 
+def head_of(path: Path) -> str:
+    """The start of a file, where its writer's mark would be. Empty for anything but a file."""
+    if not path.is_file():
+        return ""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(1024)
+
+
 def sibling_temporary(path: Path) -> Path:
     """An unused name in the same folder, so that a rename onto `path` is atomic."""
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
@@ -35,6 +44,8 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) 
     temporary = sibling_temporary(path)
     try:
         with temporary.open("wb") as file:
+            if path.is_file():
+                shutil.copymode(path, temporary)
             file.write(content.encode() if isinstance(content, str) else content)
             if durable:
                 file.flush()

@@ -113,9 +113,13 @@ def test_run_passes_arguments_input_and_status(world):
 
 
 @pytest.mark.parametrize("program", ["bash", "sh"])
-def test_activation_is_undone_whatever_the_folder_is_called(world, tmp_path, program):
+def test_activation_is_undone_whatever_the_folder_is_called(world, tmp_path, monkeypatch, program):
     world.prefix = tmp_path / "it's $(touch x) `y` é"
     world.lock("alpha==1.0")
+    with monkeypatch.context() as earlier:
+        # Such a path is refused for a new environment, but one that exists can still be updated.
+        earlier.setattr("lockgen.install.create.require_plain_path", lambda _: None)
+        world.create()
     world.create()
     script = 'env | sort > before; . "$1"; . "$1"; python -c "import alpha"; deactivate; env | sort > after'
     variables = os.environ | {"UV_CONSTRAINT": "mine.txt", "VIRTUAL_ENV": "/other"}

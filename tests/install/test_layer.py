@@ -109,3 +109,25 @@ def test_an_image_that_lacks_what_the_lock_relies_on(world, image):
     world.lock("alpha==1.0", base=IMAGE)
     subprocess.run([find_uv_bin(), "pip", "uninstall", "-q", "--python", image, "beta"], check=True)
     assert "lacks beta" in world.create(status=1).errors[0]["message"]
+
+
+def test_a_layer_follows_its_image_and_keeps_the_users_files(world, image, monkeypatch):
+    world.lock("alpha==1.0", base=IMAGE)
+    world.create()
+    assert not list(world.prefix.glob("bin/activate?*"))
+    mine = [world.prefix / path for path in ("bin/activate-cluster.sh", "bin/train", "lib/libmine.so")]
+    for file in mine:
+        file.write_text("mine")
+    moved = image.rename(image.with_name("moved"))
+    monkeypatch.setenv("PATH", f"{moved}/bin:/usr/bin:/bin")
+    world.create()
+    assert [file.read_text() for file in mine] == ["mine"] * 3
+    assert run(world, "torchrun").stdout == "1.0\n"
+    world.verify("--deep")
+
+
+def test_a_layer_without_conda_packages_may_have_any_name(world, image, tmp_path):
+    world.prefix = tmp_path / "bob's $(touch RAN)"
+    world.lock("alpha==1.0", base=IMAGE)
+    world.create()
+    assert run(world, "torchrun").stdout == "1.0\n" and not (tmp_path / "RAN").exists()

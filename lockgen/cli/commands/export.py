@@ -26,8 +26,9 @@ _WRITERS = {
 @name_argument
 @click.option("--format", "kind", required=True, type=click.Choice(list(_WRITERS), case_sensitive=False))
 @click.option("-o", "--output", "file", type=click.Path(dir_okay=False, path_type=Path), help="Default: stdout.")
+@click.option("--force", is_flag=True, help="Replace a file that lockgen did not export.")
 @reporting
-def command(session: Session, name: str, kind: str, file: Path | None) -> Outcome:
+def command(session: Session, name: str, kind: str, file: Path | None, force: bool) -> Outcome:
     """Write a lock in another format, and say what that format cannot hold.
 
     \b
@@ -36,15 +37,18 @@ def command(session: Session, name: str, kind: str, file: Path | None) -> Outcom
       lockgen export r1v --format dockerfile > Dockerfile
     """
     from lockgen.lockfile.drift import relock_command, staleness
-    from lockgen.lockfile.exports.export import Export, Request
+    from lockgen.lockfile.exports.export import MARK, Export, Request
     from lockgen.lockfile.lock_format import read_lock
     from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE, find_environment
     from lockgen.lockfile.spec_file import read_spec
-    from lockgen.sources.files import write_atomically
+    from lockgen.sources.files import head_of, write_atomically
 
     folder = find_environment(name)
-    if file and file.name in (SPEC_FILE, LOCK_FILE):
+    if file and {file.name, file.resolve().name} & {SPEC_FILE, LOCK_FILE}:
         raise BadInput(f"an export must not replace {file}")
+    if file and not force and (head := head_of(file)) and f"# {MARK}" not in head:
+        message = f"{file} exists and lockgen did not export it, so it is left alone"
+        raise Refusal(Finding("prefix-taken", message, fix="name another file, or pass --force to replace it"))
     lock = read_lock(folder)
     spec = read_spec(folder, session.catalogue, lock)
     if lock is None:
@@ -56,7 +60,10 @@ def command(session: Session, name: str, kind: str, file: Path | None) -> Outcom
     export: Export = getattr(module, f"export_{kind.replace('-', '_')}")(request)
     report = Report(tuple(export.findings), lock.stack, data={"format": kind, "file": file, "text": export.text})
     if file:
-        write_atomically(file, export.text)
+        if file.exists() and not file.is_file():  # a pipe, or /dev/null
+            file.write_text(export.text, encoding="utf-8")
+        else:
+            write_atomically(file.resolve(), export.text)
         return Outcome(report, after=lambda: output.echo(f"Wrote {file}"))
     if click.get_current_context().params["as_json"]:
         return Outcome(report)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +16,7 @@ from lockgen.lockfile.foreign.packages import packages_of
 from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE
 from lockgen.model.errors import BadInput
 from lockgen.model.finding import Finding
+from lockgen.sources.files import write_atomically
 
 HOME = "/opt/lockgen"
 STAGING = ".lockgen"
@@ -85,7 +85,6 @@ def _plan(request: Request) -> _Plan:
     if any(one.artifact.source == "path" and one.path.startswith("/") for one in packages):
         raise BadInput("an absolute path in the spec cannot be carried into an image", fix="make it relative")
     image, folder = _image(request), _spec_folder(request, context, has_local=bool(local))
-    (context / STAGING).mkdir(parents=True, exist_ok=True)
     wheel = own_wheel(context / STAGING).name
     inside = os.path.normpath(f"{_SOURCES}/{folder}")
     place = [inside, "--prefix", _PREFIX]
@@ -138,9 +137,8 @@ def _spec_folder(request: Request, context: Path, *, has_local: bool) -> str:
     if has_local or folder.is_relative_to(context):
         return _in_context(folder, context)
     copy = context / STAGING / folder.name
-    copy.mkdir(parents=True, exist_ok=True)
     for name in (SPEC_FILE, LOCK_FILE):
-        shutil.copyfile(folder / name, copy / name)
+        write_atomically(copy / name, (folder / name).read_bytes())
     return _in_context(copy, context)
 
 

@@ -11,6 +11,8 @@ from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
 from lockgen.sources.session import Session
 
+MARK = "Exported by lockgen"
+
 
 @dataclass(frozen=True)
 class Export:
@@ -33,7 +35,7 @@ class Request:
     def header(self, usage: str, findings: list[Finding]) -> str:
         """The warnings go into the file too, since it will be read without them."""
         target = self.lock.target
-        lines = [f"Exported by lockgen, for Python {target.python} on {target.platform}.", f"  {usage}"]
+        lines = [f"{MARK}, for Python {target.python} on {target.platform}.", f"  {usage}"]
         for finding in findings:
             lines += [f"{finding.message}.", *([f"  {finding.fix}"] if finding.fix else [])]
         return "".join(map(toml_text.comment, lines))
