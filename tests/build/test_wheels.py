@@ -171,6 +171,14 @@ def test_a_changed_local_source_rebuilds_and_the_folder_stays_clean(bench):
     assert library_of(build(bench, lock, python)).answer() == 43
 
 
+def test_a_projects_linked_build_folder_is_not_emptied(bench):
+    toy = bench.project()
+    write_project(bench.folder / "scratch", {"lib/mine.txt": "mine"})
+    (bench.folder / "toy/build").symlink_to(bench.folder / "scratch")
+    assert library_of(build(bench, bench.lock(bench.torch(), toy), bench.python())).answer() == 42
+    assert (bench.folder / "scratch/lib/mine.txt").read_text() == "mine"
+
+
 def test_an_editable_extension_is_never_left_with_another_torchs_binary(bench):
     script = (
         "import os, torch\nfrom setuptools import Extension, setup\n"

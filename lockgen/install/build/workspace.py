@@ -72,6 +72,8 @@ class Workspace:
             self._bring_source(source, project, folder, draft).rename(copy)
         project = copy / (source.subdirectory or "")
         for linked in (*project.glob("build/lib*"), *project.glob("build/bdist*")):
+            if linked.parent.is_symlink():
+                linked.parent.unlink()  # what it leads to is not part of the copy
             shutil.rmtree(linked, ignore_errors=True)
         return project
 
