@@ -116,15 +116,24 @@ class Completion:
         return {bound.dependency for bound in self.bounds if not universe.follows(bound.dependency)}
 
     def sacrificed(self, result: TailResult) -> set[str]:
-        """What the user named and uv lowered, perhaps only to keep the pin of an extension that it brings in."""
+        """What the user named and uv lowered: at the cost of an extra, below the lock in an upgrade, or perhaps only
+        to keep the pin of an extension that it brings in."""
         universe, chosen = self._universe, self._choice.candidates
         helpers = {*self.pinned} - {TORCH, *universe.roots.names}
-        return {
-            name
-            for name in {*universe.roots.names} - {*self.pinned}
-            if name in chosen and result.packages[name].version < chosen[name].version
-            if any(each.name in helpers for each in universe.requirements(chosen[name]))
-        }
+
+        def is_loss(package: TailPackage) -> bool:
+            name, file = package.name, package.file
+            locked = universe.options.previous.get(name) if universe.options.upgrade else None
+            taken = file and universe.find(name, package.version, wheel=file.is_wheel)
+            demands = (each for each in self._choice.query.demands if each.name == name)
+            return (
+                bool(locked and package.version < locked.version)
+                or bool(taken and not all(each.is_met_by(taken) for each in demands))
+                or any(each.name in helpers for each in universe.requirements(chosen[name]))
+            )
+
+        free = (result.packages[name] for name in {*universe.roots.names} - {*self.pinned} if name in chosen)
+        return {each.name for each in free if each.version < chosen[each.name].version and is_loss(each)}
 
     def stack(self, result: TailResult) -> Stack:
         return Stack(map(self._build, result.packages.values()))

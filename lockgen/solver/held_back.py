@@ -15,16 +15,18 @@ from lockgen.solver.preferences import could_be_for_any_torch
 from lockgen.solver.search import Choice, search
 from lockgen.solver.universe import Universe
 from lockgen.solver.wording import bound_clause, target_clause
-from lockgen.sources.markers import python_allows
+from lockgen.sources.markers import python_allows, requirements_with
+from lockgen.sources.tail import TailResult
 
 Reason = tuple[str, str | None]
 """Why, and how to get the newer version where there is a way."""
 
 
-def held_back(universe: Universe, choice: Choice, stack: Stack) -> Iterator[Finding]:
-    """For what the user asked for, torch, and what a bound limits. The ordinary limits of the tail go unsaid."""
-    options, reasons = universe.options, _Reasons(universe, choice, stack)
-    for name in dict.fromkeys([*universe.roots.names, TORCH, *(bound.dependency for _, bound in reasons.bounds)]):
+def held_back(universe: Universe, choice: Choice, stack: Stack, result: TailResult) -> Iterator[Finding]:
+    """For what the user asked for or upgrades, torch, and what a bound limits. Other limits go unsaid."""
+    options, reasons = universe.options, _Reasons(universe, choice, stack, result)
+    bounded = (bound.dependency for _, bound in reasons.bounds)
+    for name in dict.fromkeys([*universe.roots.names, *sorted(options.upgrade), TORCH, *bounded]):
         before = options.previous.get(name) or options.present.get(name)
         if name not in stack or name in universe.roots.direct:
             continue
@@ -49,9 +51,9 @@ def _newer_versions(universe: Universe, build: Build) -> list[Version]:
 
 
 class _Reasons:
-    def __init__(self, universe: Universe, choice: Choice, stack: Stack) -> None:
+    def __init__(self, universe: Universe, choice: Choice, stack: Stack, result: TailResult) -> None:
         self._universe, self._chosen, self._stack = universe, choice.candidates, stack
-        self._query = choice.query
+        self._query, self._packages = choice.query, result.packages
         self.bounds = [
             (build, bound)
             for build in stack.values()
@@ -63,14 +65,13 @@ class _Reasons:
         """What in this stack or target stands against another version. None if only the tail does."""
         universe = self._universe
         newer = next((each for each in universe.candidates(name) if each.version == version), None)
-        for other in self._chosen.values():
-            for requirement in universe.requirements(other):
-                if requirement.name == name and version not in requirement.specifier:
-                    if name not in universe.roots.names:
-                        return None
-                    if newer and (obstacle := universe.obstacle(newer, frozenset(), at_a_glance=True)):
-                        return obstacle.message, obstacle.fix
-                    return f"{other} needs {name}{requirement.specifier}", None
+        for other, requirement in self._needs_of(name):
+            if requirement.name == name and version not in requirement.specifier:
+                if name not in (*universe.roots.names, *universe.options.upgrade):
+                    return None
+                if newer and (obstacle := universe.obstacle(newer, frozenset(), at_a_glance=True)):
+                    return obstacle.message, obstacle.fix
+                return f"{other} needs {name}{requirement.specifier}", None
         for build, bound in self.bounds:
             if bound.dependency == name and not bound.allows(version):
                 escape = escape_from([bound])
@@ -83,7 +84,21 @@ class _Reasons:
             return f"{version} has no wheel for {target_clause(universe.target)}", fix
         if obstacle := universe.obstacle(newer, frozenset()):
             return obstacle.message, obstacle.fix
+        for root in universe.roots.requirements:
+            if root.name == name and not universe.requested(root).is_met_by(newer):
+                extras = ", ".join(sorted(universe.lacking(newer, root)))
+                return f"{newer} has no extra named {extras}", f"ask for {name} without it"
         return self._its_needs(newer) or self._its_fit(newer)
+
+    def _needs_of(self, name: str) -> Iterator[tuple[Candidate, Requirement]]:
+        """For a package that is being upgraded, also what the tail asks of it."""
+        universe = self._universe
+        yield from ((other, each) for other in self._chosen.values() for each in universe.requirements(other))
+        for package in self._packages.values() if name in universe.options.upgrade else ():
+            file = package.file if name in package.dependencies else None
+            if other := file and universe.find(package.name, package.version, wheel=file.is_wheel):
+                needs = requirements_with(universe.metadata(other), universe.target, frozenset(package.extras))
+                yield from ((other, each) for each in needs)
 
     def _its_needs(self, newer: Candidate) -> Reason | None:
         universe, stack = self._universe, self._stack

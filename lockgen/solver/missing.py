@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.model.errors import BadInput, LockgenError, Refusal, did_you_mean
@@ -50,14 +49,10 @@ def unknown_extras(universe: Universe, choice: Choice) -> Iterator[Finding]:
     """Installers pass over an extra that does not exist, and what it was meant to bring is then missing."""
     for requirement in universe.roots.requirements:
         candidate = choice.candidates[requirement.name]
-        metadata = universe.metadata(candidate) if requirement.extras else None
-        # Only a wheel on the index is sure to list them all.
-        if metadata and (metadata.extras or (candidate.file and candidate.file.is_wheel)):
-            for extra in sorted({*map(canonicalize_name, requirement.extras)} - {*metadata.extras}):
-                fix = did_you_mean(extra, metadata.extras) or f"it has {listed(sorted(metadata.extras)) or 'none'}"
-                yield Finding(
-                    "unknown-extra", f"{candidate} has no extra named {extra}.", "warning", candidate.name, fix
-                )
+        for extra in sorted(universe.lacking(candidate, requirement)):
+            extras = metadata.extras if (metadata := universe.metadata(candidate)) else ()
+            fix = did_you_mean(extra, extras) or f"it has {listed(sorted(extras)) or 'none'}"
+            yield Finding("unknown-extra", f"{candidate} has no extra named {extra}.", "warning", candidate.name, fix)
 
 
 def why_absent(universe: Universe, query: Query, demand: Demand) -> str | None:

@@ -15,6 +15,7 @@ def best_choice(universe: Universe, query: Query) -> Choice | Impasse:
         return first
     options, improver = universe.options, _Improver(universe, first)
     if options.upgrade:
+        improver.guard_upgrade()
         improver.prefer_wheels(options.upgrade)
         improver.prefer_newest(options.upgrade)
     # What an image happens to hold yields to a preferred bound; what a user has locked or installed does not.
@@ -33,6 +34,27 @@ class _Improver:
         self._universe = universe
         self._query = choice.query
         self.choice = choice
+
+    def guard_upgrade(self) -> None:
+        """Start from the lock. Nothing requested may go back, and what brings an upgraded package in must still."""
+        universe, options, free = self._universe, self._universe.options, self._query
+        for name in self._names():
+            if name in options.previous:
+                self._wish(_same_as(options.previous[name]))
+        self._query, start = free, self.choice.candidates
+        for name in self._names(options.upgrade | {*universe.roots.names}):
+            if name in options.previous:
+                self._wish(_no_older_than(start[name]))
+        for name in options.upgrade & {*options.previous} - {*universe.roots.names}:
+            carriers = {each for each in start if self._needs(each, name)}
+            for carrier in sorted(carriers - options.upgrade):
+                self._wish(self._needing_one_of(carrier, carriers - {carrier}))
+
+    def _needing_one_of(self, name: str, others: set[str]) -> Demand:
+        requirements = self._universe.requirements
+        return Demand(
+            name, lambda candidate: any(each.name in others for each in requirements(candidate)), optional=True
+        )
 
     def keep(self) -> None:
         options = self._universe.options
@@ -146,6 +168,10 @@ def _same_as(locked: Build) -> Demand:
     return Demand(
         locked.name, lambda each: each.version == locked.version and not (was_wheel and each.compiles), optional=True
     )
+
+
+def _no_older_than(current: Candidate) -> Demand:
+    return Demand(current.name, lambda candidate: candidate.version >= current.version, optional=True)
 
 
 def _newer_than(current: Candidate) -> Demand:

@@ -48,7 +48,7 @@ def solve(session: Session, spec: Spec, options: Options | None = None) -> Solut
 class _Solver:
     def __init__(self, universe: Universe) -> None:
         self._universe = universe
-        self._query = Query(tuple(map(required, universe.roots.requirements)))
+        self._query = Query(tuple(map(universe.requested, universe.roots.requirements)))
         self._tied: set[str] = set()
         """Packages that link no torch but are pinned too, because a bound holds for their version."""
         self._waived: set[str] = set()
@@ -85,7 +85,7 @@ class _Solver:
             if errors := errors_in(findings):
                 self._learn_from_errors(errors, stack, result, choice)
                 continue
-            notes += [*unknown_extras(universe, choice), *held_back(universe, choice, stack)]
+            notes += [*unknown_extras(universe, choice), *held_back(universe, choice, stack, result)]
             return self._solution(stack, result, [*findings, *notes])
         message = f"gave up after {MAX_ATTEMPTS} choices of builds, none of which could be completed"
         detail = tuple(conflict.explanation for conflict in self._conflicts[-1:])

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.binary.inspect import with_exports, with_wheel_needs, worth_reading
@@ -15,7 +17,7 @@ from lockgen.model.finding import Finding
 from lockgen.model.metadata import Metadata
 from lockgen.model.spec import Spec
 from lockgen.rules.audit import audit_build, audit_pair
-from lockgen.solver.candidate import Candidate
+from lockgen.solver.candidate import Candidate, Demand, required
 from lockgen.solver.direct import Roots
 from lockgen.solver.listing import is_coupled, list_candidates, present_candidate
 from lockgen.solver.problem import Options
@@ -81,14 +83,39 @@ class Universe:
 
     def requirements(self, candidate: Candidate) -> list[Requirement]:
         """What it asks of the packages that are followed."""
-        if candidate.file and ("metadata", candidate) not in self._known:
-            self._read_ahead(candidate)
+        self._read_ahead(candidate)
         metadata = self.metadata(candidate)
         extras = frozenset(self.extras.get(candidate.name, ()))
         active = self._known.get(
             ("requirements", candidate, extras), lambda: requirements_with(metadata, self.target, extras)
         )
         return [each for each in active if self.follows(each.name)]
+
+    def lacking(self, candidate: Candidate, requirement: Requirement) -> set[str]:
+        """The extras that it does not have. Only a wheel on the index is sure to list them all."""
+        if not requirement.extras:
+            return set()
+        self._read_ahead(candidate)
+        metadata = self.metadata(candidate)
+        if metadata and (metadata.extras or (candidate.file and candidate.file.is_wheel)):
+            return {*map(canonicalize_name, requirement.extras)} - {*metadata.extras}
+        return set()
+
+    def requested(self, requirement: Requirement) -> Demand:
+        """Installers get round a conflict with a release from before the extra. That is not what was asked for."""
+        demand = required(requirement)
+
+        @cache
+        def exists(extra: str) -> bool:
+            usable = filter(demand.accepts, self.candidates(requirement.name))
+            wheels = (each for each in usable if each.file and each.file.is_wheel and not each.file.yanked)
+            finals = (each for each in wheels if requirement.specifier.prereleases or not each.version.is_prerelease)
+            return any(extra not in self.lacking(each, requirement) for each in finals)
+
+        def accepts(candidate: Candidate) -> bool:
+            return demand.accepts(candidate) and not any(map(exists, self.lacking(candidate, requirement)))
+
+        return replace(demand, accepts=accepts)
 
     def builds(self, candidate: Candidate) -> tuple[Build, ...]:
         """With all that metadata and binaries tell. A source is described by `fit`, once its torch is known."""
@@ -178,7 +205,9 @@ class Universe:
 
     def _read_ahead(self, candidate: Candidate) -> None:
         """A second version of one package means that resolvelib is walking down its list."""
-        if candidate.name in self._read_before and candidate.file and candidate.route == "wheel":
+        if not candidate.file or ("metadata", candidate) in self._known:
+            return
+        if candidate.name in self._read_before and candidate.route == "wheel":
             listed = self._listed(candidate.name, candidate.file.variant)
             following = listed[listed.index(candidate) + 1 :] if candidate in listed else []
             for each in following[:_READ_AHEAD]:

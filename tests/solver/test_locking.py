@@ -57,6 +57,41 @@ def test_nothing_moves_until_it_is_upgraded(lockgen, tmp_path, index, cache_dir)
     assert "did you mean models" in lockgen("lock", folder, "--upgrade", "modles", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("requires", "releases", "package", "note"),
+    [
+        (["app[serve]"], {"1": [], "2": ["server==1.0; extra == 'serve'"]}, "server", "app 2 needs server==1.0"),
+        (["app"], {"0": [], "1": ["server"], "2": ["server==1.0"]}, "server", "app 2 needs server==1.0"),
+        (["app", "server"], {"1": [], "2": ["server==1.0"]}, "server", "app 2 needs server==1.0"),
+        (["app"], {"1": ["text"], "2": ["middle"]}, "text", "middle 1 needs text<2"),
+        (["text", "app"], {"1": [], "2": ["middle"]}, "text", "middle 1 needs text<2"),
+    ],
+)
+def test_an_upgrade_that_would_cost_what_was_requested_changes_nothing(
+    requires, releases, package, note, lockgen, tmp_path, index
+):
+    for version, needs in releases.items():
+        index.add("app", version, needs)
+    index.add("middle", "1", ["text<2"])
+    for version in ("1", "2"):
+        index.add("text", version)
+    folder = write_spec(tmp_path / "env", "app[serve]==2")
+    lockgen("lock", folder)
+    lockgen("lock", write_spec(folder, *requires))
+    upgraded = lockgen("lock", folder, "--upgrade", package, "--json")
+    assert (upgraded.json["changes"], upgraded.versions["app"]) == ([], "2")
+    assert any(note in each["message"] for each in upgraded.json["findings"] if each["code"] == "held-back")
+
+
+def test_an_upgrade_moves_its_carrier_forward_but_not_to_a_release_without_it(lockgen, tmp_path, index):
+    for version, needs in {"1": ["server==1.0"], "2": ["server==2.0"], "3": []}.items():
+        index.add("app", version, needs)
+    folder = write_spec(tmp_path / "env", "app==1")
+    lockgen("lock", folder)
+    versions = lockgen("lock", write_spec(folder, "app"), "--upgrade", "server", "--json").versions
+    assert (versions["app"], versions["server"]) == ("2", "2.0")
+
+
 def test_a_bump_moves_torch_and_the_wheel_with_it_or_is_refused(lockgen, tmp_path):
     folder = write_spec(tmp_path / "env", "server==1.0", "kernels==1.0")
     assert "torch2.5" in lockgen("lock", folder, "--json").json["packages"]["kernels"]["filename"]
