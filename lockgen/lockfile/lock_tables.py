@@ -21,7 +21,7 @@ from lockgen.lockfile.values import as_of_value, parse_as_of, parse_python
 from lockgen.model.build import Artifact, Build, BuiltFor, Source, TorchBuild
 from lockgen.model.lock import CondaPackage, Inputs, Recipe
 from lockgen.model.target import MACHINES, Gpu, Target
-from lockgen.sources.addresses import public_text
+from lockgen.sources.addresses import public_text, without_credentials
 
 Table = dict[str, Any]
 
@@ -57,7 +57,7 @@ def read_artifact(fields: Fields) -> Artifact:
     location: str | None
     if source in ("url", "git"):
         location = fields.required("location")
-        if not safe.is_url(location) or location != public_text(location):
+        if not safe.is_url(location) or location != without_credentials(location):
             raise fields.error("location", f"{location[:100]!r} is not a plain address without credentials")
     elif source in ("path", "pytorch"):
         location = fields.required("location", safe.PATH if source == "path" else safe.VARIANT)

@@ -12,7 +12,7 @@ from lockgen.lockfile.names import SPEC_FILE, new_environment
 from lockgen.lockfile.safe import normal_path
 from lockgen.lockfile.spec_file import parse_spec, render_spec
 from lockgen.lockfile.transaction import replace_together
-from lockgen.lockfile.values import parse_wanted
+from lockgen.lockfile.values import parse_wanted, public_wanted
 from lockgen.model.errors import BadInput
 from lockgen.model.spec import LocalRequirement, Spec, Wanted
 from lockgen.sources.machine import TargetHints, complete_target, parse_nvidia_smi
@@ -71,9 +71,9 @@ def start_spec(
 
 
 def seen_from(folder: Path, wanted: Wanted) -> Wanted:
-    """A path that was typed in the working folder, as a spec in `folder` must have it."""
+    """What was typed in the working folder, as a spec in `folder` must have it: no URL holds a secret."""
     if not isinstance(wanted, LocalRequirement):
-        return wanted
+        return public_wanted(wanted)
     if not os.path.exists(wanted.path):
         raise BadInput(f"{wanted.path} does not exist")
     return replace(wanted, path=normal_path(os.path.relpath(Path(wanted.path).resolve(), folder.resolve())))

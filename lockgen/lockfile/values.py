@@ -1,6 +1,7 @@
 """Versions, dates and requirements as people type them, in a spec or on the command line."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, time, timezone
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -12,9 +13,10 @@ from packaging.version import Version
 
 from lockgen.lockfile import safe
 from lockgen.model.errors import BadInput, did_you_mean
+from lockgen.model.finding import Finding
 from lockgen.model.spec import LocalRequirement, UrlRequirement, Wanted
 from lockgen.model.target import MACHINES
-from lockgen.sources.addresses import public_text
+from lockgen.sources.addresses import public_text, redact, without_secrets
 
 MAX_REQUIREMENT_LENGTH = 2000
 _ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
@@ -148,6 +150,25 @@ def canonical(wanted: Wanted) -> str:
         text += f"[{','.join(sorted(map(canonicalize_name, wanted.extras)))}]"
     text += f" @ {public_text(wanted.url)}" if wanted.url else str(wanted.specifier)
     return f"{text} ; {wanted.marker}" if wanted.marker else text
+
+
+def public_wanted(wanted: Wanted) -> Wanted:
+    """As it may be written into a spec."""
+    text = without_secrets(str(wanted))
+    return wanted if text == str(wanted) else parse_wanted(text)
+
+
+def logins_in(wanted: Iterable[Wanted]) -> dict[str, str]:
+    """The URLs that hold a secret, by what a spec gets in their place."""
+    urls = (each.url for each in wanted if not isinstance(each, LocalRequirement) and each.url)
+    return {without_secrets(url): url for url in urls if without_secrets(url) != url}
+
+
+def secret_left_out(where: str, file: str | None = None, line: int | None = None) -> Finding:
+    fix = "put the host's login in ~/.netrc (machine HOST login USER password TOKEN); keep other secrets in variables"
+    return Finding(
+        "secret", f"the secret in {redact(where)} is not written to the spec", "warning", None, fix, file, line
+    )
 
 
 def _plain(text: str) -> str:

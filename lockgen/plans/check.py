@@ -14,7 +14,6 @@ from lockgen.plans.verdict.faults import Fault, faults_of
 from lockgen.plans.verdict.mending import draft_of, mend
 from lockgen.plans.verdict.story import excerpt, timeline
 from lockgen.plans.words import Place, shown
-from lockgen.sources.addresses import redact
 from lockgen.sources.session import Session
 
 __all__ = ["PlanOptions", "check"]
@@ -91,17 +90,19 @@ def _fixes(plan: Plan, replays: list[Replay]) -> tuple[dict[object, str], str | 
     mended = [key for key in dict.fromkeys(fault.key for _, fault in draft.errors) if key not in best.keys]
     if not mended or best.keys - draft.keys:
         return {}, None
-    patch = redact(diff(plan.disk, best.contents))
+    patch, applies = diff(plan.disk, best.contents)
     is_sound = not best.errors and not best.unread
     lines = [
         f"# replayed, and {'found sound' if is_sound else 'mends this, though not the whole plan'}",
         patch.rstrip(),
     ]
+    if not applies:
+        lines.append("# edit by hand: **** stands for what may be a secret")
     if best.then:
         lines += ["# then run:", best.then]
     fixes: dict[object, str] = dict.fromkeys(mended, "the change above mends this too")
     fixes[mended[0]] = "\n".join(filter(None, lines))
-    return fixes, patch if is_sound and not best.then else None
+    return fixes, patch if is_sound and applies and not best.then else None
 
 
 def _finding(plan: Plan, fault: Fault, fixes: dict[object, str]) -> Finding:

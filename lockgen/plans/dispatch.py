@@ -10,6 +10,7 @@ from lockgen.plans.installers.pip import pip, remove_caches, uv
 from lockgen.plans.installers.python import mim, python, virtualenv
 from lockgen.plans.installers.venvs import deactivate, source_activate
 from lockgen.plans.journal import Unreadable
+from lockgen.plans.masking import masked
 from lockgen.plans.replay.make import make
 from lockgen.plans.replay.world import World, python_in
 from lockgen.plans.shell.builtins import BUILTINS, operands
@@ -17,7 +18,7 @@ from lockgen.plans.shell.file_tools import FILE_TOOLS
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.scripts import RUNNERS, call_function, run_program
 from lockgen.plans.shell.text_tools import TEXT_TOOLS
-from lockgen.plans.words import DONE, UNKNOWN, UNSET, Command, Outcome, is_known, outcome_of, shown
+from lockgen.plans.words import DONE, UNKNOWN, UNSET, Command, Outcome, is_known, outcome_of
 from lockgen.plans.workspace import absolute
 
 _PIP, _PYTHON = re.compile(r"pip(\d(\.\d+)?)?"), re.compile(r"python(\d(\.\d+)?)?")
@@ -91,13 +92,13 @@ class Dispatcher:
         if args[:1] == ["-m"]:
             if args[1:2] == ["pip"]:
                 shell.journal.choices.need(first.text)
-                shell.journal.assume(f"{shown(first.raw)} ({first.place}) is the active Python.")
+                shell.journal.assume(f"{masked(first.raw)} ({first.place}) is the active Python.")
             return python(self.world, command.with_words([first.saying("python"), *command.words[1:]]))
         if args and (first.text == UNSET or _WRAPPED.match(" ".join(args))) and "install" not in args[:1]:
             return self(shell, command.with_words(command.words[1:]))
         if not args or {"install", "uninstall", "create", "pip"} & set(args[:2]):
             shell.journal.choices.need(first.text)
-            raise Unreadable(f"which command {shown(first.raw)} is can be known only by running the plan", first.place)
+            raise Unreadable(f"which command {masked(first.raw)} is can be known only by running the plan", first.place)
         return None
 
     def _other(self, shell: Shell, command: Command) -> Outcome:

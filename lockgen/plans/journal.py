@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from lockgen.model.finding import Finding
 from lockgen.plans.choices import Choices
+from lockgen.plans.masking import masked
 from lockgen.plans.words import Command, Place, Text
 
 MENTIONS_INSTALL = re.compile(
@@ -52,7 +53,7 @@ class Journal:
             self.stop = self.stop or place
 
     def leave_out(self, command: Command) -> None:
-        self.left_out.setdefault(command.place, {})[str(command)] = None
+        self.left_out.setdefault(command.place, {})[masked(str(command))] = None
 
 
 class Unreadable(Exception):

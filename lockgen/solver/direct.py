@@ -17,7 +17,7 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.spec import LocalRequirement, Spec, UrlRequirement, Wanted
 from lockgen.solver.candidate import Candidate
 from lockgen.solver.problem import Options
-from lockgen.sources.addresses import redact, without_credentials
+from lockgen.sources.addresses import public_text, redact, without_credentials
 from lockgen.sources.downloads import fetch_artifact
 from lockgen.sources.files import sha256_of
 from lockgen.sources.git import checkout, split_git_url
@@ -71,7 +71,7 @@ class _Reader:
         name = canonicalize_name(wanted.name) if isinstance(wanted, Requirement) else None
         if isinstance(wanted, LocalRequirement):
             candidate = self._from_path(wanted)
-        elif (url := wanted.url or "").startswith("git+"):
+        elif (url := self._options.logins.get(wanted.url or "", wanted.url or "")).startswith("git+"):
             candidate = self._from_git(url)
         else:
             candidate = self._from_url(url)
@@ -108,9 +108,7 @@ class _Reader:
         address, fragment = urldefrag(url)
         filename = unquote(address.partition("?")[0].rpartition("/")[2])
         stated = re.search(r"(?:^|&)sha256=([0-9a-fA-F]{64})", fragment)
-        artifact = Artifact(
-            "url", filename, stated[1].lower() if stated else None, location=without_credentials(address)
-        )
+        artifact = Artifact("url", filename, stated[1].lower() if stated else None, location=public_text(address))
         if not artifact.is_wheel:
             sdist = fetch_artifact(self._session, filename, self._with_known_hash(artifact, ()), address)
             return self._from_sdist(sdist, replace(artifact, sha256=sdist.parent.name, size=sdist.stat().st_size))

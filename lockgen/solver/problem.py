@@ -28,6 +28,8 @@ class Options:
     """Those of `present` that cannot be replaced."""
     bystanders: tuple[str, ...] = ()
     """Those of `present` that nobody asks for, but whose needs still count."""
+    logins: Mapping[str, str] = field(default_factory=dict)
+    """For this run alone: URLs as they were typed, secrets included, by the URL that the spec has."""
     torch_yields: bool = False
     """Where `present` cannot all stay, move torch sooner than its extensions."""
 

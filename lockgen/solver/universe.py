@@ -98,7 +98,7 @@ class Universe:
         self._read_ahead(candidate)
         metadata = self.metadata(candidate)
         if metadata and (metadata.extras or (candidate.file and candidate.file.is_wheel)):
-            return {*map(canonicalize_name, requirement.extras)} - {*metadata.extras}
+            return {str(canonicalize_name(extra)) for extra in requirement.extras} - {*metadata.extras}
         return set()
 
     def requested(self, requirement: Requirement) -> Demand:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import tomli
 import yaml
 
 from tests.support.channel import ToyChannel
+from tests.support.wheels import make_wheel
 
 REPOSITORY = Path(__file__).parents[2]
 BROKEN = "pip install torchvision\npip install server\n"
@@ -113,6 +115,60 @@ def test_import_drops_the_order_and_keeps_the_pins(lockgen, stack, channel):
     assert result.json["left_out"][0] == "setup.sh:1: apt-get install -y git"
     assert (result.versions["torch"], result.versions["torchvision"]) == ("2.5.1", "0.20.1")
     lockgen("import", "setup.sh", "new", status=2)
+
+
+SECRET = "madeupword"
+LEAKS = [
+    f"wandb login {SECRET}",
+    f"huggingface-cli login --token hf_{SECRET}",
+    f"export HF_TOKEN={SECRET}",
+    f"export ANYTHING='{SECRET} {SECRET}'",
+    f'curl -H "Authorization: Bearer {SECRET}" https://h.example/a',
+    f"curl -u me:{SECRET} \\\n  -d {SECRET} https://h.example/a",
+    f"git clone https://{SECRET}@h.example/a.git",
+    f"git clone https://me:{SECRET}/x@h.example/b.git",
+    f"wget 'https://h.example/a?v=1&X-Amz-Signature={SECRET}'",
+    f"sometool {SECRET}",
+    f"pip config set global.word {SECRET}",
+    f"X=$(sometool {SECRET})",
+    f"python train.py {SECRET}",
+]
+
+
+def test_import_copies_no_secret(lockgen, stack, channel, server, monkeypatch):
+    monkeypatch.setenv("LOCKGEN_MIRROR", f"{server.root}={server.root}/")
+    filename, wheel = make_wheel("private", "1.0")
+    server.put(f"/{filename}?token={SECRET}", wheel)
+    url = f"{server.root}/{filename}"
+    Path("setup.sh").write_text("\n".join([*LEAKS, f"WORD={SECRET} pip install einops '{url}?token={SECRET}'\n"]))
+    text, data = lockgen("import", "setup.sh", "one", "-v"), lockgen("import", "setup.sh", "two", "--json")
+    written = [path.read_text() for path in Path("envs").rglob("*") if path.is_file()]
+    assert SECRET not in "".join([text.text, data.text, *written])
+    assert "netrc" in text.text and "left out: setup.sh:1: wandb **** ****" in text.text
+    assert spec_of("one")[1]["requires"] == ["einops", f"private @ {url}"]
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_check_quotes_no_secret(leak, lockgen, stack):
+    Path("setup.sh").write_text(f"{leak} && pip install torchvision && {leak}\n{leak} && pip install server\n")
+    text = lockgen("check", "setup.sh", "--python", "3.11", "--annotations", "-v", status=1).text
+    assert SECRET not in text and "pip install server" in text
+
+
+@pytest.mark.parametrize("line", [f"ENV HF_TOKEN {SECRET}", f"ARG WORD={SECRET}", f"# wandb login {SECRET}"])
+def test_a_patch_beside_a_secret_still_applies(line, lockgen, stack):
+    steps = f"\n{line}\n".join(["FROM python:3.11", "RUN pip install torchvision", "RUN pip install server", ""])
+    Path("Dockerfile").write_text(steps)
+    result = lockgen("check", "Dockerfile", "--json", status=1)
+    assert SECRET not in result.text
+    subprocess.run(["patch", "-p0"], input=result.json["patch"], text=True, check=True)
+    lockgen("check", "Dockerfile")
+
+
+def test_an_unreadable_word_is_quoted_without_its_arguments(lockgen, stack):
+    Path("setup.sh").write_text(f'pip install "$(sometool {SECRET})"\npip install $(sometool {SECRET})\n')
+    text = lockgen("check", "setup.sh", status=3).text
+    assert SECRET not in text and "sometool" in text
 
 
 def test_import_keeps_what_a_builder_stage_made(lockgen, stack, channel):

@@ -1,14 +1,15 @@
 """lock, add, remove, --upgrade and why, as a user runs them."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 from tests.support.elves import ALWAYS, extension, torch_files
 from tests.support.index import LoopbackIndex
 from tests.support.repositories import commit, write_files
-from tests.support.universe import write_spec
-from tests.support.wheels import LINUX
+from tests.support.universe import TARGET, write_spec
+from tests.support.wheels import LINUX, make_wheel
 
 pytestmark = pytest.mark.usefixtures("lockable")
 
@@ -90,6 +91,35 @@ def test_an_upgrade_moves_its_carrier_forward_but_not_to_a_release_without_it(lo
     lockgen("lock", folder)
     versions = lockgen("lock", write_spec(folder, "app"), "--upgrade", "server", "--json").versions
     assert (versions["app"], versions["server"]) == ("2", "2.0")
+
+
+@pytest.mark.parametrize(
+    ("login", "query"),
+    [("me:madeupword@", ""), ("madeupword@", ""), ("", "?token=madeupword"), ("", "?s=madeupwordmadeupword")],
+)
+def test_a_secret_in_a_url_is_used_once_and_not_kept(login, query, lockgen, tmp_path, server):
+    filename, wheel = make_wheel("private", "1.0")
+    server.put(f"/{filename}{query}", wheel)
+    public = f"{server.root}/{filename}"
+    url = public.replace("://", f"://{login}") + query
+    folder = write_spec(tmp_path / "env", "models")
+    for result in (lockgen("add", folder, url, "-v"), lockgen("init", "new", f"private @ {url}", *TARGET, "--json")):
+        assert "madeupword" not in result.text and "netrc" in result.text
+    assert public in (folder / "env.toml").read_text()
+    assert b"madeupword" not in b"".join([*contents(folder).values(), *contents(Path("envs/new")).values()])
+    lockgen("lock", folder, "--check")
+
+    by_hand = write_spec(tmp_path / "by hand", url)
+    assert "madeupword" not in lockgen("lock", by_hand, "-v").text + (by_hand / "lockgen.lock").read_text()
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["git+ssh://git@h.example/r.git@v1", "git+https://me:${TOKEN}@h.example/r.git", "https://h.example/a.zip?ref=v1"],
+)
+def test_a_url_without_a_secret_stays_as_typed(url, lockgen):
+    assert lockgen("init", "new", url, *TARGET, "--json").json["findings"] == []
+    assert url in Path("envs/new/env.toml").read_text()
 
 
 def test_a_bump_moves_torch_and_the_wheel_with_it_or_is_refused(lockgen, tmp_path):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import click
 
 from lockgen.cli.locked import locked
@@ -22,10 +24,13 @@ def command(
     Example:
       lockgen add r1v peft "vllm==0.8.5"
     """
+    from lockgen.lockfile.values import logins_in, parse_wanted, secret_left_out
     from lockgen.solver.editing import add_to_environment
     from lockgen.solver.problem import Options
 
     texts = [*requirements, *(f"-e {path}" for path in editable)]
     if not texts:
         raise click.UsageError("name at least one requirement")
-    return locked(*add_to_environment(session, name, texts, Options(no_build=no_build)))
+    logins = logins_in(map(parse_wanted, texts))
+    lock, report = add_to_environment(session, name, texts, Options(no_build=no_build, logins=logins))
+    return locked(lock, replace(report, findings=(*map(secret_left_out, logins.values()), *report.findings)))

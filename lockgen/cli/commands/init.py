@@ -35,6 +35,7 @@ def command(
       srun --gpus 1 nvidia-smi -q | lockgen init train --from-nvidia-smi -
     """
     from lockgen.lockfile.new_spec import described_machine, start_spec
+    from lockgen.lockfile.values import logins_in, parse_wanted, secret_left_out
     from lockgen.sources.files import MAX_FILE_BYTES, read_text
 
     requirements += tuple(f"-e {path}" for path in editable)
@@ -44,5 +45,6 @@ def command(
         hints = hints.over(described_machine(text, smi, session.catalogue))
     file, assumptions = start_spec(session, name, requirements, hints, flags.date())
     step = f"lockgen create {shlex.quote(name)}" if requirements else f"lockgen add {shlex.quote(name)} torch"
-    report = Report(assumptions=tuple(assumptions), data={"file": file})
+    warnings = tuple(map(secret_left_out, logins_in(map(parse_wanted, requirements)).values()))
+    report = Report(warnings, assumptions=tuple(assumptions), data={"file": file})
     return Outcome(report, after=lambda: output.echo(f"Wrote {file}. Next: {step}"))

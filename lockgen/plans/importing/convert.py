@@ -9,6 +9,7 @@ from lockgen.lockfile.names import SPEC_FILE, new_environment
 from lockgen.lockfile.new_spec import seen_from
 from lockgen.lockfile.spec_file import parse_spec, render_spec
 from lockgen.lockfile.transaction import replace_together
+from lockgen.lockfile.values import logins_in, secret_left_out
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
 from lockgen.model.finding import Finding
@@ -21,6 +22,7 @@ from lockgen.plans.replay.environment import Environment
 from lockgen.plans.verdict.faults import faults_of
 from lockgen.plans.words import shown
 from lockgen.solver.locking import lock_environment
+from lockgen.solver.problem import Options
 from lockgen.sources.addresses import redact
 from lockgen.sources.session import Session
 
@@ -50,12 +52,21 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     guesses = [environment.python_guess] if environment.python_guess else []
     guesses += [f"Of the ways through the plan, the one where {choice}." for choice in replay.choices]
     return Report(
-        (*unread, *report.findings),
+        (*unread, *_secrets(plan), *report.findings),
         report.stack,
         tuple(dict.fromkeys([*guesses, *plan.assumptions, *report.assumptions])),
         report.undecided or bool(unread),
         {"file": str(folder / SPEC_FILE), "locked": report.status == 0, "left_out": writer.left_out},
     )
+
+
+def _secrets(plan: Plan) -> list[Finding]:
+    return [
+        secret_left_out("this line", file, number)
+        for file, text in plan.disk.texts.items()
+        for number, line in enumerate(text.split("\n"), 1)
+        if redact(line) != line
+    ]
 
 
 def _target(plan: Plan, environment: Environment, *, has_conda: bool) -> Target:
@@ -109,8 +120,10 @@ def _out_of_reach(entries: list[Entry], folder: Path, stand_ins: bool) -> Report
 
 def _lock(session: Session, writer: _Writer, entries: list[Entry], *, changed: bool = False) -> Report:
     """If the pins contradict each other, those give way that the plan itself overrules: first the ones at issue."""
+    options = Options(logins=logins_in(entry.wanted for entry in entries))
     try:
-        return lock_environment(session, writer.spec.folder, spec_text=writer.text(entries) if changed else None)[1]
+        text = writer.text(entries) if changed else None
+        return lock_environment(session, writer.spec.folder, options, spec_text=text)[1]
     except LockgenError as error:
         failed = Report(error.findings, assumptions=error.assumptions, undecided=error.status == 3)
         if not isinstance(error, Refusal):

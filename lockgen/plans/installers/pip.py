@@ -12,6 +12,7 @@ from lockgen.plans.installers.pip_options import configured_options, parse_optio
 from lockgen.plans.installers.pip_request import PipRequest, RequestReader
 from lockgen.plans.installers.venvs import create_venv
 from lockgen.plans.journal import Unreadable
+from lockgen.plans.masking import masked
 from lockgen.plans.replay.environment import Environment
 from lockgen.plans.replay.pip_install import install, make_wheels, uninstall
 from lockgen.plans.replay.world import SYSTEM, World, python_in
@@ -103,7 +104,7 @@ def finish_request(world: World, request: PipRequest, environment: Environment, 
         return UNKNOWN_OUTPUT
     if verb == "sync":
         request.options["no-deps"] = []
-    world.session.progress.debug(f"{command.place}: {command}")
+    world.session.progress.debug(f"{command.place}: {masked(str(command))}")
     succeeded = install(world, environment, request, exact=verb == "sync")
     # A failure that nothing tests is reported, and the replay goes on as if it had been mended.
     return FAILED if command.tested and not succeeded else UNKNOWN_OUTPUT

@@ -9,6 +9,7 @@ from lockgen.model.errors import BadInput
 from lockgen.plans import limits
 from lockgen.plans.installers.pip_options import Option, parse_options
 from lockgen.plans.journal import Journal, Unreadable
+from lockgen.plans.masking import masked
 from lockgen.plans.read.requirements import beside, requirement_lines
 from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
 from lockgen.plans.workspace import Clone, Workspace, absolute, submodule
@@ -83,7 +84,7 @@ class RequestReader:
 
     def _unknown(self, name: str, word: Word) -> None:
         self.journal.choices.need(word.text)
-        text = shown(word.raw or word.text).strip("\"'")
+        text = masked(shown(word.raw or word.text)).strip("\"'")
         if "://" in word.text and name != "" and is_known(word.text.partition("://")[2].rpartition("@")[2]):
             self.request.options.setdefault(name, []).append(shown(word.text))
         elif name == "" and "://" in word.text and is_known(word.text.partition("://")[2].partition("@")[2] or UNSET):

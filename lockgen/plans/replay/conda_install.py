@@ -19,6 +19,7 @@ from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
 from lockgen.model.metadata import Metadata
 from lockgen.plans import knowledge
 from lockgen.plans.journal import Unreadable
+from lockgen.plans.masking import masked
 from lockgen.plans.replay.environment import Environment, Failure, Installed, Root, Step
 from lockgen.plans.replay.indexes import has_variant
 from lockgen.plans.replay.origins import UNKNOWN_VERSION
@@ -55,7 +56,9 @@ class CondaSpec:
 def parse_spec(word: Word) -> CondaSpec:
     match = _SPEC.fullmatch(word.text.strip())
     if not match or not (is_known(word.text) or _is_beside_the_stack(match["name"], match["rest"])):
-        raise Unreadable(f"{shown(word.raw or word.text)} is not a conda requirement that can be read", word.place)
+        raise Unreadable(
+            f"{masked(shown(word.raw or word.text))} is not a conda requirement that can be read", word.place
+        )
     rest = re.sub(r"\s*([,<>!~]=?|==?)\s*", r"\1", match["rest"].partition("[")[0])
     version, build = [*re.split(r"(?<=[\w*])[= ]", rest, maxsplit=1), ""][:2]
     if bare := re.fullmatch(r"(=?)(\d[\w.]*?)(\.?\*)?", version):

@@ -22,6 +22,7 @@ from lockgen.plans.replay.world import World
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.words import Word, is_known, shown
 from lockgen.plans.workspace import Clone, Download, Made, absolute, submodule
+from lockgen.sources.addresses import redact
 from lockgen.sources.markers import applies, parse_requirement, requirements_with
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
@@ -86,7 +87,7 @@ class Demands:
         try:
             requirement = Requirement(word.text.strip())
         except (InvalidRequirement, RecursionError):
-            message = f"{shown(word.text[:200])!r} is not a requirement"
+            message = f"{redact(shown(word.text))[:200]!r} is not a requirement"
             if not self.request.command.source:
                 raise BadInput(message, file=word.place.file, line=word.place.line) from None
             raise Unreadable(message, word.place) from None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from lockgen.plans.masking import masked
 from lockgen.plans.words import Command, Place, Word
 from lockgen.plans.workspace import Disk
 
@@ -117,12 +118,21 @@ class Editor:
         return (first, rest.end()) if rest and is_alone else None
 
 
-def diff(disk: Disk, contents: Mapping[str, str]) -> str:
-    """As `patch -p0` takes it."""
+def diff(disk: Disk, contents: Mapping[str, str]) -> tuple[str, bool]:
+    """As `patch -p0` takes it, and whether it applies: it does not if a line that changes had to be masked."""
+    old = {file: disk.texts[file] for file in contents}
+    hidden = [{file: masked(text, file) for file, text in texts.items()} for texts in (old, contents)]
+    for context in (1, 0):
+        if (patch := _unified(hidden[0], hidden[1], context)) == _unified(old, contents, context):
+            return patch, True
+    return patch, False
+
+
+def _unified(old: Mapping[str, str], contents: Mapping[str, str], context: int) -> str:
     lines = (
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
         for file, new in contents.items()
-        for line in difflib.unified_diff(_lines(disk.texts[file]), _lines(new), file, file, n=1)
+        for line in difflib.unified_diff(_lines(old[file]), _lines(new), file, file, n=context)
     )
     return "".join(lines)
 

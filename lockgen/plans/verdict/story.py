@@ -3,6 +3,7 @@
 import textwrap
 
 from lockgen.model.build import TORCH
+from lockgen.plans.masking import masked
 from lockgen.plans.replay.blame import cause_of, root_of
 from lockgen.plans.replay.environment import Change, Installed
 from lockgen.plans.verdict.faults import Fault
@@ -17,7 +18,8 @@ _TOLD = ("torch-changed", "torch-mismatch", "cxx11-abi", "cuda-runtime", "stale-
 
 
 def excerpt(disk: Disk, place: Place, marked: str = "") -> list[str]:
-    line = redact(disk.line(place)).expandtabs(4).strip()
+    lines = masked(disk.texts.get(place.file, ""), place.file).split("\n")
+    line = "".join(lines[place.line - 1 : place.line]).expandtabs(4).strip()
     gutter, marked = f"{place.line:>3} | ", redact(marked)
     room, start = _WIDTH - len(gutter), line.rfind(marked) if marked else -1
     if len(line) > room and start + len(marked) > room - 3 and start > 15:
