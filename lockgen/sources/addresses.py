@@ -8,7 +8,7 @@ SECRET_WORDS = "token|key|keyid|sig|signature|secret|pass|password|passwd|pwd|cr
 REFERENCE = r"\$\{?\w+\}?"
 """A variable's name is no secret."""
 
-_LOGIN = re.compile(r"""(?<=://)(?:[^/\s]*|[^/\s:@\[]+:(?!\d+/)[^\s@]*)@""")
+_LOGIN = re.compile(r"""(?<=://)(?:[^/\s]*|[^/\s:@\[]+:(?!\d+/)[^\s@:]*)@""")
 _HARMLESS_LOGIN = re.compile(rf"([^:@]*:)?{REFERENCE}(:x-oauth-basic)?@")
 _QUERY = re.compile(r"""(?<=\S)\?([^\s#?"']*)""")
 _SECRET_PARAMETER = re.compile(rf"(?i)[\w-]*({SECRET_WORDS})=.+|(?!ref=|rev)[\w-]+=[\w%+/=~-]{{20,}}")
