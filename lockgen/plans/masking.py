@@ -13,7 +13,7 @@ _INSTALL = re.compile(
     r"""\S*\b(pip[\d.]*|conda|mamba|micromamba|mim|apt|apt-get|yum|dnf|setup\.py|uv)"?(\s+-[\w-]+){0,5}\s+"""
     r"(pip|env|venv|(un)?install|create|remove|update|upgrade|wheel|download|develop|sync|activate|clean)\b"
     r"""|[@"-]?\$[({]?\w+[)}]?"? (un)?install\b"""
-    r"|(\S*python[\d.]*|\S*\$\S+) (-m (pip install|pip uninstall|venv)|setup\.py)\b)"
+    r"|(\S*python[\d.]*|[@\"-]?\$\S+) (-m (pip install|pip uninstall|venv)|setup\.py)\b)"
 )
 _PLAIN = re.compile(
     r"[@-]?(cd|pushd|mkdir|rm|cp|mv|ln|chmod|set|source|\.|for|git clone|git checkout|FROM|WORKDIR|COPY)\s"
