@@ -17,9 +17,11 @@ from lockgen.binary.exports import IndexedExports, ReadExports
 from lockgen.binary.needs import declares_torch, with_needs
 from lockgen.binary.torch_exports import exports_of_wheel
 from lockgen.binary.wheel import may_link_torch, wheel_needs
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import Unreachable
 from lockgen.model.needs import Binary, Exports, Needs
+from lockgen.model.platform import Platform
 from lockgen.sources.session import Session
 
 if TYPE_CHECKING:
@@ -75,13 +77,13 @@ def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -
     return with_needs(build, session.once(key, read))
 
 
-def with_exports(session: Session, torch: Build, *, platform: str = "linux-64") -> Build:
+def with_exports(session: Session, torch: Build, *, platform: Platform = Platform.LINUX_64) -> Build:
     """Nothing is read until an extension asks. A torch with no wheel and no entry in the index stays unknown."""
     if torch.torch is None or torch.torch.exports is not None:
         return torch
     artifact = torch.artifact
     exports: Exports
-    if platform == "linux-64" and _is_indexed(session, torch):
+    if platform == Platform.LINUX_64 and _is_indexed(session, torch):
         exports = IndexedExports(Version(torch.version.public))
     elif artifact is not None and artifact.is_wheel and artifact.source in ("index", "pytorch", "url"):
         exports = session.once(
@@ -95,7 +97,7 @@ def with_exports(session: Session, torch: Build, *, platform: str = "linux-64") 
 def _is_indexed(session: Session, torch: Build) -> bool:
     """The default index's x86_64 build, or the same release and ABI compiled with another CUDA."""
     build, artifact, release = torch.torch, torch.artifact, Version(torch.version.public)
-    if build is None or build.origin != "release" or build.cpu_only or release not in shipped_index().releases:
+    if build is None or build.kind != "release" or build.accelerator == CPU or release not in shipped_index().releases:
         return False
     if torch.version.local and not re.fullmatch(r"cu\d+", torch.version.local):
         return False

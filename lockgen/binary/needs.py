@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from lockgen.binary.elf import Elf, MalformedElf
 from lockgen.binary.export_index import shipped_index
+from lockgen.model.accelerator import Cuda, Rocm
 from lockgen.model.build import TORCH, Build, BuiltFor
 from lockgen.model.needs import Binary, Needs
 from lockgen.rules.symbols import abi_of
@@ -85,9 +86,11 @@ def with_needs(build: Build, needs: Needs) -> Build:
     if len(runtimes) == 1 and not any(_OWN_RUNTIME.match(requirement) for requirement in build.requires):
         major = runtimes.pop()
         if built_for.cuda is None or built_for.cuda.major != major:
-            built_for = replace(built_for, cuda=Version(str(major)))
+            built_for = replace(built_for, accelerator=Cuda(Version(str(major))))
+    elif any(name.startswith("libamdhip64.") for binary in needs.binaries for name in binary.libraries):
+        built_for = built_for if isinstance(built_for.accelerator, Rocm) else replace(built_for, accelerator=Rocm())
     elif not (runtimes or needs.bundled_cuda or any("cuda" in name for b in needs.binaries for name in b.libraries)):
-        built_for = replace(built_for, cuda=None)
+        built_for = replace(built_for, accelerator=None)
     if needs.stable_abi and built_for.torch is None and built_for.torch_range is None:
         built_for = replace(built_for, torch_range=_floor(needs))
     return replace(build, built_for=built_for)

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from lockgen.cli.text import printable
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import Build
 from lockgen.model.errors import did_you_mean
 from lockgen.model.finding import Finding
@@ -90,7 +91,7 @@ def describe(build: Build) -> str:
     if facts := build.torch or build.built_for:
         if build.built_for and (torch := build.built_for.torch or build.built_for.torch_range):
             parts.append(f"torch {torch}")
-        if build.torch and build.torch.cpu_only:
+        if build.torch and build.torch.accelerator == CPU:
             parts.append("CPU only")
         if facts.cuda:
             parts.append(f"CUDA {facts.cuda}")

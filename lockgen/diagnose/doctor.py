@@ -11,7 +11,9 @@ from lockgen.diagnose.layout import layout_findings
 from lockgen.diagnose.libraries import library_findings
 from lockgen.diagnose.loader import Loader
 from lockgen.diagnose.nvcc import find_nvcc, nvcc_findings
+from lockgen.model.accelerator import CPU
 from lockgen.model.finding import Finding, errors_in
+from lockgen.model.platform import Platform
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -31,13 +33,13 @@ def doctor(session: Session, prefix: Path | None = None) -> Report:
 def examine(session: Session, environment: Environment) -> tuple[Report, Target]:
     """Needs no network. Also returns this machine, as the target that was judged."""
     nvidia = local_nvidia(session.catalogue)
-    platform = local_platform() or "linux-64"
+    platform = local_platform() or Platform.LINUX_64
     machine = Target(environment.python_version, platform, local_glibc(), nvidia.driver, nvidia.gpus or None)
     stack = environment_stack(session, environment)
     torch = stack.torch
 
     target, findings = machine, []
-    if torch and torch.torch and torch.torch.cpu_only and machine.gpus:
+    if torch and torch.torch and torch.torch.accelerator == CPU and machine.gpus:
         # That a GPU is there does not mean that this environment is meant to use it.
         target = replace(machine, gpus=None)
         message = f"This {torch} is a CPU-only build, so it leaves the {machine.gpus[0]} idle."

@@ -13,6 +13,8 @@ from lockgen.diagnose.installed_torch import installed_torch
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput
 from lockgen.model.finding import Finding
+from lockgen.model.origin import Conda, FromIndex, Git, Local, Url
+from lockgen.model.platform import Platform
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit_pair
@@ -70,8 +72,8 @@ def _described(session: Session, distribution: Distribution, artifact: Artifact)
     untagged = re.search(r"-linux_\w+\.whl$", artifact.filename or "") and "+" not in str(artifact.filename)
     if untagged and artifact.source != "conda" and session.catalogue.package(name, version):
         # No index takes such a wheel: it was compiled, so the catalogue's facts on official ones do not hold.
-        origin = Artifact("path")
-    platform = local_platform() or "linux-64"
+        origin = Artifact(Local(""))
+    platform = local_platform() or Platform.LINUX_64
     build = session.catalogue.describe(
         name, version, artifact=origin, requires=distribution.requires, platform=platform
     )
@@ -99,28 +101,36 @@ def _recorded(distribution: Distribution) -> Build | None:
     return None
 
 
-def _conda_files(environment: Environment) -> dict[tuple[str, str], str]:
-    """The name-version-build of each conda package, by name and version."""
-    stems = (path.stem for path in environment.prefix.glob("conda-meta/*-*-*.json"))
-    return {(stem.rsplit("-", 2)[0], stem.rsplit("-", 2)[1]): stem for stem in stems}
+def _conda_files(environment: Environment) -> dict[tuple[str, str], Path]:
+    """The record of each conda package, by name and version."""
+    paths = environment.prefix.glob("conda-meta/*-*-*.json")
+    return {(path.stem.rsplit("-", 2)[0], path.stem.rsplit("-", 2)[1]): path for path in paths}
 
 
-def _artifact(distribution: Distribution, conda: dict[tuple[str, str], str]) -> Artifact:
+def _conda_artifact(record: Path) -> Artifact:
+    """conda records the channel as a name or a URL, with or without the platform."""
+    channel = None
+    with suppress(OSError, ValueError, KeyError, AttributeError):
+        channel = re.sub(r"/(noarch|linux-\w+)/?$|/$", "", json.loads(record.read_bytes())["channel"] or "")
+    return Artifact(Conda(channel.rpartition("/")[2] if channel else None), f"{record.stem}.conda")
+
+
+def _artifact(distribution: Distribution, conda: dict[tuple[str, str], Path]) -> Artifact:
     name = "pytorch" if distribution.name == TORCH else distribution.name
-    stem = conda.get((name, distribution.version.base_version))
+    record = conda.get((name, distribution.version.base_version))
     # The pytorch channel's packages are egg-infos, which name no installer.
-    if distribution.installer == "conda" or (stem and distribution.installer is None):
-        return Artifact("conda", stem and f"{stem}.conda")
+    if distribution.installer == "conda" or (record and distribution.installer is None):
+        return _conda_artifact(record) if record else Artifact(Conda())
 
     tags = [tag.split("-") for tag in distribution.tags if tag.count("-") == 2]
     tag = "-".join(".".join(dict.fromkeys(part)) for part in zip(*tags, strict=True))
     filename = f"{distribution.name.replace('-', '_')}-{distribution.version}-{tag}.whl" if tag else None
     origin = distribution.direct_url
     if not (url := without_credentials(str(origin.get("url", "")))):
-        return Artifact("index", filename)
+        return Artifact(FromIndex(), filename)
     path = unquote(urlsplit(url).path)
     if path.endswith(".whl"):
         filename = path.rpartition("/")[2]
     if url.startswith("file:"):
-        return Artifact("path", filename, location=path, editable=distribution.is_editable)
-    return Artifact("git" if "vcs_info" in origin else "url", filename, location=url)
+        return Artifact(Local(path, distribution.is_editable), filename)
+    return Artifact(Git(url) if "vcs_info" in origin else Url(url), filename)

@@ -12,8 +12,10 @@ from lockgen.binary.exports import ReadExports
 from lockgen.binary.inspect import with_exports
 from lockgen.binary.needs import highest
 from lockgen.binary.torch_exports import TORCH_LIBRARY, exports_of_files
+from lockgen.model.accelerator import CPU, Accelerator, Cuda, Rocm, Xpu
 from lockgen.model.build import TORCH, Artifact, Build, TorchBuild
 from lockgen.model.needs import Needs
+from lockgen.model.platform import Platform
 from lockgen.model.versions import version_or_none
 from lockgen.rules.symbols import abi_of
 from lockgen.sources.installed import Distribution, Environment
@@ -37,8 +39,7 @@ def installed_torch(
     build = _described(session, distribution, artifact, stated)
     facts = build.torch or TorchBuild(distribution.version, catalogued=False)
     if "cuda" in stated:
-        cuda = version_or_none(stated["cuda"])
-        facts = replace(facts, cuda=cuda, cpu_only=cuda is None and not stated.get("hip") and not stated.get("xpu"))
+        facts = replace(facts, accelerator=_accelerator(stated))
 
     paths = torch_libraries(environment, distribution)
     elves: list[Elf] = []
@@ -58,13 +59,13 @@ def installed_torch(
     if elves and not unreadable:
         return replace(build, torch=replace(facts, exports=ReadExports(lambda: _exports(paths))))
     # With no artifact, the shipped index stands in where it applies, and nothing is downloaded.
-    indexed = with_exports(session, replace(build, artifact=None), platform=local_platform() or "linux-64")
+    indexed = with_exports(session, replace(build, artifact=None), platform=local_platform() or Platform.LINUX_64)
     return replace(build, torch=indexed.torch)
 
 
 def _described(session: Session, distribution: Distribution, artifact: Artifact, stated: dict[str, str]) -> Build:
     """The catalogue's row. Metadata can lack the variant's label that version.py has."""
-    platform = local_platform() or "linux-64"
+    platform = local_platform() or Platform.LINUX_64
 
     def describe(version: Version) -> Build:
         requires = distribution.requires
@@ -77,6 +78,14 @@ def _described(session: Session, distribution: Distribution, artifact: Artifact,
         if variant.torch and build.torch and variant.torch.cuda != build.torch.cuda:
             build = variant
     return replace(build, version=distribution.version)
+
+
+def _accelerator(stated: dict[str, str]) -> Accelerator:
+    if cuda := version_or_none(stated["cuda"]):
+        return Cuda(cuda)
+    if hip := stated.get("hip"):
+        return Rocm(version_or_none(".".join(hip.split(".")[:2])))
+    return Xpu() if stated.get("xpu") else CPU
 
 
 def _version_file(path: Path) -> dict[str, str]:

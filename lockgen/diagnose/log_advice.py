@@ -32,7 +32,7 @@ def fitting_build(
 
     ways = []
     row = facts.catalogue.package(name, facts.version(name, near))
-    is_snapshot = torch is not None and torch.torch is not None and torch.torch.origin in ("vendor", "nightly")
+    is_snapshot = torch is not None and torch.torch is not None and torch.torch.kind in ("vendor", "nightly")
     if row and row.build:
         if glibc and (older := _newest_for(facts, name, replace(target, gpus=None))):
             ways.append(f"{_REINSTALL} {name}=={older}")

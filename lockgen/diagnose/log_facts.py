@@ -14,6 +14,7 @@ from lockgen.diagnose.log_text import LogText
 from lockgen.facts.catalogue import Catalogue, Image
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput
+from lockgen.model.platform import Platform
 from lockgen.model.target import Gpu
 
 _MOST_MENTIONS = 2000
@@ -135,8 +136,8 @@ class LogFacts:
         return Version(f"3.{match[1]}") if match else None
 
     @cached_property
-    def platform(self) -> str:
-        return "linux-aarch64" if "aarch64" in self.lower and "x86_64" not in self.lower else "linux-64"
+    def platform(self) -> Platform:
+        return Platform.LINUX_AARCH64 if "aarch64" in self.lower and "x86_64" not in self.lower else Platform.LINUX_64
 
     def owner(self, path: str) -> str | None:
         """The package that a compiled file belongs to."""

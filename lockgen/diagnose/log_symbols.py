@@ -13,6 +13,7 @@ from lockgen.diagnose.log_advice import fitting_build
 from lockgen.diagnose.log_facts import LogFacts
 from lockgen.diagnose.log_foreign import Undefined, foreign_finding
 from lockgen.diagnose.log_signs import phrase
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
 from lockgen.model.finding import Finding
 from lockgen.rules.symbols import abi_of, demangle, is_torch_symbol, span, stem
@@ -128,7 +129,7 @@ def _exported_by(symbol: str) -> str:
 def _has(torch: Build, symbol: str) -> bool:
     """Whether this torch should export it, going by the default build of its release."""
     build = torch.torch
-    if build is None or build.origin != "release" or (build.cpu_only and "cuda" in symbol.lower()):
+    if build is None or build.kind != "release" or (build.accelerator == CPU and "cuda" in symbol.lower()):
         return False
     return abi_of(symbol) in (None, build.cxx11_abi) and Version(torch.version.public) in _releases(symbol)
 
@@ -172,7 +173,7 @@ def _mismatch(facts: LogFacts, error: Undefined, package: str | None) -> Finding
             message += f" In either ABI, only torch {span(having)} has that function."
         if torch and build:
             advice_for = replace(torch, torch=replace(build, cxx11_abi=not abi))
-    elif torch and build and build.cpu_only and "cuda" in symbol.lower():
+    elif torch and build and build.accelerator == CPU and "cuda" in symbol.lower():
         code, message = (
             "cuda-runtime",
             f"{seen}, which only CUDA builds of torch have, but {torch.version} is CPU-only.",
@@ -185,13 +186,13 @@ def _mismatch(facts: LogFacts, error: Undefined, package: str | None) -> Finding
             f"{seen}, which no torch release from 1.13 to {span(shipped_index().releases[-1:])} exports: "
             "it was built for an older or newer one, a nightly or a vendor's."
         ) + (f" The text has {torch}." if torch else "")
-    if facts.image and build and build.origin == "vendor":
+    if facts.image and build and build.kind == "vendor":
         message += (
             f" {facts.image.reference} has NVIDIA's own build, {torch}, which lies between releases, "
             "so a wheel made for a release does not fit it."
         )
     fix = fitting_build(facts, package, advice_for, error.position)
-    if code == "torch-mismatch" and releases and not (build and build.origin == "vendor"):
+    if code == "torch-mismatch" and releases and not (build and build.kind == "vendor"):
         if own := _official_torch(facts, package, error.position, releases):
             fix += f'\n# or keep it, with the torch that it was released for\npip install "torch=={own}.*"'
         else:
@@ -243,4 +244,4 @@ def _beside(torch: Build | None, releases: list[Version], symbol: str) -> str:
             f" The text has {torch}, which does export it: another torch was imported "
             "(see the user's site-packages and PYTHONPATH), or none was imported first."
         )
-    return "" if torch.torch and torch.torch.origin == "vendor" else f" The text has {torch}."
+    return "" if torch.torch and torch.torch.kind == "vendor" else f" The text has {torch}."

@@ -18,7 +18,10 @@ from lockgen.facts.rows import Bound, BuildRow, PackageRow, ReleasesRow
 from lockgen.facts.store import Store
 from lockgen.facts.torches import Torches, same_snapshot
 from lockgen.facts.wheels import Wheel, WheelList, wheel_url
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor, TorchBuild
+from lockgen.model.origin import Local, Url
+from lockgen.model.platform import Platform
 from lockgen.model.target import Gpu, Target
 
 __all__ = ["Bound", "BuildRow", "Catalogue", "Image", "PackageRow", "load_catalogue"]
@@ -59,7 +62,7 @@ class Catalogue:
     def torch_current_at(self, when: datetime) -> Version | None:
         return self.torches.current_at(when)
 
-    def torch_variants(self, version: Version, platform: str = "linux-64") -> list[str]:
+    def torch_variants(self, version: Version, platform: Platform = Platform.LINUX_64) -> list[str]:
         """Those of the PyTorch index, less the one that the default index has."""
         return self.torches.other_variants(version, platform)
 
@@ -91,13 +94,13 @@ class Catalogue:
         *,
         artifact: Artifact | None = None,
         requires: Sequence[str] = (),
-        platform: str = "linux-64",
+        platform: Platform = Platform.LINUX_64,
     ) -> Build:
         """Everything known of a prebuilt package. With no artifact, the official build of that version is meant."""
         if name == TORCH:
             return self.torches.describe(version, artifact, tuple(requires), platform)
         wheel = None
-        if artifact and artifact.filename and artifact.source in ("url", "path", "pytorch"):
+        if artifact and artifact.filename and (artifact.variant or isinstance(artifact.origin, Url | Local)):
             wheel = self.wheels(name).named(artifact.filename)
         build = Build(name, version, artifact, requires=tuple(requires))
         return describe_prebuilt(build, self.package(name, version), wheel, self.torches, platform)
@@ -115,10 +118,10 @@ class Catalogue:
         """The result of compiling it against that torch for the target's GPUs. The rules say if that cannot work."""
         against = torch.torch or TorchBuild(torch.version)
         archs = None
-        if target.gpus and not against.cpu_only:
+        if target.gpus and against.accelerator != CPU:
             devices = [gpu.arch for gpu in target.gpus]
             archs = emitted_archs(self._build_row(name, version), devices, against.cuda, self.hardware)
-        built_for = BuiltFor(against.version, cxx11_abi=against.cxx11_abi, cuda=against.cuda)
+        built_for = BuiltFor.against(against)
         return Build(name, version, artifact, None, built_for, compiled=True, gpu_archs=archs, requires=tuple(requires))
 
     def build_env(self, name: str, version: Version, archs: Iterable[int], disable: Iterable[str]) -> dict[str, str]:
@@ -160,7 +163,7 @@ class Catalogue:
         for wheel in self.wheels(name).fitting(target, f"{stem}{label}-"):
             # It looks under the tag of its own version, so a wheel filed under another tag is not found.
             on_github = (wheel.row.url or "").startswith("https://github.com/")
-            if wheel.existed_at(as_of) and (not on_github or f"/v{version.public}/" in str(wheel.artifact.location)):
+            if wheel.existed_at(as_of) and (not on_github or f"/v{version.public}/" in f"{wheel.row.url}/"):
                 return self._describe_wheel(name, wheel, target)
         unlisted = row.releases.unlisted_for
         if not (unlisted and torch.version.base_version in unlisted):
@@ -168,9 +171,9 @@ class Catalogue:
         if any(f"-{stem}" in listed for listed in self.wheels(name).names):
             return None
         python = f"cp3{target.python.minor}"
-        filename = f"{name.replace('-', '_')}-{stem}{label}-{python}-{python}-linux_{target.machine}.whl"
+        filename = f"{name.replace('-', '_')}-{stem}{label}-{python}-{python}-linux_{target.platform.arch}.whl"
         folder = f"https://github.com/{row.releases.github}/releases/download/v{version.public}"
-        artifact = Artifact("url", filename, location=wheel_url(folder, filename))
+        artifact = Artifact(Url(wheel_url(folder, filename)), filename)
         return self.describe(name, version, artifact=artifact, requires=row.requires or (), platform=target.platform)
 
     @cached_property
@@ -196,7 +199,7 @@ class Catalogue:
         torch_label = str(minor_of(torch.version))
         keys = (f"{torch.cuda.major}/{torch_label}", str(torch.cuda.major), "*")
         pattern = next((releases.cuda_labels[key] for key in keys if key in releases.cuda_labels), "cu{major}")
-        if releases.image_labels and torch.origin == "vendor":
+        if releases.image_labels and torch.kind == "vendor":
             base = self.image(target.base) if target.base else None
             envs = [base.env] if base else [r.env for r in self.torches.images if same_snapshot(r.torch, torch.version)]
             torch_label = envs[0].get(IMAGE_TAG_VARIABLE, torch_label) if envs else torch_label

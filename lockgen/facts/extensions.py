@@ -11,20 +11,23 @@ from lockgen.facts.rows import PackageRow, TorchFacts
 from lockgen.facts.schema import is_range
 from lockgen.facts.torches import Torches, is_snapshot
 from lockgen.facts.wheels import Wheel
+from lockgen.model.accelerator import Cuda, cuda_or_none
 from lockgen.model.build import Build, BuiltFor
+from lockgen.model.origin import FROM_DEFAULT_INDEX, Conda, FromImage, Git, Local, Url
+from lockgen.model.platform import Platform
 
 
 def describe_prebuilt(
-    build: Build, row: PackageRow | None, wheel: Wheel | None, torches: Torches, platform: str
+    build: Build, row: PackageRow | None, wheel: Wheel | None, torches: Torches, platform: Platform
 ) -> Build:
     """Adds what is known to a build that has only its name, version, artifact and requirements."""
     artifact, filename = build.artifact, build.filename or ""
-    source = artifact.source if artifact else "index"
+    is_conda = isinstance(build.origin, Conda)
     build = replace(build, glibc=glibc_in(filename)) if "manylinux" in filename else build
-    if row and row.unrelated_on_index and artifact and source == "index":
+    if row and row.unrelated_on_index and build.origin == FROM_DEFAULT_INDEX:
         return build
-    label = label_in(filename) or build.version.local or (artifact and source == "pytorch" and artifact.location) or ""
-    labels = read_conda_name(artifact) if artifact and source == "conda" else read_label(label)
+    label = label_in(filename) or build.version.local or (artifact and artifact.variant) or ""
+    labels = read_conda_name(artifact) if artifact and is_conda else read_label(label)
     if wheel and (wheel.row.url or wheel.row.torch):
         return _from_wheel_row(_from_label(build, row, label, torches, platform), wheel)
     if labels.torch or labels.image_tag:
@@ -33,17 +36,19 @@ def describe_prebuilt(
     if filename.endswith("-any.whl") and not (row and (row.torch or pin)):
         return build
     if row is None:
-        has_binaries = artifact is not None and (artifact.is_wheel or source == "conda")
+        has_binaries = artifact is not None and (artifact.is_wheel or is_conda)
         return replace(build, built_for=_for_torch(None, pin)) if pin and has_binaries else build
     if not row.links_torch:
         return build
     # Others compile these packages too, against any torch, and the rows say nothing of such builds.
-    is_third_party = labels.cxx11_abi is True if source == "conda" else bool(label) and labels.variant is None
-    is_source = source in ("git", "path", "image", "url") and not filename.endswith(".whl")
+    is_third_party = labels.cxx11_abi is True if is_conda else bool(label) and labels.accelerator is None
+    is_source = isinstance(build.origin, Git | Local | FromImage | Url) and not filename.endswith(".whl")
     if is_third_party or is_source or (build.version.pre or "r")[0] == "a":
-        return replace(build, built_for=replace(_for_torch(None, pin), cuda=labels.cuda, cxx11_abi=labels.cxx11_abi))
+        return replace(
+            build, built_for=replace(_for_torch(None, pin), accelerator=labels.gpu_runtime, cxx11_abi=labels.cxx11_abi)
+        )
     built_for = _for_torch(row.torch, pin)
-    if labels.variant or source == "conda":
+    if labels.accelerator or is_conda:
         return replace(build, built_for=_on_variant(built_for, labels, torches, platform))
     return _on_default_index(build, built_for, row, torches, platform)
 
@@ -57,30 +62,33 @@ def _for_torch(stated: str | None, pin: Version | None) -> BuiltFor:
     return BuiltFor(Version(stated) if stated else None)
 
 
-def _on_variant(built_for: BuiltFor, labels: Labels, torches: Torches, platform: str) -> BuiltFor:
+def _on_variant(built_for: BuiltFor, labels: Labels, torches: Torches, platform: Platform) -> BuiltFor:
     facts: TorchFacts | None = None
     if built_for.torch and labels.variant:
         facts = torches.variant(built_for.torch, labels.variant, platform)
     abi = labels.cxx11_abi if labels.cxx11_abi is not None else facts.cxx11_abi if facts else None
-    return replace(built_for, cuda=labels.cuda, cxx11_abi=abi)
+    return replace(built_for, accelerator=labels.gpu_runtime, cxx11_abi=abi)
 
 
-def _on_default_index(build: Build, built_for: BuiltFor, row: PackageRow, torches: Torches, platform: str) -> Build:
+def _on_default_index(
+    build: Build, built_for: BuiltFor, row: PackageRow, torches: Torches, platform: Platform
+) -> Build:
     torch = torches.default(built_for.torch, platform) if row.follows_torch and built_for.torch else None
     if torch:
-        built_for = replace(built_for, cuda=torch.cuda and Version(str(torch.cuda.major)), cxx11_abi=torch.cxx11_abi)
-    if platform != "linux-64":
+        runtime = Cuda(Version(str(torch.cuda.major))) if torch.cuda else None
+        built_for = replace(built_for, accelerator=runtime, cxx11_abi=torch.cxx11_abi)
+    if platform != Platform.LINUX_64:
         return replace(build, built_for=built_for)
     abi = built_for.cxx11_abi if row.cxx11_abi is None else row.cxx11_abi
     return replace(
         build,
-        built_for=replace(built_for, cuda=row.cuda or built_for.cuda, cxx11_abi=abi),
+        built_for=replace(built_for, accelerator=cuda_or_none(row.cuda) or built_for.accelerator, cxx11_abi=abi),
         gpu_archs=row.gpu_archs,
         glibc=row.glibc or build.glibc,
     )
 
 
-def _from_label(build: Build, row: PackageRow | None, label: str, torches: Torches, platform: str) -> Build:
+def _from_label(build: Build, row: PackageRow | None, label: str, torches: Torches, platform: Platform) -> Build:
     labels = read_label(label)
     torch = labels.torch
     if labels.image_tag:
@@ -106,7 +114,7 @@ def _from_wheel_row(build: Build, wheel: Wheel) -> Build:
     row, labelled = wheel.row, build.built_for or BuiltFor()
     built_for = replace(
         _for_torch(row.torch, None) if row.torch else labelled,
-        cuda=row.cuda or labelled.cuda,
+        accelerator=cuda_or_none(row.cuda) or labelled.accelerator,
         cxx11_abi=labelled.cxx11_abi if row.cxx11_abi is None else row.cxx11_abi,
         works_on=row.works_on,
     )

@@ -14,11 +14,13 @@ from lockgen.facts.schema import Name
 from lockgen.facts.store import Store
 from lockgen.facts.torches import Torches, torch_of_image
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
+from lockgen.model.origin import FromImage
+from lockgen.model.platform import Platform
 from lockgen.model.stack import Stack
 
 IMAGE_TAG_VARIABLE = "NVIDIA_PYTORCH_VERSION"
 FAMILY_TAG = re.compile(r"(\d+\.\d+(?:\.\d+)?)-cuda(\d+\.\d+)(?:\.\d+)?-cudnn\d+-(devel|runtime)")
-FROM_IMAGE = Artifact("image")
+FROM_IMAGE = Artifact(FromImage())
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,8 @@ class Images:
         if not families:
             return None
         family = families[-1]
-        torch = self._torches.describe(Version(f"{version}+{variant_of(cuda)}"), None, (), "linux-64")
-        release = self._torches.releases.get((version, "linux-64"))
+        torch = self._torches.describe(Version(f"{version}+{variant_of(cuda)}"), None, (), Platform.LINUX_64)
+        release = self._torches.releases.get((version, Platform.LINUX_64))
         row = ImageRow(
             reference=name,
             python=family.python,
@@ -107,7 +109,7 @@ class Images:
 
     def _image(self, row: ImageRow) -> Image:
         torch = torch_of_image(row, row.torch)
-        built_for = BuiltFor(torch.version, cxx11_abi=torch.cxx11_abi, cuda=torch.cuda)
+        built_for = BuiltFor.against(torch)
         builds = [Build(TORCH, row.torch, FROM_IMAGE, torch=torch, gpu_archs=row.gpu_archs)]
         presumed = self._presumed(row)
         for name, version in {**row.packages, **presumed}.items():

@@ -8,8 +8,10 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from lockgen.model.accelerator import CPU, Accelerator, Cpu, Cuda, Rocm, Xpu, cuda_version
 from lockgen.model.build import TORCH, Artifact
-from lockgen.model.target import MACHINES
+from lockgen.model.origin import Conda
+from lockgen.model.platform import Platform
 from lockgen.model.versions import version_or_none
 
 LEGACY_MANYLINUX = {"1": "2.5", "2010": "2.12", "2014": "2.17"}
@@ -18,20 +20,41 @@ FIRST_IMAGE_YEAR = 20
 
 @dataclass(frozen=True)
 class Labels:
-    cuda: Version | None = None
-    cpu: bool = False
+    accelerator: Accelerator | None = None
     torch: Version | None = None
     image_tag: str | None = None
     """An NGC tag where the torch minor would be: torch25.11."""
     cxx11_abi: bool | None = None
 
     @property
+    def cuda(self) -> Version | None:
+        return cuda_version(self.accelerator)
+
+    @property
+    def gpu_runtime(self) -> Accelerator | None:
+        return None if self.accelerator == CPU else self.accelerator
+
+    @property
     def variant(self) -> str | None:
-        return "cpu" if self.cpu else variant_of(self.cuda) if self.cuda else None
+        return variant_for(self.accelerator)
 
 
 def variant_of(cuda: Version) -> str:
     return "cu" + "".join(map(str, cuda.release[:2]))
+
+
+def variant_for(accelerator: Accelerator | None) -> str | None:
+    """The part of the PyTorch index that has such builds."""
+    match accelerator:
+        case Cpu():
+            return "cpu"
+        case Cuda(version):
+            return variant_of(version)
+        case Rocm(version) if version:
+            return f"rocm{version}"
+        case Xpu():
+            return "xpu"
+    return None
 
 
 def minor_of(version: Version) -> Version:
@@ -40,19 +63,25 @@ def minor_of(version: Version) -> Version:
 
 @lru_cache(maxsize=1024)
 def read_label(label: str) -> Labels:
-    """From the part of a version after the plus: cu124, cpu, cu12torch2.5cxx11abiFALSE, pt25cu124."""
+    """From the part of a version after the plus: cu124, cpu, rocm6.2, cu12torch2.5cxx11abiFALSE, pt25cu124."""
     label = label.lower()
-    cuda = re.search(r"cu(?:da)?(1\d|9)\.?(\d)?", label)
     torch = re.search(r"torch(\d+)\.(\d+)", label) or re.match(r"pt(\d)(\d+)", label)
     abi = re.search(r"cxx11abi(true|false)", label)
     is_image = torch is not None and int(torch[1]) >= FIRST_IMAGE_YEAR
     return Labels(
-        cuda=Version(".".join(filter(None, cuda.groups()))) if cuda else None,
-        cpu="cpu" in label,
+        accelerator=_accelerator_in(label),
         torch=Version(".".join(torch.groups())) if torch and not is_image else None,
         image_tag=f"{torch[1]}.{torch[2]:0>2}" if torch and is_image else None,
         cxx11_abi=abi[1] == "true" if abi else None,
     )
+
+
+def _accelerator_in(label: str) -> Accelerator | None:
+    if rocm := re.search(r"rocm(\d+(?:\.\d+)+)?", label):
+        return Rocm(Version(rocm[1]) if rocm[1] else None)
+    if cuda := re.search(r"cu(?:da)?(1\d|9)\.?(\d)?", label):
+        return Cuda(Version(".".join(filter(None, cuda.groups()))))
+    return Xpu() if "xpu" in label else CPU if "cpu" in label else None
 
 
 def label_in(filename: str) -> str:
@@ -63,11 +92,17 @@ def label_in(filename: str) -> str:
 
 def read_conda_name(artifact: Artifact) -> Labels:
     """The pytorch channel (py3.10_cuda11.8_cudnn8_0, py310_cu118) has the old ABI. conda-forge and Anaconda
-    (cuda126_py311_h1234_0, cpu_mkl_py311...) compile with their own toolchains, and have the new one."""
+    (cuda126_py311_h1234_0, cpu_mkl_py311...) compile with their own toolchains, and have the new one.
+
+    A bare py311h1234_0 is what conda-build names any package, so only its channel can tell.
+    """
     build = (artifact.filename or "").rpartition("-")[2].lower()
-    labels = read_label(build)
-    abi = False if build.startswith("py") else True if re.match(r"(cuda|cpu|gpu).*py\d", build) else None
-    return Labels(cuda=labels.cuda, cpu=labels.cpu, cxx11_abi=artifact.location == "conda-forge" or abi)
+    abi = None
+    if artifact.origin == Conda("conda-forge") or re.match(r"(cuda|cpu|gpu).*py\d", build):
+        abi = True
+    elif artifact.origin == Conda("pytorch") or re.match(r"py[\d.]+_(cu|cpu)", build):
+        abi = False
+    return Labels(read_label(build).accelerator, cxx11_abi=abi)
 
 
 def glibc_in(filename: str) -> Version | None:
@@ -81,7 +116,7 @@ def _glibc_of_platforms(platforms: str) -> Version | None:
 
 
 @lru_cache(maxsize=4096)
-def torch_pin(requires: tuple[str, ...], platform: str = "linux-64") -> Version | None:
+def torch_pin(requires: tuple[str, ...], platform: Platform = Platform.LINUX_64) -> Version | None:
     """The one torch that the requirements admit."""
     for requirement in _on_platform(requires, TORCH, platform):
         if canonicalize_name(requirement.name) == TORCH:
@@ -91,7 +126,7 @@ def torch_pin(requires: tuple[str, ...], platform: str = "linux-64") -> Version 
     return None
 
 
-def cuda_required(requires: tuple[str, ...], platform: str) -> Version | None:
+def cuda_required(requires: tuple[str, ...], platform: Platform) -> Version | None:
     """The CUDA whose runtime a torch requires."""
     for requirement in _on_platform(requires, "cuda", platform):
         name = canonicalize_name(requirement.name)
@@ -109,9 +144,8 @@ def cuda_required(requires: tuple[str, ...], platform: str) -> Version | None:
     return None
 
 
-def _on_platform(requires: tuple[str, ...], word: str, platform: str) -> list[Requirement]:
+def _on_platform(requires: tuple[str, ...], word: str, platform: Platform) -> list[Requirement]:
     """Parsing is slow, so only the lines that hold the word are parsed."""
-    linux = {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": MACHINES[platform], "extra": ""}
     parsed = []
     for text in requires:
         if word in text.lower():
@@ -119,6 +153,6 @@ def _on_platform(requires: tuple[str, ...], word: str, platform: str) -> list[Re
                 requirement = Requirement(text)
             except InvalidRequirement:
                 continue
-            if requirement.marker is None or requirement.marker.evaluate(linux):
+            if requirement.marker is None or requirement.marker.evaluate(platform.markers | {"extra": ""}):
                 parsed.append(requirement)
     return parsed

@@ -9,8 +9,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.facts.schema import Name, RequirementText, Sha256, VersionOrRange, WheelName
+from lockgen.model.accelerator import CPU, Accelerator, cuda_or_none
+from lockgen.model.platform import Platform
 
-Platform = Literal["linux-64", "linux-aarch64"]
 TORCH_ARCHS_VARIABLE = "TORCH_CUDA_ARCH_LIST"
 
 
@@ -125,7 +126,7 @@ class Bound(Sourced):
 
 @dataclass(frozen=True, kw_only=True)
 class TorchFacts(Sourced):
-    platform: Platform = "linux-64"
+    platform: Platform = Platform.LINUX_64
     cxx11_abi: bool | None = None
     glibc: Version | None = None
     gpu_archs: tuple[int, ...] | None = None
@@ -147,6 +148,10 @@ class TorchRow(TorchFacts):
     cuda: Version | None = None
     cpu_only: bool = False
     companions: Mapping[Name, Version] = field(default_factory=dict)
+
+    @property
+    def accelerator(self) -> Accelerator | None:
+        return CPU if self.cpu_only else cuda_or_none(self.cuda)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from lockgen.model.errors import did_you_mean
+from lockgen.model.platform import Platform
 
 Name = NewType("Name", str)
 RequirementText = NewType("RequirementText", str)
@@ -46,6 +47,7 @@ def _checked(check: Callable[[str], object]) -> Callable[[str], str]:
 _FROM_TEXT: dict[Any, tuple[Callable[[str], Any], str]] = {
     str: (str, "text in quotes"),
     Name: (lambda text: canonicalize_name(text, validate=True), 'a package name such as "flash-attn"'),
+    Platform: (Platform, f"one of {', '.join(Platform)}"),
     Version: (Version, 'a version in quotes, such as "2.10"'),
     SpecifierSet: (SpecifierSet, 'a version range such as ">=2.1,<3"'),
     RequirementText: (_checked(Requirement), 'a requirement such as "torch>=2.1"'),

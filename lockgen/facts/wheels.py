@@ -14,6 +14,7 @@ from lockgen.facts.rows import WheelFile, WheelRow
 from lockgen.facts.schema import FieldError, to_row
 from lockgen.facts.store import Entry, Store, merged
 from lockgen.model.build import Artifact
+from lockgen.model.origin import FromIndex, Url, pytorch_index
 from lockgen.model.target import Target
 
 
@@ -30,9 +31,9 @@ class Wheel:
     @property
     def artifact(self) -> Artifact:
         file = self.file
-        if self.row.url is None:
-            return Artifact("pytorch", file.name, file.sha256, file.size, self.row.variant)
-        return Artifact("url", file.name, file.sha256, file.size, wheel_url(self.row.url, file.name))
+        url, variant = self.row.url, self.row.variant or ""
+        origin = Url(wheel_url(url, file.name)) if url else FromIndex(pytorch_index(variant))
+        return Artifact(origin, file.name, file.sha256, file.size)
 
     def existed_at(self, when: datetime | None) -> bool:
         published = self.file.published or self.row.published
@@ -80,7 +81,9 @@ class WheelList:
         minor = target.python.minor
         older = "|".join(str(number) for number in range(2, minor + 1))
         python = rf"cp3{minor}-(?:cp3{minor}m?|none)|cp3(?:{older})-abi3|(?:py2\.)?py3(?:{older})?-none"
-        tags = re.compile(rf"[^-]+-(?={re.escape(prefix)}).*-(?:{python})-(?:any|[\w.]*linux\w*_{target.machine})\.whl")
+        tags = re.compile(
+            rf"[^-]+-(?={re.escape(prefix)}).*-(?:{python})-(?:any|[\w.]*linux\w*_{target.platform.arch})\.whl"
+        )
         names = filter(tags.fullmatch, self._mentions)
         if torch:
             names = filter(lambda name: read_label(label_in(name)).torch in (None, torch), names)

@@ -14,6 +14,7 @@ from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import LockgenError, Undecided
 from lockgen.model.finding import Finding
 from lockgen.model.lock import Inputs, Lock
+from lockgen.model.origin import Conda
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.solver.hashes import with_hashes
@@ -65,7 +66,7 @@ def _selection(session: Session, proposal: Proposal, names: set[str]) -> Selecti
     """As a lock in which all that stays is provided, so that `create`'s means of fetching and building serve."""
     spec = Spec(proposal.target)
     arriving = with_hashes(session, spec, Options(), Stack(proposal.stack[name] for name in names))
-    staying = (replace(build, artifact=Artifact("conda", build.filename)) for build in proposal.stack.values())
+    staying = (replace(build, artifact=Artifact(Conda(), build.filename)) for build in proposal.stack.values())
     stack = Stack([*staying, *arriving.values()])
     lock = Lock(proposal.target, Inputs(), stack, tuple(names), proposal.solution.dependencies)
     if not all(build.artifact and build.artifact.is_wheel for build in arriving.values()):

@@ -12,10 +12,10 @@ from lockgen.install.selection import Item, Selection
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal, Undecided, Unreachable
 from lockgen.model.finding import Finding
+from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.sources.addresses import host_of, without_credentials
 from lockgen.sources.downloads import artifact_url, fetch_artifact, is_fetched
 from lockgen.sources.files import sha256_of
-from lockgen.sources.index import PYTORCH_INDEX
 from lockgen.sources.session import Session
 
 T = TypeVar("T")
@@ -147,7 +147,7 @@ class Supply:
 
     def _ways_on(self, item: Item, error: Unreachable) -> Finding:
         name, artifact = item.build.name, item.artifact
-        address = PYTORCH_INDEX if artifact.source == "pytorch" else str(artifact.location).removeprefix("git+")
+        address = PYTORCH_INDEX_URL if artifact.source == "pytorch" else str(artifact.location).removeprefix("git+")
         origin = "/".join(address.split("/")[:3])
         ways = [f"{self._retry('--mirror', f'{origin}=https://YOUR-MIRROR')}   # a folder will do too"]
         if name in self._selection.lock.recipes and not item.from_source:

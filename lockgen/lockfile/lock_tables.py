@@ -1,7 +1,7 @@
 """The model's values as tables of plain data, and back. Reading checks every field: a lock may be a stranger's."""
 
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -18,9 +18,12 @@ from lockgen.lockfile.spec_file import (
 )
 from lockgen.lockfile.toml_text import present
 from lockgen.lockfile.values import as_of_value, parse_as_of, parse_python
-from lockgen.model.build import Artifact, Build, BuiltFor, Source, TorchBuild
+from lockgen.model.accelerator import CPU, cuda_or_none
+from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
 from lockgen.model.lock import CondaPackage, Inputs, Recipe
-from lockgen.model.target import MACHINES, Gpu, Target
+from lockgen.model.origin import Conda, FromImage, FromIndex, Git, Local, Origin, Url, pytorch_index
+from lockgen.model.platform import Platform
+from lockgen.model.target import Gpu, Target
 from lockgen.sources.addresses import public_text, without_credentials
 
 Table = dict[str, Any]
@@ -38,41 +41,37 @@ def _sorted(texts: Iterable[str]) -> list[str] | None:
 
 
 def artifact_table(artifact: Artifact) -> Table:
-    return present(
-        {
-            "source": artifact.source,
-            "location": artifact.location and public_text(artifact.location),
-            "commit": artifact.commit,
-            "subdirectory": artifact.subdirectory or None,
-            "editable": artifact.editable or None,
-            "file": artifact.filename,
-            "sha256": artifact.sha256,
-            "size": artifact.size,
-        }
-    )
+    where: Table = {}
+    match artifact.origin:
+        case FromIndex(index):
+            where = {"location": index.variant}
+        case Url(url, subdirectory):
+            where = {"location": public_text(url), "subdirectory": subdirectory or None}
+        case Git(url, commit, subdirectory):
+            where = {"location": public_text(url), "commit": commit, "subdirectory": subdirectory or None}
+        case Local(path, editable):
+            where = {"location": public_text(path), "editable": editable or None}
+    file = {"file": artifact.filename, "sha256": artifact.sha256, "size": artifact.size}
+    return present({"source": artifact.origin.kind, **where, **file})
 
 
 def read_artifact(fields: Fields) -> Artifact:
-    source: Source = fields.choice("source", get_args(Source))
-    location: str | None
+    file, sha256 = fields.text("file", safe.WORD), fields.text("sha256", safe.SHA256)
+    return Artifact(_read_origin(fields), file, sha256, fields.number("size"))
+
+
+def _read_origin(fields: Fields) -> Origin:
+    source = fields.choice("source", ("index", "pytorch", "url", "git", "path", "conda", "image"))
     if source in ("url", "git"):
-        location = fields.required("location")
-        if not safe.is_url(location) or location != without_credentials(location):
-            raise fields.error("location", f"{location[:100]!r} is not a plain address without credentials")
-    elif source in ("path", "pytorch"):
-        location = fields.required("location", safe.PATH if source == "path" else safe.VARIANT)
-    else:
-        location = fields.text("location", safe.IMAGE)
-    return Artifact(
-        source=source,
-        filename=fields.text("file", safe.WORD),
-        sha256=fields.text("sha256", safe.SHA256),
-        size=fields.number("size"),
-        location=location,
-        commit=fields.text("commit", safe.COMMIT),
-        subdirectory=fields.text("subdirectory", safe.SUBDIRECTORY),
-        editable=bool(fields.flag("editable")),
-    )
+        url, subdirectory = fields.required("location"), fields.text("subdirectory", safe.SUBDIRECTORY)
+        if not safe.is_url(url) or url != without_credentials(url):
+            raise fields.error("location", f"{url[:100]!r} is not a plain URL without credentials")
+        return Git(url, fields.text("commit", safe.COMMIT), subdirectory) if source == "git" else Url(url, subdirectory)
+    if source == "path":
+        return Local(fields.required("location", safe.PATH), bool(fields.flag("editable")))
+    if source == "pytorch":
+        return FromIndex(pytorch_index(fields.required("location", safe.VARIANT)))
+    return FromIndex() if source == "index" else Conda(CondaPackage.channel) if source == "conda" else FromImage()
 
 
 def build_table(build: Build) -> Table:
@@ -109,9 +108,9 @@ def _torch_table(torch: TorchBuild) -> Table:
     return present(
         {
             "version": str(torch.version),
-            "origin": torch.origin,
+            "origin": torch.kind,
             "cuda": _text(torch.cuda),
-            "cpu-only": torch.cpu_only or None,
+            "cpu-only": torch.accelerator == CPU or None,
             "cxx11-abi": torch.cxx11_abi,
             "inferred": not torch.catalogued or None,
         }
@@ -123,10 +122,9 @@ def _read_torch(fields: Fields) -> TorchBuild:
     origins: tuple[Any, ...] = ("release", "nightly", "vendor", "conda")
     return TorchBuild(
         version=fields.need("version", fields.version("version")),
-        cuda=fields.version("cuda"),
-        cpu_only=bool(fields.flag("cpu-only")),
+        accelerator=CPU if fields.flag("cpu-only") else cuda_or_none(fields.version("cuda")),
         cxx11_abi=fields.flag("cxx11-abi"),
-        origin=fields.choice("origin", origins),
+        kind=fields.choice("origin", origins),
         catalogued=not fields.flag("inferred"),
     )
 
@@ -151,7 +149,7 @@ def _read_built_for(fields: Fields) -> BuiltFor:
         torch=fields.version("torch"),
         torch_range=fields.text("torch-range"),
         cxx11_abi=fields.flag("cxx11-abi"),
-        cuda=fields.version("cuda"),
+        accelerator=cuda_or_none(fields.version("cuda")),
         works_on=tuple(sorted(fields.each_parsed("works-on", Version))),
         linked_to=fields.version("linked-to"),
     )
@@ -210,7 +208,7 @@ def read_conda(name: str, fields: Fields) -> CondaPackage:
         version=fields.required("version", safe.WORD),
         build=fields.required("build", safe.WORD),
         build_number=fields.need("build-number", fields.number("build-number")),
-        subdir=fields.choice("subdir", ("noarch", *MACHINES)),
+        subdir=fields.choice("subdir", ("noarch", *Platform)),
         filename=fields.required("file", safe.WORD),
         sha256=fields.required("sha256", safe.SHA256),
         md5=fields.required("md5", safe.MD5),
@@ -240,7 +238,7 @@ def read_target(fields: Fields) -> Target:
     gpus = [Gpu(row.required("name"), row.need("sm", row.number("sm"))) for row in rows]
     return Target(
         python=fields.need("python", fields.parsed("python", parse_python)),
-        platform=fields.choice("platform", MACHINES),
+        platform=Platform(fields.choice("platform", Platform)),
         glibc=fields.version("glibc"),
         driver=fields.version("driver"),
         gpus=tuple(sorted(gpus, key=lambda gpu: (gpu.arch, gpu.name))) if "gpus" in fields else None,

@@ -25,6 +25,7 @@ from lockgen.lockfile.values import (
 )
 from lockgen.model.errors import BadInput
 from lockgen.model.finding import Finding
+from lockgen.model.platform import Platform
 from lockgen.model.spec import BuildSettings, Spec
 from lockgen.model.target import Gpu, Target
 from lockgen.sources.addresses import public_text
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 # Stored specs rely on these: changing one would make their locks stale.
 DEFAULT_PYTHON = Version("3.11")
 DEFAULT_GLIBC = Version("2.28")
-DEFAULT_PLATFORM = "linux-64"
+DEFAULT_PLATFORM = Platform.LINUX_64
 
 _TARGET_KEYS = ("python", "platform", "glibc", "driver", "gpus", "base")
 _TOP_ADVICE = dict.fromkeys(_TARGET_KEYS, "move it under [target]") | dict.fromkeys(

@@ -14,8 +14,8 @@ from packaging.version import Version
 from lockgen.lockfile import safe
 from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.model.finding import Finding
+from lockgen.model.platform import Platform
 from lockgen.model.spec import LocalRequirement, UrlRequirement, Wanted
-from lockgen.model.target import MACHINES
 from lockgen.sources.addresses import public_text, redact, without_secrets
 
 MAX_REQUIREMENT_LENGTH = 2000
@@ -56,11 +56,12 @@ def parse_glibc(text: str) -> Version:
     return Version(f"2.{match[1]}")
 
 
-def parse_platform(text: str) -> str:
-    spellings = {"amd64": "linux-64", "arm64": "linux-aarch64"} | {machine: name for name, machine in MACHINES.items()}
-    platform = spellings.get(re.sub("^linux[-_/]", "", _plain(text)), _plain(text))
-    if platform not in MACHINES:
-        fix = did_you_mean(text, MACHINES) or f"use {' or '.join(MACHINES)}"
+def parse_platform(text: str) -> Platform:
+    docker_names = {"amd64": Platform.LINUX_64, "arm64": Platform.LINUX_AARCH64}
+    spellings = docker_names | {name: each for each in Platform for name in (each.arch, each.value)}
+    platform = spellings.get(_plain(text)) or spellings.get(re.sub("^linux[-_/]", "", _plain(text)))
+    if platform is None:
+        fix = did_you_mean(text, Platform) or f"use {' or '.join(Platform)}"
         raise BadInput(f"{text!r} is not a platform that lockgen supports", fix=fix)
     return platform
 

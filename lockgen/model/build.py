@@ -5,28 +5,44 @@ from typing import Literal
 
 from packaging.version import Version
 
+from lockgen.model.accelerator import CPU, Accelerator, cuda_version
 from lockgen.model.needs import Exports, Needs
+from lockgen.model.origin import Conda, FromImage, FromIndex, Origin, Url
 
 TORCH = "torch"
 
 Evidence = Literal["linked", "declared", "unknown"]
-Source = Literal["index", "pytorch", "url", "git", "path", "conda", "image"]
 
 
 @dataclass(frozen=True)
 class Artifact:
-    """Where a build comes from. "conda" and "image" builds are already there when pip's side is installed."""
-
-    source: Source
+    origin: Origin
     filename: str | None = None
     sha256: str | None = None
     size: int | None = None
-    location: str | None = None
-    """For "pytorch" the variant (cu126); for "url" and "git" the address, without credentials; for "path" the path
-    from the spec's folder. Never a registry's address."""
-    commit: str | None = None
-    subdirectory: str | None = None
-    editable: bool = False
+
+    # TRANSITIONAL: source, location, commit, subdirectory and editable go once their callers test `origin`.
+    @property
+    def source(self) -> str:
+        return self.origin.kind
+
+    @property
+    def location(self) -> str | None:
+        if isinstance(self.origin, FromIndex):
+            return self.origin.index.variant
+        return getattr(self.origin, "url", None) or getattr(self.origin, "path", None)
+
+    @property
+    def commit(self) -> str | None:
+        return getattr(self.origin, "commit", None)
+
+    @property
+    def subdirectory(self) -> str | None:
+        return getattr(self.origin, "subdirectory", None)
+
+    @property
+    def editable(self) -> bool:
+        return getattr(self.origin, "editable", False)
 
     @property
     def is_wheel(self) -> bool:
@@ -34,7 +50,17 @@ class Artifact:
 
     @property
     def is_provided(self) -> bool:
-        return self.source in ("conda", "image")
+        """It is already there when pip's side is installed."""
+        return isinstance(self.origin, Conda | FromImage)
+
+    @property
+    def variant(self) -> str | None:
+        """The part of the PyTorch index that it is from."""
+        return self.origin.index.variant if isinstance(self.origin, FromIndex) else None
+
+    @property
+    def is_download(self) -> bool:
+        return isinstance(self.origin, FromIndex | Url)
 
 
 @dataclass(frozen=True)
@@ -43,13 +69,16 @@ class TorchBuild:
 
     version: Version
     """With a vendor's or nightly's full label (2.2.0a0+81ea7a4); a release has none."""
-    cuda: Version | None = None
-    cpu_only: bool = False
+    accelerator: Accelerator | None = None
     cxx11_abi: bool | None = None
-    origin: Literal["release", "nightly", "vendor", "conda"] = "release"
+    kind: Literal["release", "nightly", "vendor", "conda"] = "release"
     catalogued: bool = True
     """False when all this was inferred from index metadata."""
     exports: Exports | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def cuda(self) -> Version | None:
+        return cuda_version(self.accelerator)
 
     def __str__(self) -> str:
         return f"torch {self.version}"
@@ -65,12 +94,22 @@ class BuiltFor:
     """In place of `torch`, for a binary that serves several minors, as stable-ABI ones do."""
     cxx11_abi: bool | None = None
     """The real one, whatever the label says."""
-    cuda: Version | None = None
-    """The CUDA runtime that it loads; often the major alone."""
+    accelerator: Accelerator | None = None
+    """The GPU runtime that it loads."""
     works_on: tuple[Version, ...] = ()
     """Vendor's or nightly torches on which it is reported to work."""
     linked_to: Version | None = None
     """In a lock, which holds no symbols: the torch on which all of them resolved."""
+
+    @property
+    def cuda(self) -> Version | None:
+        return cuda_version(self.accelerator)
+
+    @classmethod
+    def against(cls, torch: TorchBuild) -> "BuiltFor":
+        """What compiling against that torch gives."""
+        accelerator = None if torch.accelerator == CPU else torch.accelerator
+        return cls(torch.version, cxx11_abi=torch.cxx11_abi, accelerator=accelerator)
 
 
 @dataclass(frozen=True)
@@ -99,8 +138,12 @@ class Build:
         return self.artifact.filename if self.artifact else None
 
     @property
+    def origin(self) -> Origin | None:
+        return self.artifact.origin if self.artifact else None
+
+    @property
     def is_from_image(self) -> bool:
-        return self.artifact is not None and self.artifact.source == "image"
+        return isinstance(self.origin, FromImage)
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"

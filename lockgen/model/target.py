@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64"}
+from lockgen.model.platform import Platform
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,10 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Target:
-    """A field that is None is not judged."""
+    """A field that is None is not checked."""
 
     python: Version
-    platform: str = "linux-64"
+    platform: Platform = Platform.LINUX_64
     glibc: Version | None = None
     driver: Version | None = None
     """As precise as the user gave it: "550" stands for the whole 550 branch."""
@@ -30,10 +30,6 @@ class Target:
     """Empty for a machine with no GPU."""
     base: str | None = None
     """The container image that provides Python and torch."""
-
-    @property
-    def machine(self) -> str:
-        return MACHINES[self.platform]
 
     @property
     def python_minor(self) -> str:

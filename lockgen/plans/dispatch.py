@@ -104,7 +104,7 @@ class Dispatcher:
     def _other(self, shell: Shell, command: Command) -> Outcome:
         name, text = command.name, " ".join(command.args)
         if name == "uname":
-            return Outcome(0, f"{self.world.target.machine if {'-m', '-p'} & set(command.args) else 'Linux'}\n")
+            return Outcome(0, f"{self.world.target.platform.arch if {'-m', '-p'} & set(command.args) else 'Linux'}\n")
         if name == "nvidia-smi" and command.tested:
             return Outcome(self._look_up(shell, command.with_words(command.words[:1] * 2)).status, None)
         if "/" not in command.words[0].text:

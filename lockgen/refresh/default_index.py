@@ -10,7 +10,7 @@ from lockgen.facts.catalogue import Catalogue
 from lockgen.facts.labels import cuda_required, glibc_in, torch_pin
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
-from lockgen.model.target import MACHINES
+from lockgen.model.platform import Platform
 from lockgen.refresh.writing import Rows
 from lockgen.sources.index import IndexFile
 from lockgen.sources.metadata import read_metadata
@@ -29,13 +29,13 @@ def default_index_rows(session: Session, shipped: Catalogue) -> Rows:
         if (row := session.catalogue.package(name)) and row.follows_torch
     ]
     return {
-        "torch": [row for platform in MACHINES for row in _torch_rows(session, files, platform, shipped)],
+        "torch": [row for platform in Platform for row in _torch_rows(session, files, platform, shipped)],
         "package": [row for name in names for row in _pin_rows(session, name, shipped)],
     }
 
 
 def _torch_rows(
-    session: Session, files: list[IndexFile], platform: str, shipped: Catalogue
+    session: Session, files: list[IndexFile], platform: Platform, shipped: Catalogue
 ) -> Iterator[dict[str, Any]]:
     known = {version for version, row_platform in shipped.torches.releases if row_platform == platform}
     wheels = [wheel for wheel in _one_per_release(files, platform) if min(known) < wheel.version not in known]
@@ -59,7 +59,7 @@ def _pin_rows(session: Session, name: str, shipped: Catalogue) -> Iterator[dict[
         row = shipped.package(name, version)
         return row is not None and (row.torch is not None or not row.links_torch)
 
-    wheels = _one_per_release(session.index.files(name), "linux-64")
+    wheels = _one_per_release(session.index.files(name), Platform.LINUX_64)
     oldest = min((wheel.version for wheel in wheels if is_known(wheel.version)), default=Version("0"))
     new = [wheel for wheel in wheels if wheel.version > oldest and not is_known(wheel.version)]
     for wheel, requires in _with_requirements(session, new):
@@ -73,11 +73,11 @@ def _pin_rows(session: Session, name: str, shipped: Catalogue) -> Iterator[dict[
             }
 
 
-def _one_per_release(files: Iterable[IndexFile], platform: str) -> list[IndexFile]:
+def _one_per_release(files: Iterable[IndexFile], platform: Platform) -> list[IndexFile]:
     wheels = {
         file.version: file
         for file in sorted(files, key=lambda file: (file.version, file.filename))
-        if "linux" in file.filename and file.filename.endswith(f"_{MACHINES[platform]}.whl")
+        if "linux" in file.filename and file.filename.endswith(f"_{platform.arch}.whl")
         if not (file.version.is_prerelease or file.version.local or file.yanked)
     }
     return list(wheels.values())

@@ -10,8 +10,10 @@ from lockgen.diagnose.environment import environment_stack
 from lockgen.diagnose.nvcc import find_nvcc
 from lockgen.facts.catalogue import load_catalogue
 from lockgen.facts.images import IMAGE_TAG_VARIABLE, short_reference
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput
+from lockgen.model.platform import Platform
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.refresh.writing import render_rows
@@ -38,10 +40,10 @@ def record_image(session: Session, reference: str, prefix: Path, path: Path) -> 
 def _row(session: Session, reference: str, environment: Environment, stack: Stack, torch: Build) -> dict[str, Any]:
     assert torch.torch is not None
     facts, glibc = torch.torch, local_glibc()
-    target = Target(environment.python_version, local_platform() or "linux-64")
+    target = Target(environment.python_version, local_platform() or Platform.LINUX_64)
     official = session.catalogue.describe(TORCH, torch.version, platform=target.platform).torch
     # No release of this version has the ABI that it was found to have.
-    is_rebuilt = facts.origin == "release" and official is not None and official.cuda == facts.cuda
+    is_rebuilt = facts.kind == "release" and official is not None and official.cuda == facts.cuda
     is_rebuilt = is_rebuilt and official is not None and official.cxx11_abi is (not facts.cxx11_abi)
     others = stack.without(TORCH)
     return {
@@ -49,9 +51,9 @@ def _row(session: Session, reference: str, environment: Environment, stack: Stac
         "python": str(environment.python_version),
         "glibc": glibc and str(glibc),
         "torch": str(torch.version),
-        "vendor": facts.origin == "vendor" or is_rebuilt or None,
+        "vendor": facts.kind == "vendor" or is_rebuilt or None,
         "cuda": facts.cuda and str(facts.cuda),
-        "cpu_only": facts.cpu_only or None,
+        "cpu_only": facts.accelerator == CPU or None,
         "cxx11_abi": facts.cxx11_abi,
         "gpu_archs": list(torch.gpu_archs) if torch.gpu_archs and not is_rebuilt else None,
         "has_nvcc": find_nvcc(environment) is not None,

@@ -11,10 +11,11 @@ from lockgen.facts.catalogue import Catalogue
 from lockgen.facts.labels import glibc_in, minor_of
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
-from lockgen.model.target import MACHINES
+from lockgen.model.origin import PYTORCH_INDEX_URL
+from lockgen.model.platform import Platform
 from lockgen.refresh.writing import Rows
 from lockgen.sources.http import HttpError
-from lockgen.sources.index import PYTORCH_INDEX, IndexFile, pytorch_index
+from lockgen.sources.index import IndexFile, pytorch_source
 from lockgen.sources.session import Session
 
 
@@ -25,7 +26,7 @@ def pytorch_index_rows(session: Session, shipped: Catalogue) -> Rows:
         raise Unreachable("it lists no torch")
     rows: Rows = {"variant": [], "wheel": []}
     for variant, files in listed.items():
-        source = f"{PYTORCH_INDEX}/{variant}/{TORCH}/"
+        source = f"{PYTORCH_INDEX_URL}/{variant}/{TORCH}/"
         rows["variant"] += [{**row, "source": source} for row in _variant_rows(variant, files, shipped)]
         new = [
             {"name": file.filename, "sha256": file.sha256, "published": file.uploaded}
@@ -43,7 +44,7 @@ def _variant_names(session: Session, shipped: Catalogue) -> list[str]:
     names = {row.name for row in shipped.torches.variants.values()}
     # A mirror may lack the top page.
     with suppress(HttpError):
-        page = session.http.get(f"{PYTORCH_INDEX}/").text
+        page = session.http.get(f"{PYTORCH_INDEX_URL}/").text
         names.update(re.findall(r"""href=["'](?:[^"']*/)?(cu1\d{2})/""", page))
     return sorted(names)
 
@@ -52,14 +53,15 @@ def _linux_wheels(session: Session, variant: str, oldest: Version) -> list[Index
     """Without the label, a file could be of any variant."""
     return [
         file
-        for file in sorted(pytorch_index(session, variant).files(TORCH), key=lambda file: file.filename)
+        for file in sorted(pytorch_source(session, variant).files(TORCH), key=lambda file: file.filename)
         if file.version >= oldest and file.version.local == variant and not file.version.is_prerelease
         if _platform_of(file) and not re.search(r"-cp\d+t-", file.filename)
     ]
 
 
 def _variant_rows(variant: str, files: list[IndexFile], shipped: Catalogue) -> Iterator[dict[str, Any]]:
-    for (minor, platform), file in {(minor_of(file.version), _platform_of(file)): file for file in files}.items():
+    latest = {(minor_of(file.version), platform): file for file in files if (platform := _platform_of(file))}
+    for (minor, platform), file in latest.items():
         row: dict[str, Any] = {"torch": str(minor), "name": variant, "platform": platform, "confirmed": True}
         known = shipped.torches.variants.get((minor.release, variant, platform))
         if known is None:
@@ -69,7 +71,7 @@ def _variant_rows(variant: str, files: list[IndexFile], shipped: Catalogue) -> I
             yield row
 
 
-def _platform_of(file: IndexFile) -> str:
-    """Empty for another system."""
-    fitting = (name for name, machine in MACHINES.items() if re.search(rf"linux\w*_{machine}\.whl$", file.filename))
-    return next(fitting, "")
+def _platform_of(file: IndexFile) -> Platform | None:
+    """None for another system."""
+    fitting = (each for each in Platform if re.search(rf"linux\w*_{each.arch}\.whl$", file.filename))
+    return next(fitting, None)

@@ -10,6 +10,7 @@ from lockgen.facts.store import WHEELS_FOLDER
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.finding import Finding
+from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.report import Report
 from lockgen.refresh.default_index import default_index_rows
 from lockgen.refresh.github import GITHUB_API, GitHub
@@ -18,7 +19,6 @@ from lockgen.refresh.release_wheels import release_wheel_rows
 from lockgen.refresh.writing import Rows, render_rows
 from lockgen.sources.addresses import host_of
 from lockgen.sources.files import read_text, write_atomically
-from lockgen.sources.index import PYTORCH_INDEX
 from lockgen.sources.session import Session
 
 HEADER = "# Written by `lockgen catalogue refresh`, which replaces this file."
@@ -79,7 +79,7 @@ def _sources(session: Session, folder: Path, github: GitHub) -> Iterator[_Source
     yield _Source("the default index", None, index_files, partial(default_index_rows, session, shipped))
     pytorch_files = {"variant": folder / "pytorch-index.toml", "wheel": wheels / f"{TORCH}.toml"}
     yield _Source(
-        "the PyTorch index", f"{PYTORCH_INDEX}/", pytorch_files, partial(pytorch_index_rows, session, shipped)
+        "the PyTorch index", f"{PYTORCH_INDEX_URL}/", pytorch_files, partial(pytorch_index_rows, session, shipped)
     )
     for name in session.catalogue.package_names:
         row = session.catalogue.package(name)

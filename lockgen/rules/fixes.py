@@ -9,14 +9,15 @@ from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
 from lockgen.facts.labels import minor_of, variant_of
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
 from lockgen.model.finding import Finding
+from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.pair import audit_pair
 from lockgen.rules.single import audit_build
 
-PYTORCH_INDEX = "https://download.pytorch.org/whl"
 _MENDED_BY_ANOTHER_BUILD = {"torch-mismatch", "cxx11-abi", "cuda-runtime", "gpu-arch", "glibc", "driver"}
 
 
@@ -62,7 +63,7 @@ def extension_fix(extension: Build, torch: Build, target: Target, catalogue: Cat
         forced = "".join(f"{variable}={value} " for variable, value in row.build.force_compile.items())
         flags = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation"
         return None if row.unrelated_on_index else f'{forced}pip install {flags} "{name}=={version}"'
-    if torch.torch is None or torch.torch.origin in ("vendor", "nightly"):
+    if torch.torch is None or torch.torch.kind in ("vendor", "nightly"):
         return None
     # The rows of other releases say what they fit beside, and seldom what machine they need.
     if _passes(audit_pair(extension, torch, target, catalogue)):
@@ -74,14 +75,14 @@ def _matching_release(name: str, torch: Build, target: Target, catalogue: Catalo
     """For a package that is released along with torch: its versions for this torch, from the same index."""
     build, row = torch.torch, catalogue.package(name)
     default = catalogue.torches.default(build.version, target.platform) if build else None
-    if build is None or row is None or default is None or build.origin == "conda":
+    if build is None or row is None or default is None or build.kind == "conda":
         return None
     companion = default.companions.get(row.name) if default.version == build.version else None
-    if row.follows_torch and (build.cuda, build.cpu_only) != (default.cuda, default.cpu_only):
-        variant = "cpu" if build.cpu_only else variant_of(build.cuda) if build.cuda else None
+    if row.follows_torch and (build.cuda, build.accelerator == CPU) != (default.cuda, default.cpu_only):
+        variant = "cpu" if build.accelerator == CPU else variant_of(build.cuda) if build.cuda else None
         if companion is None or variant is None:
             return None
-        return f'pip install "{name}=={companion}+{variant}" --index-url {PYTORCH_INDEX}/{variant}'
+        return f'pip install "{name}=={companion}+{variant}" --index-url {PYTORCH_INDEX_URL}/{variant}'
     if companion:
         return f'pip install "{name}=={companion}" "torch=={build.version}"'
     for entry in reversed(catalogue.store.entries("package")):
@@ -137,7 +138,7 @@ def _torch_builds(version: Version, target: Target, catalogue: Catalogue) -> Ite
 
 
 def _install(torch: Build) -> str:
-    index = f" --index-url {PYTORCH_INDEX}/{torch.version.local}" if torch.version.local else ""
+    index = f" --index-url {PYTORCH_INDEX_URL}/{torch.version.local}" if torch.version.local else ""
     return f'pip install "torch=={torch.version}"{index}'
 
 

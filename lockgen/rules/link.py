@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import Build, TorchBuild
 from lockgen.model.finding import Finding, Severity
 from lockgen.model.needs import Binary, Exports, Needs
@@ -113,7 +114,7 @@ def _missing_symbols(
     if torch.cxx11_abi is not None and abis == {not torch.cxx11_abi}:
         theirs, ours = ("old", "C++11") if torch.cxx11_abi else ("C++11", "old")
         code, cause = "cxx11-abi", f" It was compiled with the {theirs} ABI, and this torch with the {ours} one."
-    elif torch.cpu_only and all("cuda" in symbol.lower() for symbol in missing):
+    elif torch.accelerator == CPU and all("cuda" in symbol.lower() for symbol in missing):
         code, cause = "cuda-runtime", " It was compiled for a CUDA torch, and this one is CPU-only."
     if fitting:
         cause += f" The default builds of torch {span(fitting)} export all that it needs."

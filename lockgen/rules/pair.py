@@ -10,6 +10,7 @@ from packaging.version import Version
 from lockgen.facts.catalogue import Catalogue
 from lockgen.facts.labels import label_in, read_label
 from lockgen.facts.torches import is_snapshot, same_snapshot
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import Build, BuiltFor, TorchBuild
 from lockgen.model.finding import Finding
 from lockgen.model.target import Target
@@ -72,7 +73,7 @@ def _torch_misfit(extension: Build, built_for: BuiltFor, torch: Build, build: To
         return (
             f"{extension} was built for torch {wanted}. It is unsupported on {build}: the ABI changes with each minor."
         )
-    is_release = build.origin in ("release", "conda")
+    is_release = build.kind in ("release", "conda")
     if is_release and not is_snapshot(wanted):
         return None
     made_there = is_snapshot(wanted) or extension.compiled or extension.is_from_image
@@ -81,14 +82,14 @@ def _torch_misfit(extension: Build, built_for: BuiltFor, torch: Build, build: To
     if is_snapshot(wanted):
         kind = "nightly" if wanted.dev is not None else "vendor's"
         return f"{extension} was built on the {kind} torch {wanted}. It is unsupported on {build}, whose ABI differs."
-    kind = "a nightly" if build.origin == "nightly" else "a vendor's own build"
+    kind = "a nightly" if build.kind == "nightly" else "a vendor's own build"
     return f"{extension} was built for the torch {wanted} release. It is unsupported on {build}, which is {kind}."
 
 
 def _is_reported(reported: Version, torch: TorchBuild) -> bool:
     if is_snapshot(reported):
         return same_snapshot(reported, torch.version)
-    return torch.origin == "release" and reported.release[:2] == torch.version.release[:2]
+    return torch.kind == "release" and reported.release[:2] == torch.version.release[:2]
 
 
 @lru_cache(maxsize=4096)
@@ -98,7 +99,7 @@ def _within(versions: str, version: Version) -> bool:
 
 def _torch_fix(extension: Build, built_for: BuiltFor, torch: TorchBuild) -> str:
     wanted = built_for.torch
-    if torch.origin == "vendor" or (wanted and is_snapshot(wanted)):
+    if torch.kind == "vendor" or (wanted and is_snapshot(wanted)):
         return f"use a build of {extension.name} that was made for {torch}"
     if wanted is None:
         return f'pip install "torch{built_for.torch_range}"'
@@ -119,7 +120,7 @@ def _abi_finding(extension: Build, built_for: BuiltFor, torch: TorchBuild) -> Fi
 
 def _cuda_runtime(extension: Build, built_for: BuiltFor, torch: TorchBuild, catalogue: Catalogue) -> Iterator[Finding]:
     cuda = built_for.cuda
-    if torch.cpu_only and (cuda or (extension.compiled and _needs_nvcc(extension, catalogue))):
+    if torch.accelerator == CPU and (cuda or (extension.compiled and _needs_nvcc(extension, catalogue))):
         yield Finding(
             "cuda-runtime",
             f"{extension} needs the CUDA libraries of torch, and this {torch} is a CPU-only build.",

@@ -8,6 +8,7 @@ from packaging.version import Version
 from lockgen.facts.catalogue import Catalogue
 from lockgen.facts.hardware import meets_floor
 from lockgen.facts.rows import PackageRow
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import Build, TorchBuild
 from lockgen.model.finding import Finding
 from lockgen.model.target import Gpu, Target
@@ -44,7 +45,7 @@ def audit_build(build: Build, target: Target, catalogue: Catalogue) -> Iterator[
 def _torch_on_gpus(build: Build, torch: TorchBuild, target: Target, catalogue: Catalogue) -> Iterator[Finding]:
     if not target.gpus:
         return
-    if torch.cpu_only:
+    if torch.accelerator == CPU:
         message = f"This {torch} is a CPU-only build, so it cannot use the {_listed(target.gpus)}."
         yield Finding("gpu-arch", message, package=build.name, fix="use a CUDA build of torch")
     elif build.gpu_archs is not None:
@@ -52,7 +53,7 @@ def _torch_on_gpus(build: Build, torch: TorchBuild, target: Target, catalogue: C
         yield from _missing_code(build, name, target.gpus, torch.cuda, catalogue)
     elif torch.cuda and (gpus := [gpu for gpu in target.gpus if not catalogue.hardware.supports(torch.cuda, gpu.arch)]):
         # A vendor's build may hold PTX for the driver to compile; the catalogue does not know.
-        doubtful = torch.origin == "vendor" and all(gpu.arch > 80 for gpu in gpus)
+        doubtful = torch.kind == "vendor" and all(gpu.arch > 80 for gpu in gpus)
         yield Finding(
             "gpu-arch",
             f"{torch} was built with CUDA {torch.cuda}, which cannot make machine code for the {_listed(gpus)}."
@@ -161,11 +162,11 @@ def _source_build(build: Build, row: PackageRow) -> Iterator[Finding]:
 
 
 def _uncatalogued(torch: TorchBuild) -> Finding:
-    if torch.origin == "vendor":
+    if torch.kind == "vendor":
         message = f"{torch} is a build that the catalogue does not know, so only what could be read of it is judged."
         fix = "inside its image: lockgen catalogue record-image REFERENCE"
     else:
-        cuda = "no CUDA" if torch.cpu_only else f"CUDA {torch.cuda}" if torch.cuda else "no known CUDA"
+        cuda = "no CUDA" if torch.accelerator == CPU else f"CUDA {torch.cuda}" if torch.cuda else "no known CUDA"
         message = (
             f"This {torch} is not among the builds that the catalogue has measured, so it is judged from its "
             f"name and index metadata ({cuda}). Its C++ ABI is assumed, and its GPU architectures are unchecked."

@@ -8,6 +8,7 @@ from packaging.version import InvalidVersion, Version
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput
 from lockgen.model.lock import CondaPackage
+from lockgen.model.origin import Conda
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.sources.conda import python_spec, solve_conda
@@ -39,6 +40,6 @@ def provided_by(session: Session, spec: Spec, packages: Sequence[CondaPackage]) 
             version = Version(package.version)
         except InvalidVersion:
             continue
-        artifact = Artifact("conda", package.filename)
+        artifact = Artifact(Conda(package.channel), package.filename)
         builds.append(session.catalogue.describe(name, version, artifact=artifact, platform=spec.target.platform))
     return Stack(builds)

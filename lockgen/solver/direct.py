@@ -14,6 +14,7 @@ from lockgen.model.build import Artifact, Build
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable
 from lockgen.model.finding import Finding
 from lockgen.model.metadata import Metadata
+from lockgen.model.origin import Local, Url
 from lockgen.model.spec import LocalRequirement, Spec, UrlRequirement, Wanted
 from lockgen.solver.candidate import Candidate
 from lockgen.solver.problem import Options
@@ -86,10 +87,10 @@ class _Reader:
     def _from_path(self, wanted: LocalRequirement) -> Candidate:
         path = self._spec.folder / wanted.path
         if path.is_dir():
-            return self._from_project(path, Artifact("path", location=wanted.path, editable=wanted.editable))
+            return self._from_project(path, Artifact(Local(wanted.path, wanted.editable)))
         if not path.is_file():
             raise BadInput(f"{path} does not exist")
-        artifact = Artifact("path", path.name, sha256_of(path), path.stat().st_size, wanted.path)
+        artifact = Artifact(Local(wanted.path), path.name, sha256_of(path), path.stat().st_size)
         if artifact.is_wheel:
             return self._from_wheel(wheel_metadata(path, path.name), artifact)
         return self._from_sdist(fetch_artifact(self._session, path.name, artifact, path.absolute().as_uri()), artifact)
@@ -108,7 +109,7 @@ class _Reader:
         address, fragment = urldefrag(url)
         filename = unquote(address.partition("?")[0].rpartition("/")[2])
         stated = re.search(r"(?:^|&)sha256=([0-9a-fA-F]{64})", fragment)
-        artifact = Artifact("url", filename, stated[1].lower() if stated else None, location=public_text(address))
+        artifact = Artifact(Url(public_text(address)), filename, stated[1].lower() if stated else None)
         if not artifact.is_wheel:
             sdist = fetch_artifact(self._session, filename, self._with_known_hash(artifact, ()), address)
             return self._from_sdist(sdist, replace(artifact, sha256=sdist.parent.name, size=sdist.stat().st_size))

@@ -8,7 +8,7 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.spec import Spec
 from lockgen.solver.candidate import Candidate
 from lockgen.solver.problem import Options
-from lockgen.sources.index import pytorch_index
+from lockgen.sources.index import pytorch_source
 from lockgen.sources.releases import releases_for
 from lockgen.sources.session import Session
 
@@ -23,7 +23,7 @@ def list_candidates(session: Session, spec: Spec, options: Options, name: str, v
     """What needs no compiler comes first, then the newest. `variant` selects a part of the PyTorch index."""
     found = [*_from_index(session, spec, options, name), *_release_wheels(session, spec, name)]
     if variant:
-        releases = releases_for(pytorch_index(session, variant).files(name), spec.target, spec.as_of)
+        releases = releases_for(pytorch_source(session, variant).files(name), spec.target, spec.as_of)
         matching = [Candidate(name, each.version, "wheel", each.wheel) for each in releases if each.wheel]
         replaced = {each.version.public for each in matching}
         found = matching + [each for each in found if name != TORCH and each.version.public not in replaced]

@@ -17,7 +17,7 @@ def with_presumptions(installed: Stack, broken: Collection[str]) -> Stack:
     torch = installed.torch
     if torch is None or torch.torch is None:
         return installed
-    release = torch.torch.origin in ("release", "conda")
+    release = torch.torch.kind in ("release", "conda")
     version = Version(f"{torch.version.major}.{torch.version.minor}") if release else torch.torch.version
     return installed.with_builds(
         *(

@@ -237,7 +237,7 @@ def _provider(torch: Build) -> str | None:
     """Of a torch that no index can give back."""
     if torch.artifact and torch.artifact.source == "conda":
         return "conda"
-    return "vendor" if torch.torch and torch.torch.origin == "vendor" else None
+    return "vendor" if torch.torch and torch.torch.kind == "vendor" else None
 
 
 def _spare_foreign_torch(proposal: Proposal, named: Collection[str]) -> None:

@@ -7,10 +7,10 @@ from packaging.version import Version
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
 from lockgen.model.finding import Finding
+from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.solver.preferences import best_choice
 from lockgen.solver.search import Choice, Impasse, Query
 from lockgen.solver.universe import Universe
-from lockgen.sources.index import PYTORCH_INDEX
 
 _CPU = "cpu"
 
@@ -59,13 +59,13 @@ def _favourite(universe: Universe) -> str | None:
         return None
     if torch and torch.artifact and torch.artifact.source == "pytorch":
         return torch.artifact.location
-    if torch and torch.torch and torch.torch.origin == "release" and torch.version.local:
+    if torch and torch.torch and torch.torch.kind == "release" and torch.version.local:
         return torch.version.local
     return _CPU if universe.target.cpu_only and torch is None else None
 
 
 def _other_variants(universe: Universe) -> list[str]:
-    if TORCH in universe.options.fixed or not universe.session.http.permits(f"{PYTORCH_INDEX}/"):
+    if TORCH in universe.options.fixed or not universe.session.http.permits(f"{PYTORCH_INDEX_URL}/"):
         return []
     wanted = [each.specifier for each in universe.roots.requirements if each.name == TORCH]
     versions = [each.version for each in universe.candidates(TORCH) if all(each.version in one for one in wanted)]
@@ -94,4 +94,4 @@ def _versions(universe: Universe, choice: Choice) -> list[Version]:
 
 def _out_of_reach(variant: str, reason: str) -> Finding:
     message = f"The {variant} builds of the PyTorch index were not considered: {reason}."
-    return Finding("out-of-reach", message, "note", TORCH, fix=f"--mirror {PYTORCH_INDEX}=ADDRESS")
+    return Finding("out-of-reach", message, "note", TORCH, fix=f"--mirror {PYTORCH_INDEX_URL}=ADDRESS")

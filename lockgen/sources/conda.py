@@ -16,7 +16,8 @@ from packaging.version import Version
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable, did_you_mean
 from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage
-from lockgen.model.target import MACHINES, Target
+from lockgen.model.platform import Platform
+from lockgen.model.target import Target
 from lockgen.sources.addresses import redact
 from lockgen.sources.conda_channel import CHANNEL, channel_address, channel_urls, conda_url, public_address
 from lockgen.sources.conda_prefix import cached_prefix, fetch_conda, install_conda
@@ -95,7 +96,7 @@ def solve_conda(
     return tuple(sorted(map(_package_of, records), key=lambda package: package.name))
 
 
-def conda_versions(session: Session, name: str, platform: str) -> list[str]:
+def conda_versions(session: Session, name: str, platform: Platform) -> list[str]:
     """Every version of a package that the channel has, oldest first."""
     channel = _channel(session, platform)
     with channel.reading():
@@ -105,7 +106,7 @@ def conda_versions(session: Session, name: str, platform: str) -> list[str]:
 
 def conda_python(session: Session, target: Target) -> Path:
     """An interpreter of the target's Python version that runs on this machine."""
-    platform = next((key for key, machine in MACHINES.items() if machine == this_machine.machine()), None)
+    platform = next((each for each in Platform if each.arch == this_machine.machine()), None)
     if platform is None or this_machine.system() != "Linux":
         raise Undecided(Finding("unsupported", "lockgen runs on Linux, on x86_64 and aarch64"))
     link = session.settings.cache_dir / "conda" / "pythons" / f"{platform}-{target.python}"
@@ -124,7 +125,7 @@ def conda_python(session: Session, target: Target) -> Path:
 class _Channel:
     """The channel's index for one platform. Rattler keeps what it has parsed, so a session shares one."""
 
-    def __init__(self, session: Session, platform: str) -> None:
+    def __init__(self, session: Session, platform: Platform) -> None:
         from rattler import Client, Config, Gateway, SourceConfig
 
         self._session, settings = session, session.settings
@@ -182,7 +183,7 @@ class _Channel:
             self._stamp.touch()
 
 
-def _channel(session: Session, platform: str) -> _Channel:
+def _channel(session: Session, platform: Platform) -> _Channel:
     return session.once(f"conda channel {platform}", lambda: _Channel(session, platform))
 
 
@@ -224,7 +225,7 @@ def _virtual_packages(session: Session, target: Target) -> list["GenericVirtualP
         ("__unix", "0", "0"),
         ("__linux", _KERNEL, "0"),
         ("__glibc", str(target.glibc or DEFAULT_GLIBC), "0"),
-        ("__archspec", "1", target.machine),
+        ("__archspec", "1", target.platform.arch),
     ]
     if target.driver is not None and not target.cpu_only and (cuda := session.catalogue.newest_cuda(target.driver)):
         rows.append(("__cuda", str(cuda), "0"))

@@ -13,6 +13,7 @@ from typing import Any
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage
+from lockgen.model.platform import Platform
 from lockgen.model.progress import Advance
 from lockgen.sources.conda_channel import channel_address, channel_urls, package_path
 from lockgen.sources.files import sha256_of, write_atomically
@@ -55,7 +56,7 @@ def install_conda(
     session: Session,
     packages: Sequence[CondaPackage],
     prefix: Path,
-    platform: str,
+    platform: Platform,
     *,
     local: Path | None = None,
     reinstall: Collection[str] = (),
@@ -89,7 +90,7 @@ def install_conda(
 
 
 def cached_prefix(
-    session: Session, packages: Sequence[CondaPackage], platform: str, label: str, *, local: Path | None = None
+    session: Session, packages: Sequence[CondaPackage], platform: Platform, label: str, *, local: Path | None = None
 ) -> Path:
     """A prefix in the cache that holds these packages, made once however many processes ask."""
     from filelock import FileLock
@@ -112,7 +113,7 @@ def cached_prefix(
 async def _link(
     files: dict[CondaPackage, Path],
     prefix: Path,
-    platform: str,
+    platform: Platform,
     unpacked: Path,
     channel: str,
     reinstall: Collection[str],

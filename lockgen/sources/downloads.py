@@ -6,7 +6,7 @@ from lockgen.model.build import Artifact
 from lockgen.model.errors import Unreachable
 from lockgen.sources.addresses import without_credentials
 from lockgen.sources.files import sha256_of
-from lockgen.sources.index import pytorch_index
+from lockgen.sources.index import pytorch_source
 from lockgen.sources.session import Session
 
 
@@ -19,7 +19,7 @@ def artifact_url(session: Session, name: str, artifact: Artifact, *, afresh: boo
         return artifact.location
     if artifact.source not in ("index", "pytorch"):
         raise ValueError(f"{name} comes from {artifact.source}, which has no address")
-    index = pytorch_index(session, artifact.location or "") if artifact.source == "pytorch" else session.index
+    index = pytorch_source(session, artifact.location or "") if artifact.source == "pytorch" else session.index
     memory = session.store("addresses")
     key = f"{without_credentials(session.settings.rewrite(index.url + '/'))} {artifact.filename} {artifact.sha256}"
     if not afresh and (known := memory.get(key)):

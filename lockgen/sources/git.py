@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Undecided, Unreachable
 from lockgen.model.finding import Finding
+from lockgen.model.origin import Git
 from lockgen.sources.addresses import host_of, redact, without_credentials
 from lockgen.sources.files import sibling_temporary
 from lockgen.sources.pip_settings import certificate_file, proxy_variables
@@ -35,7 +36,7 @@ class Checkout:
 
     @property
     def artifact(self) -> Artifact:
-        return Artifact("git", location=self.url, commit=self.commit, subdirectory=self.subdirectory)
+        return Artifact(Git(self.url, self.commit, self.subdirectory))
 
 
 def split_git_url(url: str) -> tuple[str, str | None, str | None]:

@@ -13,14 +13,13 @@ from packaging.version import Version
 
 from lockgen.model.build import Artifact
 from lockgen.model.errors import Unreachable
+from lockgen.model.origin import PYTORCH_INDEX_URL, FromIndex, pytorch_index
 from lockgen.sources.addresses import host_of, without_credentials
 from lockgen.sources.http import HttpError
 from lockgen.sources.uv import FRESH_SECONDS
 
 if TYPE_CHECKING:
     from lockgen.sources.session import Session
-
-PYTORCH_INDEX = "https://download.pytorch.org/whl"
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,12 @@ class IndexFile:
 
     @property
     def artifact(self) -> Artifact:
-        return Artifact("pytorch" if self.variant else "index", self.filename, self.sha256, self.size, self.variant)
+        return Artifact(
+            FromIndex(pytorch_index(self.variant)) if self.variant else FromIndex(),
+            self.filename,
+            self.sha256,
+            self.size,
+        )
 
 
 class Index:
@@ -112,8 +116,8 @@ class Index:
             raise Unreachable(f"the answer of {host_of(response.url)} for {name} is not an index page") from error
 
 
-def pytorch_index(session: "Session", variant: str) -> Index:
-    return Index(session, f"{PYTORCH_INDEX}/{variant}", variant)
+def pytorch_source(session: "Session", variant: str) -> Index:
+    return Index(session, f"{PYTORCH_INDEX_URL}/{variant}", variant)
 
 
 def _row(name: str, base: str, file: dict[str, Any]) -> list[Any] | None:

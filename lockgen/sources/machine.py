@@ -13,7 +13,8 @@ from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
 from lockgen.model.errors import BadInput, did_you_mean
-from lockgen.model.target import MACHINES, Gpu, Target
+from lockgen.model.platform import Platform
+from lockgen.model.target import Gpu, Target
 
 _DRIVER = r"\d{3}\.\d+(?:\.\d+)?"
 _GPU_NAMES = (
@@ -76,10 +77,9 @@ def local_glibc() -> Version | None:
         return None
 
 
-def local_platform() -> str | None:
+def local_platform() -> Platform | None:
     """None on a system that lockgen cannot install on."""
-    names = {machine: name for name, machine in MACHINES.items()}
-    return names.get(platform.machine()) if sys.platform == "linux" else None
+    return next((each for each in Platform if sys.platform == "linux" and each.arch == platform.machine()), None)
 
 
 def local_python() -> Version:
@@ -101,7 +101,7 @@ class TargetHints:
     driver: Version | None = None
     gpus: tuple[Gpu, ...] | None = None
     base: str | None = None
-    platform: str | None = None
+    platform: Platform | None = None
 
     def over(self, weaker: "TargetHints") -> "TargetHints":
         return replace(weaker, **{name: value for name, value in vars(self).items() if value is not None})
@@ -133,7 +133,7 @@ def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, l
             assumptions.append(
                 f"Not judged, as none was given or found here: the {' and the '.join(unjudged)} ({flags})."
             )
-    target = Target(python, hints.platform or local_platform() or "linux-64", glibc, driver, gpus, hints.base)
+    target = Target(python, hints.platform or local_platform() or Platform.LINUX_64, glibc, driver, gpus, hints.base)
     return target, assumptions
 
 

@@ -24,18 +24,14 @@ def full_python(target: Target) -> Version:
 
 def marker_environment(target: Target) -> dict[str, str]:
     python = str(full_python(target))
-    return {
+    return target.platform.markers | {
         "implementation_name": "cpython",
         "implementation_version": python,
-        "os_name": "posix",
-        "platform_machine": target.machine,
         "platform_python_implementation": "CPython",
         "platform_release": "",
-        "platform_system": "Linux",
         "platform_version": "",
         "python_full_version": python,
         "python_version": target.python_minor,
-        "sys_platform": "linux",
     }
 
 
@@ -99,7 +95,7 @@ def _glibc_minor(target: Target) -> int:
 def uv_platform(target: Target) -> str:
     """The newest platform that uv knows and the target meets."""
     minor = max((minor for minor in _UV_GLIBC_MINORS if minor <= _glibc_minor(target)), default=_UV_GLIBC_MINORS[0])
-    return f"{target.machine}-manylinux_2_{minor}"
+    return f"{target.platform.arch}-manylinux_2_{minor}"
 
 
 @lru_cache(maxsize=32)
@@ -107,10 +103,10 @@ def tag_ranks(target: Target) -> dict[tags.Tag, int]:
     """The wheel tags that the target can install; a lower rank is a closer fit."""
     platforms = []
     for minor in range(_glibc_minor(target), 4, -1):
-        platforms.append(f"manylinux_2_{minor}_{target.machine}")
+        platforms.append(f"manylinux_2_{minor}_{target.platform.arch}")
         if minor in _LEGACY_MANYLINUX:
-            platforms.append(f"{_LEGACY_MANYLINUX[minor]}_{target.machine}")
-    platforms.append(f"linux_{target.machine}")
+            platforms.append(f"{_LEGACY_MANYLINUX[minor]}_{target.platform.arch}")
+    platforms.append(f"linux_{target.platform.arch}")
     python = (target.python.major, target.python.minor)
     interpreter = f"cp{python[0]}{python[1]}"
     abi = interpreter + ("m" if python < (3, 8) else "")

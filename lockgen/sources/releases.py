@@ -40,7 +40,7 @@ def releases_for(files: Iterable[IndexFile], target: Target, as_of: datetime | N
     by_version: dict[Version, list[IndexFile]] = {}
     for file in files:
         # A cheap look at the name spares parsing the tags of other systems' wheels.
-        if file.is_wheel and target.machine not in file.filename and not file.filename.endswith("any.whl"):
+        if file.is_wheel and target.platform.arch not in file.filename and not file.filename.endswith("any.whl"):
             continue
         if python_allows(file.requires_python, target) and not (as_of and (file.uploaded or as_of) > as_of):
             by_version.setdefault(file.version, []).append(file)

@@ -6,7 +6,9 @@ from packaging.version import Version
 from lockgen.binary.export_index import ExportIndex
 from lockgen.binary.exports import IndexedExports
 from lockgen.binary.inspect import with_exports, with_wheel_needs, worth_reading
+from lockgen.model.accelerator import Cuda
 from lockgen.model.build import Artifact, BuiltFor
+from lockgen.model.origin import Conda, FromIndex
 from lockgen.model.target import Target
 from lockgen.refresh.exports import refresh_exports
 from lockgen.rules.audit import audit_pair, evidence
@@ -56,7 +58,7 @@ def test_no_missing_symbol_does_not_override_what_it_was_built_for(session, list
 def test_the_stable_abi_needs_a_floor_and_its_cuda_runtime(session, listed):
     files = {"ops/_C.so": extension(SHIM, SHIM_SINCE_211, needed=("libcudart.so.13", "libcuda.so.1"))}
     build = with_wheel_needs(session, listed(files))
-    assert build.built_for == BuiltFor(torch_range=">=2.11", cuda=Version("13"))
+    assert build.built_for == BuiltFor(torch_range=">=2.11", accelerator=Cuda(Version("13")))
     assert (codes(session, build, "2.13.0"), codes(session, build, "2.11.0+cu128")) == ([], ["cuda-runtime"])
 
 
@@ -104,7 +106,7 @@ def test_a_damaged_wheel_is_named_and_not_kept(session, index, listed):
     ],
 )
 def test_only_plausible_wheels_are_read(session, name, tag, requires, requested, worth):
-    artifact = Artifact("index", f"{name}-1.0-{tag}.whl")
+    artifact = Artifact(FromIndex(), f"{name}-1.0-{tag}.whl")
     build = session.catalogue.describe(name, Version("1.0"), artifact=artifact, requires=requires)
     assert worth_reading(build, session.catalogue, requested=requested) is worth
 
@@ -117,8 +119,8 @@ def test_only_plausible_wheels_are_read(session, name, tag, requires, requested,
         ("2.6.0+cu126", None, False),
         ("2.5.1+cpu", None, False),
         ("2.2.0a0+81ea7a4", None, False),
-        ("2.5.1", Artifact("conda", "pytorch-2.5.1-cuda126_py311hd4abd4e_303.conda"), False),
-        ("2.5.1", Artifact("index", "torch-2.5.1-cp311-cp311-manylinux2014_aarch64.whl"), False),
+        ("2.5.1", Artifact(Conda(), "pytorch-2.5.1-cuda126_py311hd4abd4e_303.conda"), False),
+        ("2.5.1", Artifact(FromIndex(), "torch-2.5.1-cp311-cp311-manylinux2014_aarch64.whl"), False),
     ],
 )
 def test_the_index_speaks_only_for_builds_like_those_it_was_made_from(session, version, artifact, indexed):

@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 from packaging.version import Version
 
+from lockgen.model.accelerator import CPU, Cuda
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
 from lockgen.model.lock import Inputs, Lock
+from lockgen.model.origin import FromIndex, Local
 from lockgen.model.progress import Progress
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
@@ -41,22 +43,22 @@ class Bench:
         return Session.open(progress=self.transcript)
 
     def torch(self, version="2.5.1", cuda=None):
-        facts = TorchBuild(Version(version), cuda and Version(cuda), cpu_only=cuda is None, cxx11_abi=False)
-        return Build("torch", Version(version), Artifact("index", f"torch-{version}.whl", "0" * 64), torch=facts)
+        facts = TorchBuild(Version(version), Cuda(Version(cuda)) if cuda else CPU, cxx11_abi=False)
+        return Build("torch", Version(version), Artifact(FromIndex(), f"torch-{version}.whl", "0" * 64), torch=facts)
 
     def sdist(self, name="toy", version="1.0", files=TOY_EXTENSION, *, extension=True):
         sha256 = self.index.add_sdist(name, version, files={"setup.py": None, **files} if extension else files)
-        artifact = Artifact("index", f"{name.replace('-', '_')}-{version}.tar.gz", sha256)
+        artifact = Artifact(FromIndex(), f"{name.replace('-', '_')}-{version}.tar.gz", sha256)
         return Build(name, Version(version), artifact, built_for=BuiltFor() if extension else None, compiled=extension)
 
     def project(self, files=TOY_EXTENSION, *, editable=False):
         write_project(self.folder / "toy", files)
-        artifact = Artifact("path", location="toy", editable=editable)
+        artifact = Artifact(Local("toy", editable))
         return Build("toy", Version("1.0"), artifact, built_for=BuiltFor(), compiled=True)
 
     def lock(self, *builds, settings=None, previous=None, as_of=None, **target):
         spec = Spec(replace(self.target, **target), build=settings or {}, as_of=as_of, folder=self.folder)
-        cublas = Build("nvidia-cublas-cu12", Version("12"), Artifact("index", "cublas.whl", "0" * 64))
+        cublas = Build("nvidia-cublas-cu12", Version("12"), Artifact(FromIndex(), "cublas.whl", "0" * 64))
         bare = Lock(spec.target, Inputs(), Stack([*builds, cublas]))
         lock, self.findings = add_recipes(self.session(), spec, bare, previous)
         return lock

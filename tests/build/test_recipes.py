@@ -7,6 +7,7 @@ from packaging.version import Version
 from lockgen.install.build.wheels import built_build
 from lockgen.model.build import Artifact, Build, BuiltFor
 from lockgen.model.errors import BadInput, Refusal
+from lockgen.model.origin import Url
 from lockgen.model.spec import BuildSettings
 from lockgen.model.target import Gpu
 
@@ -25,7 +26,7 @@ def flash_attn(bench):
     for name in ("packaging", "psutil"):
         bench.index.add(name, "1.0")
     bench.index.add_sdist("flash-attn", "2.7.4.post1")
-    artifact = Artifact("url", "flash_attn-2.7.4.post1+cu12torch2.5-py3-none-any.whl", "1" * 64, location="https://x")
+    artifact = Artifact(Url("https://x"), "flash_attn-2.7.4.post1+cu12torch2.5-py3-none-any.whl", "1" * 64)
     return Build("flash-attn", Version("2.7.4.post1"), artifact, built_for=BuiltFor(Version("2.5")))
 
 

@@ -18,6 +18,7 @@ from lockgen.install.build.runtime import install_runtime_toolchain
 from lockgen.install.build.wheels import build_key, build_wheel, cached_wheel
 from lockgen.model.build import Artifact
 from lockgen.model.errors import Undecided
+from lockgen.model.origin import FromIndex, Git, pytorch_index
 from lockgen.model.spec import BuildSettings
 from lockgen.model.target import Gpu
 from lockgen.sources.conda import fetch_conda
@@ -75,7 +76,7 @@ def test_the_key_covers_everything_that_goes_into_a_wheel(bench):
     torch, toy = bench.torch(cuda="12.4"), bench.sdist()
     lock = bench.lock(torch, toy)
     recipe = lock.recipes["toy"]
-    variant = replace(torch, artifact=Artifact("pytorch", "torch-2.5.1+cu124.whl", "2" * 64))
+    variant = replace(torch, artifact=Artifact(FromIndex(pytorch_index("cu124")), "torch-2.5.1+cu124.whl", "2" * 64))
     others = [
         bench.lock(variant, toy),
         bench.lock(torch, toy, gpus=(Gpu("A100", 80),)),
@@ -204,7 +205,7 @@ def test_a_git_source_is_built_at_its_commit(bench):
         subprocess.run([*git, *arguments], check=True)
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     (repository / "inner/b.c").write_text("broken")
-    source = Artifact("git", location=repository.as_uri(), commit=commit, subdirectory="inner")
+    source = Artifact(Git(repository.as_uri(), commit, "inner"))
     lock = bench.lock(bench.torch(), replace(bench.sdist(), artifact=source))
     assert library_of(build(bench, lock, bench.python())).answer() == 42
 

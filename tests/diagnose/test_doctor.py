@@ -11,6 +11,7 @@ from lockgen.diagnose.environment import link_check
 from lockgen.lockfile.lock_format import build_to_table
 from lockgen.model.build import Artifact, Build, BuiltFor
 from lockgen.model.errors import BadInput
+from lockgen.model.origin import FromIndex
 from lockgen.model.target import Target
 from lockgen.sources.installed import read_environment
 from tests.support.elves import (
@@ -145,7 +146,7 @@ def test_what_create_recorded_binds_though_every_symbol_resolves(session, env):
     target = Target(Version("3.11"))
     assert link_check(session, env.prefix, target) == []
     build = Build(
-        "ops", Version("1.0"), Artifact("index", "ops-1.0.tar.gz", "0" * 64), None, BuiltFor(Version("2.5.1")), True
+        "ops", Version("1.0"), Artifact(FromIndex(), "ops-1.0.tar.gz", "0" * 64), None, BuiltFor(Version("2.5.1")), True
     )
     (info / "lockgen-build.json").write_text(json.dumps(build_to_table(build)))
     assert [finding.code for finding in link_check(session, env.prefix, target)] == ["torch-mismatch"]

@@ -3,15 +3,18 @@ from datetime import datetime, timezone
 import pytest
 from packaging.version import Version
 
+from lockgen.model.accelerator import CPU, Cuda
 from lockgen.model.build import Artifact, BuiltFor
 from lockgen.model.errors import BadInput
+from lockgen.model.origin import Conda, FromIndex, pytorch_index
+from lockgen.model.platform import Platform
 from tests.support.stacks import CATALOGUE, build, flash_attn, target
 
 LINUX = "cp311-cp311-manylinux_2_28_x86_64.whl"
 
 
 def facts(torch):
-    return str(torch.torch.cuda), torch.torch.cxx11_abi, torch.torch.origin, torch.torch.catalogued
+    return str(torch.torch.cuda), torch.torch.cxx11_abi, torch.torch.kind, torch.torch.catalogued
 
 
 @pytest.mark.parametrize(
@@ -34,12 +37,15 @@ def test_torch_by_its_version(version, expected):
 
 
 def test_a_variant_is_known_by_its_index_when_the_version_has_no_label():
-    torch = build("torch", "2.7.1", artifact=Artifact("pytorch", location="cu128"))
+    torch = build("torch", "2.7.1", artifact=Artifact(FromIndex(pytorch_index("cu128"))))
     assert 120 in torch.gpu_archs and 120 not in build("torch", "2.7.1").gpu_archs
 
 
 def test_the_default_aarch64_torch_had_no_cuda_before_2_11():
-    cpu_only = [build("torch", version, platform="linux-aarch64").torch.cpu_only for version in ("2.10.0", "2.11.0")]
+    cpu_only = [
+        build("torch", version, platform=Platform.LINUX_AARCH64).torch.accelerator == CPU
+        for version in ("2.10.0", "2.11.0")
+    ]
     assert cpu_only == [True, False]
 
 
@@ -66,19 +72,21 @@ def test_a_torch_newer_than_the_catalogue_is_read_from_its_requirements(requirem
     ],
 )
 def test_conda_channels_differ_in_abi(filename, cuda, abi):
-    assert facts(build("torch", "2.5.1", filename, "conda")) == (cuda, abi, "conda", True)
+    assert facts(build("torch", "2.5.1", filename, Conda())) == (cuda, abi, "conda", True)
 
 
 def test_only_the_pytorch_channels_torchvision_is_known_by_its_version():
-    official = build("torchvision", "0.15.0", "torchvision-0.15.0-py310_cu118.tar.bz2", "conda")
-    assert official.built_for == BuiltFor(Version("2.0"), cxx11_abi=False, cuda=Version("11.8"))
-    assert build("torchvision", "0.20.1", "torchvision-0.20.1-cuda126_py311_h1a_6", "conda").built_for.torch is None
+    official = build("torchvision", "0.15.0", "torchvision-0.15.0-py310_cu118.tar.bz2", Conda())
+    assert official.built_for == BuiltFor(Version("2.0"), cxx11_abi=False, accelerator=Cuda(Version("11.8")))
+    assert build("torchvision", "0.20.1", "torchvision-0.20.1-cuda126_py311_h1a_6", Conda()).built_for.torch is None
 
 
 def test_an_official_wheel_follows_the_torch_that_it_pins():
     vllm = build("vllm", "0.7.2", "vllm-0.7.2-cp38-abi3-manylinux1_x86_64.whl", requires=["torch==2.5.1"])
-    assert vllm.built_for == BuiltFor(Version("2.5.1"), cxx11_abi=False, cuda=Version("12"))
-    assert build("vllm", "0.20.0").built_for == BuiltFor(Version("2.11"), cxx11_abi=True, cuda=Version("13"))
+    assert vllm.built_for == BuiltFor(Version("2.5.1"), cxx11_abi=False, accelerator=Cuda(Version("12")))
+    assert build("vllm", "0.20.0").built_for == BuiltFor(
+        Version("2.11"), cxx11_abi=True, accelerator=Cuda(Version("13"))
+    )
 
 
 def test_the_default_indexs_rows_do_not_describe_a_variant():
@@ -86,7 +94,7 @@ def test_the_default_indexs_rows_do_not_describe_a_variant():
     assert build("torchaudio", "2.11.0+cu126").built_for.cuda == Version("12.6")
     assert build("torchvision", "0.21.0+cu126").built_for.cxx11_abi is True
     assert build("torchvision", "0.21.0+cpu").built_for.cuda is None
-    xformers = build("xformers", "0.0.35", artifact=Artifact("pytorch", location="cu130"))
+    xformers = build("xformers", "0.0.35", artifact=Artifact(FromIndex(pytorch_index("cu130"))))
     assert xformers.built_for.cuda == Version("13.0")
 
 
@@ -112,7 +120,7 @@ def test_an_uncatalogued_wheel_is_known_by_its_pin_its_label_and_its_tag():
     pinned = build("pinned", "1", f"pinned-1-{LINUX}", requires=["torchvision==0.20.1", "Torch (==2.5.1)"])
     assert (pinned.built_for, pinned.glibc) == (BuiltFor(Version("2.5.1")), Version("2.28"))
     labelled = build("torch-scatter", "2.1.2+pt210cu128").built_for
-    assert labelled == BuiltFor(Version("2.10"), cxx11_abi=True, cuda=Version("12.8"))
+    assert labelled == BuiltFor(Version("2.10"), cxx11_abi=True, accelerator=Cuda(Version("12.8")))
 
 
 @pytest.mark.parametrize(
@@ -147,7 +155,7 @@ def test_variants_leave_out_the_default_and_the_unconfirmed():
 def test_a_source_build_emits_what_its_setup_can(name, version, archs):
     compiled = CATALOGUE.describe_compiled(name, Version(version), build("torch", "2.5.1"), target("A10", "L4"))
     assert compiled.gpu_archs == archs
-    assert compiled.built_for == BuiltFor(Version("2.5.1"), cxx11_abi=False, cuda=Version("12.4"))
+    assert compiled.built_for == BuiltFor(Version("2.5.1"), cxx11_abi=False, accelerator=Cuda(Version("12.4")))
 
 
 def test_build_variables():

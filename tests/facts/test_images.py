@@ -1,6 +1,7 @@
 import pytest
 from packaging.version import Version
 
+from lockgen.model.origin import FromImage
 from tests.support.stacks import CATALOGUE, ngc
 
 
@@ -8,7 +9,7 @@ def test_an_ngc_image():
     image = ngc("23.11")
     torch = image.stack.torch
     assert (image.python, image.has_nvcc, image.env) == (Version("3.10"), True, {"NVIDIA_PYTORCH_VERSION": "23.11"})
-    assert (torch.torch.origin, torch.torch.cxx11_abi, torch.artifact.source) == ("vendor", True, "image")
+    assert (torch.torch.kind, torch.torch.cxx11_abi, torch.origin) == ("vendor", True, FromImage())
     assert image.stack["flash-attn"].built_for.torch == torch.version == Version("2.2.0a0+6a974be")
 
 
@@ -27,7 +28,7 @@ def test_what_is_only_recalled_is_an_assumption():
 def test_a_pytorch_image_is_read_from_its_tag(form):
     image = CATALOGUE.image(form.format("pytorch/pytorch:2.6.0-cuda12.6-cudnn9-runtime"))
     torch = image.stack.torch.torch
-    assert (torch.origin, torch.cuda, torch.cxx11_abi, image.has_nvcc) == ("release", Version("12.6"), True, False)
+    assert (torch.kind, torch.cuda, torch.cxx11_abi, image.has_nvcc) == ("release", Version("12.6"), True, False)
     assert image.stack["torchvision"].version == Version("0.21.0")
     assert "Python 3.11" in image.assumptions[0]
 

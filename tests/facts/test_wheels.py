@@ -3,6 +3,7 @@ from datetime import datetime, timezone
 import pytest
 from packaging.version import Version
 
+from lockgen.model.platform import Platform
 from tests.support.stacks import CATALOGUE, build, ngc, target
 
 
@@ -24,7 +25,7 @@ def fetched(package, version, torch, on, as_of=None):
     [
         (target(python="3.10"), "-cp310-cp310-linux_x86_64.whl"),
         (target(python="3.7"), "-cp37-cp37m-linux_x86_64.whl"),
-        (target(python="3.12", platform="linux-aarch64"), "-cp312-cp312-linux_aarch64.whl"),
+        (target(python="3.12", platform=Platform.LINUX_AARCH64), "-cp312-cp312-linux_aarch64.whl"),
     ],
 )
 def test_wheels_are_for_the_targets_python_and_machine(on, ending):
@@ -87,5 +88,5 @@ def test_unlisted_wheels_are_presumed_only_for_the_torches_of_their_time():
 
 def test_a_recorded_file_of_the_pytorch_index():
     (artifact,) = [wheel.artifact for wheel in CATALOGUE.wheels("torch").fitting(target(), "2.7.1+cu128")]
-    assert (artifact.source, artifact.location) == ("pytorch", "cu128")
+    assert artifact.variant == "cu128"
     assert artifact.filename == "torch-2.7.1+cu128-cp311-cp311-manylinux_2_28_x86_64.whl" and artifact.sha256

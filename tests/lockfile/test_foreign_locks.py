@@ -8,6 +8,7 @@ import pytest
 from uv import find_uv_bin
 
 from lockgen.lockfile.lock_format import read_lock
+from lockgen.model.build import Artifact
 from tests.support.repositories import write_files
 from tests.support.wheels import LINUX, make_wheel
 
@@ -140,7 +141,7 @@ def test_writing_them_contacts_only_the_index(mixed, cache_dir):
     mixed.solve(*mixed.downloaded, *mixed.checked_out)
     lock = read_lock(mixed.folder)
     checkout = lock.stack["checkout"]
-    moved = replace(checkout, artifact=replace(checkout.artifact, location=f"{mixed.server.root}/repo.git"))
+    moved = replace(checkout, artifact=Artifact(replace(checkout.origin, url=f"{mixed.server.root}/repo.git")))
     mixed.rewrite(lock, stack=lock.stack.with_builds(moved))
     shutil.rmtree(cache_dir / "uv")
     mixed.server.requests.clear()

@@ -23,6 +23,7 @@ from lockgen.lockfile.lock_format import (
     without_edits,
 )
 from lockgen.lockfile.transaction import replace_together
+from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.rules.audit import audit
 from tests.support.locks import SPEC, sample_lock, sample_spec
@@ -67,7 +68,7 @@ def test_no_credential_reaches_a_lock():
         SPEC.replace("https://", "https://me:hunter2@") + 'env = { URL = "https://h.example/?token=hunter2" }'
     )
     tool = LOCK.stack["tool"]
-    tool = replace(tool, artifact=replace(tool.artifact, location="https://me:hunter2@git.example/tool.git"))
+    tool = replace(tool, artifact=Artifact(replace(tool.origin, url="https://me:hunter2@git.example/tool.git")))
     text = render_lock(replace(LOCK, inputs=inputs_of(spec), stack=LOCK.stack.with_builds(tool)))
     assert "hunter2" not in text
     assert staleness(spec, parse_lock(text)) == []

@@ -32,7 +32,7 @@ def test_a_recorded_image_can_be_a_base(lockgen, index, monkeypatch):
     lockgen("catalogue", "record-image", "docker.io/team/train:7", "--prefix", PREFIX)
     image = Session.open().catalogue.image("team/train:7")
     torch = image.stack.torch.torch
-    assert (torch.origin, torch.cuda, image.env) == ("vendor", Version("12.9"), {"NVIDIA_PYTORCH_VERSION": "99.01"})
+    assert (torch.kind, torch.cuda, image.env) == ("vendor", Version("12.9"), {"NVIDIA_PYTORCH_VERSION": "99.01"})
     assert str(image.python).startswith(PYTHON) and image.assumptions == ()
     assert image.stack["cudf"].requires == ("protobuf<5,>=4",)
     index.add("trainer", "1.0", ["torch"])

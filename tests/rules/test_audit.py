@@ -4,6 +4,7 @@ import pytest
 from packaging.version import Version
 
 from lockgen.model.build import Artifact, Build, BuiltFor
+from lockgen.model.origin import FromImage, Git
 from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit, evidence
 from tests.support.stacks import CATALOGUE, build, flash_attn, ngc, target
@@ -88,7 +89,7 @@ def test_breaking_a_bound_of_an_images_package_is_a_warning():
     stack = stack.with_builds(compiled("flash-attn", "2.5.2", stack.torch))
     [finding] = findings(*stack.values())
     assert (finding.severity, finding.package) == ("warning", "transformer-engine") and "<=2.0.4" in finding.message
-    declaring = Build("cudf", Version("23.10"), Artifact("image"), requires=("protobuf<5,>=4.21",))
+    declaring = Build("cudf", Version("23.10"), Artifact(FromImage()), requires=("protobuf<5,>=4.21",))
     assert verdict(declaring, build("protobuf", "5.0")) == ["known-conflict"]
 
 
@@ -184,7 +185,7 @@ def test_source_builds(name, version, against, expected):
 
 
 def test_a_checkout_may_have_mended_its_releases_limit():
-    checkout = compiled("flash-attn", "2.8.3", torch("2.14.0"), artifact=Artifact("git"))
+    checkout = compiled("flash-attn", "2.8.3", torch("2.14.0"), artifact=Artifact(Git("")))
     assert verdict(torch("2.14.0"), checkout, on=target()) == ["torch-mismatch"]
 
 

@@ -11,6 +11,7 @@ from packaging.version import Version
 from lockgen.model.build import Artifact, Build
 from lockgen.model.errors import Refusal
 from lockgen.model.finding import errors_in
+from lockgen.model.origin import FromIndex
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.model.target import Gpu, Target
@@ -69,7 +70,7 @@ def every_build(described, catalogue):
     releases += [(release, requires, "py3-none-any") for release, requires in described["pure"].items()]
     for release, requires, tag in releases:
         name, version = release.split()
-        artifact = Artifact("index", f"{name}-{version}-{tag}.whl")
+        artifact = Artifact(FromIndex(), f"{name}-{version}-{tag}.whl")
         build = catalogue.describe(name, Version(version), artifact=artifact, requires=requires)
         builds.setdefault(name, []).append(build)
     return builds

@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from lockgen import api
-from lockgen.sources.index import PYTORCH_INDEX
+from lockgen.model.origin import PYTORCH_INDEX_URL
 from tests.support.wheels import LINUX, make_wheel
 
 H100 = api.Target(python="3.11", glibc="2.35", gpus=["H100"], driver="550")
@@ -44,7 +44,7 @@ def variants(server, catalogue_rows, request):
         filename, content = make_wheel("torch", f"2.8.0+{variant}", tag=LINUX)
         link = f'<a href="{server.put(f"/whl/{filename}", content)}">{filename}</a>'
         server.put(f"/whl/{variant}/torch/", link.encode(), {"Content-Type": "text/html"})
-    return f"{PYTORCH_INDEX}={server.root}/whl"
+    return f"{PYTORCH_INDEX_URL}={server.root}/whl"
 
 
 def test_a_variant_serves_where_the_default_torch_needs_a_newer_driver(variants, monkeypatch):

@@ -9,8 +9,10 @@ from packaging.version import Version as V
 from lockgen.facts.catalogue import load_catalogue
 from lockgen.lockfile.inputs import inputs_of
 from lockgen.lockfile.spec_file import parse_spec
+from lockgen.model.accelerator import Cuda
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
 from lockgen.model.lock import CondaPackage, Lock, Recipe
+from lockgen.model.origin import FROM_DEFAULT_INDEX, Git, Url
 from lockgen.model.spec import BuildSettings
 from lockgen.model.stack import Stack
 
@@ -32,9 +34,9 @@ disable = ["dropout"]
 FLASH_ATTN = "flash_attn-2.7.4.post1+cu12torch2.5cxx11abiFALSE-cp311-cp311-linux_x86_64.whl"
 
 
-def artifact(filename, source="index", **more):
+def artifact(filename, origin=FROM_DEFAULT_INDEX):
     """Its hash is that of its name: no such file exists."""
-    return Artifact(source, filename, hashlib.sha256(filename.encode()).hexdigest(), 1000, **more)
+    return Artifact(origin, filename, hashlib.sha256(filename.encode()).hexdigest(), 1000)
 
 
 def conda_package(name, version, *depends):
@@ -53,7 +55,7 @@ def sample_lock():
         "torch",
         V("2.5.1"),
         artifact("torch-2.5.1-cp311-cp311-manylinux1_x86_64.whl"),
-        TorchBuild(V("2.5.1"), V("12.4"), cxx11_abi=False),
+        TorchBuild(V("2.5.1"), Cuda(V("12.4")), cxx11_abi=False),
         gpu_archs=(80, 90),
         glibc=V("2.17"),
         requires=("helper>=1.1",),
@@ -61,11 +63,11 @@ def sample_lock():
     flash_attn = Build(
         "flash-attn",
         V("2.7.4.post1"),
-        artifact(FLASH_ATTN, "url", location=f"https://releases.example/{FLASH_ATTN.replace('+', '%2B')}"),
-        built_for=BuiltFor(V("2.5"), cxx11_abi=False, cuda=V("12"), works_on=(V("2.5.0a0+e000cf0"),)),
+        artifact(FLASH_ATTN, Url(f"https://releases.example/{FLASH_ATTN.replace('+', '%2B')}")),
+        built_for=BuiltFor(V("2.5"), cxx11_abi=False, accelerator=Cuda(V("12")), works_on=(V("2.5.0a0+e000cf0"),)),
         requires=("torch",),
     )
-    checkout = Artifact("git", location="https://git.example/tool.git", commit="ab" * 20, subdirectory="python")
+    checkout = Artifact(Git("https://git.example/tool.git", "ab" * 20, "python"))
     setuptools = Build("setuptools", V("75.8.2"), artifact("setuptools-75.8.2-py3-none-any.whl"))
     compiling = Recipe(
         artifact("flash_attn-2.7.4.post1.tar.gz"),

@@ -4,6 +4,7 @@ from packaging.version import Version
 
 from lockgen.facts.catalogue import load_catalogue
 from lockgen.model.build import Artifact
+from lockgen.model.origin import FROM_DEFAULT_INDEX, Url
 from lockgen.model.target import Target
 
 CATALOGUE = load_catalogue()
@@ -14,15 +15,15 @@ def target(*gpus, python="3.11", driver=None, glibc=None, **fields):
     return Target(Version(python), driver=driver and Version(driver), glibc=glibc and Version(glibc), **fields)
 
 
-def build(name, version, filename=None, source="index", catalogue=CATALOGUE, **options):
+def build(name, version, filename=None, origin=FROM_DEFAULT_INDEX, catalogue=CATALOGUE, **options):
     if filename:
-        options["artifact"] = Artifact(source, filename)
+        options["artifact"] = Artifact(origin, filename)
     return catalogue.describe(name, Version(version), **options)
 
 
 def flash_attn(labelled_version, python="cp311"):
     filename = f"flash_attn-{labelled_version}-{python}-{python}-linux_x86_64.whl"
-    return build("flash-attn", labelled_version, filename, "url")
+    return build("flash-attn", labelled_version, filename, Url(f"https://releases.example/{filename}"))
 
 
 def ngc(tag):

@@ -17,6 +17,7 @@ from lockgen.lockfile.lock_format import render_lock
 from lockgen.lockfile.spec_file import read_spec
 from lockgen.model.build import Artifact
 from lockgen.model.lock import Lock
+from lockgen.model.origin import Url
 from lockgen.model.stack import Stack
 from lockgen.solver.recipes import add_recipes
 from lockgen.sources.conda import solve_conda
@@ -93,7 +94,7 @@ class World:
         """A wheel that no index lists, to be locked at `url` + its file name."""
         filename, content = make_wheel(name, version, **options)
         location = url + filename.replace("+", "%2B")
-        self._elsewhere[name] = Artifact("url", filename, hashlib.sha256(content).hexdigest(), len(content), location)
+        self._elsewhere[name] = Artifact(Url(location), filename, hashlib.sha256(content).hexdigest(), len(content))
         return filename, content
 
     def write_spec(self, *requires, conda=(), more="", base=None):

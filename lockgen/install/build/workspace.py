@@ -21,6 +21,7 @@ from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import Undecided
 from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage, Lock
+from lockgen.model.origin import Git
 from lockgen.sources.conda import cached_prefix
 from lockgen.sources.downloads import fetch_artifact
 from lockgen.sources.files import sha256_of
@@ -155,8 +156,8 @@ class Workspace:
         (own_site / "stack.pth").write_text("".join(lines), encoding="ascii")
 
     def _bring_source(self, source: Artifact, project: Path | None, folder: Path, draft: Path) -> Path:
-        if source.source == "git":
-            repository = checkout_artifact(self.session, replace(source, subdirectory=None))
+        if isinstance(source.origin, Git):
+            repository = checkout_artifact(self.session, Artifact(replace(source.origin, subdirectory=None)))
             return shutil.copytree(repository, draft, symlinks=True)
         if project:
             copy_source(project, draft)

@@ -28,7 +28,7 @@ def export_pylock(request: Request) -> Export:
         "lock-version": "1.0",
         "created-by": "lockgen",
         "requires-python": f"=={target.python_minor}.*",
-        "environments": [f"sys_platform == 'linux' and platform_machine == '{target.machine}'"],
+        "environments": [target.platform.marker],
         **({} if held else {"packages": []}),
     }
     text = request.header(f"uv pip install -r {_FILE}    or    pip install -r {_FILE}", findings)

@@ -21,6 +21,7 @@ from lockgen.lockfile.safe import normal_path
 from lockgen.model.build import TORCH
 from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.sources.addresses import public_text
 from lockgen.sources.session import Session
 
@@ -37,7 +38,7 @@ def uv_project(session: Session, lock: Lock, python: str) -> Table:
     has_torch = any(package.name == TORCH for package in packages)
     settings = {
         "package": False,
-        "environments": [f"sys_platform == 'linux' and platform_machine == '{lock.target.machine}'"],
+        "environments": [lock.target.platform.marker],
         "no-binary-package": [package.name for package in built if package.artifact.source == "index"],
         "no-build-isolation-package": [one.name for one in built if one.needs_torch_to_build and not has_torch],
         "dependency-metadata": [_metadata(package) for package in packages],
@@ -83,11 +84,9 @@ def _source(package: Package) -> Table | None:
 def _indexes(session: Session, packages: Sequence[Package]) -> list[Table]:
     import tomli
 
-    from lockgen.sources.index import PYTORCH_INDEX
-
     indexes: list[Table] = tomli.loads(session.uv.index_config())["index"]
     for variant in sorted({one.artifact.location or "" for one in packages if one.artifact.source == "pytorch"}):
-        address = public_text(session.settings.rewrite(f"{PYTORCH_INDEX}/{variant}"))
+        address = public_text(session.settings.rewrite(f"{PYTORCH_INDEX_URL}/{variant}"))
         indexes.append({"name": _index_name(variant), "url": address, "explicit": True})
     return indexes
 

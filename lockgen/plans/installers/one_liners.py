@@ -6,6 +6,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH
 from lockgen.plans.replay.environment import Environment
 from lockgen.plans.words import Outcome
@@ -55,11 +56,11 @@ def _facts(environment: Environment) -> dict[str, Any]:
         "torch.cuda.is_available()": not environment.target.cpu_only,
     }
     if torch and (build := torch.torch):
-        label = "cpu" if build.cpu_only else f"cu{build.cuda}".replace(".", "") if build.cuda else None
-        plain = torch.version.local or build.origin == "conda" or label is None
+        label = "cpu" if build.accelerator == CPU else f"cu{build.cuda}".replace(".", "") if build.cuda else None
+        plain = torch.version.local or build.kind == "conda" or label is None
         facts["torch.__version__"] = str(torch.version) if plain else f"{torch.version}+{label}"
-        facts["torch.cuda.is_available()"] &= not build.cpu_only
-        if build.cuda or build.cpu_only:
+        facts["torch.cuda.is_available()"] &= build.accelerator != CPU
+        if build.cuda or build.accelerator == CPU:
             facts["torch.version.cuda"] = build.cuda and str(build.cuda)
         if build.cxx11_abi is not None:
             facts["torch._C._GLIBCXX_USE_CXX11_ABI"] = facts["torch.compiled_with_cxx11_abi()"] = build.cxx11_abi

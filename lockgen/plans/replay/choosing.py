@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.metadata import Metadata
+from lockgen.model.origin import Url
 from lockgen.model.versions import version_or_none
 from lockgen.plans import knowledge
 from lockgen.plans.replay.indexes import variant_constraint
@@ -232,7 +233,7 @@ class Chooser:
             why = "taken to come from the step's other index" if elsewhere else "skipped"
             world.journal.assume(f"{what} is not on the index, and is {why}.")
             version = version_or_none(pin) or UNKNOWN_VERSION
-            demands.sources[name] = Source(Metadata(name, version), Artifact("url"), unseen=True)
+            demands.sources[name] = Source(Metadata(name, version), Artifact(Url("")), unseen=True)
             return True
         return False
 

@@ -17,6 +17,7 @@ from lockgen.facts.labels import read_label, variant_of
 from lockgen.facts.rows import TorchRow
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
 from lockgen.model.metadata import Metadata
+from lockgen.model.origin import Conda
 from lockgen.plans import knowledge
 from lockgen.plans.journal import Unreadable
 from lockgen.plans.masking import masked
@@ -107,7 +108,7 @@ def conda_install(
         elif spec.version and spec.name != "python":
             known = name in bound and _newest(world, environment, spec)
             if known:
-                _put(environment, Build(name, known, Artifact("conda")), step)
+                _put(environment, Build(name, known, Artifact(Conda())), step)
             elif len(spec.version.release) > 2:
                 environment.likely[name] = spec.version
     torch = environment.torch
@@ -119,7 +120,7 @@ def conda_install(
 
 
 def _rules_out(spec: CondaSpec, torch: Build) -> bool:
-    cuda = torch.torch.cuda if torch.torch and torch.artifact == Artifact("conda") else None
+    cuda = torch.torch.cuda if torch.torch and torch.artifact == Artifact(Conda()) else None
     if cuda and spec.version and spec.name in knowledge.table("conda")["cuda"]:
         return spec.version.major != cuda.major
     return spec.distribution == TORCH and not spec.versions.contains(torch.version.public, prereleases=True)
@@ -159,13 +160,13 @@ def _add_torch(world: World, environment: Environment, step: Step) -> bool:
         f"pytorch-{version}-py{python}_{kind}_0.tar.bz2" if official else f"pytorch-{version}-{kind}_py{python}_0.conda"
     )
     torch = world.session.catalogue.describe(
-        TORCH, version, artifact=Artifact("conda", filename), platform=target.platform
+        TORCH, version, artifact=Artifact(Conda("pytorch" if official else None), filename), platform=target.platform
     )
     if torch.torch and not official and not any("conda-forge" in channel for channel in environment.conda_channels):
         torch = replace(torch, torch=replace(torch.torch, cxx11_abi=None))
     channel = "The pytorch channel" if official else "conda's channel"
     world.journal.assume(f"{channel} is not read. Going by the catalogue, it gives torch {version}.")
-    _put(environment, replace(torch, artifact=Artifact("conda")), step)
+    _put(environment, replace(torch, artifact=Artifact(Conda())), step)
     presume(environment)
     return _add_extensions(world, environment, step, specs, row)
 
@@ -200,7 +201,7 @@ def _add_extensions(
     catalogue, torch = world.session.catalogue, environment.torch
     assert torch is not None and torch.torch is not None
     row = row or catalogue.torches.releases.get((Version(torch.version.public), environment.target.platform))
-    built_for = BuiltFor(torch.torch.version, cxx11_abi=torch.torch.cxx11_abi, cuda=torch.torch.cuda)
+    built_for = BuiltFor.against(torch.torch)
     moved = environment.packages[TORCH].step is step
     for spec in specs:
         name = spec.distribution
@@ -216,7 +217,7 @@ def _add_extensions(
             message = f"conda finds no solution: {name} {version} is not the one for {torch}, which is {companion}."
             environment.failures.append(Failure("no-solution", message, step, spec.word, name))
             return False
-        _put(environment, Build(name, version, Artifact("conda"), built_for=built_for), step)
+        _put(environment, Build(name, version, Artifact(Conda()), built_for=built_for), step)
     return True
 
 

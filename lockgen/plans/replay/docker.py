@@ -48,7 +48,7 @@ class DockerBuild:
     def __init__(self, host: World, text: Text, context: str, build_args: Mapping[str, str]) -> None:
         self._host, self._context, self._given = host, context, build_args
         preamble, self._stages = read_stages(text)
-        arch = {"x86_64": "amd64", "aarch64": "arm64"}[host.target.machine]
+        arch = {"x86_64": "amd64", "aarch64": "arm64"}[host.target.platform.arch]
         platform = {"TARGETARCH": arch, "TARGETPLATFORM": f"linux/{arch}", "TARGETOS": "linux", "BUILDARCH": arch}
         self._global = _Built(host, args=platform)
         self._built: dict[int, _Built] = {}

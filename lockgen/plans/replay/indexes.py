@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
 from lockgen.model.build import TORCH
+from lockgen.model.platform import Platform
 from lockgen.plans import knowledge
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.world import World
@@ -68,11 +69,13 @@ def _is_default(world: World, url: str) -> bool:
         return False
 
 
-def has_variant(catalogue: Catalogue, version: Version, variant: str, platform: str) -> bool:
+def has_variant(catalogue: Catalogue, version: Version, variant: str, platform: Platform) -> bool:
     return catalogue.torches.variant(Version(version.public), variant, platform) is not None
 
 
-def variant_constraint(catalogue: Catalogue, variant: str, platform: str, keep: Version | None) -> list[Requirement]:
+def variant_constraint(
+    catalogue: Catalogue, variant: str, platform: Platform, keep: Version | None
+) -> list[Requirement]:
     """Rules out the torch releases that a folder of the PyTorch index lacks, but not the one that is installed."""
     versions = [version for version, each in catalogue.torches.releases if each == platform]
     held = [version for version in versions if has_variant(catalogue, version, variant, platform)]

@@ -14,6 +14,7 @@ from lockgen.facts.labels import read_label
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput, Undecided, Unreachable
 from lockgen.model.metadata import Metadata
+from lockgen.model.origin import FromIndex, Git, Local, Url, pytorch_index
 from lockgen.plans import knowledge
 from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.environment import Environment, Installed
@@ -63,11 +64,9 @@ class Origins:
             name, version, _, tags = parse_wheel_filename(filename)
         except (InvalidWheelFilename, InvalidVersion):
             raise Unreadable(f"{filename} is not the name of a wheel", word.place) from None
-        artifact = (
-            Artifact("url", filename, location=redact(url)) if url else Artifact("path", filename, location=str(file))
-        )
+        artifact = Artifact(Url(redact(url)) if url else Local(str(file)), filename)
         if not url and not file:
-            artifact = Artifact("url", filename)
+            artifact = Artifact(Url(""), filename)
             self.world.journal.assume(f"{filename} ({word.place}) is not in the project; it is judged by its name.")
         target, catalogue = self.environment.target, self.world.session.catalogue
         if wheel_rank(tags, target) is None:
@@ -126,7 +125,7 @@ class Origins:
             self.world.journal.warn("no-index", message, word.place, "add the index that has it", name)
         version = version if version.local or not indexes.variant else Version(f"{version}+{indexes.variant}")
         metadata = self._like(name, version, self._release(name, version), f"{name} {version}")
-        return Source(metadata, Artifact("pytorch", location=version.local))
+        return Source(metadata, Artifact(FromIndex(pytorch_index(version.local or ""))))
 
     def project(self, folder: Path, word: Word, artifact: Artifact | None = None) -> Source:
         from lockgen.sources.projects import read_project
@@ -141,11 +140,11 @@ class Origins:
             raise Unreadable(error.findings[0].message, word.place, error.findings[0].fix) from None
         for assumption in project.assumptions:
             self.world.journal.assume(assumption)
-        artifact = artifact or Artifact("path", location=str(folder))
+        artifact = artifact or Artifact(Local(str(folder)))
         return Source(project.metadata, artifact, recipe_of_project(session, project))
 
     def sdist(self, file: Path, word: Word) -> Source:
-        session, artifact = self.world.session, Artifact("path", file.name, sha256_of(file), location=str(file))
+        session, artifact = self.world.session, Artifact(Local(str(file)), file.name, sha256_of(file))
         copy = fetch_artifact(session, file.name, artifact, file.absolute().as_uri())
         return self.project(unpack_descriptions(session, copy), word, artifact)
 
@@ -203,7 +202,7 @@ class Origins:
         return bool(releases(self.world, name, self.environment.target))
 
     def _stand_in(self, url: str, name: str, reference: str, word: Word, *, links: bool) -> Source:
-        session, artifact = self.world.session, Artifact("git", location=url)
+        session, artifact = self.world.session, Artifact(Git(url))
         if self._has_release(name):
             listed = releases(self.world, name, self.environment.target)
             tagged = next((each for each in listed if re.sub(r"^\D*", "", reference) == str(each.version)), None)

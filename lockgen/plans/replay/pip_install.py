@@ -9,6 +9,7 @@ from packaging.version import Version
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.metadata import Metadata
+from lockgen.model.origin import FromIndex, Url, pytorch_index
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.blame import limits_on, root_of
@@ -90,7 +91,8 @@ def make_wheels(
             wishes = tuple(wish for wish in scratch.wishes if wish.name == change.name)
             world.made_wheels[wheel := Made()] = replace(new, stand_in=metadata, wishes=wishes)
             tags = "cp{0}-cp{0}".format(environment.target.python_minor.replace(".", ""))
-            name = f"{change.name.replace('-', '_')}-{metadata.version}-{tags}-linux_{environment.target.machine}.whl"
+            arch = environment.target.platform.arch
+            name = f"{change.name.replace('-', '_')}-{metadata.version}-{tags}-linux_{arch}.whl"
             world.workspace.put(f"{path}/{name}", wheel)
 
 
@@ -220,7 +222,7 @@ class _Installer:
             return replace(source.made, step=self.step, cached_by=None)
         if self._is_from_labelled_page(package, file):
             version = Version(f"{package.version.public}+{demands.indexes.label}")
-            return self._stood_in(self._describe(name, version, Artifact("url"), ()), package)
+            return self._stood_in(self._describe(name, version, Artifact(Url("")), ()), package)
         if source and source.recipe:
             return replace(builder.build(source.metadata, source.artifact, source.recipe), stand_in=source.metadata)
         if source:
@@ -229,7 +231,7 @@ class _Installer:
         if variant := self._variant_of(package):
             version = Version(f"{package.version}+{variant}")
             return self._stood_in(
-                self._describe(name, version, Artifact("pytorch", location=variant), requires), package
+                self._describe(name, version, Artifact(FromIndex(pytorch_index(variant))), requires), package
             )
         if file and not file.is_wheel:
             recipe = recipe_of_sdist(demands.world.session, file)

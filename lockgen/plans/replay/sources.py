@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput
+from lockgen.model.origin import Local
 from lockgen.model.spec import LocalRequirement
 from lockgen.plans.installers.pip_request import Item, PipRequest
 from lockgen.plans.journal import RUNS_PIP, Unreadable
@@ -110,8 +111,6 @@ class Demands:
         source, place = self._source(location, name, word)
         if source.stands_in and source.recipe and source.recipe.links_torch and self._builds_on_present_torch:
             source = self._unpinned(source)
-        if item.editable:
-            source = replace(source, artifact=replace(source.artifact, editable=True))
         name = source.metadata.name
         if item.only_dependencies:
             extras = set(source.metadata.extras) if self.request.has("all-extras") else self.request.names("extra")
@@ -160,7 +159,7 @@ class Demands:
             installed = self.world.made_wheels[found]
             assert installed.stand_in is not None
             self.environment.wishes += [wish for wish in installed.wishes if wish not in self.environment.wishes]
-            return Source(installed.stand_in, installed.build.artifact or Artifact("path"), made=installed), None
+            return Source(installed.stand_in, installed.build.artifact or Artifact(Local("")), made=installed), None
         if isinstance(found, Download):
             self.world.journal.choices.need(found.url)
             if is_known(found.url):

@@ -13,6 +13,8 @@ from lockgen.facts.catalogue import Image
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput, Unreachable
 from lockgen.model.metadata import Metadata
+from lockgen.model.origin import FromImage
+from lockgen.model.platform import Platform
 from lockgen.model.target import Target
 from lockgen.plans import knowledge, limits
 from lockgen.plans.journal import Journal
@@ -197,7 +199,9 @@ class World:
             pin = (f"{TORCH}=={image.stack[TORCH].version}",) if row and row.follows_torch else ()
             provide(system, build, build.requires or pin)
         day = knowledge.table("pip")["always_isolates"]["day"]
-        release = self.session.catalogue.torches.default(Version(image.stack[TORCH].version.base_version), "linux-64")
+        release = self.session.catalogue.torches.default(
+            Version(image.stack[TORCH].version.base_version), Platform.LINUX_64
+        )
         system.old_pip = release is not None and (release.released is None or release.released.date() < day)
 
     def _start_from_name(self, reference: str) -> None:
@@ -218,7 +222,7 @@ class World:
         system.unknown_contents = True
         holds = "no Python packages"
         if torch := _torch_in(f"{repository}:{tag}"):
-            provide(system, self.session.catalogue.describe(TORCH, torch, artifact=Artifact("image")))
+            provide(system, self.session.catalogue.describe(TORCH, torch, artifact=Artifact(FromImage())))
             holds = f"torch {torch}, as its name says, and nothing built on it"
         self.journal.assume(f"The image {reference} is not in the catalogue. It is taken to hold {holds}.")
 

@@ -51,7 +51,7 @@ class Remedies:
                 yield partial(_after, last, f"{_installer(last)} {build.name}=={build.version} {_REBUILD}")
             elif torch := self.fault.environment.torch:
                 yield partial(_before, origin, f"{_installer(origin)} {TORCH}=={torch.version.public}")
-        if old.build.torch and old.build.torch.origin != "vendor":
+        if old.build.torch and old.build.torch.kind != "vendor":
             yield partial(_require, mover, word, f"{TORCH}=={old.build.version.public}")
         if not installed.made_for:
             yield partial(_require, mover, word, build.name)

@@ -286,7 +286,7 @@ def _of_target(target: Target) -> dict[str, Any]:
         "sys.version_info": (*version, "final", 0),
         "sys.version": ".".join(map(str, version)),
         "platform.python_version": lambda: ".".join(map(str, version)),
-        "platform.machine": lambda: target.machine,
+        "platform.machine": lambda: target.platform.arch,
     }
 
 
