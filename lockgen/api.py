@@ -18,11 +18,12 @@ from lockgen.model.finding import Finding
 from lockgen.model.report import Report
 from lockgen.plans.check import check as _check
 from lockgen.plans.plan import PlanOptions
+from lockgen.report.findings import findings_of
+from lockgen.report.summary import summary_of
 from lockgen.solver.problem import Options
 from lockgen.solver.query import solve_requirements
 from lockgen.sources.machine import TargetHints
 from lockgen.sources.session import Session
-from lockgen.summary import summary_of
 
 __all__ = ["BadInput", "Finding", "Package", "Result", "Target", "check", "doctor", "explain", "solve"]
 
@@ -128,9 +129,14 @@ def _run(work: Callable[[Session], Report]) -> Result:
         with closing(Session.open()) as session:
             report = work(session)
     except (Refusal, Undecided) as error:
-        return Result(status=error.status, findings=error.findings, packages={}, assumptions=error.assumptions)
+        return Result(
+            status=error.status,
+            findings=findings_of(Report(error.problems)),
+            packages={},
+            assumptions=error.assumptions,
+        )
     packages = {name: Package(**summary_of(build, report.stack)) for name, build in report.stack.items()}
-    return Result(status=report.status, findings=report.findings, packages=packages, assumptions=report.assumptions)
+    return Result(status=report.status, findings=findings_of(report), packages=packages, assumptions=report.assumptions)
 
 
 def _hints(session: Session, target: Target | None) -> TargetHints:

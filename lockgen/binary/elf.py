@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from lockgen.rules.symbols import TORCH_SYMBOL
+from lockgen.model.symbols import TORCH_SYMBOL
 
 MAGIC = b"\x7fELF"
 TORCH_NAMES = re.compile(TORCH_SYMBOL.encode())

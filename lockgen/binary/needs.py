@@ -13,7 +13,7 @@ from lockgen.binary.export_index import shipped_index
 from lockgen.model.accelerator import Cuda, Rocm
 from lockgen.model.build import TORCH, Build, BuiltFor
 from lockgen.model.needs import Binary, Needs
-from lockgen.rules.symbols import abi_of
+from lockgen.model.symbols import abi_of
 
 Files = Mapping[str, Elf | MalformedElf | None]
 """What reading each shared object gave, by its path in the distribution."""

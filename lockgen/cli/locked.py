@@ -4,6 +4,7 @@ from lockgen.cli import output
 from lockgen.cli.options import Outcome
 from lockgen.model.lock import Lock
 from lockgen.model.report import Report
+from lockgen.report.wording import count
 
 
 def locked(lock: Lock, report: Report) -> Outcome:
@@ -11,5 +12,5 @@ def locked(lock: Lock, report: Report) -> Outcome:
         output.show_stack(lock.stack)
         output.show_lines(change["text"] for change in report.data["changes"])
 
-    counts = f"{output.count(len(lock.stack), 'Python package')} and {output.count(len(lock.conda), 'conda package')}"
+    counts = f"{count(len(lock.stack), 'Python package')} and {count(len(lock.conda), 'conda package')}"
     return Outcome(report, before, after=lambda: output.echo(f"Locked {counts} in {report.data['folder']}."))

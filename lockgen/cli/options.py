@@ -14,7 +14,7 @@ import click
 from lockgen.cli import output
 from lockgen.cli.terminal import TerminalProgress
 from lockgen.model.errors import LockgenError
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.sources.session import Session
 
@@ -30,7 +30,7 @@ class Outcome:
 
     report: Report
     before: Callable[[], None] | None = None
-    """Runs before the findings: a table, say."""
+    """Runs before the problems: a table, say."""
     after: Callable[[], None] | None = None
     """Runs after them: the last line."""
 
@@ -59,7 +59,7 @@ def reporting(function: Callable[..., Outcome | Report]) -> Callable[..., int]:
             click.get_current_context().call_on_close(session.close)
             result = function(session, **arguments)
         except LockgenError as error:
-            return _stopped(Report(error.findings, assumptions=error.assumptions), error.status, as_json)
+            return _stopped(Report(error.problems, assumptions=error.assumptions), error.status, as_json)
         except OSError as error:
             if error.errno == errno.EPIPE:
                 raise
@@ -77,10 +77,10 @@ def reporting(function: Callable[..., Outcome | Report]) -> Callable[..., int]:
 def _show(outcome: Outcome, *, quiet: bool) -> None:
     report = outcome.report
     if quiet:
-        report = replace(report, findings=tuple(f for f in report.findings if f.severity != "note"), assumptions=())
+        report = replace(report, problems=tuple(f for f in report.problems if f.severity != "note"), assumptions=())
     if outcome.before:
         outcome.before()
-    output.show_findings(report.findings)
+    output.show_findings(report)
     output.show_assumptions(report.assumptions)
     if outcome.after:
         outcome.after()
@@ -90,15 +90,17 @@ def _stopped(report: Report, status: int, as_json: bool) -> int:
     if as_json:
         output.show_json(report)
     else:
-        output.show_findings(report.findings, err=True)
+        output.show_findings(report, err=True)
         output.show_assumptions(report.assumptions)
     return status
 
 
-def _system_finding(error: OSError) -> Finding:
+def _system_finding(error: OSError) -> Problem:
     message = f"{error.strerror or error}" + (f": {os.fsdecode(error.filename)}" if error.filename else "")
     full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return Finding("system", message, fix="free some space, or move the cache with LOCKGEN_CACHE_DIR" if full else None)
+    return Problem.plain(
+        Code.SYSTEM, message, fix="free some space, or move the cache with LOCKGEN_CACHE_DIR" if full else None
+    )
 
 
 def confirm(question: str) -> bool:

@@ -15,11 +15,12 @@ from lockgen.cli.text import printable
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import Build
 from lockgen.model.errors import did_you_mean
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
+from lockgen.report.findings import findings_of
+from lockgen.report.summary import evidence_in, summary_of
 from lockgen.sources.addresses import redact
-from lockgen.summary import evidence_in, summary_of
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 
@@ -33,13 +34,9 @@ def show_lines(lines: Iterable[str]) -> None:
         echo(line)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def show_json(report: Report) -> None:
     document = {
-        "findings": [asdict(finding) for finding in report.findings],
+        "findings": [asdict(finding) for finding in findings_of(report)],
         "packages": {name: summary_of(build, report.stack) for name, build in report.stack.items()},
         "assumptions": report.assumptions,
         **report.data,
@@ -47,8 +44,8 @@ def show_json(report: Report) -> None:
     click.echo(json.dumps(_redacted(document), indent=2))
 
 
-def show_findings(findings: Iterable[Finding], *, err: bool = False) -> None:
-    for finding in findings:
+def show_findings(report: Report, *, err: bool = False) -> None:
+    for finding in findings_of(report):
         place = ":".join(str(part) for part in (finding.file, finding.line) if part is not None)
         label = f"{finding.severity}[{finding.code}]:"
         _paragraph(label, f"{place}: {finding.message}" if place else finding.message, _COLOURS[finding.severity], err)
@@ -112,12 +109,12 @@ def show_usage_error(error: click.UsageError, commands: Sequence[str]) -> None:
     fix = f"{error.ctx.command_path} --help" if error.ctx else None
     if message.startswith("No such command") and "id you mean" not in message:
         fix = did_you_mean(message.split("'")[1], commands) or fix
-    finding = Finding("bad-input", message, fix=fix)
+    report = Report((Problem.plain(Code.BAD_INPUT, message, fix=fix),))
     own_arguments = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
     if "--json" in own_arguments:
-        show_json(Report((finding,)))
+        show_json(report)
     else:
-        show_findings([finding], err=True)
+        show_findings(report, err=True)
 
 
 def _redacted(value: Any) -> Any:

@@ -7,13 +7,13 @@ from typing import Any
 from packaging.version import Version
 
 from lockgen.diagnose.environment import environment_stack
-from lockgen.diagnose.layout import layout_findings
-from lockgen.diagnose.libraries import library_findings
+from lockgen.diagnose.layout import layout_problems
+from lockgen.diagnose.libraries import library_problems
 from lockgen.diagnose.loader import Loader
-from lockgen.diagnose.nvcc import find_nvcc, nvcc_findings
+from lockgen.diagnose.nvcc import find_nvcc, nvcc_problems
 from lockgen.model.accelerator import CPU
-from lockgen.model.finding import Finding, errors_in
 from lockgen.model.platform import Platform
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -38,27 +38,27 @@ def examine(session: Session, environment: Environment) -> tuple[Report, Target]
     stack = environment_stack(session, environment)
     torch = stack.torch
 
-    target, findings = machine, []
+    target, problems = machine, []
     if torch and torch.torch and torch.torch.accelerator == CPU and machine.gpus:
         # That a GPU is there does not mean that this environment is meant to use it.
         target = replace(machine, gpus=None)
         message = f"This {torch} is a CPU-only build, so it leaves the {machine.gpus[0]} idle."
-        findings.append(
-            Finding("gpu-arch", message, "warning", torch.name, "if it should not: use a CUDA build of torch")
+        problems.append(
+            Problem.plain(Code.GPU_ARCH, message, "warning", torch.name, "if it should not: use a CUDA build of torch")
         )
-    findings += audit(stack, target, session.catalogue)
+    problems += audit(stack, target, session.catalogue)
 
     # These tell of one break in other words, so they speak only of packages that the rules found sound.
-    broken = {finding.package for finding in errors_in(findings) if finding.package != "torch"}
+    broken = {problem.package for problem in errors_in(problems) if problem.package != "torch"}
     nvcc = find_nvcc(environment) if torch else None
-    further = [*library_findings(Loader(environment), stack), *layout_findings(environment, stack, target)]
-    findings += [f for f in further if f.package not in broken or f.code not in ("cuda-runtime", "unmet-requirement")]
-    findings += nvcc_findings(nvcc, stack, session.catalogue)
+    further = [*library_problems(Loader(environment), stack), *layout_problems(environment, stack, target)]
+    problems += [f for f in further if f.package not in broken or f.code not in ("cuda-runtime", "unmet-requirement")]
+    problems += nvcc_problems(nvcc, stack, session.catalogue)
 
     assumptions = () if machine.gpus else ("No NVIDIA GPU was found here, so the GPU and the driver are not judged.",)
-    findings.sort(key=lambda finding: _ORDER.index(finding.severity))
-    data = _facts(environment, machine, nvcc) | {"verdicts": _verdicts(stack, findings)}
-    return Report(tuple(findings), stack, assumptions, data=data), target
+    problems.sort(key=lambda problem: _ORDER.index(problem.severity))
+    data = _facts(environment, machine, nvcc) | {"verdicts": _verdicts(stack, problems)}
+    return Report(tuple(problems), stack, assumptions, data=data, style="pip"), target
 
 
 def _facts(environment: Environment, machine: Target, nvcc: tuple[Path, Version] | None) -> dict[str, Any]:
@@ -73,8 +73,8 @@ def _facts(environment: Environment, machine: Target, nvcc: tuple[Path, Version]
     }
 
 
-def _verdicts(stack: Stack, findings: list[Finding]) -> dict[str, str]:
-    """For torch and each extension: its gravest finding, or "ok"."""
+def _verdicts(stack: Stack, problems: list[Problem]) -> dict[str, str]:
+    """For torch and each extension: its gravest problem, or "ok"."""
     builds = [*filter(None, [stack.torch]), *stack.extensions]
-    gravest = {finding.package: finding.severity for finding in reversed(findings) if finding.severity != "note"}
+    gravest = {problem.package: problem.severity for problem in reversed(problems) if problem.severity != "note"}
     return {build.name: gravest.get(build.name, "ok") for build in builds}

@@ -12,13 +12,13 @@ from lockgen.binary.needs import is_vendored, needs_of, with_needs
 from lockgen.diagnose.installed_torch import installed_torch
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput
-from lockgen.model.finding import Finding
 from lockgen.model.origin import Conda, FromIndex, Git, Local, Url
 from lockgen.model.platform import Platform
+from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
-from lockgen.rules.audit import audit_pair
-from lockgen.rules.link import link_findings, unreadable_findings
+from lockgen.rules.audit import audit, audit_pair
+from lockgen.rules.link import link_problems
 from lockgen.sources.addresses import without_credentials
 from lockgen.sources.installed import Distribution, Environment, read_environment
 from lockgen.sources.machine import local_platform
@@ -36,17 +36,17 @@ def environment_stack(session: Session, environment: Environment) -> Stack:
     )
 
 
-def link_check(session: Session, prefix: Path, target: Target) -> list[Finding]:
+def link_check(session: Session, prefix: Path, target: Target) -> list[Problem]:
     """Whether each extension in the environment itself fits the torch beside it."""
     stack = environment_stack(session, read_environment(prefix, outside=False))
-    findings = [finding for build in stack.values() for finding in unreadable_findings(build)]
+    problems = [each for each in audit(stack, target, session.catalogue) if each.code == Code.UNREADABLE_BINARY]
     if (torch := stack.torch) is not None:
         for build in stack.values():
             if build.built_for is not None:
-                findings += audit_pair(build, torch, target, session.catalogue)
+                problems += audit_pair(build, torch, target, session.catalogue)
             else:
-                findings += link_findings(build, torch, target)
-    return list(dict.fromkeys(findings))
+                problems += link_problems(build, torch, target)
+    return problems
 
 
 def shared_objects(distribution: Distribution) -> dict[str, Path]:

@@ -10,11 +10,11 @@ from lockgen.diagnose import log_causes
 from lockgen.diagnose.log_advice import fitting_build
 from lockgen.diagnose.log_facts import LogFacts
 from lockgen.diagnose.log_signs import Sign, load_signs, phrase
-from lockgen.diagnose.log_symbols import symbol_findings
+from lockgen.diagnose.log_symbols import symbol_problems
 from lockgen.diagnose.log_text import readings
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.sources.session import Session
@@ -22,8 +22,8 @@ from lockgen.sources.session import Session
 MAX_LOG_BYTES = 64 * 2**20
 # These are faults of the machine or of the shell, however many packages stumble over them.
 _ONCE_IN_ALL = {"driver", "gpu-arch", "library-shadowed", "toolkit-mismatch"}
-_UNKNOWN = Finding(
-    "unknown",
+_UNKNOWN = Problem.plain(
+    Code.UNKNOWN,
     "lockgen does not know the cause of this. It knows errors of torch, its extensions, CUDA and the driver.",
     "warning",
     fix="lockgen doctor  # in that environment; or paste the whole traceback",
@@ -37,55 +37,55 @@ def explain(session: Session, text: str) -> Report:
     tried = []
     for log in readings(text):
         facts = LogFacts(log, session.catalogue)
-        tried.append((facts, findings := _causes(facts)))
-        if findings and all(each.package and facts.is_catalogued(each.package) for each in findings):
+        tried.append((facts, problems := _causes(facts)))
+        if problems and all(each.package and facts.is_catalogued(each.package) for each in problems):
             break
-    facts, findings = max(tried, key=lambda pair: _exactness(*pair))
-    if not findings:
+    facts, problems = max(tried, key=lambda pair: _exactness(*pair))
+    if not problems:
         return Report((_UNKNOWN,), undecided=True)
-    return Report(tuple(sorted(findings, key=lambda finding: finding.line or 0)), _stack(facts, findings))
+    return Report(tuple(sorted(problems, key=lambda problem: problem.line or 0)), _stack(facts, problems), style="pip")
 
 
-def _exactness(facts: LogFacts, findings: list[Finding]) -> tuple[int, int]:
+def _exactness(facts: LogFacts, problems: list[Problem]) -> tuple[int, int]:
     """Which reading of a wrapped text is the right one."""
-    names = [finding.package for finding in findings if finding.package]
-    return len({finding.code for finding in findings}), max(map(facts.is_catalogued, names), default=-1)
+    names = [problem.package for problem in problems if problem.package]
+    return len({problem.code for problem in problems}), max(map(facts.is_catalogued, names), default=-1)
 
 
-def _causes(facts: LogFacts) -> list[Finding]:
+def _causes(facts: LogFacts) -> list[Problem]:
     exact = [
-        *symbol_findings(facts),
+        *symbol_problems(facts),
         *log_causes.missing_libraries(facts),
         *log_causes.old_system(facts),
         *log_causes.old_driver(facts),
         *log_causes.unsupported_gpu(facts),
         *log_causes.torch_missing_at_build(facts),
     ]
-    causes: dict[tuple[str, str | None], Finding] = {}
-    for finding in exact:
-        causes.setdefault(_cause(finding), finding)
-    for finding in log_causes.missing_binaries(facts):
-        if all(known.package != finding.package for known in causes.values()):
-            causes[_cause(finding)] = finding
-    signs = sorted(_sign_findings(facts), key=lambda pair: pair[0].vague)
-    for sign, finding in signs:
-        explained = any(known.package == finding.package for known in causes.values())
+    causes: dict[tuple[str, str | None], Problem] = {}
+    for problem in exact:
+        causes.setdefault(_cause(problem), problem)
+    for problem in log_causes.missing_binaries(facts):
+        if all(known.package != problem.package for known in causes.values()):
+            causes[_cause(problem)] = problem
+    signs = sorted(_sign_problems(facts), key=lambda pair: pair[0].vague)
+    for sign, problem in signs:
+        explained = any(known.package == problem.package for known in causes.values())
         # Where the loader's own complaint is shown, a package's summary of it adds nothing.
-        if not (explained and (sign.vague or sign.code == "torch-mismatch")):
-            causes.setdefault((finding.code, sign.dependency) if sign.dependency else _cause(finding), finding)
-    for dependency, finding in log_causes.broken_bounds(facts):
-        causes.setdefault((finding.code, dependency), finding)
-    for finding in log_causes.torch_lacks_name(facts):
-        causes.setdefault((finding.code, TORCH), finding)
+        if not (explained and (sign.vague or sign.code == Code.TORCH_MISMATCH)):
+            causes.setdefault((problem.code, sign.dependency) if sign.dependency else _cause(problem), problem)
+    for dependency, problem in log_causes.broken_bounds(facts):
+        causes.setdefault((problem.code, dependency), problem)
+    for problem in log_causes.torch_lacks_name(facts):
+        causes.setdefault((problem.code, TORCH), problem)
     named = {code for code, package in causes if package}
-    return [finding for (code, package), finding in causes.items() if package or code not in named]
+    return [problem for (code, package), problem in causes.items() if package or code not in named]
 
 
-def _cause(finding: Finding) -> tuple[str, str | None]:
-    return finding.code, None if finding.code in _ONCE_IN_ALL else finding.package
+def _cause(problem: Problem) -> tuple[str, str | None]:
+    return problem.code, None if problem.code in _ONCE_IN_ALL else problem.package
 
 
-def _sign_findings(facts: LogFacts) -> Iterator[tuple[Sign, Finding]]:
+def _sign_problems(facts: LogFacts) -> Iterator[tuple[Sign, Problem]]:
     for sign in load_signs().signs:
         for pattern in sign.patterns:
             for match in islice(phrase(pattern).finditer(facts.log.text), 3):
@@ -103,7 +103,7 @@ def _sign_findings(facts: LogFacts) -> Iterator[tuple[Sign, Finding]]:
                 words["stack"] = f" The text has {' and '.join(versions)}." if versions else ""
                 fix = (sign.fix or "").format_map(words) or fitting_build(facts, package, torch, at)
                 message = sign.message.format_map(words)
-                yield sign, Finding(sign.code, message, sign.severity, package, fix, line=facts.log.line_at(at))
+                yield sign, Problem.plain(sign.code, message, sign.severity, package, fix, line=facts.log.line_at(at))
 
 
 def _named_near(facts: LogFacts, position: int) -> str | None:
@@ -118,8 +118,8 @@ def _named_near(facts: LogFacts, position: int) -> str | None:
     return log_causes.built_package(facts, position) or (culprit if culprit != TORCH else None)
 
 
-def _stack(facts: LogFacts, findings: list[Finding]) -> Stack:
+def _stack(facts: LogFacts, problems: list[Problem]) -> Stack:
     """What the text says of torch and of the packages that break."""
-    versions = {finding.package: facts.version(finding.package) for finding in findings if finding.package}
+    versions = {problem.package: facts.version(problem.package) for problem in problems if problem.package}
     builds = [Build(name, version) for name, version in versions.items() if version]
     return Stack([*builds, *filter(None, [facts.torch()])])

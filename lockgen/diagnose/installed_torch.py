@@ -16,8 +16,8 @@ from lockgen.model.accelerator import CPU, Accelerator, Cuda, Rocm, Xpu
 from lockgen.model.build import TORCH, Artifact, Build, TorchBuild
 from lockgen.model.needs import Needs
 from lockgen.model.platform import Platform
+from lockgen.model.symbols import abi_of
 from lockgen.model.versions import version_or_none
-from lockgen.rules.symbols import abi_of
 from lockgen.sources.installed import Distribution, Environment
 from lockgen.sources.machine import local_platform
 from lockgen.sources.session import Session

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from lockgen.model.build import TORCH
-from lockgen.model.finding import Finding, Severity
+from lockgen.model.finding import Severity
+from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.sources.files import sha256_of
@@ -19,17 +20,19 @@ _CUDA_SUFFIX = re.compile(r"-cu(?:da)?(\d\d)x?$")
 _PLACES = {"user": "the user's site-packages", "pythonpath": "PYTHONPATH", "inherited": "the base Python"}
 
 
-def layout_findings(environment: Environment, stack: Stack, target: Target) -> Iterator[Finding]:
+def layout_problems(environment: Environment, stack: Stack, target: Target) -> Iterator[Problem]:
     for path in environment.unreadable:
         message = f"{path} gives no name and version, so that package was not checked."
-        yield Finding("unreadable-metadata", message, "warning", fix="reinstall the package, or delete the folder")
+        yield Problem.plain(
+            Code.UNREADABLE_METADATA, message, "warning", fix="reinstall the package, or delete the folder"
+        )
     for name in (TORCH, *(extension.name for extension in stack.extensions)):
         yield from _second_copies(environment, name)
     yield from _overwritten(environment, stack)
     yield from _unmet(stack, target)
 
 
-def _second_copies(environment: Environment, name: str) -> Iterator[Finding]:
+def _second_copies(environment: Environment, name: str) -> Iterator[Problem]:
     copies = [each for each in environment.all_distributions if each.name == name]
     for hidden in copies[1:]:
         used = copies[0]
@@ -37,7 +40,7 @@ def _second_copies(environment: Environment, name: str) -> Iterator[Finding]:
             if used.version != hidden.version:
                 message = f"{used.root} holds the metadata of both {used} and {hidden}; its files may be a mix of them."
                 fix = f"run `pip uninstall {name}` twice, then install it again"
-                yield Finding("library-shadowed", message, "warning", name, fix)
+                yield Problem.plain(Code.LIBRARY_SHADOWED, message, "warning", name, fix)
         elif used.site in ("user", "pythonpath"):
             severity: Severity = "warning" if used.version == hidden.version else "error"
             message = f"A second {used} in {_PLACES[used.site]} ({used.root}) hides the environment's {hidden}."
@@ -46,14 +49,14 @@ def _second_copies(environment: Environment, name: str) -> Iterator[Finding]:
                 if used.site == "user"
                 else f"take {shlex.quote(str(used.root))} off PYTHONPATH"
             )
-            yield Finding("library-shadowed", message, severity, name, fix)
+            yield Problem.plain(Code.LIBRARY_SHADOWED, message, severity, name, fix)
         else:
             place = _PLACES.get(hidden.site, "another folder")
             message = f"{used} hides a second {hidden} in {place} ({hidden.root}), for which what is there was built."
-            yield Finding("library-shadowed", message, "warning", name, f"keep one {name}")
+            yield Problem.plain(Code.LIBRARY_SHADOWED, message, "warning", name, f"keep one {name}")
 
 
-def _overwritten(environment: Environment, stack: Stack) -> Iterator[Finding]:
+def _overwritten(environment: Environment, stack: Stack) -> Iterator[Problem]:
     """The cu11, cu12 and cu13 wheels of one library install to the same paths, and the last one wins."""
     families: dict[str, list[Distribution]] = defaultdict(list)
     for distribution in environment.distributions.values():
@@ -80,7 +83,7 @@ def _overwritten(environment: Environment, stack: Stack) -> Iterator[Finding]:
                 )
             again = f"pip install --force-reinstall --no-deps {wanted.name}=={wanted.version}"
             fix = f"pip uninstall -y {other.name} && {again}"
-            yield Finding("library-shadowed", message, severity, wanted.name, fix)
+            yield Problem.plain(Code.LIBRARY_SHADOWED, message, severity, wanted.name, fix)
 
 
 def _is_intact(distribution: Distribution, name: str, ours: tuple[str, str], theirs: tuple[str, str]) -> bool:
@@ -95,7 +98,7 @@ def _is_intact(distribution: Distribution, name: str, ours: tuple[str, str], the
     return ours[0] == f"sha256={digest}"
 
 
-def _unmet(stack: Stack, target: Target) -> Iterator[Finding]:
+def _unmet(stack: Stack, target: Target) -> Iterator[Problem]:
     """Only where torch or an extension is on one side; `pip check` lists the rest."""
     coupled = {TORCH, *(extension.name for extension in stack.extensions)}
     names = re.compile("|".join(re.escape(name).replace(r"\-", "[-_.]") for name in coupled), re.IGNORECASE)
@@ -108,6 +111,6 @@ def _unmet(stack: Stack, target: Target) -> Iterator[Finding]:
             if not requirement.specifier.contains(present.version, prereleases=True):
                 wanted = f"{requirement.name}{requirement.specifier}"
                 message = f"{build} requires {wanted}, but {present.version} is installed."
-                yield Finding(
-                    "unmet-requirement", message, "warning", build.name, f"lockgen install {shlex.quote(wanted)}"
+                yield Problem.plain(
+                    Code.UNMET_REQUIREMENT, message, "warning", build.name, f"lockgen install {shlex.quote(wanted)}"
                 )

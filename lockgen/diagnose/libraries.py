@@ -11,10 +11,10 @@ from lockgen.binary.elf import ALL_NAMES, MalformedElf, read_elf_file
 from lockgen.binary.needs import highest
 from lockgen.diagnose.loader import Loader
 from lockgen.model.build import TORCH, Build
-from lockgen.model.finding import Finding
 from lockgen.model.needs import Binary
+from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
-from lockgen.rules.symbols import demangle, most_telling
+from lockgen.model.symbols import demangle, most_telling
 
 # The driver's own (libcuda, libnvidia-*, libnvcuvid) are left out: a machine with no GPU need not have them.
 CUDA_LIBRARY = re.compile(
@@ -27,7 +27,7 @@ _ENTRY_POINTS = ("libtorch_global_deps.so", "libtorch_python.so", "libtorch_cuda
 _COMPARED_BY_CONTENT = 8 << 20
 
 
-def library_findings(loader: Loader, stack: Stack) -> Iterator[Finding]:
+def library_problems(loader: Loader, stack: Stack) -> Iterator[Problem]:
     own = loader.shipped.get(TORCH, {})
     loaded = loader.load(own[name] for name in _ENTRY_POINTS if name in own)
     yield from _shadowed(loader, loaded)
@@ -39,7 +39,7 @@ def library_findings(loader: Loader, stack: Stack) -> Iterator[Finding]:
     yield from _old_libstdcxx(loader, stack)
 
 
-def _shadowed(loader: Loader, loaded: dict[str, Path | None]) -> Iterator[Finding]:
+def _shadowed(loader: Loader, loaded: dict[str, Path | None]) -> Iterator[Problem]:
     """An error where the other copy would be loaded and lacks something; otherwise a warning."""
     ours = {
         name: path
@@ -63,7 +63,7 @@ def _shadowed(loader: Loader, loaded: dict[str, Path | None]) -> Iterator[Findin
             message += ". `import torch` finds its own first, but what is loaded later or by others may not."
         rest = ":".join(str(entry) for entry in loader.library_path if entry not in by_folder)
         fix = f"export LD_LIBRARY_PATH={shlex.quote(rest)}" if rest else "unset LD_LIBRARY_PATH"
-        yield Finding("library-shadowed", message, "error" if failures else "warning", TORCH, fix)
+        yield Problem.plain(Code.LIBRARY_SHADOWED, message, "error" if failures else "warning", TORCH, fix)
 
 
 def _same(ours: Path, other: Path) -> bool:
@@ -92,20 +92,20 @@ def _lack(loader: Loader, loaded: dict[str, Path | None], ours: Path, other: Pat
     return f"lacks {demangle(most_telling(missing, 1)[0])}" if missing else None
 
 
-def _missing_for_torch(loader: Loader, torch: Build, loaded: dict[str, Path | None]) -> Iterator[Finding]:
+def _missing_for_torch(loader: Loader, torch: Build, loaded: dict[str, Path | None]) -> Iterator[Problem]:
     absent = [
         name for name, path in loaded.items() if not path and CUDA_LIBRARY.match(name) and not loader.exists(name)
     ]
     if absent:
-        yield Finding(
-            "cuda-runtime",
+        yield Problem.plain(
+            Code.CUDA_RUNTIME,
             f"{torch} will fail to load: neither the environment nor this machine has {', '.join(absent)}.",
             package=TORCH,
             fix=f"pip install --force-reinstall torch=={torch.version}",
         )
 
 
-def _missing_for_extension(loader: Loader, extension: Build, torch: Build) -> Iterator[Finding]:
+def _missing_for_extension(loader: Loader, extension: Build, torch: Build) -> Iterator[Problem]:
     def absent(binary: Binary) -> list[str]:
         wanted = [name for name in binary.libraries if CUDA_LIBRARY.match(name) or _ESSENTIAL.match(name)]
         if not (wanted := [name for name in wanted if not loader.exists(name)]):
@@ -119,8 +119,8 @@ def _missing_for_extension(loader: Loader, extension: Build, torch: Build) -> It
     names = list(dict.fromkeys(name for choice in choices for name in min(map(absent, choice), key=len)))
     if names:
         essential = any(_ESSENTIAL.match(name) for name in names)
-        yield Finding(
-            "cuda-runtime",
+        yield Problem.plain(
+            Code.CUDA_RUNTIME,
             f"{extension} links {', '.join(names)}, which neither the environment nor this machine has, "
             f"so {'it' if essential else 'that part of it'} will fail to load.",
             "error" if essential else "warning",
@@ -131,7 +131,7 @@ def _missing_for_extension(loader: Loader, extension: Build, torch: Build) -> It
         )
 
 
-def _missing_from_system(loader: Loader, extension: Build) -> Iterator[Finding]:
+def _missing_from_system(loader: Loader, extension: Build) -> Iterator[Problem]:
     """Only where nothing of it can load: many packages hold optional parts for FFmpeg, SoX and the like."""
 
     def absent(binary: Binary) -> list[str]:
@@ -147,10 +147,10 @@ def _missing_from_system(loader: Loader, extension: Build) -> Iterator[Finding]:
     if names:
         message = f"{extension} links {', '.join(dict.fromkeys(names))}, which this machine lacks, so it will not load."
         fix = "install the library with conda or the system's package manager"
-        yield Finding("missing-library", message, "warning", extension.name, fix)
+        yield Problem.plain(Code.MISSING_LIBRARY, message, "warning", extension.name, fix)
 
 
-def _old_libstdcxx(loader: Loader, stack: Stack) -> Iterator[Finding]:
+def _old_libstdcxx(loader: Loader, stack: Stack) -> Iterator[Problem]:
     path = loader.outside("libstdc++.so.6") if stack.extensions else None
     elf = path and loader.elf(path)
     if not elf or not (offered := highest(elf.defined_versions, "GLIBCXX")):
@@ -159,8 +159,8 @@ def _old_libstdcxx(loader: Loader, stack: Stack) -> Iterator[Finding]:
         choices = extension.needs.torch_choices if extension.needs else []
         wanted = max((min(each.libstdcxx or offered for each in choice) for choice in choices), default=offered)
         if wanted > offered:
-            yield Finding(
-                "glibc",
+            yield Problem.plain(
+                Code.GLIBC,
                 f"{extension} needs GLIBCXX_{wanted}, but the C++ library {path} ends at GLIBCXX_{offered}.",
                 package=extension.name,
                 fix=f"conda install -c conda-forge libstdcxx-ng  # or compile {extension.name} on this machine",

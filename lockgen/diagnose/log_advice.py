@@ -7,8 +7,9 @@ from packaging.version import Version
 
 from lockgen.diagnose.log_facts import LogFacts
 from lockgen.model.build import TORCH, Build, BuiltFor
-from lockgen.model.finding import errors_in
+from lockgen.model.problem import errors_in
 from lockgen.model.target import Target
+from lockgen.report.findings import word_fix
 from lockgen.rules.audit import audit_build
 from lockgen.rules.fixes import extension_fix
 
@@ -62,7 +63,8 @@ def _for_torch(facts: LogFacts, name: str, torch: Build, target: Target, near: i
         return None
     # Nothing is known of the installed binary, so no other variant of torch can be said to suit it.
     unknown = Build(name, version or Version("0"), built_for=BuiltFor(Version("0")), compiled=True)
-    return extension_fix(unknown, torch, target, facts.catalogue)
+    fix = extension_fix(unknown, torch, target, facts.catalogue)
+    return word_fix(fix, "pip") if fix else None
 
 
 def _newest_for(facts: LogFacts, name: str, target: Target) -> Version | None:

@@ -13,7 +13,7 @@ from lockgen.diagnose.log_advice import NEWER_LIBSTDCXX, fitting_build
 from lockgen.diagnose.log_facts import LogFacts
 from lockgen.diagnose.log_signs import load_signs, phrase
 from lockgen.model.build import TORCH
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 
 _MOST = 30
 _NUMBERED_AS_CUDA = ("libcudart", "libnvrtc", "libcublas", "libnpp", "libnvJitLink", "libnvjpeg")
@@ -62,30 +62,32 @@ def built_package(facts: LogFacts, position: int) -> str | None:
     return canonicalize_name(name) if name else None
 
 
-def missing_libraries(facts: LogFacts) -> Iterator[Finding]:
+def missing_libraries(facts: LogFacts) -> Iterator[Problem]:
     seen = set()
     for match in islice(_NOT_FOUND.finditer(facts.log.text), _MOST):
         at, package = match.start(), facts.culprit(match.start())
         if package not in seen:
             seen.add(package)
-            finding = _missing_library(facts, match["library"], match["major"], package, at)
-            yield replace(finding, package=package, line=facts.log.line_at(at))
+            problem = _missing_library(facts, match["library"], match["major"], package, at)
+            yield replace(problem, package=package, line=facts.log.line_at(at))
 
 
-def _missing_library(facts: LogFacts, library: str, major: str | None, package: str | None, at: int) -> Finding:
+def _missing_library(facts: LogFacts, library: str, major: str | None, package: str | None, at: int) -> Problem:
     torch = facts.torch(at)
     links = f"{facts.label(package, at) if package else 'A compiled module'} links {library}"
     if package == TORCH:
         message = f"{links}, but the wheel that holds it is missing, or was removed with its twin for another CUDA."
         pin = f"=={torch.version.public}" if torch else ""
-        return Finding("cuda-runtime", message, fix=f"pip install --force-reinstall torch{pin}")
+        return Problem.plain(Code.CUDA_RUNTIME, message, fix=f"pip install --force-reinstall torch{pin}")
     if re.fullmatch(r"lib(c10|torch|torch_cpu|torch_python)\.so", library):
         message = f"{links}, which is found only once torch has been imported."
-        return Finding("torch-not-imported", message, fix="import torch before it; if that fails, install torch")
+        return Problem.plain(
+            Code.TORCH_NOT_IMPORTED, message, fix="import torch before it; if that fails, install torch"
+        )
 
-    code, fix = "cuda-runtime", fitting_build(facts, package, torch, at)
+    code, fix = Code.CUDA_RUNTIME, fitting_build(facts, package, torch, at)
     if re.match(r"libtorch_cuda_(cu|cpp)", library):
-        code, message = "torch-mismatch", f"{links}, which torch dropped in 2.0, so it was built for 1.13 or older."
+        code, message = Code.TORCH_MISMATCH, f"{links}, which torch dropped in 2.0, so it was built for 1.13 or older."
     elif library.startswith(("libc10", "libtorch")):
         message = f"{links}, so it was built for another variant of torch than this one, which may be CPU-only."
     elif major and library.startswith(_NUMBERED_AS_CUDA):
@@ -98,10 +100,10 @@ def _missing_library(facts: LogFacts, library: str, major: str | None, package: 
         fix += f"\n# or use a torch that brings cuDNN {major}, and put its nvidia/cudnn/lib on LD_LIBRARY_PATH"
     else:
         message = f"{links}, which is not there: it was built for another CUDA than torch brings."
-    return Finding(code, message, fix=fix)
+    return Problem.plain(code, message, fix=fix)
 
 
-def old_system(facts: LogFacts) -> Iterator[Finding]:
+def old_system(facts: LogFacts) -> Iterator[Problem]:
     matches = list(islice(_VERSION_NOT_FOUND.finditer(facts.log.text), _MOST))
     for match in sorted(
         matches, key=lambda match: (match["family"] == "GLIBC", Version(match["version"])), reverse=True
@@ -119,10 +121,10 @@ def old_system(facts: LogFacts) -> Iterator[Finding]:
         else:
             message = f"{subject} needs {match['family']}_{wanted}, and loaded an older libstdc++."
             fix = NEWER_LIBSTDCXX
-        yield Finding("glibc", message, package=package, fix=fix, line=facts.log.line_at(at))
+        yield Problem.plain(Code.GLIBC, message, package=package, fix=fix, line=facts.log.line_at(at))
 
 
-def old_driver(facts: LogFacts) -> Iterator[Finding]:
+def old_driver(facts: LogFacts) -> Iterator[Problem]:
     matches = list(islice(_OLD_DRIVER.finditer(facts.log.text), _MOST))
     if not matches:
         return
@@ -147,10 +149,10 @@ def old_driver(facts: LogFacts) -> Iterator[Finding]:
     if torch and cuda:
         message += f" {torch} has CUDA {cuda}, which needs driver {facts.catalogue.driver_floor(cuda)} or newer."
     fix = f"lockgen solve torch --driver {driver or 'VERSION'}  # the newest torch that runs; or upgrade the driver"
-    yield Finding("driver", message, package=TORCH, fix=fix, line=facts.log.line_at(match.start()))
+    yield Problem.plain(Code.DRIVER, message, package=TORCH, fix=fix, line=facts.log.line_at(match.start()))
 
 
-def unsupported_gpu(facts: LogFacts) -> Iterator[Finding]:
+def unsupported_gpu(facts: LogFacts) -> Iterator[Problem]:
     text = facts.log.text
     if not (match := _TORCH_LACKS_GPU.search(text) or _NO_KERNEL.search(text)):
         return
@@ -168,10 +170,10 @@ def unsupported_gpu(facts: LogFacts) -> Iterator[Finding]:
     fix = (
         f"lockgen solve {shlex.quote(package)} --gpu {f'sm_{gpu.arch}' if gpu else 'NAME'}  # names a build that has it"
     )
-    yield Finding("gpu-arch", message, package=package, fix=fix, line=facts.log.line_at(at))
+    yield Problem.plain(Code.GPU_ARCH, message, package=package, fix=fix, line=facts.log.line_at(at))
 
 
-def torch_missing_at_build(facts: LogFacts) -> Iterator[Finding]:
+def torch_missing_at_build(facts: LogFacts) -> Iterator[Problem]:
     for match in islice(_NO_TORCH.finditer(facts.log.text), _MOST):
         at = match.start()
         if _BUILD.search(facts.log.text, max(at - 6000, 0), at + 2000):
@@ -182,10 +184,12 @@ def torch_missing_at_build(facts: LogFacts) -> Iterator[Finding]:
             )
             command = f"pip install --no-build-isolation {shlex.quote(package or 'PACKAGE')}"
             fix = f"pip install torch setuptools wheel packaging ninja psutil && {command}"
-            yield Finding("torch-missing-at-build", message, package=package, fix=fix, line=facts.log.line_at(at))
+            yield Problem.plain(
+                Code.TORCH_MISSING_AT_BUILD, message, package=package, fix=fix, line=facts.log.line_at(at)
+            )
 
 
-def missing_binaries(facts: LogFacts) -> Iterator[Finding]:
+def missing_binaries(facts: LogFacts) -> Iterator[Problem]:
     """The Python part of an extension is there, and its compiled part is not."""
     for match in islice(_NO_MODULE.finditer(facts.log.text), _MOST):
         module, at = match["module"], match.start()
@@ -197,10 +201,10 @@ def missing_binaries(facts: LogFacts) -> Iterator[Finding]:
                 "or for another Python, or a source folder of the same name hides the installed package."
             )
             fix = fitting_build(facts, package, facts.torch(at), at)
-            yield Finding("missing-binary", message, package=package, fix=fix, line=facts.log.line_at(at))
+            yield Problem.plain(Code.MISSING_BINARY, message, package=package, fix=fix, line=facts.log.line_at(at))
 
 
-def torch_lacks_name(facts: LogFacts) -> Iterator[Finding]:
+def torch_lacks_name(facts: LogFacts) -> Iterator[Problem]:
     """Only where an installed package asks for it: in the user's own code it may be a slip of the pen."""
     for match in islice(_NOT_IN_TORCH.finditer(facts.log.text), 3):
         at = match.start()
@@ -211,10 +215,10 @@ def torch_lacks_name(facts: LogFacts) -> Iterator[Finding]:
             message = f"{facts.label(package, at)} uses {name}, which {facts.torch(at) or 'this torch'} does not have"
             message += ": it was written for another torch, and its metadata does not say so."
             fix = f"use a release of {package} from the time of this torch, or change torch and its extensions together"
-            yield Finding("known-conflict", message, package=package, fix=fix, line=facts.log.line_at(at))
+            yield Problem.plain(Code.KNOWN_CONFLICT, message, package=package, fix=fix, line=facts.log.line_at(at))
 
 
-def broken_bounds(facts: LogFacts) -> Iterator[tuple[str, Finding]]:
+def broken_bounds(facts: LogFacts) -> Iterator[tuple[str, Problem]]:
     """Each with the dependency to change."""
     for bound in facts.catalogue.bounds:
         for error in bound.errors:
@@ -237,5 +241,5 @@ def broken_bounds(facts: LogFacts) -> Iterator[tuple[str, Finding]]:
             package = bound.package if named else bound.dependency
             yield (
                 bound.dependency,
-                Finding("known-conflict", message, "error", package, fix, line=facts.log.line_at(at)),
+                Problem.plain(Code.KNOWN_CONFLICT, message, "error", package, fix, line=facts.log.line_at(at)),
             )

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from lockgen.diagnose.log_advice import NEWER_LIBSTDCXX
 from lockgen.diagnose.log_facts import LogFacts
 from lockgen.model.build import TORCH
-from lockgen.model.finding import Finding
-from lockgen.rules.symbols import demangle
+from lockgen.model.problem import Code, Problem
+from lockgen.model.symbols import demangle
 
 _CUDA_LIBRARY = re.compile(
     r"(nvJitLink|nccl|cudnn|cublasLt|cublas|cusparse|cusolver|cufft|cupti|nvrtc|nvshmem|cuda(?=[A-Z]))"
@@ -26,19 +26,21 @@ class Undefined:
     position: int
 
 
-def foreign_finding(facts: LogFacts, error: Undefined, package: str | None) -> Finding | None:
+def foreign_problem(facts: LogFacts, error: Undefined, package: str | None) -> Problem | None:
     """A symbol of CUDA's libraries, the driver, libstdc++ or Python."""
     name, file = demangle(error.symbol), error.path.rpartition("/")[2] or "A library"
     if _DRIVER_FUNCTION.match(error.symbol):
         message = f"{file} needs {name}, which the NVIDIA driver's library lacks: the driver is too old for this build."
-        return Finding("driver", message, package=package, fix="upgrade the driver, or use a build for an older CUDA")
+        return Problem.plain(
+            Code.DRIVER, message, package=package, fix="upgrade the driver, or use a build for an older CUDA"
+        )
     if _CXX_LIBRARY.match(error.symbol):
         message = f"{file} needs {name}, which the libstdc++ that was loaded lacks: it was compiled with a newer gcc."
-        return Finding("glibc", message, package=package, fix=NEWER_LIBSTDCXX)
+        return Problem.plain(Code.GLIBC, message, package=package, fix=NEWER_LIBSTDCXX)
     if _PYTHON_FUNCTION.match(error.symbol):
         message = f"{file} needs {name}, which this Python lacks: it was built for another Python version."
         fix = f"pip install --force-reinstall --no-deps --no-cache-dir {shlex.quote(package or 'PACKAGE')}"
-        return Finding("python-mismatch", message, package=package, fix=fix)
+        return Problem.plain(Code.PYTHON_MISMATCH, message, package=package, fix=fix)
     provider = _PROVIDER.match(facts.log.text, error.position)
     if not (library := _CUDA_LIBRARY.search(provider[1] if provider else error.symbol)) and not (
         provider and provider[1] == "libcudart"
@@ -50,4 +52,4 @@ def foreign_finding(facts: LogFacts, error: Undefined, package: str | None) -> F
         "LD_LIBRARY_PATH hides the copy that torch's wheels bring, or another nvidia wheel has overwritten it."
     )
     fix = "unset LD_LIBRARY_PATH  # if that does not help, `lockgen doctor` finds the other copy"
-    return Finding("library-shadowed", message, package=TORCH, fix=fix)
+    return Problem.plain(Code.LIBRARY_SHADOWED, message, package=TORCH, fix=fix)

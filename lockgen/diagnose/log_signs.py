@@ -8,12 +8,13 @@ from pathlib import Path
 import tomli
 
 from lockgen.model.finding import Severity
+from lockgen.model.problem import Code
 
 
 @dataclass(frozen=True)
 class Sign:
     patterns: list[str]
-    code: str
+    code: Code
     message: str
     fix: str | None = None
     package: str | None = None
@@ -33,7 +34,12 @@ class Signs:
 @cache
 def load_signs() -> Signs:
     data = tomli.loads(Path(__file__).with_name("signs.toml").read_text(encoding="utf-8"))
-    return Signs([Sign(**row) for row in data["sign"]], data["modules"], data["systems"], data["common_errors"])
+    return Signs(
+        [Sign(**row | {"code": Code(row["code"])}) for row in data["sign"]],
+        data["modules"],
+        data["systems"],
+        data["common_errors"],
+    )
 
 
 def phrase(pattern: str) -> re.Pattern[str]:

@@ -11,12 +11,12 @@ from packaging.version import Version
 from lockgen.binary.export_index import shipped_index
 from lockgen.diagnose.log_advice import fitting_build
 from lockgen.diagnose.log_facts import LogFacts
-from lockgen.diagnose.log_foreign import Undefined, foreign_finding
+from lockgen.diagnose.log_foreign import Undefined, foreign_problem
 from lockgen.diagnose.log_signs import phrase
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
-from lockgen.model.finding import Finding
-from lockgen.rules.symbols import abi_of, demangle, is_torch_symbol, span, stem
+from lockgen.model.problem import Code, Problem
+from lockgen.model.symbols import abi_of, demangle, is_torch_symbol, span, stem
 
 _UNDEFINED = phrase(
     r"""ndefined symbol\W{1,8}(?P<symbol>\w{0,2000})|symbol (?P<versioned>\w{1,500}),? version \S{1,60} not defined"""
@@ -29,21 +29,21 @@ _MOST = 200
 _FURTHER_SYMBOLS = 3
 
 
-def symbol_findings(facts: LogFacts) -> Iterator[Finding]:
+def symbol_problems(facts: LogFacts) -> Iterator[Problem]:
     by_package: dict[str | None, dict[str, Undefined]] = {}
     untold: dict[str | None, int] = {}
     for error in _errors(facts):
         package = (facts.owner(error.path) if error.path else None) or facts.culprit(error.position)
         if is_torch_symbol(error.symbol):
             by_package.setdefault(package, {}).setdefault(error.symbol, error)
-        elif finding := foreign_finding(facts, error, package):
-            yield replace(finding, line=facts.log.line_at(error.position))
+        elif problem := foreign_problem(facts, error, package):
+            yield replace(problem, line=facts.log.line_at(error.position))
         elif error.path and re.fullmatch(r"_?Z?N?\d*|[A-Za-z][a-z]*", error.symbol) and facts.links_torch(package):
             untold.setdefault(package, error.position)
     for package, at in untold.items() if not by_package else ():
         message = f"{package} lacks a symbol, which the text leaves out. Most often it was built for another torch."
         fix = fitting_build(facts, package, facts.torch(at), at)
-        yield Finding("torch-mismatch", message, package=package, fix=fix, line=facts.log.line_at(at))
+        yield Problem.plain(Code.TORCH_MISMATCH, message, package=package, fix=fix, line=facts.log.line_at(at))
     # A title or a reply often repeats the symbol without its file, or cuts it short.
     named = [symbol for package, errors in by_package.items() if package for symbol in errors]
     for package, errors in islice(by_package.items(), 12):
@@ -53,11 +53,11 @@ def symbol_findings(facts: LogFacts) -> Iterator[Finding]:
         if package is None and (len(by_package) == 2 or all(any(n.startswith(e.symbol) for n in named) for e in whole)):
             continue
         first, *others = whole
-        finding = _mismatch(facts, first, package or _only_extension(facts))
+        problem = _mismatch(facts, first, package or _only_extension(facts))
         further = " ".join(_exported_by(each.symbol) for each in others[:_FURTHER_SYMBOLS])
-        message = f"{finding.message} The text shows other builds too. {further}" if further else finding.message
+        message = f"{problem.message} The text shows other builds too. {further}" if further else problem.message
         detail = tuple(f"undefined symbol: {each.symbol}" for each in whole[: _FURTHER_SYMBOLS + 1])
-        yield replace(finding, message=message, line=facts.log.line_at(first.position), detail=detail)
+        yield problem.reworded(message=message, line=facts.log.line_at(first.position), detail=detail)
 
 
 def _errors(facts: LogFacts) -> Iterator[Undefined]:
@@ -142,27 +142,29 @@ def _torch_for(facts: LogFacts, error: Undefined) -> Build | None:
     return top[0] if len(top) == 1 else next(lacking, facts.torch(error.position))
 
 
-def _mismatch(facts: LogFacts, error: Undefined, package: str | None) -> Finding:
+def _mismatch(facts: LogFacts, error: Undefined, package: str | None) -> Problem:
     symbol, name = error.symbol, demangle(error.symbol)
     if package == TORCH:
         message = (
             f"One of torch's own libraries lacks {name} in another, so they come from two torches: "
             "a libtorch on LD_LIBRARY_PATH, or one install over another."
         )
-        return Finding("library-shadowed", message, package=TORCH, fix="unset LD_LIBRARY_PATH  # or reinstall torch")
+        return Problem.plain(
+            Code.LIBRARY_SHADOWED, message, package=TORCH, fix="unset LD_LIBRARY_PATH  # or reinstall torch"
+        )
 
     if cache := _BUILT_AT_RUN_TIME.match(error.path):
         message = f"{error.path} was compiled at run time for an earlier torch, and kept. {_exported_by(symbol)}"
-        return Finding("stale-build", message, package=package, fix=f"rm -r {shlex.quote(cache[1])}")
+        return Problem.plain(Code.STALE_BUILD, message, package=package, fix=f"rm -r {shlex.quote(cache[1])}")
 
     torch = _torch_for(facts, error)
     build = torch.torch if torch else None
     subject = facts.label(package, error.position) if package else "An extension"
     releases, abi, twins = _releases(symbol), abi_of(symbol), _twin_releases(symbol)
     seen = f"{subject} needs {name}"
-    code, advice_for = "torch-mismatch", torch
+    code, advice_for = Code.TORCH_MISMATCH, torch
     if abi is not None and _is_abi_fault(torch, symbol, abi, releases, twins):
-        code = "cxx11-abi"
+        code = Code.CXX11_ABI
         message = f"{seen}, so it was compiled with the {_abi_name(abi)}"
         message += f", but {torch or 'its torch'} has the {_abi_name(not abi)}."
         message += " The default index's torch has the old one through 2.6 and the new one from 2.7"
@@ -175,7 +177,7 @@ def _mismatch(facts: LogFacts, error: Undefined, package: str | None) -> Finding
             advice_for = replace(torch, torch=replace(build, cxx11_abi=not abi))
     elif torch and build and build.accelerator == CPU and "cuda" in symbol.lower():
         code, message = (
-            "cuda-runtime",
+            Code.CUDA_RUNTIME,
             f"{seen}, which only CUDA builds of torch have, but {torch.version} is CPU-only.",
         )
     elif releases := releases or twins:
@@ -192,12 +194,12 @@ def _mismatch(facts: LogFacts, error: Undefined, package: str | None) -> Finding
             "so a wheel made for a release does not fit it."
         )
     fix = fitting_build(facts, package, advice_for, error.position)
-    if code == "torch-mismatch" and releases and not (build and build.kind == "vendor"):
+    if code == Code.TORCH_MISMATCH and releases and not (build and build.kind == "vendor"):
         if own := _official_torch(facts, package, error.position, releases):
             fix += f'\n# or keep it, with the torch that it was released for\npip install "torch=={own}.*"'
         else:
             fix += f"\n# or keep it, with the torch that it was built for (among {span(releases)})"
-    return Finding(code, message, package=package, fix=fix)
+    return Problem.plain(code, message, package=package, fix=fix)
 
 
 def _is_among(torch: Build | None, releases: list[Version]) -> bool:

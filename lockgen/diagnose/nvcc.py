@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.sources.installed import Environment
 
@@ -31,7 +31,7 @@ def find_nvcc(environment: Environment) -> tuple[Path, Version] | None:
     return None
 
 
-def nvcc_findings(nvcc: tuple[Path, Version] | None, stack: Stack, catalogue: Catalogue) -> Iterator[Finding]:
+def nvcc_problems(nvcc: tuple[Path, Version] | None, stack: Stack, catalogue: Catalogue) -> Iterator[Problem]:
     torch = stack.torch
     if torch is None or torch.torch is None or (cuda := torch.torch.cuda) is None:
         return
@@ -42,7 +42,9 @@ def nvcc_findings(nvcc: tuple[Path, Version] | None, stack: Stack, catalogue: Ca
         fix = f"point CUDA_HOME at a CUDA {cuda} toolkit; `lockgen create` puts one beside {compilers[0]}"
     if nvcc is None:
         if compilers:
-            yield Finding("toolkit-mismatch", f"{subject}, and there is no nvcc here.", "warning", compilers[0], fix)
+            yield Problem.plain(
+                Code.TOOLKIT_MISMATCH, f"{subject}, and there is no nvcc here.", "warning", compilers[0], fix
+            )
         return
     path, version = nvcc
     if version.release[:2] == cuda.release[:2]:
@@ -50,8 +52,12 @@ def nvcc_findings(nvcc: tuple[Path, Version] | None, stack: Stack, catalogue: Ca
     fact = f"nvcc ({path}) is CUDA {version}, but {torch} was built with CUDA {cuda}"
     if version.major == cuda.major:
         message = f"{fact}. Compiling across minors mostly works; a few packages refuse it."
-        yield Finding("toolkit-mismatch", message, "warning", next(iter(compilers), None), fix)
+        yield Problem.plain(Code.TOOLKIT_MISMATCH, message, "warning", next(iter(compilers), None), fix)
     elif compilers:
-        yield Finding("toolkit-mismatch", f"{fact}. {subject}, and will fail with it.", "error", compilers[0], fix)
+        yield Problem.plain(
+            Code.TOOLKIT_MISMATCH, f"{fact}. {subject}, and will fail with it.", "error", compilers[0], fix
+        )
     else:
-        yield Finding("toolkit-mismatch", f"{fact}. Compiling an extension here would fail.", "warning", fix=fix)
+        yield Problem.plain(
+            Code.TOOLKIT_MISMATCH, f"{fact}. Compiling an extension here would fail.", "warning", fix=fix
+        )

@@ -1,4 +1,4 @@
-"""From doctor's findings to the smallest repair."""
+"""From doctor's problems to the smallest repair."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from lockgen.diagnose.doctor import examine
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal, Undecided
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit
@@ -20,7 +20,7 @@ from lockgen.sources.session import Session
 class Treatment:
     proposal: Proposal | None = None
     command: str | None = None
-    findings: tuple[Finding, ...] = ()
+    problems: tuple[Problem, ...] = ()
     """Why there is no proposal, where one was looked for."""
 
     def as_json(self) -> dict[str, Any] | None:
@@ -35,20 +35,20 @@ def find_treatment(
     if any(each.site in ("user", "pythonpath") for each in environment.all_distributions):
         # What lies outside is not the environment's to change.
         report, target = examine(session, read_environment(environment.python, outside=False))
-    errors = errors_in(report.findings)
-    incomplete = {TORCH} & {finding.package for finding in errors if finding.code == "cuda-runtime"}
+    errors = errors_in(report.problems)
+    incomplete = {TORCH} & {problem.package for problem in errors if problem.code == Code.CUDA_RUNTIME}
     if not (incomplete or errors_in(audit(report.stack, target, session.catalogue))):
         return Treatment()
     try:
         proposal = solve_repair(session, report.stack, target, options=options, incomplete=incomplete)
     except Refusal as refusal:
-        cause = refusal.findings[0]
+        cause = refusal.problems[0]
         message = f"No choice of versions repairs this. {cause.message}"
-        return Treatment(findings=(Finding("no-repair", message, "warning", cause.package, cause.fix),))
+        return Treatment(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", cause.package, cause.fix),))
     except Undecided as error:
-        cause = error.findings[0]
+        cause = error.problems[0]
         message = f"The search for a repair stopped: {cause.message}"
-        return Treatment(findings=(Finding("no-repair", message, "warning", fix=cause.fix),))
+        return Treatment(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", fix=cause.fix),))
     if not proposal.changes:
         return Treatment()
     flags = [

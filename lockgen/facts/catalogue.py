@@ -16,13 +16,14 @@ from lockgen.facts.labels import label_in, minor_of, read_label
 from lockgen.facts.packages import Packages
 from lockgen.facts.rows import Bound, BuildRow, PackageRow, ReleasesRow
 from lockgen.facts.store import Store
-from lockgen.facts.torches import Torches, same_snapshot
+from lockgen.facts.torches import Torches
 from lockgen.facts.wheels import Wheel, WheelList, wheel_url
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor, TorchBuild
 from lockgen.model.origin import Local, Url
 from lockgen.model.platform import Platform
 from lockgen.model.target import Gpu, Target
+from lockgen.model.versions import same_snapshot
 
 __all__ = ["Bound", "BuildRow", "Catalogue", "Image", "PackageRow", "load_catalogue"]
 

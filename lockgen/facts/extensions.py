@@ -9,12 +9,13 @@ from lockgen.facts.images import IMAGE_TAG_VARIABLE
 from lockgen.facts.labels import Labels, glibc_in, label_in, read_conda_name, read_label, torch_pin
 from lockgen.facts.rows import PackageRow, TorchFacts
 from lockgen.facts.schema import is_range
-from lockgen.facts.torches import Torches, is_snapshot
+from lockgen.facts.torches import Torches
 from lockgen.facts.wheels import Wheel
 from lockgen.model.accelerator import Cuda, cuda_or_none
 from lockgen.model.build import Build, BuiltFor
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Conda, FromImage, Git, Local, Url
 from lockgen.model.platform import Platform
+from lockgen.model.versions import is_snapshot
 
 
 def describe_prebuilt(

@@ -20,7 +20,7 @@ from lockgen.lockfile.lock_format import lock_digest, read_lock
 from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Refusal
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.sources.conda import fetch_conda
 from lockgen.sources.downloads import fetch_artifact
@@ -32,7 +32,7 @@ def make_bundle(
     session: Session, folder: Path, root: Path, without: Collection[str] = (), build: Collection[str] = ()
 ) -> Report:
     record = _earlier_record(root, folder)
-    lock, findings = installable_lock(session, folder, without)
+    lock, problems = installable_lock(session, folder, without)
     require_this_machine(lock)
     selection = select(session, lock, folder, without, build)
     retry = partial(command_line, "bundle", folder, None, str(root), *selection.flags())
@@ -46,12 +46,12 @@ def make_bundle(
     for name in later:
         files += _sources(session, selection, name)
         message = f"{name} is bundled as source: it can be built only inside {lock.target.base}"
-        findings.append(Finding("built-later", message, "note", name))
+        problems.append(Problem.plain(Code.BUILT_LATER, message, "note", name))
     wheels = {name: wheel for name, item in items.items() if item.from_source and (wheel := supply.built(name))}
     for name in (name for name in wheels if items[name].artifact.editable):
         where = (folder / str(items[name].artifact.location)).resolve()
         message = f"{name} is editable: its source is not in the bundle, and has to be at {where} on the other machine"
-        findings.append(Finding("editable", message, "warning", name))
+        problems.append(Problem.plain(Code.EDITABLE, message, "warning", name))
 
     bundle = Bundle(root.absolute(), folder.resolve().name, "", selection.without, selection.build)
     write_manifest(bundle)
@@ -65,7 +65,7 @@ def make_bundle(
     write_manifest(replace(bundle, lock=lock_digest(lock), built=built))
     size = sum(file.stat().st_size for file in root.rglob("*") if file.is_file())
     data = {"bundle": str(root), "launcher": str(root / LAUNCHER), "bytes": size}
-    return Report((*findings, *selection.departures()), selection.stack, data=data)
+    return Report((*problems, *selection.departures()), selection.stack, data=data)
 
 
 def _earlier_record(root: Path, folder: Path) -> str:
@@ -82,7 +82,7 @@ def _earlier_record(root: Path, folder: Path) -> str:
         if as_bundled or not earlier.lock or not (copy / SPEC_FILE).exists():
             records = (root / MANIFEST, earlier.spec_folder / LOCK_FILE)
             return "".join(read_text(file) for file in records if file.exists())
-    raise Refusal(Finding("prefix-taken", message, fix="name another folder, or remove that one"))
+    raise Refusal(Problem.plain(Code.PREFIX_TAKEN, message, fix="name another folder, or remove that one"))
 
 
 def _build_here(session: Session, selection: Selection, supply: Supply) -> list[str]:

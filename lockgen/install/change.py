@@ -12,9 +12,9 @@ from lockgen.install.state import is_ours
 from lockgen.install.supply import Supply
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import LockgenError, Undecided
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Inputs, Lock
 from lockgen.model.origin import Conda
+from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.solver.hashes import with_hashes
@@ -25,7 +25,7 @@ from lockgen.sources.installed import Environment
 from lockgen.sources.session import Session
 
 
-def apply_change(session: Session, environment: Environment, proposal: Proposal) -> list[Finding]:
+def apply_change(session: Session, environment: Environment, proposal: Proposal) -> list[Problem]:
     """All is fetched before anything is replaced. Only a build that needs what is still to come follows later."""
     names = {change.name for change in proposal.changes if change.after}
     if not names:
@@ -36,7 +36,7 @@ def apply_change(session: Session, environment: Environment, proposal: Proposal)
     try:
         supply.require_reach(names)
     except Undecided as error:
-        raise Undecided(*(_with_ways_on(session, proposal, place, each) for each in error.findings)) from None
+        raise Undecided(*(_with_ways_on(session, proposal, place, each) for each in error.problems)) from None
 
     def install(batch: set[str]) -> None:
         for name in sorted(batch):
@@ -57,7 +57,7 @@ def apply_change(session: Session, environment: Environment, proposal: Proposal)
         install(late)
     except LockgenError as error:
         message = f"The other packages were installed first, since {', '.join(sorted(late))} is built against them."
-        error.findings += (Finding("unfinished", message, "warning", fix=proposal.command(*place)),)
+        error.problems += (Problem.plain(Code.UNFINISHED, message, "warning", fix=proposal.command(*place)),)
         raise
     return _consequences(environment, proposal)
 
@@ -81,23 +81,25 @@ def _must_wait(selection: Selection, name: str) -> bool:
     return selection.items[name].from_source and lock.recipes[name].uses_torch and bool(needed & selection.items.keys())
 
 
-def _with_ways_on(session: Session, proposal: Proposal, place: Collection[str], finding: Finding) -> Finding:
+def _with_ways_on(session: Session, proposal: Proposal, place: Collection[str], problem: Problem) -> Problem:
     """Here nothing can be left out, and no lock has to hold a recipe."""
-    ways = [line for line in (finding.fix or "").splitlines() if "--mirror" in line]
-    row = session.catalogue.package(finding.package) if finding.package else None
+    ways = [line for line in (problem.fix or "").splitlines() if "--mirror" in line]
+    row = session.catalogue.package(problem.package) if problem.package else None
     if row and row.build:
         ways.append(f"{proposal.command(*place, '--build', row.name)}   # compile it here")
-    return replace(finding, fix="\n".join(ways) or finding.fix)
+    return problem.reworded(fix="\n".join(ways) or problem.fix)
 
 
-def _consequences(environment: Environment, proposal: Proposal) -> list[Finding]:
+def _consequences(environment: Environment, proposal: Proposal) -> list[Problem]:
     """For the tools that made the environment."""
-    findings = []
+    problems = []
     old = [change.before for change in proposal.changes if change.before]
     if condas := [build.name for build in old if build.artifact and build.artifact.source == "conda"]:
         message = f"conda had installed {', '.join(condas)} and still lists its own; `conda update` may put it back."
-        findings.append(Finding("replaced-conda", message, "warning", condas[0]))
+        problems.append(Problem.plain(Code.REPLACED_CONDA, message, "warning", condas[0]))
     if is_ours(environment.prefix):
         message = "This environment now differs from its lock, and `lockgen create` will undo the change."
-        findings.append(Finding("drift", message, "warning", fix="`lockgen add NAME REQ` makes it part of the lock"))
-    return findings
+        problems.append(
+            Problem.plain(Code.DRIFT, message, "warning", fix="`lockgen add NAME REQ` makes it part of the lock")
+        )
+    return problems

@@ -16,8 +16,8 @@ from lockgen.install.inventory import (
 )
 from lockgen.install.selection import Item, Selection
 from lockgen.install.state import State
-from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage
+from lockgen.model.problem import Code, Problem
 
 Owner = tuple[str | None, str]
 """A package: the place of its conda prefix, or None on pip's side, and its name."""
@@ -27,7 +27,7 @@ _FILES_SHOWN = 5
 
 @dataclass
 class Drift:
-    findings: list[Finding] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     install: set[str] = field(default_factory=set)
     remove: list[PipPackage] = field(default_factory=list)
     """What is extra, and what is in the way of `install`."""
@@ -36,10 +36,10 @@ class Drift:
     damaged: dict[Owner, list[str]] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.findings)
+        return bool(self.problems)
 
     def note(self, name: str, message: str, detail: Sequence[str] = ()) -> None:
-        self.findings.append(Finding("drift", message, package=name, detail=tuple(detail)))
+        self.problems.append(Problem.plain(Code.DRIFT, message, package=name, detail=tuple(detail)))
 
 
 def compare(

@@ -13,7 +13,7 @@ from lockgen.install.filling import Filler
 from lockgen.install.guard import guard_files
 from lockgen.install.integrity import Scrutiny, content_hash
 from lockgen.install.inventory import pip_packages
-from lockgen.install.layer import add_shims, find_image, image_findings, layer_files, make_layer, remove_layer
+from lockgen.install.layer import add_shims, find_image, image_problems, layer_files, make_layer, remove_layer
 from lockgen.install.location import (
     activation_command,
     choose_prefix,
@@ -41,7 +41,7 @@ from lockgen.install.supply import Supply
 from lockgen.lockfile.lock_format import lock_digest
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.sources.files import write_atomically
 from lockgen.sources.installed import Environment
@@ -59,7 +59,7 @@ class CreateOptions:
 
 def create(session: Session, folder: Path, options: CreateOptions) -> Report:
     bundle = options.bundle
-    lock, findings = installable_lock(session, folder, options.without, bundle)
+    lock, problems = installable_lock(session, folder, options.without, bundle)
     require_this_machine(lock)
     layer = lock.target.base is not None
     prefix = choose_prefix(folder, options.prefix, layer=layer)
@@ -69,9 +69,9 @@ def create(session: Session, folder: Path, options: CreateOptions) -> Report:
     if options.prefix is None:
         require_same_spec(folder, prefix)
     image = find_image(session, lock, read_state(prefix).base_python) if layer else None
-    findings += image_findings(image, lock) if image else []
-    if errors_in(findings):
-        raise Refusal(*findings)
+    problems += image_problems(image, lock) if image else []
+    if errors_in(problems):
+        raise Refusal(*problems)
     if bundle:
         identities = {name: wheel.identity for name, wheel in bundle.built.items()}
         selection = select(session, lock, folder, (*options.without, *bundle.without), bundle.build, identities)
@@ -86,7 +86,7 @@ def create(session: Session, folder: Path, options: CreateOptions) -> Report:
     with claimed(prefix, session.progress):
         job = _Job(session, selection, supply, prefix, image)
         drift = job.update()
-        findings += job.finish()
+        problems += job.finish()
         if options.compile_bytecode:
             compile_bytecode(session, prefix)
     if options.prefix is None:
@@ -102,7 +102,7 @@ def create(session: Session, folder: Path, options: CreateOptions) -> Report:
         "removed": removed,
         "changed": bool(drift),
     }
-    return Report((*findings, *selection.departures()), selection.stack, data=data)
+    return Report((*problems, *selection.departures()), selection.stack, data=data)
 
 
 class _Job:
@@ -160,25 +160,25 @@ class _Job:
         state.variables = install_runtime_toolchain(self._session, selection.lock, prefix, local=self._supply.local)
         return drift
 
-    def finish(self) -> list[Finding]:
+    def finish(self) -> list[Problem]:
         prefix, selection, state = self._prefix, self._selection, self._state
-        findings = []
+        problems = []
         if not state.finished:
             compiled = [item.build for item in selection.items.values() if item.is_compiled_extension]
-            findings += require_imports(self._session, prefix, compiled)
+            problems += require_imports(self._session, prefix, compiled)
         self._write_settings()
         if not state.linked and TORCH in selection.stack:
             from lockgen.diagnose.environment import link_check
 
             with self._session.progress.task("Checking that the binaries link"):
-                findings += link_check(self._session, prefix, selection.lock.target)
-        state.finished, state.linked = True, not errors_in(findings)
+                problems += link_check(self._session, prefix, selection.lock.target)
+        state.finished, state.linked = True, not errors_in(problems)
         state.spec, state.lock = str(selection.folder.resolve()), lock_digest(selection.lock)
         state.without, state.build = list(selection.without), list(selection.build)
         state.bundle = str(self._supply.bundle.root) if self._supply.bundle else None
         if state != read_state(prefix):
             write_state(prefix, state)
-        return findings
+        return problems
 
     def _rehearse(self, drift: Drift, suspects: set[str]) -> set[str]:
         """For a working environment, and for a long compile, which resumes only at an unchanging path."""
@@ -199,7 +199,7 @@ class _Job:
             kind = f"a layer on {state.base}" if state.base else "a conda environment"
             message = f"{self._prefix} is {kind}, and cannot be turned into what the lock now asks for"
             raise Refusal(
-                Finding("prefix-taken", message, fix="choose another folder with --prefix, or remove that one")
+                Problem.plain(Code.PREFIX_TAKEN, message, fix="choose another folder with --prefix, or remove that one")
             )
 
     def _lay_layer(self, image: Environment) -> None:

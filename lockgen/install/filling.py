@@ -56,8 +56,8 @@ class Filler:
                 return
             if not self._accept(drift):
                 self._apply(selection, drift)
-            findings, drift = drift.findings, None
-        raise Undecided(*findings)
+            problems, drift = drift.problems, None
+        raise Undecided(*problems)
 
     def _compare(self, selection: Selection) -> Drift:
         state, now = self._state, clock_of(self._prefix)
@@ -103,7 +103,7 @@ class Filler:
         label = "the run-time compilers" if place == TOOLCHAIN else "conda packages"
         prefix, local = self._prefix / place, self._supply.local
         install_conda(self._session, packages, prefix, platform, local=local, reinstall=damaged, label=label)
-        differing = {finding.package for finding in drift.findings}
+        differing = {problem.package for problem in drift.problems}
         self._installs.update((place, package.name) for package in packages if package.name in differing)
 
     def _install(self, selection: Selection, wheels: list[Wheel]) -> None:

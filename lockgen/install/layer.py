@@ -13,8 +13,8 @@ from lockgen.install.removal import uninstall
 from lockgen.install.state import is_ours
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput, Refusal
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.files import head_of, write_atomically
 from lockgen.sources.installed import Distribution, Environment, read_environment
 from lockgen.sources.session import Session
@@ -45,22 +45,24 @@ def find_image(session: Session, lock: Lock, known_python: str | None = None) ->
         "lockgen export NAME --format dockerfile   # or build an image; --format apptainer on a cluster"
     )
     message = f"this environment is a layer on the image {base}, and this is not that image"
-    raise Refusal(Finding("not-in-image", message, fix=fix, detail=tuple(reasons[:4] or ["no Python is on PATH"])))
+    raise Refusal(
+        Problem.plain(Code.NOT_IN_IMAGE, message, fix=fix, detail=tuple(reasons[:4] or ["no Python is on PATH"]))
+    )
 
 
-def image_findings(image: Environment, lock: Lock) -> list[Finding]:
+def image_problems(image: Environment, lock: Lock) -> list[Problem]:
     """Where the packages that the lock takes from the image are not as the catalogue had them."""
-    findings = []
+    problems = []
     fix = f"lockgen catalogue record-image {shlex.quote(lock.target.base or '')}   # then lock again"
     for build in lock.stack.values():
         if build.artifact and build.artifact.source == "image":
             found = image.distributions.get(build.name)
             if found is None:
-                findings.append(Finding("drift", f"the image lacks {build}", package=build.name, fix=fix))
+                problems.append(Problem.plain(Code.DRIFT, f"the image lacks {build}", package=build.name, fix=fix))
             elif not _same_version(found.version, build.version):
                 message = f"the image has {found}, but the lock expects {build.version}"
-                findings.append(Finding("drift", message, "warning", build.name, fix))
-    return findings
+                problems.append(Problem.plain(Code.DRIFT, message, "warning", build.name, fix))
+    return problems
 
 
 def make_layer(session: Session, image: Environment, prefix: Path) -> None:

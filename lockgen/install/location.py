@@ -12,7 +12,7 @@ from platformdirs import user_data_path
 from lockgen.install.state import is_ours, read_state
 from lockgen.lockfile.names import SPEC_FILE, is_shipped, name_of
 from lockgen.model.errors import BadInput, Refusal
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.conda_channel import conda_settings
 
 
@@ -49,7 +49,7 @@ def require_same_spec(folder: Path, prefix: Path) -> None:
         return
     if (other / SPEC_FILE).read_bytes() != (folder / SPEC_FILE).read_bytes():
         fix = f"choose another folder with --prefix, or take this one over with --prefix {shlex.quote(str(prefix))}"
-        raise Refusal(Finding("prefix-taken", f"{prefix} was made from another spec, {other}", fix=fix))
+        raise Refusal(Problem.plain(Code.PREFIX_TAKEN, f"{prefix} was made from another spec, {other}", fix=fix))
 
 
 def remember_prefix(folder: Path, prefix: Path) -> None:

@@ -11,8 +11,8 @@ from lockgen.lockfile.lock_format import lock_digest, read_lock
 from lockgen.lockfile.names import LOCK_FILE, find_environment, writable_environment
 from lockgen.lockfile.spec_file import read_spec
 from lockgen.model.errors import Refusal
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.machine import local_glibc, local_platform
 from lockgen.sources.session import Session
 
@@ -25,20 +25,20 @@ def environment_to_install(session: Session, name: str) -> Path:
 
 def installable_lock(
     session: Session, folder: Path, without: Collection[str] = (), bundle: Bundle | None = None
-) -> tuple[Lock, list[Finding]]:
+) -> tuple[Lock, list[Problem]]:
     """Locks a spec that has no lock, and refuses a lock that is stale."""
     lock = read_lock(folder)
     if bundle:
         if lock is None or lock_digest(lock) != bundle.lock:
             message = f"the bundle in {bundle.root} was made from another lock than that of {folder}"
-            raise Refusal(Finding("drift", message, fix="make a new one with `lockgen bundle`"))
+            raise Refusal(Problem.plain(Code.DRIFT, message, fix="make a new one with `lockgen bundle`"))
         return lock, []
     if lock is None:
         from lockgen.solver.locking import lock_environment
 
         session.progress.say(f"{folder} has no lock yet; locking it first")
         lock, report = lock_environment(session, folder)
-        return lock, list(report.findings)
+        return lock, list(report.problems)
     left_out = [str(canonicalize_name(name)) for name in without]
     if stale := staleness(read_spec(folder, session.catalogue, lock), lock, without=left_out):
         raise Refusal(*stale)
@@ -50,7 +50,7 @@ def require_this_machine(lock: Lock) -> None:
     target, glibc = lock.target, local_glibc()
     if local_platform() != target.platform:
         message = f"the lock is for {target.platform}, and this machine is {local_platform() or 'not supported'}"
-        raise Refusal(Finding("platform", message, fix="run this on the target, or in a container"))
+        raise Refusal(Problem.plain(Code.PLATFORM, message, fix="run this on the target, or in a container"))
     if glibc and target.glibc and glibc < target.glibc:
         message = f"the lock is for glibc {target.glibc} or later, and this machine has {glibc}"
-        raise Refusal(Finding("glibc", message, fix=f'set glibc = "{glibc}" under [target] and lock again'))
+        raise Refusal(Problem.plain(Code.GLIBC, message, fix=f'set glibc = "{glibc}" under [target] and lock again'))

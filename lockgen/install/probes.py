@@ -11,7 +11,7 @@ from lockgen.install.build.jobs import available_resources
 from lockgen.install.inventory import pip_packages, site_folders
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Refusal
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.sources.session import Session
 
@@ -33,7 +33,7 @@ for name in sys.argv[1:]:
 _FIND_GPU = f"import sys, torch; sys.exit(0 if torch.cuda.is_available() else {_NO_GPU})"
 
 
-def require_imports(session: Session, prefix: Path, builds: Iterable[Build]) -> list[Finding]:
+def require_imports(session: Session, prefix: Path, builds: Iterable[Build]) -> list[Problem]:
     """Returns a note for each that needs the NVIDIA driver to load, which a build machine lacks."""
     notes = []
     for build in builds:
@@ -43,10 +43,10 @@ def require_imports(session: Session, prefix: Path, builds: Iterable[Build]) -> 
             status, lines = _python([prefix / "bin" / "python"], _IMPORT, TORCH, *modules)
         if status and _DRIVER_LIBRARY.search("".join(lines[-1:])):
             message = f"{build} was not imported: it needs the NVIDIA driver, which this machine lacks"
-            notes.append(Finding("not-imported", message, "note", build.name))
+            notes.append(Problem.plain(Code.NOT_IMPORTED, message, "note", build.name))
         elif status:
             message = f"{build} was built, but does not import"
-            raise Refusal(Finding("import-failed", message, package=build.name, detail=lines))
+            raise Refusal(Problem.plain(Code.IMPORT_FAILED, message, package=build.name, detail=lines))
     return notes
 
 
@@ -62,7 +62,7 @@ def has_gpu(python: Sequence[str | Path]) -> bool:
     return _python(python, _FIND_GPU)[0] != _NO_GPU
 
 
-def gpu_tests(session: Session, python: Sequence[str | Path], stack: Stack) -> Iterator[Finding]:
+def gpu_tests(session: Session, python: Sequence[str | Path], stack: Stack) -> Iterator[Problem]:
     """Each in a process of its own: a failed kernel spoils the CUDA context."""
     for build in sorted(stack.values(), key=lambda build: build.name != TORCH):
         row = session.catalogue.package(build.name)
@@ -70,11 +70,13 @@ def gpu_tests(session: Session, python: Sequence[str | Path], stack: Stack) -> I
             with session.progress.task(f"Testing {build.name} on the GPU"):
                 status, lines = _python(python, row.gpu_test)
             if status:
-                yield Finding("gpu-test", f"{build} failed its GPU test", package=build.name, detail=lines)
+                yield Problem.plain(Code.GPU_TEST, f"{build} failed its GPU test", package=build.name, detail=lines)
             else:
-                yield Finding("gpu-test", f"{build} passed its GPU test", "note", build.name)
+                yield Problem.plain(Code.GPU_TEST, f"{build} passed its GPU test", "note", build.name)
         elif build.built_for or build.name == TORCH:
-            yield Finding("gpu-test", f"{build} was not run: the catalogue has no test for it", "warning", build.name)
+            yield Problem.plain(
+                Code.GPU_TEST, f"{build} was not run: the catalogue has no test for it", "warning", build.name
+            )
 
 
 def _modules(prefix: Path, name: str) -> list[str]:

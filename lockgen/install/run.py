@@ -12,8 +12,8 @@ from lockgen.install.state import CONSTRAINTS, State, is_ours, read_state
 from lockgen.lockfile.drift import relock_command
 from lockgen.lockfile.lock_format import lock_digest, read_lock
 from lockgen.model.errors import Refusal
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.session import Session
 
 
@@ -30,41 +30,41 @@ def find_created(folder: Path, given: Path | None) -> Created:
     """Refuses an environment that is not there, not finished, or no longer where it was made."""
     lock = read_lock(folder)
     if lock is None:
-        raise Refusal(Finding("not-created", f"{folder} has no lock yet", fix=relock_command(folder)))
+        raise Refusal(Problem.plain(Code.NOT_CREATED, f"{folder} has no lock yet", fix=relock_command(folder)))
     prefix = choose_prefix(folder, given, layer=lock.target.base is not None)
     state = read_state(prefix)
     left_out = [word for name in state.without if name in lock.stack for word in ("--without", name)]
     built = [word for name in state.build if name in lock.stack for word in ("--build", name)]
     repair = command_line("create", folder, given, *left_out, *(["--from", state.bundle] if state.bundle else built))
     if not is_ours(prefix):
-        raise Refusal(Finding("not-created", f"lockgen has made no environment in {prefix}", fix=repair))
+        raise Refusal(Problem.plain(Code.NOT_CREATED, f"lockgen has made no environment in {prefix}", fix=repair))
     if given is None:
         require_same_spec(folder, prefix)
     if not state.finished:
         message = f"the environment in {prefix} is unfinished: a `create` is at work there, or was stopped"
-        raise Refusal(Finding("unfinished", message, fix=repair))
+        raise Refusal(Problem.plain(Code.UNFINISHED, message, fix=repair))
     if state.prefix != str(prefix):
         message = f"this environment was made in {state.prefix} and moved, and its scripts still point there"
-        raise Refusal(Finding("drift", message, fix=repair))
+        raise Refusal(Problem.plain(Code.DRIFT, message, fix=repair))
     return Created(lock, prefix, state, repair)
 
 
-def run_notices(session: Session, created: Created) -> list[Finding]:
+def run_notices(session: Session, created: Created) -> list[Problem]:
     """What to say before running. Refuses a layer outside its image."""
-    state, findings = created.state, []
+    state, problems = created.state, []
     if created.lock.target.base and state.base:
         from lockgen.install.layer import find_image
 
         find_image(session, created.lock, state.base_python)
     if not os.path.isfile(created.prefix / SCRIPT):
-        raise Refusal(Finding("drift", f"{created.prefix / SCRIPT} is missing", fix=created.repair))
+        raise Refusal(Problem.plain(Code.DRIFT, f"{created.prefix / SCRIPT} is missing", fix=created.repair))
     if state.lock != lock_digest(created.lock):
-        findings.append(Finding("drift", "the lock has changed since `create`", "warning", fix=created.repair))
+        problems.append(Problem.plain(Code.DRIFT, "the lock has changed since `create`", "warning", fix=created.repair))
     if state.without:
-        findings.append(Finding("left-out", f"made without {', '.join(state.without)}", "note"))
+        problems.append(Problem.plain(Code.LEFT_OUT, f"made without {', '.join(state.without)}", "note"))
     if state.build:
-        findings.append(Finding("built-here", f"made with --build {', '.join(state.build)}", "note"))
-    return findings
+        problems.append(Problem.plain(Code.BUILT_HERE, f"made with --build {', '.join(state.build)}", "note"))
+    return problems
 
 
 def unguarded_environment() -> dict[str, str]:

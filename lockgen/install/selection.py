@@ -10,8 +10,8 @@ from lockgen.install.build.runtime import toolchain_prefix
 from lockgen.install.build.wheels import build_key, built_build
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput, did_you_mean
-from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage, Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.sources.session import Session
 
@@ -59,18 +59,18 @@ class Selection:
         named = (("--without", self.without), ("--build", self.build))
         return [word for flag, names in named for name in names for word in (flag, name)]
 
-    def departures(self) -> list[Finding]:
+    def departures(self) -> list[Problem]:
         """How it differs from the full lock."""
-        findings = []
+        problems = []
         for name in self.without:
             users = [user for user in self.stack if name in self.lock.dependencies.get(user, ())]
             need = f"; {', '.join(users)} {'needs' if len(users) == 1 else 'need'} it and may fail" if users else ""
             message = f"{self.lock.stack[name]} is left out (--without){need}"
-            findings.append(Finding("left-out", message, "warning" if users else "note", name))
+            problems.append(Problem.plain(Code.LEFT_OUT, message, "warning" if users else "note", name))
         for name in self.build:
             message = f"{name} is compiled here in place of its locked wheel (--build)"
-            findings.append(Finding("built-here", message, "note", name))
-        return findings
+            problems.append(Problem.plain(Code.BUILT_HERE, message, "note", name))
+        return problems
 
 
 def select(

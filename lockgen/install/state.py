@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from lockgen.model.errors import BadInput, Refusal
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Progress
 from lockgen.sources.files import write_atomically
 
@@ -102,7 +102,9 @@ def require_claimable(prefix: Path) -> None:
     taken = os.path.lexists(prefix) and not (prefix.is_dir() and set(os.listdir(prefix)) <= {"lost+found", OWN_FOLDER})
     if taken and not is_ours(prefix):
         message = f"{prefix} exists and lockgen did not make it, so it is left alone"
-        raise Refusal(Finding("prefix-taken", message, fix="choose another folder with --prefix, or remove that one"))
+        raise Refusal(
+            Problem.plain(Code.PREFIX_TAKEN, message, fix="choose another folder with --prefix, or remove that one")
+        )
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from lockgen.install.bundle_format import Bundle
 from lockgen.install.selection import Item, Selection
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal, Undecided, Unreachable
-from lockgen.model.finding import Finding
 from lockgen.model.origin import PYTORCH_INDEX_URL
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.addresses import host_of, without_credentials
 from lockgen.sources.downloads import artifact_url, fetch_artifact, is_fetched
 from lockgen.sources.files import sha256_of
@@ -54,9 +54,9 @@ class Supply:
 
     def require_reach(self, names: Collection[str]) -> None:
         """Finds out in seconds, before any large download, whether something cannot be had."""
-        findings = list(filter(None, in_parallel(self._out_of_reach, sorted(set(names) - self._reached))))
-        if findings:
-            raise Undecided(*findings)
+        problems = list(filter(None, in_parallel(self._out_of_reach, sorted(set(names) - self._reached))))
+        if problems:
+            raise Undecided(*problems)
         self._reached.update(names)
 
     def is_at_hand(self, name: str) -> bool:
@@ -116,7 +116,7 @@ class Supply:
             return None
         return public if public == address or host_of(address) == host_of(self._session.uv.index_address) else None
 
-    def _out_of_reach(self, name: str) -> Finding | None:
+    def _out_of_reach(self, name: str) -> Problem | None:
         item = self._selection.items[name]
         artifact = item.artifact
         built = self.built(name) if item.from_source else None
@@ -143,9 +143,9 @@ class Supply:
     def _require_file(self, name: str, file: Path) -> None:
         if not file.is_file():
             fix = "copy the bundle again, or make a new one with `lockgen bundle`" if self.bundle else None
-            raise Refusal(Finding("missing-file", f"{file} is missing", package=name, fix=fix))
+            raise Refusal(Problem.plain(Code.MISSING_FILE, f"{file} is missing", package=name, fix=fix))
 
-    def _ways_on(self, item: Item, error: Unreachable) -> Finding:
+    def _ways_on(self, item: Item, error: Unreachable) -> Problem:
         name, artifact = item.build.name, item.artifact
         address = PYTORCH_INDEX_URL if artifact.source == "pytorch" else str(artifact.location).removeprefix("git+")
         origin = "/".join(address.split("/")[:3])
@@ -155,4 +155,4 @@ class Supply:
         if name != TORCH:
             ways.append(f"{self._retry('--without', name)}   # leave it out")
         message = f"{artifact.filename or name} is out of reach: {error}. Nothing was changed."
-        return Finding("unreachable", message, package=name, fix="\n".join(ways))
+        return Problem.plain(Code.UNREACHABLE, message, package=name, fix="\n".join(ways))

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from lockgen.install.shared_cache import lend_wheels
 from lockgen.install.supply import Supply, Wheel
 from lockgen.model.errors import Undecided
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.session import Session
 from lockgen.sources.uv import UvFailed
 
@@ -45,12 +45,14 @@ def install_wheels(
             if _NO_SPACE.search(error.stderr):
                 fix = "free some space, or move the cache with LOCKGEN_CACHE_DIR or the environment with --prefix"
                 raise Undecided(
-                    Finding("system", "the disk is full", fix=fix, detail=error.findings[0].detail)
+                    Problem.plain(Code.SYSTEM, "the disk is full", fix=fix, detail=error.problems[0].detail)
                 ) from None
             if failed and isinstance(failed.where, Path):
                 message = f"{failed.where} is damaged, or is not the locked file; it was not used"
-                finding = Finding("hash-mismatch", message, package=failed.name, detail=error.findings[0].detail)
-                raise Undecided(finding) from None
+                problem = Problem.plain(
+                    Code.HASH_MISMATCH, message, package=failed.name, detail=error.problems[0].detail
+                )
+                raise Undecided(problem) from None
             if not failed or not chances:
                 raise
             # uv does not retry a corrupt file, and keeps one with a wrong hash in its cache.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lockgen.install.comparison import Drift, compare
 from lockgen.install.integrity import Scrutiny, content_hash
-from lockgen.install.layer import find_image, image_findings
+from lockgen.install.layer import find_image, image_problems
 from lockgen.install.probes import gpu_tests, has_gpu
 from lockgen.install.run import Created, find_created, inside
 from lockgen.install.selection import Selection, select
@@ -16,7 +16,7 @@ from lockgen.lockfile.consistency import inconsistencies
 from lockgen.lockfile.drift import relock_command, staleness
 from lockgen.lockfile.spec_file import read_spec
 from lockgen.model.errors import LockgenError, Refusal
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.sources.files import write_atomically
 from lockgen.sources.session import Session
@@ -28,29 +28,29 @@ def verify(
     created = find_created(folder, prefix)
     lock, prefix, state = created.lock, created.prefix, created.state
     if edits := list(inconsistencies(lock)):
-        raise Refusal(*(replace(finding, fix=relock_command(folder)) for finding in edits))
-    findings = image_findings(find_image(session, lock, state.base_python), lock) if lock.target.base else []
+        raise Refusal(*(problem.reworded(fix=relock_command(folder)) for problem in edits))
+    problems = image_problems(find_image(session, lock, state.base_python), lock) if lock.target.base else []
     selection = _as_created(session, created, folder)
     scrutiny = Scrutiny(deep, state.checked_ns, read_suspects(prefix), state.accepted)
     with session.progress.task("Hashing every file") if deep else nullcontext():
         drift = compare(prefix, selection, state, scrutiny)
     if deep:
         _leave_word(prefix, drift)
-    differences = [*drift.findings, *_settings_findings(created)]
+    differences = [*drift.problems, *_settings_problems(created)]
     if differences:
         # One fix mends them all.
-        differences[-1] = replace(differences[-1], fix=created.repair)
-    findings += [*differences, *selection.departures(), *_spec_findings(session, created, folder)]
+        differences[-1] = differences[-1].reworded(fix=created.repair)
+    problems += [*differences, *selection.departures(), *_spec_problems(session, created, folder)]
     undecided = False
-    if gpu_test and not errors_in(findings):
+    if gpu_test and not errors_in(problems):
         python = inside(prefix, [str(prefix / "bin" / "python")])
         undecided = selection.stack.torch is None or not has_gpu(python)
         if undecided:
             reason = "torch finds no GPU on this machine" if selection.stack.torch else "there is no torch"
-            findings.append(Finding("no-gpu", f"the GPU tests were not run: {reason}"))
+            problems.append(Problem.plain(Code.NO_GPU, f"the GPU tests were not run: {reason}"))
         else:
-            findings += gpu_tests(session, python, selection.stack)
-    return Report(tuple(findings), selection.stack, undecided=undecided, data={"prefix": str(prefix)})
+            problems += gpu_tests(session, python, selection.stack)
+    return Report(tuple(problems), selection.stack, undecided=undecided, data={"prefix": str(prefix)})
 
 
 def _as_created(session: Session, created: Created, folder: Path) -> Selection:
@@ -62,26 +62,26 @@ def _as_created(session: Session, created: Created, folder: Path) -> Selection:
     return select(session, lock, folder, ours & {*state.without}, lock.recipes.keys() & {*state.build}, known)
 
 
-def _spec_findings(session: Session, created: Created, folder: Path) -> list[Finding]:
+def _spec_problems(session: Session, created: Created, folder: Path) -> list[Problem]:
     """Matching its lock is not all that was meant, if the spec has moved on."""
     with suppress(LockgenError):
         stale = staleness(read_spec(folder, session.catalogue, created.lock), created.lock, created.state.without)
-        return [replace(finding, severity="warning") for finding in stale[:1]]
+        return [replace(problem, severity="warning") for problem in stale[:1]]
     return []
 
 
-def _settings_findings(created: Created) -> list[Finding]:
+def _settings_problems(created: Created) -> list[Problem]:
     prefix, state = created.prefix, created.state
-    findings = [
-        Finding("guard", f"{path} has been changed or removed", "warning")
+    problems = [
+        Problem.plain(Code.GUARD, f"{path} has been changed or removed", "warning")
         for path, sha256 in state.settings.items()
         if content_hash(prefix / path) != sha256
     ]
-    findings += [Finding("drift", f"{path} is missing") for path in state.lost_parts(prefix)]
+    problems += [Problem.plain(Code.DRIFT, f"{path} is missing") for path in state.lost_parts(prefix)]
     if state.base != created.lock.target.base:
         made, locked = (base or "conda's Python" for base in (state.base, created.lock.target.base))
-        findings.append(Finding("drift", f"the environment was made on {made}, but the lock is for {locked}"))
-    return findings
+        problems.append(Problem.plain(Code.DRIFT, f"the environment was made on {made}, but the lock is for {locked}"))
+    return problems
 
 
 def _leave_word(prefix: Path, drift: Drift) -> None:

@@ -8,19 +8,19 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from lockgen.lockfile.names import LOCK_FILE
 from lockgen.model.build import Artifact, Build
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Edit, Lock
+from lockgen.model.problem import Code, Problem
 
 
-def inconsistencies(lock: Lock) -> Iterator[Finding]:
+def inconsistencies(lock: Lock) -> Iterator[Problem]:
     """Findings without a file or a fix, which depend on where the lock is."""
-    yield from map(_edit_finding, lock.edits)
+    yield from map(_edit_problem, lock.edits)
     yield from _gaps_in_graph(lock)
     for build in lock.stack.values():
         yield from _broken_pins(build.requires, str(build), lock, among=lock.dependencies.get(build.name, ()))
         yield from _artifact_faults(build)
         if (source := build.artifact) and not (source.is_wheel or source.is_provided or build.name in lock.recipes):
-            yield Finding("drift", f"{LOCK_FILE} has no recipe for building {build}", package=build.name)
+            yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no recipe for building {build}", package=build.name)
     yield from _broken_pins(lock.inputs.requires, "the spec", lock, among=lock.roots)
     for name, recipe in lock.recipes.items():
         yield from _unpinned(name, recipe.source)
@@ -29,10 +29,10 @@ def inconsistencies(lock: Lock) -> Iterator[Finding]:
     users = {recipe.toolchain: name for name, recipe in lock.recipes.items()}
     for key in sorted(filter(None, {lock.runtime_toolchain, *users})):
         if key not in lock.toolchains:
-            yield Finding("drift", f"the toolchain {key} is missing from {LOCK_FILE}", package=users.get(key))
+            yield Problem.plain(Code.DRIFT, f"the toolchain {key} is missing from {LOCK_FILE}", package=users.get(key))
 
 
-def _edit_finding(edit: Edit) -> Finding:
+def _edit_problem(edit: Edit) -> Problem:
     kind = edit.section[0] if edit.section else None
     if edit.package is None:
         what = f"[{'.'.join(edit.section)}]" if kind else "the head"
@@ -41,19 +41,21 @@ def _edit_finding(edit: Edit) -> Finding:
     else:
         what = f"the conda package {edit.package}" if kind == "conda" else edit.package
     message = f"{what} was {edit.change} by hand or by a merge in {LOCK_FILE}"
-    return Finding("drift", message, package=edit.package, line=edit.line)
+    return Problem.plain(Code.DRIFT, message, package=edit.package, line=edit.line)
 
 
-def _gaps_in_graph(lock: Lock) -> Iterator[Finding]:
+def _gaps_in_graph(lock: Lock) -> Iterator[Problem]:
     needed_by = dict.fromkeys(lock.roots, "the spec")
     for name, dependencies in lock.dependencies.items():
         for dependency in dependencies:
             needed_by.setdefault(dependency, name)
     for name in sorted(needed_by.keys() - lock.stack.keys()):
-        yield Finding("drift", f"{name} is missing from {LOCK_FILE}, and {needed_by[name]} needs it", package=name)
+        yield Problem.plain(
+            Code.DRIFT, f"{name} is missing from {LOCK_FILE}, and {needed_by[name]} needs it", package=name
+        )
 
 
-def _broken_pins(requires: tuple[str, ...], asker: str, lock: Lock, among: tuple[str, ...]) -> Iterator[Finding]:
+def _broken_pins(requires: tuple[str, ...], asker: str, lock: Lock, among: tuple[str, ...]) -> Iterator[Problem]:
     """Only requirements without a marker: which of the others apply was settled when the lock was made."""
     for text in requires:
         if ";" in text or not any(sign in text for sign in "=<>"):
@@ -65,24 +67,24 @@ def _broken_pins(requires: tuple[str, ...], asker: str, lock: Lock, among: tuple
             if found is None or (found.artifact is not None and found.artifact.is_provided):
                 continue
             if not requirement.specifier.contains(found.version, prereleases=True):
-                yield Finding("drift", f"{LOCK_FILE} has {found}, but {asker} asks for {text}", package=name)
+                yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has {found}, but {asker} asks for {text}", package=name)
 
 
-def _artifact_faults(build: Build) -> Iterator[Finding]:
+def _artifact_faults(build: Build) -> Iterator[Problem]:
     artifact = build.artifact
     if artifact is None:
-        yield Finding("drift", f"{LOCK_FILE} does not say where {build} comes from", package=build.name)
+        yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} does not say where {build} comes from", package=build.name)
         return
     yield from _unpinned(build.name, artifact)
     if artifact.filename and artifact.is_wheel and not artifact.is_provided:
         with suppress(ValueError):
             name, version, _, _ = parse_wheel_filename(artifact.filename)
             if name != build.name or version.release[:2] != build.version.release[:2]:
-                yield Finding("drift", f"{LOCK_FILE} has {build} as {artifact.filename}", package=build.name)
+                yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has {build} as {artifact.filename}", package=build.name)
 
 
-def _unpinned(name: str, artifact: Artifact) -> Iterator[Finding]:
+def _unpinned(name: str, artifact: Artifact) -> Iterator[Problem]:
     if artifact.source in ("index", "pytorch", "url") and not (artifact.filename and artifact.sha256):
-        yield Finding("drift", f"{LOCK_FILE} has no file name and hash for {name}", package=name)
+        yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no file name and hash for {name}", package=name)
     if artifact.source == "git" and not artifact.commit:
-        yield Finding("drift", f"{LOCK_FILE} has no commit for {name}", package=name)
+        yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no commit for {name}", package=name)

@@ -14,13 +14,13 @@ from lockgen.lockfile.lock_tables import inputs_table, target_table
 from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE, name_of
 from lockgen.lockfile.safe import normal_path
 from lockgen.lockfile.toml_text import value
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.model.target import Target
 
 
-def staleness(spec: Spec, lock: Lock, without: Collection[str] = ()) -> list[Finding]:
+def staleness(spec: Spec, lock: Lock, without: Collection[str] = ()) -> list[Problem]:
     """Every reason not to install this lock for this spec: the spec or a local project changed, or the lock did.
 
     A local project among the packages in `without` is not read, and need not be there.
@@ -28,36 +28,40 @@ def staleness(spec: Spec, lock: Lock, without: Collection[str] = ()) -> list[Fin
     artifacts = [build.artifact for name, build in lock.stack.items() if name in without and build.artifact]
     skipped = {normal_path(artifact.location or "") for artifact in artifacts if artifact.source == "path"}
     file = str(spec.folder / LOCK_FILE)
-    findings = [
+    problems = [
         *_spec_changes(spec, lock, skipped),
-        *(replace(finding, file=file) for finding in inconsistencies(lock)),
+        *(replace(problem, file=file) for problem in inconsistencies(lock)),
     ]
-    return [replace(finding, fix=relock_command(spec.folder)) for finding in findings]
+    return [problem.reworded(fix=relock_command(spec.folder)) for problem in problems]
 
 
 def relock_command(folder: Path) -> str:
     return f"lockgen lock {shlex.quote(name_of(folder))}"
 
 
-def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[Finding]:
+def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[Problem]:
     file = str(spec.folder / SPEC_FILE)
     now, then = inputs_table(inputs_of(spec, skipped_paths)), inputs_table(lock.inputs)
     for key, label in (("requires", ""), ("conda", "conda's ")):
         for name, change in _changes(now.get(key, ()), then.get(key, ()), label):
-            yield Finding("drift", f"{SPEC_FILE} {change}", package=name, file=file)
+            yield Problem.plain(Code.DRIFT, f"{SPEC_FILE} {change}", package=name, file=file)
     for name in _differing(now.get("build", {}), then.get("build", {})):
-        yield Finding("drift", f"[build.{name}] in {SPEC_FILE} has changed since locking", package=name, file=file)
+        yield Problem.plain(
+            Code.DRIFT, f"[build.{name}] in {SPEC_FILE} has changed since locking", package=name, file=file
+        )
     for path in _differing(now.get("projects", {}), then.get("projects", {})):
         if path in now.get("projects", {}) and path in then.get("projects", {}):
             for name, change in _changes(now["projects"][path], then["projects"][path]):
-                yield Finding("drift", f"the local project {path} {change}", package=name, file=str(spec.folder / path))
+                yield Problem.plain(
+                    Code.DRIFT, f"the local project {path} {change}", package=name, file=str(spec.folder / path)
+                )
     wanted = {"as-of": now.get("as-of"), **_target_facts(spec.target)}
     locked = {"as-of": then.get("as-of"), **_target_facts(lock.target)}
     for key in _differing(wanted, locked):
         has, had = (
             f"no {key}" if side.get(key) is None else f"{key} = {value(side[key])}" for side in (wanted, locked)
         )
-        yield Finding("drift", f"{SPEC_FILE} has {has}, but {LOCK_FILE} was made for {had}", file=file)
+        yield Problem.plain(Code.DRIFT, f"{SPEC_FILE} has {has}, but {LOCK_FILE} was made for {had}", file=file)
 
 
 def _target_facts(target: Target) -> dict[str, object]:

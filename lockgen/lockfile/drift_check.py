@@ -15,8 +15,8 @@ from lockgen.lockfile.foreign.uv_project import recorded_files, uv_project_drift
 from lockgen.lockfile.lock_format import read_lock
 from lockgen.lockfile.names import CONDA_LOCK_FILE, LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.lockfile.spec_file import read_spec
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.rules.audit import audit
 from lockgen.sources.files import read_text
@@ -30,20 +30,20 @@ def check_locks(session: Session, folder: Path) -> Report:
     spec = read_spec(folder, session.catalogue, lock)
     file, fix = str(folder / LOCK_FILE), relock_command(folder)
     if lock is None:
-        return Report((Finding("drift", f"there is no {LOCK_FILE}", fix=fix, file=file),))
-    findings = staleness(spec, lock)
-    findings += [replace(finding, fix=finding.fix or fix) for finding in _foreign_drift(folder, lock)]
-    findings += [replace(finding, file=file) for finding in audit(lock.stack, lock.target, session.catalogue)]
-    return Report(tuple(findings), lock.stack)
+        return Report((Problem.plain(Code.DRIFT, f"there is no {LOCK_FILE}", fix=fix, file=file),))
+    problems = staleness(spec, lock)
+    problems += [problem.reworded(fix=problem.fix or fix) for problem in _foreign_drift(folder, lock)]
+    problems += [replace(problem, file=file) for problem in audit(lock.stack, lock.target, session.catalogue)]
+    return Report(tuple(problems), lock.stack)
 
 
-def _foreign_drift(folder: Path, lock: Lock) -> Iterator[Finding]:
+def _foreign_drift(folder: Path, lock: Lock) -> Iterator[Problem]:
     marks = None
     with suppress(*_MALFORMED):
         if (folder / PYPROJECT_FILE).is_file():
             marks = recorded_files(tomli.loads(read_text(folder / PYPROJECT_FILE)))
     no_uv = uv_obstacle(folder)
-    checks: list[tuple[str, str | None, Callable[[str], Iterable[Finding]]]] = [
+    checks: list[tuple[str, str | None, Callable[[str], Iterable[Problem]]]] = [
         (PYPROJECT_FILE, no_uv, lambda text: uv_project_drift(tomli.loads(text), lock)),
         (UV_LOCK_FILE, no_uv, lambda text: uv_lock_drift(tomli.loads(text), lock, marks)),
         (CONDA_LOCK_FILE, conda_lock_obstacle(folder), lambda text: conda_lock_drift(load_conda_lock(text), lock)),
@@ -54,10 +54,10 @@ def _foreign_drift(folder: Path, lock: Lock) -> Iterator[Finding]:
             continue
         if obstacle:
             message, fix = f"{name} was not checked: {obstacle}", "keep env.toml in a folder of its own"
-            yield Finding("not-portable", message, "warning", file=str(file), fix=fix)
+            yield Problem.plain(Code.NOT_PORTABLE, message, "warning", file=str(file), fix=fix)
             continue
         try:
-            findings = list(compare(read_text(file)))
+            problems = list(compare(read_text(file)))
         except _MALFORMED:
-            findings = [Finding("drift", f"{name} is no longer in the form that it was written in")]
-        yield from (replace(finding, file=str(file)) for finding in findings)
+            problems = [Problem.plain(Code.DRIFT, f"{name} is no longer in the form that it was written in")]
+        yield from (replace(problem, file=str(file)) for problem in problems)

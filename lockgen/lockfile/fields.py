@@ -156,7 +156,7 @@ class Fields:
         try:
             return parse(text)
         except BadInput as error:
-            raise self.error(key, error.findings[0].message, error.findings[0].fix, item=text) from None
+            raise self.error(key, error.problems[0].message, error.problems[0].fix, item=text) from None
         except ValueError as error:
             raise self.error(key, str(error)[:200], item=text) from None
 

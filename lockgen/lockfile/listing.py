@@ -10,7 +10,7 @@ from lockgen.lockfile.lock_format import read_lock
 from lockgen.lockfile.names import LOCAL_FOLDER, SPEC_FILE, environments_in, is_shipped, shipped_folder
 from lockgen.lockfile.spec_file import driver_text, read_spec
 from lockgen.model.errors import LockgenError
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Problem
 from lockgen.model.target import Target
 
 
@@ -25,12 +25,12 @@ class Entry:
     target: str = ""
 
 
-def list_environments(catalogue: Catalogue) -> tuple[list[Entry], list[Finding]]:
+def list_environments(catalogue: Catalogue) -> tuple[list[Entry], list[Problem]]:
     """One that cannot be read is listed too, with a warning."""
     folders = {folder.name: folder for root in (shipped_folder(), LOCAL_FOLDER) for folder in environments_in(root)}
     if Path(SPEC_FILE).is_file():
         folders["."] = Path()
-    entries, findings = [], []
+    entries, problems = [], []
     for name, folder in sorted(folders.items(), key=lambda pair: (is_shipped(pair[1]), pair[0])):
         entry = Entry(name, str(folder), is_shipped(folder))
         try:
@@ -44,9 +44,9 @@ def list_environments(catalogue: Catalogue) -> tuple[list[Entry], list[Finding]]
                 target=_summary(spec.target),
             )
         except LockgenError as error:
-            findings += [replace(finding, severity="warning") for finding in error.findings]
+            problems += [replace(problem, severity="warning") for problem in error.problems]
         entries.append(entry)
-    return entries, findings
+    return entries, problems
 
 
 def _summary(target: Target) -> str:

@@ -31,7 +31,7 @@ def described_machine(text: str, file: str, catalogue: Catalogue) -> TargetHints
             _require_gpu(row, catalogue)
         nvidia = parse_nvidia_smi("\n".join(lines), catalogue)
     except BadInput as error:
-        raise BadInput(error.findings[0].message, fix=error.findings[0].fix, file=file) from None
+        raise BadInput(error.problems[0].message, fix=error.problems[0].fix, file=file) from None
     return TargetHints(driver=nvidia.driver, gpus=nvidia.gpus)
 
 
@@ -46,7 +46,7 @@ def _require_gpu(row: str, catalogue: Catalogue) -> None:
     try:
         parse_nvidia_smi(row, catalogue)
     except BadInput as error:
-        raise BadInput(f"in the row {row[:100]!r}: {error.findings[0].message}", fix=error.findings[0].fix) from None
+        raise BadInput(f"in the row {row[:100]!r}: {error.problems[0].message}", fix=error.problems[0].fix) from None
 
 
 def start_spec(

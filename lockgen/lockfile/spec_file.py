@@ -24,8 +24,8 @@ from lockgen.lockfile.values import (
     parse_wanted,
 )
 from lockgen.model.errors import BadInput
-from lockgen.model.finding import Finding
 from lockgen.model.platform import Platform
+from lockgen.model.problem import Problem
 from lockgen.model.spec import BuildSettings, Spec
 from lockgen.model.target import Gpu, Target
 from lockgen.sources.addresses import public_text
@@ -59,14 +59,14 @@ def read_spec_text(folder: Path) -> str:
     return (folder / SPEC_FILE).read_bytes().decode(errors="replace")
 
 
-def placed_in_spec(finding: Finding, folder: Path) -> Finding:
+def placed_in_spec(problem: Problem, folder: Path) -> Problem:
     """With the line that asks for its package, if one does."""
-    if finding.file is None and finding.package:
+    if problem.file is None and problem.package:
         for number, line in enumerate(read_text(folder / SPEC_FILE).split("\n"), 1):
             names = re.findall(r"""["']\s*([\w.-]+)""", line.partition("#")[0])
-            if any(canonicalize_name(name) == finding.package for name in names):
-                return replace(finding, file=str(folder / SPEC_FILE), line=number)
-    return finding
+            if any(canonicalize_name(name) == problem.package for name in names):
+                return replace(problem, file=str(folder / SPEC_FILE), line=number)
+    return problem
 
 
 def parse_spec(text: str, folder: Path, catalogue: "Catalogue", locked: Target | None = None) -> Spec:

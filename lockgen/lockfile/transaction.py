@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lockgen.model.errors import Undecided
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 
 Snapshot = Mapping[str, bytes | None]
 
@@ -39,7 +39,7 @@ def replace_together(folder: Path, files: Mapping[str, str | None], read: Snapsh
                 for name, content in (read or {}).items():
                     if _content(folder / name) not in (content, wanted.get(name, content)):
                         message = f"{folder / name} was changed while lockgen was working, so nothing was written"
-                        raise Undecided(Finding("busy", message, fix="run the command again"))
+                        raise Undecided(Problem.plain(Code.BUSY, message, fix="run the command again"))
                 _swap(changes)
             finally:
                 staged = [_aside(file, suffix) for file in changes for suffix in ("new", "old")]
@@ -48,7 +48,7 @@ def replace_together(folder: Path, files: Mapping[str, str | None], read: Snapsh
                     leftover.unlink(missing_ok=True)
     except OSError as error:
         message = f"cannot write in {folder}: {error.strerror}; its files are as they were"
-        raise Undecided(Finding("cannot-write", message, file=str(folder))) from None
+        raise Undecided(Problem.plain(Code.CANNOT_WRITE, message, file=str(folder))) from None
 
 
 def _stage_all(changes: Mapping[Path, bytes | None]) -> None:

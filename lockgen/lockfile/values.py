@@ -13,8 +13,8 @@ from packaging.version import Version
 
 from lockgen.lockfile import safe
 from lockgen.model.errors import BadInput, did_you_mean
-from lockgen.model.finding import Finding
 from lockgen.model.platform import Platform
+from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import LocalRequirement, UrlRequirement, Wanted
 from lockgen.sources.addresses import public_text, redact, without_secrets
 
@@ -165,10 +165,10 @@ def logins_in(wanted: Iterable[Wanted]) -> dict[str, str]:
     return {without_secrets(url): url for url in urls if without_secrets(url) != url}
 
 
-def secret_left_out(where: str, file: str | None = None, line: int | None = None) -> Finding:
+def secret_left_out(where: str, file: str | None = None, line: int | None = None) -> Problem:
     fix = "put the host's login in ~/.netrc (machine HOST login USER password TOKEN); keep other secrets in variables"
-    return Finding(
-        "secret", f"the secret in {redact(where)} is not written to the spec", "warning", None, fix, file, line
+    return Problem.plain(
+        Code.SECRET, f"the secret in {redact(where)} is not written to the spec", "warning", None, fix, file, line
     )
 
 

@@ -13,15 +13,15 @@ from lockgen.lockfile.foreign.uv_lock import UvDisagrees, make_uv_files
 from lockgen.lockfile.lock_format import parse_lock, render_lock
 from lockgen.lockfile.names import CONDA_LOCK_FILE, LOCK_FILE, PYPROJECT_FILE, SPEC_FILE, UV_LOCK_FILE
 from lockgen.lockfile.transaction import Snapshot, replace_together
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Problem
 from lockgen.sources.conda_channel import conda_settings
 from lockgen.sources.session import Session
 
 
 def write_locks(
     session: Session, folder: Path, lock: Lock, spec_text: str | None = None, read: Snapshot | None = None
-) -> list[Finding]:
+) -> list[Problem]:
     """All files or none. Returns warnings about what a stock tool cannot do with them."""
     text = render_lock(lock)
     files: dict[str, str | None] = {LOCK_FILE: text}

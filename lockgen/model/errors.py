@@ -5,6 +5,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from lockgen.model.finding import Finding
+from lockgen.model.fixes import Advice
+from lockgen.model.problem import Code, Problem
 
 
 class LockgenError(Exception):
@@ -12,9 +14,9 @@ class LockgenError(Exception):
     assumptions: tuple[str, ...] = ()
     """What was taken for granted on the way to it."""
 
-    def __init__(self, *findings: Finding) -> None:
-        super().__init__("\n".join(finding.message for finding in findings))
-        self.findings = findings
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("\n".join(str(problem.cause) for problem in problems))
+        self.problems = problems
 
 
 class Refusal(LockgenError):
@@ -38,7 +40,15 @@ class BadInput(LockgenError):
         package: str | None = None,
     ) -> None:
         name = None if file is None else str(file)
-        super().__init__(Finding("bad-input", message, package=package, fix=fix, file=name, line=line))
+        super().__init__(Problem.plain(Code.BAD_INPUT, message, package=package, fix=fix, file=name, line=line))
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """For callers of `lockgen.api`. Bad input is always told in plain text."""
+        return tuple(
+            Finding(each.code.value, str(each.cause), each.severity, each.package, _advice(each), each.file, each.line)
+            for each in self.problems
+        )
 
 
 class Undecided(LockgenError):
@@ -51,7 +61,11 @@ class Unreachable(Undecided):
     """A source did not answer, or may not be contacted."""
 
     def __init__(self, message: str, *, fix: str | None = None, package: str | None = None) -> None:
-        super().__init__(Finding("unreachable", message, fix=fix, package=package))
+        super().__init__(Problem.plain(Code.UNREACHABLE, message, fix=fix, package=package))
+
+
+def _advice(problem: Problem) -> str | None:
+    return next((fix.text for fix in problem.fixes if isinstance(fix, Advice)), None)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:

@@ -1,6 +1,5 @@
-"""What lockgen has to say about a stack, a plan or a file."""
+"""A problem as users and programs get it. It is public, and JSON has all its fields, so it gains none."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,7 +19,3 @@ class Finding:
     line: int | None = None
     detail: tuple[str, ...] = ()
     """Lines shown as they are under the message: a source line, a timeline, a log excerpt."""
-
-
-def errors_in(findings: Iterable[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.severity == "error"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.plans.plan import Plan, PlanOptions, Replay
@@ -38,12 +38,14 @@ def check(session: Session, path: Path, options: PlanOptions | None = None) -> R
     doubts = _doubts(replays, broken)
     undecided = bool(doubts) and not all(_fails_for_certain(replay, faults) for replay, faults in judged)
     fixes, patch = _fixes(plan, replays) if broken else ({}, None)
-    findings = [_finding(plan, fault, fixes) for _, faults in judged for fault in faults]
+    problems = [_problem(plan, fault, fixes) for _, faults in judged for fault in faults]
     others = [*doubts, *(warning for replay in replays for warning in replay.journal.warnings)]
-    findings += [_with_line(plan, finding) for finding in others]
+    problems += [_with_line(plan, problem) for problem in others]
     steps = max(replay.journal.installs for replay in replays)
     if not steps and not doubts:
-        findings.append(Finding("nothing-installed", "no step installs a Python package", "warning", file=str(path)))
+        problems.append(
+            Problem.plain(Code.NOTHING_INSTALLED, "no step installs a Python package", "warning", file=str(path))
+        )
     assumptions = [*plan.assumptions, *(text for replay in replays for text in replay.journal.assumptions)]
     if len(replays) > 1:
         places = ", ".join(dict.fromkeys(str(choice.place) for replay in replays for choice in replay.choices))
@@ -51,7 +53,7 @@ def check(session: Session, path: Path, options: PlanOptions | None = None) -> R
     at_fault = (fault.environment for _, faults in judged for fault in faults if fault.is_error)
     environment = next(at_fault, replays[0].world.main_environment)
     return Report(
-        _once_each(findings),
+        _once_each(problems),
         environment.stack if environment else Stack(),
         tuple(dict.fromkeys(map(shown, assumptions))),
         undecided,
@@ -59,8 +61,8 @@ def check(session: Session, path: Path, options: PlanOptions | None = None) -> R
     )
 
 
-def _doubts(replays: list[Replay], broken: list[Replay]) -> list[Finding]:
-    doubts = [finding for replay in replays for finding in replay.journal.unread]
+def _doubts(replays: list[Replay], broken: list[Replay]) -> list[Problem]:
+    doubts = [problem for replay in replays for problem in replay.journal.unread]
     if stop := replays[0].journal.stop:
         fix = "give its arguments after --, and its variables with --build-arg NAME=VALUE"
         doubts.append(_unreadable("the plan gives up here, before it is done", stop, fix))
@@ -72,8 +74,8 @@ def _doubts(replays: list[Replay], broken: list[Replay]) -> list[Finding]:
     return doubts
 
 
-def _unreadable(message: str, place: Place, fix: str | None = None) -> Finding:
-    return Finding("unreadable-step", message, fix=fix, file=place.file, line=place.line)
+def _unreadable(message: str, place: Place, fix: str | None = None) -> Problem:
+    return Problem.plain(Code.UNREADABLE_STEP, message, fix=fix, file=place.file, line=place.line)
 
 
 def _fails_for_certain(replay: Replay, faults: list[Fault]) -> bool:
@@ -105,26 +107,26 @@ def _fixes(plan: Plan, replays: list[Replay]) -> tuple[dict[object, str], str | 
     return fixes, patch if is_sound and applies and not best.then else None
 
 
-def _finding(plan: Plan, fault: Fault, fixes: dict[object, str]) -> Finding:
-    finding, word = fault.finding, fault.word
+def _problem(plan: Plan, fault: Fault, fixes: dict[object, str]) -> Problem:
+    problem, word = fault.problem, fault.word
     if fault.is_error:
         # A rule's command that was replayed to no avail is not offered.
-        advice = finding.fix if "pip install" not in (finding.fix or "") else None
+        advice = problem.fix if "pip install" not in (problem.fix or "") else None
         fallback = f"let the solver choose: lockgen import {shlex.quote(str(plan.disk.plan))} NAME"
-        finding = replace(finding, fix=fixes.get(fault.key) or advice or _ADVICE.get(finding.code, fallback))
+        problem = problem.reworded(fix=fixes.get(fault.key) or advice or _ADVICE.get(problem.code, fallback))
     if word is None:
-        return replace(finding, file=str(plan.disk.plan))
+        return replace(problem, file=str(plan.disk.plan))
     detail = (*excerpt(plan.disk, word.place, word.raw), *timeline(plan.setting.session, fault))
-    return replace(finding, file=word.place.file, line=word.place.line, detail=detail)
+    return replace(problem, file=word.place.file, line=word.place.line, detail=detail)
 
 
-def _with_line(plan: Plan, finding: Finding) -> Finding:
-    return replace(finding, detail=tuple(excerpt(plan.disk, Place(finding.file or "", finding.line or 0))))
+def _with_line(plan: Plan, problem: Problem) -> Problem:
+    return replace(problem, detail=tuple(excerpt(plan.disk, Place(problem.file or "", problem.line or 0))))
 
 
-def _once_each(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    unique = {(each.code, each.message, each.file, each.line): each for each in findings}
-    ordered = sorted(unique.values(), key=lambda finding: finding.severity != "error")
+def _once_each(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    unique = {(each.code, each.message, each.file, each.line): each for each in problems}
+    ordered = sorted(unique.values(), key=lambda problem: problem.severity != "error")
     # One step often breaks several packages, and its story is told once.
     first = {(each.code, each.file, each.line): each for each in reversed(ordered)}.values()
-    return tuple(replace(each, message=shown(each.message), detail=each.detail * (each in first)) for each in ordered)
+    return tuple(each.reworded(message=shown(each.message), detail=each.detail * (each in first)) for each in ordered)

@@ -52,7 +52,7 @@ class Dispatcher:
         except Unreachable:
             raise
         except Undecided as error:
-            shell.journal.cannot_read(error.findings[0].message, command.place, error.findings[0].fix)
+            shell.journal.cannot_read(error.problems[0].message, command.place, error.problems[0].fix)
             return DONE
         return outcome or self._other(shell, command)
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.plans.choices import Choices
 from lockgen.plans.masking import masked
 from lockgen.plans.words import Command, Place, Text
@@ -21,8 +21,8 @@ RUNS_PIP = re.compile(
 @dataclass
 class Journal:
     choices: Choices
-    warnings: list[Finding] = field(default_factory=list)
-    unread: list[Finding] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    unread: list[Problem] = field(default_factory=list)
     """Steps that might change the verdict and cannot be read."""
     assumptions: dict[str, None] = field(default_factory=dict)
     left_out: dict[Place, dict[str, None]] = field(default_factory=dict)
@@ -39,13 +39,13 @@ class Journal:
     def assume(self, text: str) -> None:
         self.assumptions[text] = None
 
-    def warn(self, code: str, message: str, place: Place, fix: str | None = None, package: str | None = None) -> None:
-        self.warnings.append(Finding(code, message, "warning", package, fix, place.file, place.line))
+    def warn(self, code: Code, message: str, place: Place, fix: str | None = None, package: str | None = None) -> None:
+        self.warnings.append(Problem.plain(code, message, "warning", package, fix, place.file, place.line))
 
     def cannot_read(self, message: str, place: Place, fix: str | None = None) -> None:
         self.choices.touch()
         self.first_unread = self.first_unread or self.installs + 1
-        self.unread.append(Finding("unreadable-step", message, fix=fix, file=place.file, line=place.line))
+        self.unread.append(Problem.plain(Code.UNREADABLE_STEP, message, fix=fix, file=place.file, line=place.line))
 
     def give_up(self, place: Place, script: Text) -> None:
         if MENTIONS_INSTALL.search(script.content):

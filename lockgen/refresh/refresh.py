@@ -9,8 +9,8 @@ from lockgen.facts.catalogue import load_catalogue
 from lockgen.facts.store import WHEELS_FOLDER
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Undecided
-from lockgen.model.finding import Finding
 from lockgen.model.origin import PYTORCH_INDEX_URL
+from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.refresh.default_index import default_index_rows
 from lockgen.refresh.github import GITHUB_API, GitHub
@@ -39,7 +39,7 @@ def refresh(session: Session, folder: Path, *, github_api: str = GITHUB_API, tok
     for path in {path for source in sources for path in source.files.values()}:
         if path.exists() and not read_text(path).startswith(HEADER):
             raise BadInput("a refresh would replace this file, which it did not write", fix="--output DIR", file=path)
-    findings, added = [], {}
+    problems, added = [], {}
     skipped: dict[str, list[str]] = {}
     for source in sources:
         if source.url and not session.http.permits(source.url):
@@ -49,9 +49,9 @@ def refresh(session: Session, folder: Path, *, github_api: str = GITHUB_API, tok
             with session.progress.task(f"Reading {source.title}"):
                 rows = source.read()
         except Undecided as error:
-            findings += [
-                Finding(cause.code, f"Could not refresh from {source.title}: {cause.message}", fix=cause.fix)
-                for cause in error.findings
+            problems += [
+                Problem.plain(cause.code, f"Could not refresh from {source.title}: {cause.message}", fix=cause.fix)
+                for cause in error.problems
             ]
             continue
         for path in dict.fromkeys(source.files.values()):
@@ -60,17 +60,17 @@ def refresh(session: Session, folder: Path, *, github_api: str = GITHUB_API, tok
         added[source.title] = {
             kind: sum(len(row.get("files", [row])) for row in rows.get(kind, [])) for kind in source.files
         }
-    failed = bool(findings)
-    findings += [
-        Finding(
-            "skipped",
+    failed = bool(problems)
+    problems += [
+        Problem.plain(
+            Code.SKIPPED,
             f"Skipped {', '.join(titles)}: lockgen is set to contact registries only.",
             severity="note",
             fix=f"--mirror https://{host}=ADDRESS",
         )
         for host, titles in skipped.items()
     ]
-    return Report(tuple(findings), undecided=failed, data={"folder": str(folder), "added": added})
+    return Report(tuple(problems), undecided=failed, data={"folder": str(folder), "added": added})
 
 
 def _sources(session: Session, folder: Path, github: GitHub) -> Iterator[_Source]:

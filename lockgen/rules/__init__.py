@@ -1,1 +1,1 @@
-"""The one rule set: pure functions from builds and a target to findings."""
+"""The one rule set: pure functions from builds and a target to problems."""

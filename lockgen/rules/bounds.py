@@ -3,19 +3,21 @@
 from collections.abc import Iterator
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.facts.catalogue import Bound, Catalogue
 from lockgen.facts.schema import Name
 from lockgen.model.build import Build
-from lockgen.model.finding import Finding
+from lockgen.model.causes.rules import BrokenBound
+from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 
 _BEYOND = {"<": ">=", "<=": ">"}
 
 
-def bound_findings(stack: Stack, catalogue: Catalogue) -> Iterator[Finding]:
+def broken_bounds(stack: Stack, catalogue: Catalogue) -> Iterator[Problem]:
     for build in stack.values():
         bounds = catalogue.bounds_of(build.name, build.version) + _declared_in_image(build)
         for name in dict.fromkeys(bound.dependency for bound in bounds):
@@ -27,29 +29,18 @@ def bound_findings(stack: Stack, catalogue: Catalogue) -> Iterator[Finding]:
             errors = [bound for bound in broken if bound.severity == "error"]
             # What an image's maker shipped together is not the user's doing.
             if errors or (broken and not (build.is_from_image and dependency.is_from_image)):
-                yield _finding(build, dependency, errors or broken, relevant)
+                yield _problem(build, dependency, errors or broken, relevant)
 
 
-def _finding(build: Build, dependency: Build, broken: list[Bound], relevant: list[Bound]) -> Finding:
+def _problem(build: Build, dependency: Build, broken: list[Bound], relevant: list[Bound]) -> Problem:
     bound = broken[-1]
     needed = _together([other for other in relevant if other in broken or other.severity == "error"])
-    symptom = f' ("{bound.error}")' if bound.error else ""
-    ways = []
-    if not (dependency.is_from_image and dependency.torch):
-        ways.append(f'pip install "{dependency.name}{needed}"')
-    if not build.is_from_image and (escape := escape_from(broken)):
-        ways.append(f'pip install "{build.name}{escape}"')
-    return Finding(
-        "known-conflict",
-        f"With {dependency}, {build} {bound.effect} {bound.when}{symptom}. It needs {dependency.name}{needed}"
-        + ("." if build.is_from_image else ", which its metadata does not say."),
-        severity="warning" if build.is_from_image and build.torch is None else bound.severity,
-        package=build.name,
-        fix="  # or: ".join(ways) or f"use an image with {dependency.name}{needed}",
-    )
+    cause = BrokenBound(build, dependency, needed, unaffected_by(broken), bound.effect, bound.when, bound.error)
+    severity = "warning" if build.is_from_image and build.torch is None else bound.severity
+    return Problem.of(Code.KNOWN_CONFLICT, cause, build, dependency, severity=severity)
 
 
-def _together(bounds: list[Bound]) -> str:
+def _together(bounds: list[Bound]) -> SpecifierSet:
     """One range, with only the highest floor and the lowest ceiling."""
     clauses = [clause for bound in bounds for clause in bound.requires]
     floors = [clause for clause in clauses if clause.operator in (">", ">=")]
@@ -60,17 +51,17 @@ def _together(bounds: list[Bound]) -> str:
         for pick, group in ((max, floors), (min, ceilings))
         if group
     ]
-    return ",".join([*map(str, tightest), *kept])
+    return SpecifierSet(",".join([*map(str, tightest), *kept]))
 
 
-def escape_from(broken: list[Bound]) -> str | None:
+def unaffected_by(broken: list[Bound]) -> SpecifierSet | None:
     """Versions of the package that none of these bounds covers: later ones if there are any, else earlier."""
     ceilings = [[clause for clause in bound.versions if clause.operator in _BEYOND] for bound in broken]
     if all(ceilings):
         last = max((group[0] for group in ceilings), key=lambda clause: Version(clause.version))
-        return f"{_BEYOND[last.operator]}{last.version}"
+        return SpecifierSet(f"{_BEYOND[last.operator]}{last.version}")
     floors = [[clause.version for clause in bound.versions if clause.operator == ">="] for bound in broken]
-    return f"<{min((group[0] for group in floors), key=Version)}" if all(floors) else None
+    return SpecifierSet(f"<{min((group[0] for group in floors), key=Version)}") if all(floors) else None
 
 
 def _declared_in_image(build: Build) -> list[Bound]:

@@ -1,38 +1,80 @@
-"""Replaces a rule's general advice with a build that is known to pass every rule."""
+"""The fixes for what the rules find. Where it can, it names a build that is known to pass every rule."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
-from lockgen.facts.labels import minor_of, variant_of
-from lockgen.model.accelerator import CPU
-from lockgen.model.build import TORCH, Build
-from lockgen.model.finding import Finding
-from lockgen.model.origin import PYTORCH_INDEX_URL
+from lockgen.facts.labels import minor_of, variant_for
+from lockgen.model.build import TORCH, Build, BuiltFor
+from lockgen.model.causes import rules as causes
+from lockgen.model.fixes import Fix, Rebuild, Reinstall, Require, UpgradeDriver, UseImage, UseWheel
+from lockgen.model.origin import DEFAULT_INDEX, Url, pytorch_index
+from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
+from lockgen.model.versions import is_snapshot
 from lockgen.rules.pair import audit_pair
 from lockgen.rules.single import audit_build
 
-_MENDED_BY_ANOTHER_BUILD = {"torch-mismatch", "cxx11-abi", "cuda-runtime", "gpu-arch", "glibc", "driver"}
+_FIXED_BY_ANOTHER_BUILD = {
+    *(Code.TORCH_MISMATCH, Code.CXX11_ABI, Code.CUDA_RUNTIME),
+    *(Code.GPU_ARCH, Code.GLIBC, Code.DRIVER),
+}
 
 
-def with_best_fix(finding: Finding, build: Build, stack: Stack, target: Target, catalogue: Catalogue) -> Finding:
-    torch = stack.torch
-    if finding.code not in _MENDED_BY_ANOTHER_BUILD or torch is None:
-        return finding
-    if build.torch is None:
-        fix = extension_fix(build, torch, target, catalogue)
-    elif (fix := torch_fix(build, target, catalogue)) and finding.code == "driver":
-        fix += f"  # or {finding.fix}"
-    return replace(finding, fix=fix) if fix else finding
+def candidate_fixes(problem: Problem, stack: Stack, target: Target, catalogue: Catalogue) -> tuple[Fix, ...]:
+    """Best first. They go by the catalogue alone: the solver and the replay try one before they offer it."""
+    build, torch, best = stack.get(problem.package or ""), stack.torch, None
+    if build and torch and problem.code in _FIXED_BY_ANOTHER_BUILD:
+        best = torch_fix(build, target, catalogue) if build.torch else extension_fix(build, torch, target, catalogue)
+    if best and not isinstance(problem.cause, causes.OldDriver):
+        return (best,)
+    return (*filter(None, [best]), *_from_cause(problem.cause, catalogue))
 
 
-def torch_fix(torch: Build, target: Target, catalogue: Catalogue) -> str | None:
+def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:
+    match cause:
+        case causes.RunsWithoutKernels(_, because):
+            yield from _from_cause(because, catalogue)
+        case causes.OtherTorch(_, built_for, torch) if torch.kind != "vendor":
+            if not (built_for.torch and is_snapshot(built_for.torch)):
+                yield _its_torch(built_for)
+        case causes.NoTorch(Build(built_for=BuiltFor() as built_for)):
+            yield _its_torch(replace(built_for, torch=built_for.torch and minor_of(built_for.torch)))
+        case causes.MissingSymbols(extension, torch, _, fitting, reason) if fitting and reason != "cpu-only":
+            own = extension.built_for and extension.built_for.torch
+            best = max(fitting, key=lambda each: (bool(own and each.release[:2] == own.release[:2]), each))
+            if torch.kind != "vendor" and best != Version(torch.version.public):
+                yield Require.of(f"{TORCH}=={best}")
+        case causes.UnreadableBinary(build):
+            yield Reinstall(Requirement(f"{build.name}=={build.version}"))
+        case causes.OldDriver(_, needed):
+            yield UpgradeDriver(needed)
+        case causes.WillNotCompile(_, _, supported):
+            yield Require.of(f"{TORCH}{supported}")
+        case causes.IncompleteSdist(build):
+            row = catalogue.package(build.name, build.version)
+            if github := row and row.releases and row.releases.github:
+                yield Rebuild(Requirement(f"{build.name} @ git+https://github.com/{github}@v{build.version}"))
+        case causes.BrokenBound(build, dependency, versions, unaffected):
+            if not (dependency.is_from_image and dependency.torch):
+                yield Require.of(f"{dependency.name}{versions}")
+            if unaffected and not build.is_from_image:
+                yield Require.of(f"{build.name}{unaffected}")
+
+
+def _its_torch(built_for: BuiltFor) -> Require:
+    if wanted := built_for.torch:
+        return Require.of(f"{TORCH}=={wanted}{'.*' if len(wanted.release) < 3 else ''}")
+    return Require.of(f"{TORCH}{built_for.torch_range or ''}")
+
+
+def torch_fix(torch: Build, target: Target, catalogue: Catalogue) -> Fix | None:
     """The nearest torch that suits the target: another variant of this release, else the closest release."""
     if target.base:
         return _image_fix(target, catalogue)
@@ -47,7 +89,7 @@ def torch_fix(torch: Build, target: Target, catalogue: Catalogue) -> str | None:
     return None
 
 
-def extension_fix(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> str | None:
+def extension_fix(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> Fix | None:
     """Leaves torch alone where it can, since other packages are bound to it."""
     name, version = extension.name, Version(extension.version.public)
     listed = catalogue.release_wheels(name, target, torch=torch.version)
@@ -55,14 +97,12 @@ def extension_fix(extension: Build, torch: Build, target: Target, catalogue: Cat
     if wheels:
         later = [wheel for wheel in wheels if wheel.version >= version]
         nearest = min(later, key=lambda wheel: wheel.version) if later else wheels[0]
-        assert nearest.artifact is not None
-        return f'pip install --force-reinstall --no-deps "{nearest.artifact.location}"'
+        assert isinstance(nearest.origin, Url)
+        return UseWheel(name, nearest.origin.url)
     row = catalogue.package(name, version)
     compiled = catalogue.describe_compiled(name, version, torch, target)
     if row and row.build and _fits(compiled, torch, target, catalogue):
-        forced = "".join(f"{variable}={value} " for variable, value in row.build.force_compile.items())
-        flags = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation"
-        return None if row.unrelated_on_index else f'{forced}pip install {flags} "{name}=={version}"'
+        return None if row.unrelated_on_index else Rebuild(Requirement(f"{name}=={version}"), row.build.force_compile)
     if torch.torch is None or torch.torch.kind in ("vendor", "nightly"):
         return None
     # The rows of other releases say what they fit beside, and seldom what machine they need.
@@ -71,30 +111,30 @@ def extension_fix(extension: Build, torch: Build, target: Target, catalogue: Cat
     return _matching_release(name, torch, target, catalogue) or _other_variant(extension, torch, target, catalogue)
 
 
-def _matching_release(name: str, torch: Build, target: Target, catalogue: Catalogue) -> str | None:
+def _matching_release(name: str, torch: Build, target: Target, catalogue: Catalogue) -> Fix | None:
     """For a package that is released along with torch: its versions for this torch, from the same index."""
     build, row = torch.torch, catalogue.package(name)
     default = catalogue.torches.default(build.version, target.platform) if build else None
     if build is None or row is None or default is None or build.kind == "conda":
         return None
     companion = default.companions.get(row.name) if default.version == build.version else None
-    if row.follows_torch and (build.cuda, build.accelerator == CPU) != (default.cuda, default.cpu_only):
-        variant = "cpu" if build.accelerator == CPU else variant_of(build.cuda) if build.cuda else None
+    if row.follows_torch and build.accelerator != default.accelerator:
+        variant = variant_for(build.accelerator)
         if companion is None or variant is None:
             return None
-        return f'pip install "{name}=={companion}+{variant}" --index-url {PYTORCH_INDEX_URL}/{variant}'
+        return Require.of(f"{name}=={companion}+{variant}", index=pytorch_index(variant))
     if companion:
-        return f'pip install "{name}=={companion}" "torch=={build.version}"'
+        return Require.of(f"{name}=={companion}", f"{TORCH}=={build.version}")
     for entry in reversed(catalogue.store.entries("package")):
         if entry.package == name and "torch" in entry.table and (versions := entry.table.get("versions")):
             edge = max(Version(clause.version.removesuffix(".*")) for clause in SpecifierSet(versions))
             sample = catalogue.describe(name, edge, platform=target.platform)
             if edge in SpecifierSet(versions) and _fits(sample, torch, target, catalogue):
-                return f'pip install "{name}{versions}" "torch=={minor_of(build.version)}.*"'
+                return Require.of(f"{name}{versions}", f"{TORCH}=={minor_of(build.version)}.*")
     return None
 
 
-def _other_variant(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> str | None:
+def _other_variant(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> Fix | None:
     """The same torch release with another CUDA or ABI."""
     built_for = extension.built_for
     if target.base or built_for is None or not (built_for.torch or built_for.torch_range):
@@ -112,7 +152,7 @@ def _fits(extension: Build, torch: Build, target: Target, catalogue: Catalogue) 
     return _passes(chain(audit_pair(extension, torch, target, catalogue), audit_build(extension, target, catalogue)))
 
 
-def _image_fix(target: Target, catalogue: Catalogue) -> str | None:
+def _image_fix(target: Target, catalogue: Catalogue) -> Fix | None:
     base = catalogue.image(target.base or "")
     if base is None:
         return None
@@ -123,7 +163,7 @@ def _image_fix(target: Target, catalogue: Catalogue) -> str | None:
     for position in sorted(range(len(family)), key=lambda position: abs(position - here)):
         image = family[position]
         if image.cuda and not any(audit_build(image.stack[TORCH], target, catalogue)):
-            return f"use the image {image.reference}"
+            return UseImage(image.reference)
     return None
 
 
@@ -137,10 +177,10 @@ def _torch_builds(version: Version, target: Target, catalogue: Catalogue) -> Ite
         yield catalogue.describe(TORCH, Version(f"{version}+{variant}"), platform=target.platform)
 
 
-def _install(torch: Build) -> str:
-    index = f" --index-url {PYTORCH_INDEX_URL}/{torch.version.local}" if torch.version.local else ""
-    return f'pip install "torch=={torch.version}"{index}'
+def _install(torch: Build) -> Require:
+    variant = torch.version.local
+    return Require.of(f"{TORCH}=={torch.version}", index=pytorch_index(variant) if variant else DEFAULT_INDEX)
 
 
-def _passes(findings: Iterable[Finding]) -> bool:
-    return all(finding.severity != "error" for finding in findings)
+def _passes(problems: Iterable[Problem]) -> bool:
+    return all(problem.severity != "error" for problem in problems)

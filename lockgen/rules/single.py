@@ -1,179 +1,88 @@
 """Rules for one build on the target machine."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
 from lockgen.facts.hardware import meets_floor
-from lockgen.facts.rows import PackageRow
-from lockgen.model.accelerator import CPU
-from lockgen.model.build import Build, TorchBuild
-from lockgen.model.finding import Finding
-from lockgen.model.target import Gpu, Target
-from lockgen.rules.link import unreadable_findings
+from lockgen.model.build import Build
+from lockgen.model.causes import rules as causes
+from lockgen.model.finding import Severity
+from lockgen.model.origin import FROM_DEFAULT_INDEX
+from lockgen.model.problem import Code, Problem
+from lockgen.model.target import Target
 
 
-def audit_build(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Finding]:
-    row = catalogue.package(build.name, build.version)
-    source = build.artifact.source if build.artifact else None
-    if build.torch is not None:
-        yield from _torch_on_gpus(build, build.torch, target, catalogue)
-        yield from _driver(build.torch, target, catalogue)
-    elif target.gpus:
-        for finding in _extension_on_gpus(build, row, target.gpus, catalogue):
-            # An image holds much that its user never imports.
-            yield replace(finding, severity="warning") if source == "image" else finding
-    if build.glibc and target.glibc and build.glibc > target.glibc:
-        yield _glibc(build, target.glibc)
-    if row and build.compiled:
-        yield from _source_build(build, row)
-    if row and row.unrelated_on_index and source == "index":
-        yield Finding(
-            "wrong-package",
-            f"The {build.name} on the package index is an unrelated project of the same name. {row.note or ''}".strip(),
-            severity="warning",
-            package=build.name,
-            fix=f"require {build.name} by its git address",
-        )
-    if build.torch is not None and not build.torch.catalogued:
-        yield _uncatalogued(build.torch)
-    yield from unreadable_findings(build)
+def audit_build(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
+    for rule in (_torch_on_gpus, _kernels, _driver, _glibc, _source_build, _doubts):
+        yield from rule(build, target, catalogue)
 
 
-def _torch_on_gpus(build: Build, torch: TorchBuild, target: Target, catalogue: Catalogue) -> Iterator[Finding]:
-    if not target.gpus:
+def _torch_on_gpus(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
+    torch, hardware = build.torch, catalogue.hardware
+    if not (torch and torch.accelerator and target.gpus):
         return
-    if torch.accelerator == CPU:
-        message = f"This {torch} is a CPU-only build, so it cannot use the {_listed(target.gpus)}."
-        yield Finding("gpu-arch", message, package=build.name, fix="use a CUDA build of torch")
-    elif build.gpu_archs is not None:
-        name = f"{torch} (CUDA {torch.cuda})" if torch.cuda else str(torch)
-        yield from _missing_code(build, name, target.gpus, torch.cuda, catalogue)
-    elif torch.cuda and (gpus := [gpu for gpu in target.gpus if not catalogue.hardware.supports(torch.cuda, gpu.arch)]):
+    if torch.cuda is None:
+        yield Problem.of(Code.GPU_ARCH, causes.CannotUseGpus(torch, target.gpus), build)
+    elif build.gpu_archs is None and (gpus := [g for g in target.gpus if not hardware.supports(torch.cuda, g.arch)]):
         # A vendor's build may hold PTX for the driver to compile; the catalogue does not know.
         doubtful = torch.kind == "vendor" and all(gpu.arch > 80 for gpu in gpus)
-        yield Finding(
-            "gpu-arch",
-            f"{torch} was built with CUDA {torch.cuda}, which cannot make machine code for the {_listed(gpus)}."
-            + (" It runs there only if it holds PTX." if doubtful else ""),
-            severity="warning" if doubtful else "error",
-            package=build.name,
-            fix="use a torch built with a CUDA that has this GPU",
-        )
+        cause = causes.CudaLacksGpus(torch, tuple(gpus), doubtful)
+        yield Problem.of(Code.GPU_ARCH, cause, build, severity="warning" if doubtful else "error")
 
 
-def _extension_on_gpus(
-    build: Build, row: PackageRow | None, gpus: tuple[Gpu, ...], catalogue: Catalogue
-) -> Iterator[Finding]:
-    floor = row.min_gpu_arch if row else None
-    if floor and (old := [gpu for gpu in gpus if gpu.arch < floor]):
-        yield Finding(
-            "gpu-arch",
-            f"{build} needs a GPU of sm_{floor} or newer. It imports on the {_listed(old)}, but no kernel runs.",
-            package=build.name,
-            fix=f"leave {build.name} out, or use it only on GPUs of sm_{floor} or newer",
-        )
-    elif build.gpu_archs is not None:
-        yield from _missing_code(build, str(build), gpus, build.built_for.cuda if build.built_for else None, catalogue)
-
-
-def _missing_code(
-    build: Build, name: str, gpus: tuple[Gpu, ...], cuda: Version | None, catalogue: Catalogue
-) -> Iterator[Finding]:
-    archs = build.gpu_archs or ()
-    unserved = [gpu for gpu in gpus if catalogue.hardware.code_for(gpu.arch, archs, cuda) is None]
-    if not unserved:
+def _kernels(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
+    if not target.gpus or (build.torch and build.torch.accelerator and not build.torch.cuda):
         return
-    if build.compiled:
-        message = f"{name} cannot be compiled for the {_listed(unserved)}" + (f" with CUDA {cuda}." if cuda else ".")
-    else:
-        held = ", ".join(f"sm_{arch}" for arch in archs) or "no GPU"
-        message = f"{name} has no kernels for the {_listed(unserved)}; it was built for {held}."
-    yield Finding("gpu-arch", message, package=build.name, fix=f"use a build of {build.name} that has this GPU")
+    # An image holds much that its user never imports.
+    severity: Severity = "warning" if build.is_from_image and not build.torch else "error"
+    row, facts, archs = catalogue.package(build.name, build.version), build.torch or build.built_for, build.gpu_archs
+    if row and row.min_gpu_arch and (old := tuple(gpu for gpu in target.gpus if gpu.arch < row.min_gpu_arch)):
+        yield Problem.of(Code.GPU_ARCH, causes.OldGpus(build, old, row.min_gpu_arch), build, severity=severity)
+    elif archs is not None:
+        cuda = facts.cuda if facts else None
+        if unserved := tuple(g for g in target.gpus if catalogue.hardware.code_for(g.arch, archs, cuda) is None):
+            yield Problem.of(Code.GPU_ARCH, causes.NoKernels(build, unserved, cuda), build, severity=severity)
 
 
-def _driver(torch: TorchBuild, target: Target, catalogue: Catalogue) -> Iterator[Finding]:
-    if target.driver is None or target.cpu_only or torch.cuda is None:
+def _driver(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
+    if build.torch and build.torch.cuda and target.driver and not target.cpu_only:
+        floor = catalogue.hardware.driver_floor(build.torch.cuda)
+        if floor and not meets_floor(target.driver, floor):
+            yield Problem.of(Code.DRIVER, causes.OldDriver(build.torch, floor, target.driver), build)
+
+
+def _glibc(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
+    if build.glibc and target.glibc and build.glibc > target.glibc:
+        yield Problem.of(Code.GLIBC, causes.OldGlibc(build, target.glibc), build)
+
+
+def _source_build(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
+    row = catalogue.package(build.name, build.version) if build.compiled else None
+    if not (row and (recipe := row.build) and build.built_for and (torch := build.built_for.torch)):
         return
-    floor = catalogue.driver_floor(torch.cuda)
-    if floor and not meets_floor(target.driver, floor):
-        yield Finding(
-            "driver",
-            f"{torch} brings CUDA {torch.cuda}, which needs driver {floor} or newer. "
-            f"With driver {target.driver} it finds no GPU.",
-            package="torch",
-            fix=f"upgrade the NVIDIA driver to {floor} or newer",
-        )
-
-
-def _glibc(build: Build, glibc: Version) -> Finding:
-    untagged = "-linux_" in (build.filename or "")
-    return Finding(
-        "glibc",
-        f"{build} needs glibc {build.glibc}{', though its tag does not say so' if untagged else ''}, "
-        f"so it will fail to load with glibc {glibc}.",
-        package=build.name,
-        fix=f"use a build of {build.name} for glibc {glibc}, or a system with glibc {build.glibc}",
-    )
-
-
-def _source_build(build: Build, row: PackageRow) -> Iterator[Finding]:
-    recipe, built_for = row.build, build.built_for
-    if recipe is None or built_for is None or built_for.torch is None:
-        return
-    # A checkout may have mended what its version number suggests.
-    is_release = build.artifact is None or build.artifact.source == "index"
-    torch, cuda = built_for.torch, built_for.cuda
+    # A checkout may have fixed what its version number suggests.
+    is_release, cuda = build.origin in (None, FROM_DEFAULT_INDEX), build.built_for.cuda
     if recipe.min_torch and Version(torch.base_version) < recipe.min_torch:
-        yield Finding(
-            "torch-mismatch",
-            f"{build} supports torch from {recipe.min_torch}, so a build against torch {torch} is unsupported.",
-            package=build.name,
-            fix=f'pip install "torch>={recipe.min_torch}"  # or use an older {build.name}',
-        )
+        supported = SpecifierSet(f">={recipe.min_torch}")
+        yield Problem.of(Code.TORCH_MISMATCH, causes.WillNotCompile(build, torch, supported), build)
     if recipe.torch and not recipe.torch.contains(torch.base_version):
-        reason = f": {recipe.torch_reason}" if recipe.torch_reason else ""
-        yield Finding(
-            "torch-mismatch",
-            f"{build} compiles only against torch{recipe.torch}, not {torch}{reason}.",
-            severity="error" if is_release else "warning",
-            package=build.name,
-            fix=f'pip install "torch{recipe.torch}"',
-        )
+        cause = causes.WillNotCompile(build, torch, recipe.torch, recipe.torch_reason)
+        yield Problem.of(Code.TORCH_MISMATCH, cause, build, severity="error" if is_release else "warning")
     if recipe.min_nvcc and cuda and cuda.major < recipe.min_nvcc.major:
-        yield Finding(
-            "toolkit-mismatch",
-            f"{build} needs nvcc {recipe.min_nvcc} or newer, and torch {torch} takes only nvcc {cuda.major}.",
-            package=build.name,
-            fix=f"use a torch built for CUDA {recipe.min_nvcc} or newer",
-        )
+        yield Problem.of(Code.TOOLKIT_MISMATCH, causes.NeedsNewerNvcc(build, recipe.min_nvcc, torch, cuda), build)
     if not recipe.sdist_compiles and is_release:
-        github = row.releases.github if row.releases else None
-        yield Finding(
-            "unbuildable",
-            f"The sdist of {build} lacks its CUDA sources, so it cannot be compiled.",
-            package=build.name,
-            fix=f'pip install --no-build-isolation "{build.name} @ git+https://github.com/{github}@v{build.version}"'
-            if github
-            else f"use another version of {build.name}",
-        )
+        yield Problem.of(Code.UNBUILDABLE, causes.IncompleteSdist(build), build)
 
 
-def _uncatalogued(torch: TorchBuild) -> Finding:
-    if torch.kind == "vendor":
-        message = f"{torch} is a build that the catalogue does not know, so only what could be read of it is judged."
-        fix = "inside its image: lockgen catalogue record-image REFERENCE"
-    else:
-        cuda = "no CUDA" if torch.accelerator == CPU else f"CUDA {torch.cuda}" if torch.cuda else "no known CUDA"
-        message = (
-            f"This {torch} is not among the builds that the catalogue has measured, so it is judged from its "
-            f"name and index metadata ({cuda}). Its C++ ABI is assumed, and its GPU architectures are unchecked."
-        )
-        fix = "upgrade lockgen, or add a [[torch]] row to your own catalogue"
-    return Finding("uncatalogued-torch", message, severity="warning", package="torch", fix=fix)
-
-
-def _listed(gpus: Iterable[Gpu]) -> str:
-    return " or ".join(map(str, gpus))
+def _doubts(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
+    row = catalogue.package(build.name, build.version)
+    if row and row.unrelated_on_index and build.origin == FROM_DEFAULT_INDEX:
+        yield Problem.of(Code.WRONG_PACKAGE, causes.UnrelatedProject(build, row.note), build, severity="warning")
+    if build.torch and not build.torch.catalogued:
+        yield Problem.of(Code.UNCATALOGUED_TORCH, causes.UncataloguedTorch(build.torch), build, severity="warning")
+    for path, reason in build.needs.unreadable if build.needs else ():
+        cause = causes.UnreadableBinary(build, path, reason)
+        yield Problem(Code.UNREADABLE_BINARY, cause, "warning", build.name, file=path, related=(build,))

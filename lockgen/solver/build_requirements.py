@@ -11,8 +11,8 @@ from packaging.version import Version
 from lockgen import __version__
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput, Refusal, Undecided
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.sources.build_system import read_build_system
 from lockgen.sources.downloads import fetch_artifact
@@ -64,7 +64,7 @@ def lock_requirements(
     for each in wanted:
         if each.url:
             message = f"its build requirement {each.name} comes from an address, which lockgen cannot lock"
-            raise Refusal(Finding("no-solution", message))
+            raise Refusal(Problem.plain(Code.NO_SOLUTION, message))
     bounded = [build, *([lock.stack.torch] if stack and lock.stack.torch else [])]
     bounds = [bound for each in bounded for bound in session.catalogue.bounds_of(each.name, each.version)]
     # The stack's numpy, say, is the one that the result will run with.
@@ -86,7 +86,7 @@ def lock_requirements(
         packages = session.once(f"build requirements {request}", lambda: resolve_tail(session, request)).packages
     except TailConflict as conflict:
         message = f"its build requirements cannot be met by wheels: {conflict.explanation}"
-        raise Refusal(Finding("no-solution", message)) from None
+        raise Refusal(Problem.plain(Code.NO_SOLUTION, message)) from None
     setuptools = packages.get("setuptools")
     if setuptools and setuptools.version < _SETUPTOOLS_THAT_MAKES_WHEELS and "wheel" not in _names(texts):
         return lock_requirements(session, spec, lock, build, [*texts, "wheel"], kept, stack=stack)

@@ -12,9 +12,9 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from lockgen.model.build import Artifact, Build
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable
-from lockgen.model.finding import Finding
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Local, Url
+from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import LocalRequirement, Spec, UrlRequirement, Wanted
 from lockgen.solver.candidate import Candidate
 from lockgen.solver.problem import Options
@@ -151,7 +151,7 @@ class _Reader:
         if wheel_rank(tags, target) is None:
             message = f"{filename} cannot be installed on Python {target.python} on {target.platform}"
             fix = f"use the wheel for the target, or ask for plain {name} and let lockgen choose"
-            raise Refusal(Finding("no-solution", message, package=name, fix=fix))
+            raise Refusal(Problem.plain(Code.NO_SOLUTION, message, package=name, fix=fix))
         return name
 
     def _from_wheel(self, metadata: Metadata, artifact: Artifact) -> Candidate:
@@ -183,6 +183,8 @@ class _Reader:
         if not python_allows(metadata.requires_python, self._spec.target):
             python = self._spec.target.python
             message = f"{metadata.name} needs Python {metadata.requires_python}, and the target has {python}"
-            raise Refusal(Finding("no-solution", message, package=metadata.name, fix="change the target's Python"))
+            raise Refusal(
+                Problem.plain(Code.NO_SOLUTION, message, package=metadata.name, fix="change the target's Python")
+            )
         build = Build(metadata.name, metadata.version, artifact, requires=metadata.requires)
         return Candidate(build.name, build.version, "source", builds=(build,), metadata=metadata, compiles=compiles)

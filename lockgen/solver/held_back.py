@@ -7,9 +7,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
-from lockgen.rules.bounds import escape_from
+from lockgen.rules.bounds import unaffected_by
 from lockgen.solver.candidate import Candidate, exactly
 from lockgen.solver.preferences import could_be_for_any_torch
 from lockgen.solver.search import Choice, search
@@ -22,7 +22,7 @@ Reason = tuple[str, str | None]
 """Why, and how to get the newer version where there is a way."""
 
 
-def held_back(universe: Universe, choice: Choice, stack: Stack, result: TailResult) -> Iterator[Finding]:
+def held_back(universe: Universe, choice: Choice, stack: Stack, result: TailResult) -> Iterator[Problem]:
     """For what the user asked for or upgrades, torch, and what a bound limits. Other limits go unsaid."""
     options, reasons = universe.options, _Reasons(universe, choice, stack, result)
     bounded = (bound.dependency for _, bound in reasons.bounds)
@@ -37,7 +37,7 @@ def held_back(universe: Universe, choice: Choice, stack: Stack, result: TailResu
         found = (reasons.against(name, version) for version in dict.fromkeys([*newer[:1], *newer[-1:]]))
         if reason := next(filter(None, found), None):
             message = f"{name} is held at {stack[name].version} (the newest is {newer[-1]}): {reason[0].rstrip('.')}."
-            yield Finding("held-back", message, "note", name, reason[1])
+            yield Problem.plain(Code.HELD_BACK, message, "note", name, reason[1])
 
 
 def _newer_versions(universe: Universe, build: Build) -> list[Version]:
@@ -74,8 +74,10 @@ class _Reasons:
                 return f"{other} needs {name}{requirement.specifier}", None
         for build, bound in self.bounds:
             if bound.dependency == name and not bound.allows(version):
-                escape = escape_from([bound])
-                return bound_clause(str(build), bound), escape and f"ask for {shlex.quote(build.name + escape)}"
+                escape = unaffected_by([bound])
+                return bound_clause(
+                    str(build), bound
+                ), f"ask for {shlex.quote(build.name + str(escape))}" if escape else None
         if newer is None or (newer.compiles and not universe.is_compiled(newer)):
             fix = f"{_ask_for(newer)} to compile it" if newer else None
             files = [each for each in universe.session.index.files(name) if each.version == version]

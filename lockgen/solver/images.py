@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.solver.problem import Options
 from lockgen.sources.machine import unknown_image
@@ -20,6 +20,8 @@ def on_base_image(session: Session, spec: Spec, options: Options) -> tuple[Optio
         raise unknown_image(target.base, session.catalogue)
     if image.python.release[:2] != target.python.release[:2]:
         message = f"{target.base} has Python {image.python}, but the target asks for {target.python}"
-        raise Refusal(Finding("no-solution", message, fix="leave out the target's Python: the image provides it"))
+        raise Refusal(
+            Problem.plain(Code.NO_SOLUTION, message, fix="leave out the target's Python: the image provides it")
+        )
     fixed = frozenset({TORCH} & image.stack.keys())
     return replace(options, present=image.stack, fixed=fixed), list(image.assumptions)

@@ -14,12 +14,13 @@ from lockgen.lockfile.spec_file import parse_spec, placed_in_spec, read_spec
 from lockgen.lockfile.transaction import Snapshot, snapshot
 from lockgen.lockfile.writing import write_locks
 from lockgen.model.errors import BadInput, Refusal, Undecided, did_you_mean
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.linking import evidence
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
-from lockgen.rules.audit import audit, evidence
+from lockgen.rules.audit import audit
 from lockgen.solver.changes import changes_between
 from lockgen.solver.problem import Options
 from lockgen.sources.session import Session
@@ -44,20 +45,20 @@ def lock_environment(
     spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
     previous = read_lock(folder)
     _check_upgrades(options, previous)
-    if previous and not upgrade_all and (findings := _still_good(session, spec, previous, options)) is not None:
-        lock, report = previous, Report(tuple(findings), previous.stack)
+    if previous and not upgrade_all and (problems := _still_good(session, spec, previous, options)) is not None:
+        lock, report = previous, Report(tuple(problems), previous.stack)
     else:
         kept = None if upgrade_all or not previous else without_edits(previous)
         try:
             lock, report = _new_lock(session, spec, options, kept)
         except BadInput as error:
             if spec_text is None:
-                error.findings = tuple(placed_in_spec(finding, folder) for finding in error.findings)
+                error.problems = tuple(placed_in_spec(problem, folder) for problem in error.problems)
             raise
     notes = write_locks(session, folder, lock, spec_text, read)
     changes = changes_between(previous.stack, lock.stack) if previous else []
     data = {"folder": str(folder), "changes": [change.as_json() for change in changes]}
-    return lock, replace(report, findings=(*report.findings, *notes), data=data)
+    return lock, replace(report, problems=(*report.problems, *notes), data=data)
 
 
 def _check_upgrades(options: Options, previous: Lock | None) -> None:
@@ -68,13 +69,13 @@ def _check_upgrades(options: Options, previous: Lock | None) -> None:
         raise BadInput(f"the lock has no {name} to upgrade", fix=did_you_mean(name, known))
 
 
-def _still_good(session: Session, spec: Spec, lock: Lock, options: Options) -> list[Finding] | None:
+def _still_good(session: Session, spec: Spec, lock: Lock, options: Options) -> list[Problem] | None:
     """Its warnings, if nothing calls for solving again."""
     compiled = {name for name, build in lock.stack.items() if build.compiled}
     if options.upgrade or options.build - compiled or (options.no_build and compiled) or staleness(spec, lock):
         return None
-    findings = audit(lock.stack, lock.target, session.catalogue)
-    return None if errors_in(findings) else findings
+    problems = audit(lock.stack, lock.target, session.catalogue)
+    return None if errors_in(problems) else problems
 
 
 def _new_lock(session: Session, spec: Spec, options: Options, previous: Lock | None) -> tuple[Lock, Report]:
@@ -101,10 +102,10 @@ def _new_lock(session: Session, spec: Spec, options: Options, previous: Lock | N
             spec.target, inputs, _with_evidence(solution.stack), solution.roots, solution.dependencies, conda.result()
         )
     lock, about_recipes = add_recipes(session, spec, lock, previous)
-    findings = (*solution.findings, *about_recipes)
-    if errors := errors_in(findings):
-        raise _failure(errors, findings)
-    return lock, Report(findings, lock.stack, solution.assumptions)
+    problems = (*solution.problems, *about_recipes)
+    if errors := errors_in(problems):
+        raise _failure(errors, problems)
+    return lock, Report(problems, lock.stack, solution.assumptions)
 
 
 def _with_evidence(stack: Stack) -> Stack:
@@ -122,8 +123,8 @@ def _git_addresses(lock: Lock) -> frozenset[str]:
     return frozenset(address for text in texts for address in re.findall(r"git\+\S+", text))
 
 
-def _failure(errors: Sequence[Finding], findings: Sequence[Finding]) -> Refusal | Undecided:
+def _failure(errors: Sequence[Problem], problems: Sequence[Problem]) -> Refusal | Undecided:
     """No verdict can be given if the source build was only the second choice, after a wheel out of reach."""
     failed = {error.package for error in errors}
-    passed_over = [finding for finding in findings if finding.code == "out-of-reach" and finding.package in failed]
+    passed_over = [problem for problem in problems if problem.code == Code.OUT_OF_REACH and problem.package in failed]
     return Undecided(*passed_over, *errors) if passed_over else Refusal(*errors)

@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.model.errors import BadInput, LockgenError, Refusal, did_you_mean
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.solver.candidate import Demand
 from lockgen.solver.search import Choice, Query, offered
@@ -42,53 +42,55 @@ def missing_release(universe: Universe, query: Query, demand: Demand) -> Lockgen
         universe, requirement, [file for file in files if file.version in requirement.specifier]
     )
     fixes = [fix, f"use {name}=={usable[0].version}" if usable else None]
-    return Refusal(Finding(code, message, package=name, fix=", or ".join(filter(None, fixes)) or None))
+    return Refusal(Problem.plain(code, message, package=name, fix=", or ".join(filter(None, fixes)) or None))
 
 
-def unknown_extras(universe: Universe, choice: Choice) -> Iterator[Finding]:
+def unknown_extras(universe: Universe, choice: Choice) -> Iterator[Problem]:
     """Installers pass over an extra that does not exist, and what it was meant to bring is then missing."""
     for requirement in universe.roots.requirements:
         candidate = choice.candidates[requirement.name]
         for extra in sorted(universe.lacking(candidate, requirement)):
             extras = metadata.extras if (metadata := universe.metadata(candidate)) else ()
             fix = did_you_mean(extra, extras) or f"it has {listed(sorted(extras)) or 'none'}"
-            yield Finding("unknown-extra", f"{candidate} has no extra named {extra}.", "warning", candidate.name, fix)
+            yield Problem.plain(
+                Code.UNKNOWN_EXTRA, f"{candidate} has no extra named {extra}.", "warning", candidate.name, fix
+            )
 
 
 def why_absent(universe: Universe, query: Query, demand: Demand) -> str | None:
     """For what a package requires: why no file meets it, if none does."""
     if not (error := missing_release(universe, query, demand)):
         return None
-    message = error.findings[0].message
+    message = error.problems[0].message
     return f"{message[0].upper()}{message[1:]}." if isinstance(error, BadInput) else message
 
 
-def _cause(universe: Universe, requirement: Requirement, files: Sequence[IndexFile]) -> tuple[str, str, str | None]:
+def _cause(universe: Universe, requirement: Requirement, files: Sequence[IndexFile]) -> tuple[Code, str, str | None]:
     target, as_of = universe.target, universe.spec.as_of
 
     def has_wheel(other: Target) -> bool:
         return any(release.wheel for release in releases_for(files, other, as_of))
 
     if not files:
-        return "no-solution", f"No release meets {requirement}.", None
+        return Code.NO_SOLUTION, f"No release meets {requirement}.", None
     if requirement.name in universe.options.build:
-        return "no-solution", f"{requirement} has no source on the index to build from.", "leave out --build"
+        return Code.NO_SOLUTION, f"{requirement} has no source on the index to build from.", "leave out --build"
     if as_of and all(file.uploaded and file.uploaded > as_of for file in files):
         first = min(file.uploaded for file in files if file.uploaded)
         message = f"{requirement} was first uploaded on {first:%Y-%m-%d}, after the as-of date {as_of:%Y-%m-%d}."
-        return "no-solution", message, f"move as-of to {first:%Y-%m-%d} or later"
+        return Code.NO_SOLUTION, message, f"move as-of to {first:%Y-%m-%d} or later"
     if all(file.yanked for file in files):
-        return "no-solution", f"Every release that meets {requirement} is yanked.", None
+        return Code.NO_SOLUTION, f"Every release that meets {requirement} is yanked.", None
     message = f"{requirement} has no wheel for {target_clause(target)}."
     if target.glibc and has_wheel(replace(target, glibc=None)):
         glibcs = (Version(f"2.{minor}") for minor in range(target.glibc.minor + 1, 60))
         needed = next(glibc for glibc in glibcs if has_wheel(replace(target, glibc=glibc)))
-        return "glibc", f"{message} Its wheels need glibc {needed}.", f"run on a system with glibc {needed}"
+        return Code.GLIBC, f"{message} Its wheels need glibc {needed}.", f"run on a system with glibc {needed}"
     pythons = [f"3.{minor}" for minor in _PYTHON_MINORS if has_wheel(replace(target, python=Version(f"3.{minor}")))]
     if not pythons:
-        return "no-solution", message, None
+        return Code.NO_SOLUTION, message, None
     return (
-        "no-solution",
+        Code.NO_SOLUTION,
         f"{message} It has wheels for Python {listed(pythons)}.",
         f"use Python {listed(pythons, 'or')}",
     )

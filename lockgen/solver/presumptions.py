@@ -6,8 +6,8 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockgen.model.build import Build
+from lockgen.model.linking import fitting_releases
 from lockgen.model.stack import Stack
-from lockgen.rules.link import fitting_releases
 from lockgen.solver.preferences import could_be_for_any_torch
 from lockgen.sources.session import Session
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Problem
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 
@@ -39,10 +39,10 @@ class Solution:
     stack: Stack
     roots: tuple[str, ...]
     dependencies: Mapping[str, tuple[str, ...]]
-    findings: tuple[Finding, ...] = ()
+    problems: tuple[Problem, ...] = ()
     """Warnings, and notes on what was held back."""
     assumptions: tuple[str, ...] = ()
 
     @property
     def report(self) -> Report:
-        return Report(self.findings, self.stack, self.assumptions, data={"roots": self.roots})
+        return Report(self.problems, self.stack, self.assumptions, data={"roots": self.roots})

@@ -7,8 +7,8 @@ from packaging.version import Version
 
 from lockgen.model.build import Artifact, Build
 from lockgen.model.errors import Refusal, did_you_mean
-from lockgen.model.finding import Finding, errors_in
 from lockgen.model.lock import CondaPackage, Lock, Recipe
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import BuildSettings, Spec
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.solver.build_requirements import lock_requirements, read_needs, with_hash
@@ -24,18 +24,18 @@ class _Planned:
     name: str
     recipe: Recipe | None = None
     toolchain: Toolchain | None = None
-    finding: Finding | None = None
+    problem: Problem | None = None
 
 
-def add_recipes(session: Session, spec: Spec, lock: Lock, previous: Lock | None) -> tuple[Lock, list[Finding]]:
+def add_recipes(session: Session, spec: Spec, lock: Lock, previous: Lock | None) -> tuple[Lock, list[Problem]]:
     """Raises Refusal where a package that has to be built cannot be; for a prebuilt one that is a warning."""
     builds = [build for build in lock.stack.values() if _wants_recipe(session, spec, build)]
     with ThreadPoolExecutor(8) as pool:
         planning = pool.map(lambda build: _plan(session, spec, lock, previous, build), builds)
         at_run_time = _plan_run_time(session, lock, previous)
         planned = list(planning)
-    findings = [each.finding for each in (*planned, at_run_time) if each.finding] + _unused_settings(spec, lock)
-    if errors := errors_in(findings):
+    problems = [each.problem for each in (*planned, at_run_time) if each.problem] + _unused_settings(spec, lock)
+    if errors := errors_in(problems):
         raise Refusal(*errors)
     used = [each.toolchain for each in (*planned, at_run_time) if each.toolchain]
     toolchains = {toolchain.key: toolchain.packages for toolchain in used if toolchain.key}
@@ -45,7 +45,7 @@ def add_recipes(session: Session, spec: Spec, lock: Lock, previous: Lock | None)
         recipes={each.name: each.recipe for each in planned if each.recipe},
         toolchains=dict(sorted(toolchains.items())),
         runtime_toolchain=at_run_time.toolchain.key if at_run_time.toolchain else None,
-    ), findings
+    ), problems
 
 
 def _wants_recipe(session: Session, spec: Spec, build: Build) -> bool:
@@ -63,12 +63,12 @@ def _plan(session: Session, spec: Spec, lock: Lock, previous: Lock | None, build
         source = _sdist_of(session, build) if build.artifact.is_wheel else build.artifact
         return _plan_source(session, spec, lock, previous, build, source)
     except Refusal as refusal:
-        cause = refusal.findings[0]
+        cause = refusal.problems[0]
         if build.artifact.is_wheel:
             message = f"{build} is prebuilt, but `create --build {build.name}` will not work: {cause.message}"
-            return _Planned(build.name, finding=Finding("no-fallback", message, "warning", build.name))
+            return _Planned(build.name, problem=Problem.plain(Code.NO_FALLBACK, message, "warning", build.name))
         message = f"{build} has to be built, and cannot be: {cause.message}"
-        return _Planned(build.name, finding=replace(cause, message=message, package=build.name))
+        return _Planned(build.name, problem=cause.reworded(message=message, package=build.name))
 
 
 def _plan_source(
@@ -97,7 +97,7 @@ def _sdist_of(session: Session, build: Build) -> Artifact:
     files = session.index.files(build.name)
     sdists = [file for file in files if not file.is_wheel and file.version == Version(build.version.public)]
     if not sdists:
-        raise Refusal(Finding("no-solution", "the index has no source of this version"))
+        raise Refusal(Problem.plain(Code.NO_SOLUTION, "the index has no source of this version"))
     return with_hash(session, build.name, min(sdists, key=lambda file: file.filename).artifact)
 
 
@@ -139,7 +139,9 @@ def _plan_run_time(session: Session, lock: Lock, previous: Lock | None) -> _Plan
                 return _Planned(build.name, toolchain=choose_toolchain(session, lock, previous, archs))
             except NoToolchain as refusal:
                 message = f"{build} compiles at run time, and will need a toolkit of your own: {refusal}"
-                return _Planned(build.name, finding=Finding("toolkit-mismatch", message, "warning", build.name))
+                return _Planned(
+                    build.name, problem=Problem.plain(Code.TOOLKIT_MISMATCH, message, "warning", build.name)
+                )
     return _Planned("")
 
 
@@ -153,10 +155,10 @@ def _with_cxx_runtime(session: Session, spec: Spec, lock: Lock, previous: Lock |
     return solve_conda(session, [*pins, _CXX_RUNTIME], lock.target, as_of=spec.as_of, prefer=kept)
 
 
-def _unused_settings(spec: Spec, lock: Lock) -> list[Finding]:
+def _unused_settings(spec: Spec, lock: Lock) -> list[Problem]:
     return [
-        Finding(
-            "unused-settings",
+        Problem.plain(
+            Code.UNUSED_SETTINGS,
             f"[build.{name}] has no effect: the environment has no such package",
             "warning",
             name,

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from lockgen.model.errors import LockgenError, Refusal
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.rules.audit import audit
 from lockgen.solver.candidate import Candidate, Demand
 from lockgen.solver.missing import missing_release, unknown_package, why_absent
@@ -36,7 +36,7 @@ def refusal(universe: Universe, query: Query) -> LockgenError:
     if isinstance(lawless, Impasse):
         verb = "cannot be installed together" if len(colliding.demands) > 1 else "cannot be installed"
         message = f"{stated} {verb}: {_contradiction(universe, query, lawless)}"
-        return Refusal(Finding("no-solution", message, package=colliding.demands[0].name, fix=fix))
+        return Refusal(Problem.plain(Code.NO_SOLUTION, message, package=colliding.demands[0].name, fix=fix))
     choice = _fewest_rules_broken(universe, lawless)
     errors = errors_in(map(universe.as_weighed, audit(choice.stack(universe), universe.target, universe.catalogue)))
     names = [demand.name for demand in colliding.demands]
@@ -44,11 +44,11 @@ def refusal(universe: Universe, query: Query) -> LockgenError:
     if error is None:
         compiled = [each for each in choice.candidates.values() if universe.is_compiled(each)]
         message = f"No prebuilt wheel of {listed([each.name for each in compiled])} fits, and --no-build is set."
-        error = Finding("no-solution", message, package=compiled[0].name if compiled else None)
+        error = Problem.plain(Code.NO_SOLUTION, message, package=compiled[0].name if compiled else None)
     # A rule's own fix adds to the suggestions only where it names an address, which the solver does not try.
     own = error.fix if not fix or "https://" in (error.fix or "") else None
     fixes = "\nor ".join(filter(None, (fix, as_request(own)))) or None
-    return Refusal(replace(error, message=f"Nothing meets {stated} on this target. {error.message}", fix=fixes))
+    return Refusal(error.reworded(message=f"Nothing meets {stated} on this target. {error.message}", fix=fixes))
 
 
 def tail_refusal(universe: Universe, conflict: TailConflict) -> LockgenError:
@@ -62,7 +62,7 @@ def tail_refusal(universe: Universe, conflict: TailConflict) -> LockgenError:
     fix = f"loosen {listed(pinned, 'or')}" if pinned else f"leave out {listed([each.name for each in colliding], 'or')}"
     message = f"{listed(list(map(str, colliding))) or 'The requirements'} cannot be installed. {proof}"
     package = colliding[0].name if colliding else None
-    return Refusal(Finding("no-solution", message, package=package, fix=fix if colliding else None))
+    return Refusal(Problem.plain(Code.NO_SOLUTION, message, package=package, fix=fix if colliding else None))
 
 
 def _smallest_collision(universe: Universe, query: Query) -> Query:

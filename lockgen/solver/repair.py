@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Refusal
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import Spec, Wanted
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -222,7 +222,7 @@ def _closure(stack: Stack, names: Iterable[str], target: Target) -> frozenset[st
 def _without_old_faults(session: Session, installed: Stack, target: Target) -> Target:
     """A torch that does not suit this machine, as on a cluster's login node, is no reason to refuse something else."""
     faults = errors_in(audit_build(installed.torch, target, session.catalogue)) if installed.torch else []
-    codes = {finding.code for finding in faults}
+    codes = {problem.code for problem in faults}
     return replace(
         target, driver=None if "driver" in codes else target.driver, gpus=None if "gpu-arch" in codes else target.gpus
     )
@@ -251,7 +251,7 @@ def _spare_foreign_torch(proposal: Proposal, named: Collection[str]) -> None:
     else:
         why, fix = "it is a vendor's or your own build, which no index has", "name torch too, if it may be replaced"
     message = f"This would move torch {_from_to(old, proposal.stack[TORCH])}, but {why}. Nothing was changed."
-    raise Refusal(Finding("torch-changed", message, package=TORCH, fix=fix))
+    raise Refusal(Problem.plain(Code.TORCH_CHANGED, message, package=TORCH, fix=fix))
 
 
 def _from_to(before: Build, after: Build) -> str:
@@ -267,7 +267,7 @@ def _moves_torch(proposal: Proposal) -> bool:
 
 def _moved_under(
     attempt: _Attempt, proposal: Proposal, names: Sequence[str], fix: str, flags: Sequence[str]
-) -> Finding:
+) -> Problem:
     before, after = attempt.installed[TORCH], proposal.stack[TORCH]
     extensions = listed([str(attempt.installed[name]) for name in names])
     message = (
@@ -279,7 +279,7 @@ def _moved_under(
         fitting = replace(attempt.keeping_torch(), spec=replace(attempt.spec, requires=loosened)).run(names)
         if any(change.name in fitting.solution.roots for change in fitting.changes):
             fix = f"{fitting.command(*flags)}   # fits torch {before.version}\n{fix}"
-    return Finding("torch-changed", message, package=names[0], fix=fix)
+    return Problem.plain(Code.TORCH_CHANGED, message, package=names[0], fix=fix)
 
 
 def _at_any_version(wanted: Wanted) -> Wanted:

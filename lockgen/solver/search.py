@@ -11,7 +11,7 @@ from resolvelib.resolvers import Resolution
 
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Undecided
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.solver.candidate import Candidate, Demand, absent, bounded, exactly, required
 from lockgen.solver.universe import Codes, Universe
@@ -76,7 +76,9 @@ def search(universe: Universe, query: Query) -> Choice | Impasse:
         return Impasse(tuple((cause.requirement, cause.parent) for cause in impossible.causes))
     except ResolutionTooDeep:
         message = f"gave up after trying {MAX_ROUNDS:,} combinations"
-        raise Undecided(Finding("gave-up", message, fix="pin torch, or the package that matters most")) from None
+        raise Undecided(
+            Problem.plain(Code.GAVE_UP, message, fix="pin torch, or the package that matters most")
+        ) from None
     needed = list(dict.fromkeys(demand.name for demand in query.demands if not demand.optional))
     for name in needed:
         wanted = (demand.name for demand in demands_of(universe, query, pinned[name]) if not demand.optional)

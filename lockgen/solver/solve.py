@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 
 from lockgen.model.build import TORCH
 from lockgen.model.errors import LockgenError, Refusal, Undecided, Unreachable
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit
@@ -23,7 +23,6 @@ from lockgen.solver.refusal import refusal, tail_refusal
 from lockgen.solver.search import Choice, Impasse, Query, search
 from lockgen.solver.universe import Universe
 from lockgen.solver.variants import choose
-from lockgen.solver.wording import as_request
 from lockgen.sources.session import Session
 from lockgen.sources.tail import TailConflict, TailResult
 
@@ -54,7 +53,7 @@ class _Solver:
         self._waived: set[str] = set()
         """Packages for which a bound that is only preferred could not be kept."""
         self._conflicts: list[TailConflict] = []
-        self._passed_over: list[Finding] = []
+        self._passed_over: list[Problem] = []
 
     def run(self) -> Solution:
         universe = self._universe
@@ -81,15 +80,17 @@ class _Solver:
                 self._tied |= sacrificed
                 continue
             stack = completion.stack(result)
-            findings = self._audit(stack)
-            if errors := errors_in(findings):
+            problems = self._audit(stack)
+            if errors := errors_in(problems):
                 self._learn_from_errors(errors, stack, result, choice)
                 continue
             notes += [*unknown_extras(universe, choice), *held_back(universe, choice, stack, result)]
-            return self._solution(stack, result, [*findings, *notes])
+            return self._solution(stack, result, [*problems, *notes])
         message = f"gave up after {MAX_ATTEMPTS} choices of builds, none of which could be completed"
         detail = tuple(conflict.explanation for conflict in self._conflicts[-1:])
-        raise Undecided(Finding("gave-up", message, fix="pin torch, or the package that matters most", detail=detail))
+        raise Undecided(
+            Problem.plain(Code.GAVE_UP, message, fix="pin torch, or the package that matters most", detail=detail)
+        )
 
     def _can_hash(self, choice: Choice) -> bool:
         universe = self._universe
@@ -100,8 +101,8 @@ class _Solver:
                 if not (build.artifact and build.artifact.source == "url"):
                     raise
                 message = f"{build.filename} was passed over: its hash is not known, and it is out of reach ({error})."
-                fix = error.findings[0].fix or "lock again where it can be downloaded"
-                self._passed_over.append(Finding("out-of-reach", message, "warning", build.name, fix))
+                fix = error.problems[0].fix or "lock again where it can be downloaded"
+                self._passed_over.append(Problem.plain(Code.OUT_OF_REACH, message, "warning", build.name, fix))
                 universe.hashed_only = True
                 return False
         return True
@@ -135,17 +136,17 @@ class _Solver:
                 if name not in choice.candidates and not any(package.name in choice.candidates for package in path[1:]):
                     self._query = self._query.also(required(Requirement(name)))
 
-    def _audit(self, stack: Stack) -> list[Finding]:
+    def _audit(self, stack: Stack) -> list[Problem]:
         """With what else the image holds, since replacing a package can break its neighbours."""
         universe = self._universe
         others = universe.options.present if universe.target.base else Stack()
         before = audit(others, universe.target, universe.catalogue) if others else []
-        findings = audit(others.with_builds(*stack.values()), universe.target, universe.catalogue)
-        asked = [each for each in findings if each.package in stack or each.package is None]
-        new = [replace(each, severity="warning") for each in findings if each not in asked and each not in before]
+        problems = audit(others.with_builds(*stack.values()), universe.target, universe.catalogue)
+        asked = [each for each in problems if each.package in stack or each.package is None]
+        new = [replace(each, severity="warning") for each in problems if each not in asked and each not in before]
         return asked + new
 
-    def _learn_from_errors(self, errors: list[Finding], stack: Stack, result: TailResult, choice: Choice) -> None:
+    def _learn_from_errors(self, errors: list[Problem], stack: Stack, result: TailResult, choice: Choice) -> None:
         broken = {error.package for error in errors if error.package in stack and error.package not in self._tied}
         if not broken:
             raise Refusal(*errors)
@@ -153,7 +154,7 @@ class _Solver:
         self._take_over(names, result, choice)
         self._tied.update(names)
 
-    def _refusal(self, notes: list[Finding]) -> LockgenError:
+    def _refusal(self, notes: list[Problem]) -> LockgenError:
         universe = self._universe
         without_dead_ends = replace(self._query, dead_ends=())
         if self._conflicts and isinstance(search(universe, without_dead_ends), Choice):
@@ -161,22 +162,21 @@ class _Solver:
         if self._passed_over:
             return Undecided(*(replace(each, severity="error") for each in self._passed_over))
         error = refusal(universe, without_dead_ends)
-        error.findings += tuple(notes)
+        error.problems += tuple(notes)
         return error
 
-    def _solution(self, stack: Stack, result: TailResult, findings: list[Finding]) -> Solution:
+    def _solution(self, stack: Stack, result: TailResult, problems: list[Problem]) -> Solution:
         universe = self._universe
-        findings = [replace(each, fix=as_request(each.fix)) for each in findings]
         if universe.options.for_lock:
             stack = with_hashes(universe.session, universe.spec, universe.options, stack)
         for build in stack.values():
             if build.artifact and build.artifact.source == "url" and lacks_hash(build):
                 message = f"The hash of {build.filename} is not known; `lockgen lock` downloads it to learn it."
-                findings.append(Finding("unknown-hash", message, "warning", build.name))
+                problems.append(Problem.plain(Code.UNKNOWN_HASH, message, "warning", build.name))
         dependencies = {
             name: tuple(sorted({*package.dependencies, *([TORCH] if stack[name].built_for and stack.torch else [])}))
             for name, package in result.packages.items()
         }
         return Solution(
-            stack, tuple(universe.roots.names), dependencies, (*self._passed_over, *findings), result.assumptions
+            stack, tuple(universe.roots.names), dependencies, (*self._passed_over, *problems), result.assumptions
         )

@@ -8,8 +8,8 @@ from packaging.version import Version
 
 from lockgen.facts.catalogue import Catalogue
 from lockgen.model.errors import Refusal
-from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage, Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.conda import DEFAULT_GLIBC, conda_versions, solve_conda
 from lockgen.sources.session import Session
 
@@ -30,7 +30,7 @@ class Toolchain:
 
 class NoToolchain(Refusal):
     def __init__(self, reason: str, fix: str | None = None) -> None:
-        super().__init__(Finding("toolkit-mismatch", reason, fix=fix))
+        super().__init__(Problem.plain(Code.TOOLKIT_MISMATCH, reason, fix=fix))
 
 
 def choose_toolchain(
@@ -98,7 +98,7 @@ def _solve(session: Session, lock: Lock, cuda: Version | None, kept: Sequence[tu
             f"toolchain {specs} {target} {hash(prefer)}", lambda: solve_conda(session, specs, target, prefer=prefer)
         )
     except Refusal as error:
-        raise NoToolchain(error.findings[0].message) from error
+        raise NoToolchain(error.problems[0].message) from error
     return Toolchain(key, packages, cuda)
 
 

@@ -13,8 +13,8 @@ from packaging.version import Version
 from lockgen.binary.inspect import with_exports, with_wheel_needs, worth_reading
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Undecided, Unreachable
-from lockgen.model.finding import Finding
 from lockgen.model.metadata import Metadata
+from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.solver.candidate import Candidate, Demand, required
@@ -138,10 +138,10 @@ class Universe:
     def links_torch(self, candidate: Candidate) -> bool:
         return self.is_compiled(candidate) or any(build.built_for for build in self.builds(candidate))
 
-    def obstacle(self, candidate: Candidate, ignored: Codes, *, at_a_glance: bool = False) -> Finding | None:
+    def obstacle(self, candidate: Candidate, ignored: Codes, *, at_a_glance: bool = False) -> Problem | None:
         """Why the target can use none of its builds, whatever the torch. At a glance, nothing is fetched."""
 
-        def find() -> Finding | None:
+        def find() -> Problem | None:
             if candidate.is_absent or candidate.route == "source":
                 return None
             builds = self._glance(candidate) if at_a_glance else self.builds(candidate)
@@ -163,7 +163,7 @@ class Universe:
 
         return self._known.get(("fit", candidate, torch, ignored, self.hashed_only), find)
 
-    def trials(self, candidate: Candidate, torch: Candidate, ignored: Codes) -> Iterator[tuple[Build, Finding | None]]:
+    def trials(self, candidate: Candidate, torch: Candidate, ignored: Codes) -> Iterator[tuple[Build, Problem | None]]:
         """Each build that could be installed, with the first error that it has beside this torch."""
         torch_build = self.builds(torch)[0]
         for build in self.builds(candidate):
@@ -178,15 +178,19 @@ class Universe:
                 )
             elif self.hashed_only and build.artifact and build.artifact.source == "url" and not build.artifact.sha256:
                 continue
-            findings = audit_pair(build, torch_build, self.target, self.catalogue)
-            error = _first_error(map(self.as_weighed, findings), ignored)
+            problems = audit_pair(build, torch_build, self.target, self.catalogue)
+            error = _first_error(map(self.as_weighed, problems), ignored)
             yield build, error or _first_error(audit_build(build, self.target, self.catalogue), ignored)
 
-    def as_weighed(self, finding: Finding) -> Finding:
+    def as_weighed(self, problem: Problem) -> Problem:
         """A helper with no binary for this torch can sit idle, but not a package that the user asked for."""
-        if finding.code == "no-binary-for-torch" and finding.package in self.roots.names and not self.options.present:
-            return replace(finding, code="torch-mismatch", severity="error")
-        return finding
+        if (
+            problem.code == Code.NO_BINARY_FOR_TORCH
+            and problem.package in self.roots.names
+            and not self.options.present
+        ):
+            return replace(problem, code=Code.TORCH_MISMATCH, severity="error")
+        return problem
 
     def presumed_torch(self, candidate: Candidate) -> Version | None:
         """Where nothing says what a wheel was built for: the torch minor that was current at its upload."""
@@ -268,8 +272,8 @@ class Universe:
         return build
 
 
-def _first_error(findings: Iterable[Finding], ignored: Codes) -> Finding | None:
-    return next((each for each in findings if each.severity == "error" and each.code not in ignored), None)
+def _first_error(problems: Iterable[Problem], ignored: Codes) -> Problem | None:
+    return next((each for each in problems if each.severity == "error" and each.code not in ignored), None)
 
 
 def _merit(build: Build, torch: Build) -> tuple[Any, ...]:

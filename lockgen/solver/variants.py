@@ -6,8 +6,8 @@ from packaging.version import Version
 
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
-from lockgen.model.finding import Finding
 from lockgen.model.origin import PYTORCH_INDEX_URL
+from lockgen.model.problem import Code, Problem
 from lockgen.solver.preferences import best_choice
 from lockgen.solver.search import Choice, Impasse, Query
 from lockgen.solver.universe import Universe
@@ -15,11 +15,11 @@ from lockgen.solver.universe import Universe
 _CPU = "cpu"
 
 
-def choose(universe: Universe, query: Query) -> tuple[Choice | Impasse, list[Finding]]:
+def choose(universe: Universe, query: Query) -> tuple[Choice | Impasse, list[Problem]]:
     """A variant is used where it is named or locked, on a target with no GPU, or where the default index fails."""
     if named := _named_variant(universe):
         return best_choice(universe, replace(query, variant=named)), []
-    notes: list[Finding] = []
+    notes: list[Problem] = []
 
     def attempt(variant: str) -> Choice | Impasse | None:
         try:
@@ -92,6 +92,6 @@ def _versions(universe: Universe, choice: Choice) -> list[Version]:
     return [Version(choice.candidates[name].version.public) for name in names if name in choice.candidates]
 
 
-def _out_of_reach(variant: str, reason: str) -> Finding:
+def _out_of_reach(variant: str, reason: str) -> Problem:
     message = f"The {variant} builds of the PyTorch index were not considered: {reason}."
-    return Finding("out-of-reach", message, "note", TORCH, fix=f"--mirror {PYTORCH_INDEX_URL}=ADDRESS")
+    return Problem.plain(Code.OUT_OF_REACH, message, "note", TORCH, fix=f"--mirror {PYTORCH_INDEX_URL}=ADDRESS")

@@ -143,8 +143,8 @@ def _builds_against(universe: Universe, lock: Lock, name: str, following: Versio
                 continue
             if worth_reading(extension, universe.catalogue, requested=True):
                 extension = with_wheel_needs(universe.session, extension, folder=universe.spec.folder)
-            findings = audit_pair(extension, universe.builds(candidate)[0], lock.target, universe.catalogue)
-            yield from [finding.message for finding in findings if finding.severity == "error"][:1]
+            problems = audit_pair(extension, universe.builds(candidate)[0], lock.target, universe.catalogue)
+            yield from [problem.message for problem in problems if problem.severity == "error"][:1]
     else:
         metadata = universe.metadata(candidate)
         for needed in active_requirements(metadata.requires if metadata else (), lock.target):

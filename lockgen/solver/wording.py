@@ -5,12 +5,12 @@ import re
 from lockgen.facts.catalogue import Bound
 from lockgen.model.target import Target
 
-_PIP_INSTALL = re.compile(r'(?:^|(?<=or: ))(?:\w+=\S+ )*pip install (?:--[a-z-]+ )*(?=")')
+_PIP_INSTALL = re.compile(r'(?:^|(?<=\n))(?:\w+=\S+ )*pip install (?:--[a-z-]+ )*(?=")')
 
 
 def as_request(fix: str | None) -> str | None:
     """A rule words its fix for an installed environment. Whoever solves or locks changes a requirement instead."""
-    return fix and _PIP_INSTALL.sub("ask for ", fix).replace(" --index-url ", ", from ").replace("  # or: ", ", or ")
+    return fix and _PIP_INSTALL.sub("ask for ", fix).replace(" --index-url ", ", from ").replace("\n# or\n", "\nor ")
 
 
 def target_clause(target: Target) -> str:

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from packaging.version import Version
 
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable, did_you_mean
-from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage
 from lockgen.model.platform import Platform
+from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.sources.addresses import redact
 from lockgen.sources.conda_channel import CHANNEL, channel_address, channel_urls, conda_url, public_address
@@ -92,7 +92,9 @@ def solve_conda(
         lines = [line[:160] for line in redact(str(error)).splitlines() if line.strip()]
         message = f"{CHANNEL} has no set of packages for {', '.join(specs)} on this target{when}"
         fix = f"change the target's Python{', as-of' if as_of else ''} or the conda requirements"
-        raise Refusal(Finding("no-solution", message, fix=fix, detail=tuple(lines[:_CONFLICT_LINES]))) from None
+        raise Refusal(
+            Problem.plain(Code.NO_SOLUTION, message, fix=fix, detail=tuple(lines[:_CONFLICT_LINES]))
+        ) from None
     return tuple(sorted(map(_package_of, records), key=lambda package: package.name))
 
 
@@ -108,7 +110,7 @@ def conda_python(session: Session, target: Target) -> Path:
     """An interpreter of the target's Python version that runs on this machine."""
     platform = next((each for each in Platform if each.arch == this_machine.machine()), None)
     if platform is None or this_machine.system() != "Linux":
-        raise Undecided(Finding("unsupported", "lockgen runs on Linux, on x86_64 and aarch64"))
+        raise Undecided(Problem.plain(Code.UNSUPPORTED, "lockgen runs on Linux, on x86_64 and aarch64"))
     link = session.settings.cache_dir / "conda" / "pythons" / f"{platform}-{target.python}"
     if not link.exists():
         here = replace(target, platform=platform, glibc=Version(this_machine.libc_ver()[1] or "2.17"), gpus=())
@@ -238,7 +240,7 @@ def _virtual_packages(session: Session, target: Target) -> list["GenericVirtualP
 def _package_of(record: "RepoDataRecord") -> CondaPackage:
     if record.sha256 is None or record.md5 is None:
         message = f"the conda channel gives no hash for {record.file_name}, so it cannot be locked"
-        raise Undecided(Finding("no-hash", message, package=record.name.normalized))
+        raise Undecided(Problem.plain(Code.NO_HASH, message, package=record.name.normalized))
     return CondaPackage(
         name=record.name.normalized,
         version=str(record.version),

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from lockgen.model.errors import BadInput, Undecided
-from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage
 from lockgen.model.platform import Platform
+from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Advance
 from lockgen.sources.conda_channel import channel_address, channel_urls, package_path
 from lockgen.sources.files import sha256_of, write_atomically
@@ -139,7 +139,7 @@ async def _link(
         )
     except (exceptions.InstallerError, exceptions.IoError, exceptions.ExtractError, exceptions.LinkError) as error:
         message = f"could not install the conda packages in {prefix}: {' '.join(str(error).split())}"
-        raise Undecided(Finding("install-failed", message)) from error
+        raise Undecided(Problem.plain(Code.INSTALL_FAILED, message)) from error
 
 
 def _installed(prefix: Path) -> dict[str, str | None]:
@@ -168,7 +168,7 @@ def _bundled(package: CondaPackage, local: Path) -> Path:
     if not _holds(file, package):
         fault = "does not have the locked hash" if file.exists() else "is missing"
         fix = "copy the bundle again, or make a new one with `lockgen bundle`"
-        raise Undecided(Finding("hash-mismatch", f"{file} {fault}", package=package.name, fix=fix))
+        raise Undecided(Problem.plain(Code.HASH_MISMATCH, f"{file} {fault}", package=package.name, fix=fix))
     return file
 
 

@@ -11,8 +11,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Undecided, Unreachable
-from lockgen.model.finding import Finding
 from lockgen.model.origin import Git
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.addresses import host_of, redact, without_credentials
 from lockgen.sources.files import sibling_temporary
 from lockgen.sources.pip_settings import certificate_file, proxy_variables
@@ -198,7 +198,9 @@ class _Git:
                 timeout=_LONGEST_SECONDS,
             )
         except FileNotFoundError:
-            raise Undecided(Finding("unsupported", "a git requirement needs git, which is not installed")) from None
+            raise Undecided(
+                Problem.plain(Code.UNSUPPORTED, "a git requirement needs git, which is not installed")
+            ) from None
         except subprocess.TimeoutExpired:
             raise Unreachable(f"{redact(self._address)} did not finish in {_LONGEST_SECONDS // 60} minutes") from None
         if done.returncode:

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from lockgen import __version__
 from lockgen.model.errors import Undecided, Unreachable
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Advance, Progress
 from lockgen.sources.addresses import host_of, redact
 from lockgen.sources.files import sibling_temporary
@@ -43,7 +43,7 @@ class HttpError(Unreachable):
 class HashMismatch(Undecided):
     def __init__(self, filename: str, expected: str, actual: str) -> None:
         message = f"{filename} has sha256 {actual}, not the expected {expected}; it was not used"
-        super().__init__(Finding("hash-mismatch", message, fix="check the mirror or source that served it"))
+        super().__init__(Problem.plain(Code.HASH_MISMATCH, message, fix="check the mirror or source that served it"))
 
 
 class _Interrupted(Unreachable):

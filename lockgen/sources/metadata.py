@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from lockgen.model.errors import BadInput, Undecided
-from lockgen.model.finding import Finding
 from lockgen.model.metadata import Metadata
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.downloads import fetch_artifact
 from lockgen.sources.files import sibling_temporary
 from lockgen.sources.http import HttpError
@@ -31,7 +31,7 @@ _DESCRIPTIVE_SUFFIXES = ("", ".cfg", ".in", ".md", ".py", ".rst", ".toml", ".txt
 
 class UnreadableMetadata(Undecided):
     def __init__(self, filename: str, reason: str) -> None:
-        super().__init__(Finding("unreadable", f"cannot read the requirements of {filename}: {reason}"))
+        super().__init__(Problem.plain(Code.UNREADABLE, f"cannot read the requirements of {filename}: {reason}"))
 
 
 def read_metadata(session: Session, file: IndexFile) -> Metadata:

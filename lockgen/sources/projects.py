@@ -15,8 +15,8 @@ from packaging.version import InvalidVersion, Version
 
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Undecided
-from lockgen.model.finding import Finding
 from lockgen.model.metadata import Metadata
+from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.sources.addresses import redact
 from lockgen.sources.files import read_text
@@ -63,7 +63,7 @@ def read_project(folder: Path, target: Target | None = None, variables: Mapping[
         message = redact(f"the requirements of {folder} cannot be read without running it: {error.reason}")
         fix = "declare them in pyproject.toml, or as a plain list in setup.py"
         file = str(folder / "setup.py" if error.line else folder)
-        raise Undecided(Finding("unreadable", message, fix=fix, file=file, line=error.line)) from None
+        raise Undecided(Problem.plain(Code.UNREADABLE, message, fix=fix, file=file, line=error.line)) from None
 
 
 def _read(folder: Path, target: Target | None, variables: Mapping[str, str]) -> Project:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lockgen.model.errors import BadInput, Undecided
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.files import read_text
 from lockgen.sources.projects_poetry import poetry_fields
 
@@ -102,7 +102,9 @@ def _directive(folder: Path, table: Mapping[str, Any]) -> object:
 def _read_inside(folder: Path, name: str) -> str:
     file = (folder / name).resolve()
     if not file.is_relative_to(folder) or not file.is_file():
-        raise Undecided(Finding("unreadable", f"{name} is not a file of the project {folder.name}", file=str(folder)))
+        raise Undecided(
+            Problem.plain(Code.UNREADABLE, f"{name} is not a file of the project {folder.name}", file=str(folder))
+        )
     return read_text(file)
 
 

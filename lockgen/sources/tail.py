@@ -18,8 +18,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.model.errors import Refusal, Undecided, Unreachable
-from lockgen.model.finding import Finding
 from lockgen.model.metadata import Metadata
+from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.sources.downloads import fetch_artifact
 from lockgen.sources.index import IndexFile
@@ -92,7 +92,7 @@ class TailConflict(Refusal):
         proof = stderr.partition("No solution found")[2].partition("\n")[2].partition("hint:")[0]
         self.explanation = " ".join(proof.strip().removeprefix("cause:").split())
         self.hints = [" ".join(hint.split()) for hint in stderr.split("hint:")[1:]]
-        super().__init__(Finding("no-solution", self.explanation))
+        super().__init__(Problem.plain(Code.NO_SOLUTION, self.explanation))
 
     def mentions(self, name: str) -> bool:
         return re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", self.explanation) is not None
@@ -174,7 +174,9 @@ class _Run:
                     self._learn(canonicalize_name(wanted[1]), Version(wanted[2]), failure)
                 else:
                     raise
-        raise Undecided(Finding("gave-up", f"gave up after reading {MAX_SDISTS} sdists", fix="pin more versions"))
+        raise Undecided(
+            Problem.plain(Code.GAVE_UP, f"gave up after reading {MAX_SDISTS} sdists", fix="pin more versions")
+        )
 
     def _allow_pinned_yanks(self, conflict: TailConflict) -> bool:
         """pip takes a yanked release that a dependency pins, as PEP 592 allows. uv does so if it is preferred."""
@@ -211,7 +213,7 @@ class _Run:
             self.assumptions.append(f"The requirements of {name} {version} come from running its build backend.")
 
     def _declared(self) -> list[Metadata]:
-        """The metadata that uv is told in place of finding out."""
+        """The metadata that uv is told in place of problem out."""
         request = self._request
         every = (*self._met, *self._for_this_run, *request.known_sdists, *request.available, *request.pinned)
         return list({(each.name, each.version): each for each in every}.values())

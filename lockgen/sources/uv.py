@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 from uv import find_uv_bin
 
 from lockgen.model.errors import Undecided
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.addresses import redact, without_credentials
 from lockgen.sources.pip_settings import certificate_file, pip_setting, proxy_variables
 
@@ -41,7 +41,7 @@ class UvFailed(Undecided):
         self.stderr = redact(stderr)
         lines = [line.rstrip() for line in self.stderr[max(self.stderr.find("error:"), 0) :].splitlines()]
         first, *rest = [line for line in lines if line] or ["it printed nothing"]
-        super().__init__(Finding("uv-failed", f"uv: {first.removeprefix('error: ')}", detail=tuple(rest[:20])))
+        super().__init__(Problem.plain(Code.UV_FAILED, f"uv: {first.removeprefix('error: ')}", detail=tuple(rest[:20])))
 
 
 class Uv:

@@ -8,7 +8,7 @@ from packaging.version import Version
 from lockgen.binary.elf import MalformedElf, read_elf
 from lockgen.binary.elf_head import Head, read_head
 from lockgen.binary.export_index import SHIPPED, ExportIndex, render_index, shipped_index
-from lockgen.rules.symbols import abi_of, demangle, span
+from lockgen.model.symbols import abi_of, demangle, span
 from tests.support.elves import ALWAYS, NEW_ABI, OLD_ABI, SHIM, SINCE_26, library
 
 SAMPLE = {

@@ -96,7 +96,7 @@ def test_nothing_is_disabled_unless_asked(bench, flash_attn):
 def test_a_misspelt_switch_gets_a_suggestion(bench, flash_attn):
     with pytest.raises(BadInput) as raised:
         bench.lock(bench.torch(cuda="12.4"), flash_attn, settings={"flash-attn": BuildSettings(disable=("dropot",))})
-    assert raised.value.findings[0].fix == "did you mean dropout?"
+    assert raised.value.problems[0].fix == "did you mean dropout?"
 
 
 def test_no_nvcc_is_a_warning_when_prebuilt_and_an_error_otherwise(bench, flash_attn):

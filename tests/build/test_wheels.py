@@ -146,7 +146,7 @@ def test_a_failure_shows_the_first_real_error_and_the_log(bench):
     lock = bench.lock(bench.torch(), bench.sdist(files=TOY_EXTENSION | {"b.c": "int f(void) { return nonesuch; }\n"}))
     with pytest.raises(Undecided) as raised:
         build(bench, lock, bench.python())
-    (finding,) = raised.value.findings
+    (finding,) = raised.value.problems
     assert "b.c:1:22: error" in finding.detail[0]
     with open(finding.message.rpartition(" is ")[2]) as log:
         assert "CalledProcessError" in log.read()
@@ -158,7 +158,7 @@ def test_a_setup_script_cannot_download(bench, server):
     plain = bench.sdist("plain", files={"setup.py": script}, extension=False)
     with pytest.raises(Undecided) as raised:
         build(bench, bench.lock(plain), bench.python(), "plain")
-    assert "not in the lock" in raised.value.findings[0].fix
+    assert "not in the lock" in raised.value.problems[0].fix
     assert "/ready.whl" not in [path for _, path, _ in server.requests]
 
 

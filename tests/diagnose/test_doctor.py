@@ -173,7 +173,7 @@ def test_the_machine_is_judged(session, env, tmp_path):
     add_torch(env)
     tool(tmp_path / "tools/nvidia-smi", "NVIDIA GeForce RTX 5090, 470.57.02, 12.0")
     report = doctor(session, env.prefix)
-    assert {finding.code for finding in report.findings} == {"driver", "gpu-arch"}
+    assert {finding.code for finding in report.problems} == {"driver", "gpu-arch"}
     assert report.data["machine"]["driver"] == "470.57.2"
 
 
@@ -219,7 +219,7 @@ def test_a_second_torch_in_the_users_site_hides_a_conda_environments(session, en
     (env.prefix / "conda-meta").mkdir()
     (env.prefix / f"conda-meta/python-3.{sys.version_info.minor}.9-h0_cpython.json").write_text("{}")
     report = doctor(session, env.prefix)
-    assert [(f.code, f.severity, f.fix) for f in report.findings] == [
+    assert [(f.code, f.severity, f.fix) for f in report.problems] == [
         ("library-shadowed", "error", "export PYTHONNOUSERSITE=1")
     ]
     assert report.stack.torch.version == Version("2.6.0")

@@ -35,7 +35,7 @@ def causes():
 
     def run(text):
         report = explain(session, text)
-        return [] if report.undecided else list(report.findings)
+        return [] if report.undecided else list(report.problems)
 
     return run
 

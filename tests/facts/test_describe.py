@@ -167,4 +167,4 @@ def test_build_variables():
     assert CATALOGUE.build_env("unlisted", Version("1"), [120, 86], []) == {"TORCH_CUDA_ARCH_LIST": "8.6;12.0"}
     with pytest.raises(BadInput) as error:
         CATALOGUE.build_env("flash-attn", Version("2.8.3"), [], ["dropuot"])
-    assert error.value.findings[0].fix == "did you mean dropout?"
+    assert error.value.problems[0].fix == "did you mean dropout?"

@@ -40,7 +40,7 @@ def test_an_unknown_or_ambiguous_gpu_is_never_guessed(text):
 def test_a_misspelt_gpu_gets_a_suggestion():
     with pytest.raises(BadInput) as error:
         CATALOGUE.gpu("RTX 40900")
-    assert "RTX 4090" in error.value.findings[0].fix
+    assert "RTX 4090" in error.value.problems[0].fix
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_a_bad_row_is_named_with_its_place(text, line, says, fix):
         catalogue = catalogue_of(text)
         catalogue.images()
         catalogue.release_wheels("a", target())
-    [finding] = error.value.findings
+    [finding] = error.value.problems
     assert (finding.file, finding.line) == ("rows0.toml", line)
     assert says in finding.message and (fix or "") in (finding.fix or "")
 

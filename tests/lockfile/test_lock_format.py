@@ -77,7 +77,7 @@ def test_no_credential_reaches_a_lock():
 def test_a_later_format_asks_for_a_later_lockgen():
     with pytest.raises(BadInput, match="format 2") as caught:
         parse_lock("format = 2\n[whatever]\nnew = 1")
-    assert caught.value.findings[0].fix == "upgrade lockgen"
+    assert caught.value.problems[0].fix == "upgrade lockgen"
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_a_later_format_asks_for_a_later_lockgen():
 def test_a_strangers_lock_cannot_carry_a_path_or_an_option(old, new, field):
     with pytest.raises(BadInput, match=re.escape(field)) as caught:
         parse_lock(edited(old, new))
-    assert caught.value.findings[0].line
+    assert caught.value.problems[0].line
     assert "hunter2" not in str(caught.value)
 
 
@@ -211,7 +211,7 @@ def test_any_value_in_any_place_is_refused_or_can_be_judged(session):
         try:
             lock = parse_lock(render_lock(parse_lock(toml_text.section((), document))))
         except BadInput as error:
-            assert error.findings[0].file == "lockgen.lock"
+            assert error.problems[0].file == "lockgen.lock"
             continue
         audit(lock.stack, lock.target, session.catalogue)
         if not staleness(READ_SPEC, lock):

@@ -21,7 +21,7 @@ def test_a_name_is_a_folder_then_a_local_environment_then_a_shipped_one(tmp_path
     assert find_environment("r1v") == find_environment("r1v/env.toml") == Path("r1v")
     with pytest.raises(BadInput) as caught:
         find_environment("r1w")
-    assert caught.value.findings[0].fix == "did you mean r1v?"
+    assert caught.value.problems[0].fix == "did you mean r1v?"
 
 
 def test_init_takes_the_target_from_saved_nvidia_smi_output(lockgen, session, tmp_path):

@@ -95,7 +95,7 @@ def test_times_are_in_utc(value):
 def test_bad_input_names_the_place_and_a_way_on(text, line, cause, fix):
     with pytest.raises(BadInput) as caught:
         spec(text)
-    (finding,) = caught.value.findings
+    (finding,) = caught.value.problems
     assert (finding.file, finding.line) == ("envs/x/env.toml", line)
     assert cause in finding.message
     assert fix is None or fix in finding.fix
@@ -155,7 +155,7 @@ def test_removing_keeps_the_rest():
     assert remove_requirements(LAID_OUT, ["flash-attn"]) == LAID_OUT.replace('    "Flash_Attn",\n', "")
     with pytest.raises(BadInput, match="does not ask for vlm") as caught:
         remove_requirements(LAID_OUT, ["vlm"])
-    assert "vllm" in caught.value.findings[0].fix
+    assert "vllm" in caught.value.problems[0].fix
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,7 @@ def test_a_damaged_spec_is_read_or_refused(start, length, insert):
     try:
         read = spec(text)
     except BadInput as error:
-        assert error.findings[0].file == "envs/x/env.toml"
+        assert error.problems[0].file == "envs/x/env.toml"
     else:
         assert spec(render_spec(read)).target == read.target
         assert str(spec(add_requirements(text, [parse_wanted("added")])).requires[-1]) == "added"

@@ -42,7 +42,7 @@ def steps(checked, requests):
     def run(*args, **options):
         requests.clear()
         report = checked(*args, **options)
-        assert report.status == 0, report.findings
+        assert report.status == 0, report.problems
         return [" ".join(item.word.text for item in request.items) for _, request in requests]
 
     return run

@@ -90,7 +90,7 @@ def test_requirements_and_their_lines(name, save, checked, requests):
     report = checked(SAVED[save](text), f"my project/{name}", {"my project/more.txt": SAVED[save]("c\n")})
     assert [(item.word.text, item.word.place.line) for _, each in requests for item in each.items] == expected
     warned = ["line-ends"] if name == "setup.sh" and save in ("windows", "pasted") else []
-    assert [finding.code for finding in report.findings] == warned
+    assert [finding.code for finding in report.problems] == warned
 
 
 def test_arguments_choose_values_stages_and_targets(steps):
@@ -112,7 +112,7 @@ def test_arguments_choose_values_stages_and_targets(steps):
 def test_a_malformed_file_is_named_with_its_line(name, text, line, checked, index):
     with pytest.raises(BadInput) as caught:
         checked(text, name)
-    assert (caught.value.findings[0].file, caught.value.findings[0].line) == (name, line)
+    assert (caught.value.problems[0].file, caught.value.problems[0].line) == (name, line)
 
 
 @pytest.mark.parametrize(

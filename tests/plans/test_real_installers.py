@@ -55,4 +55,4 @@ def test_final_versions_agree(tool, seed, index, checked, tmp_path):
     real = {each.name: each.version for each in distributions(path=[str(site)])}
     report = checked("".join(f"{tool} {shlex.join(step)}\n" for step in steps))
     assert {name: str(build.version) for name, build in report.stack.items()} == real, steps
-    assert len([finding for finding in report.findings if finding.code == "no-solution"]) == failed
+    assert len([finding for finding in report.problems if finding.code == "no-solution"]) == failed

@@ -62,7 +62,7 @@ def test_a_script_runs_the_installs_that_bash_runs(script, steps, tmp_path):
 def test_a_step_that_cannot_be_read_is_never_a_pass(step, checked, requests):
     report = checked(f"pip install a\n{step}\n")
     assert report.status == 3
-    assert [(finding.code, finding.line) for finding in report.findings] == [("unreadable-step", 2)]
+    assert [(finding.code, finding.line) for finding in report.problems] == [("unreadable-step", 2)]
 
 
 @pytest.mark.parametrize(
@@ -99,5 +99,5 @@ def test_each_environment_gets_its_own_installs(steps, requests):
 
 def test_an_unquoted_bound_is_a_redirection_and_gets_a_warning(checked, requests):
     report = checked("pip install numpy>=1.2\n")
-    assert [finding.code for finding in report.findings] == ["unquoted-bound"]
+    assert [finding.code for finding in report.problems] == ["unquoted-bound"]
     assert requests[0][1].items[0].word.text == "numpy"

@@ -122,8 +122,8 @@ SOUND = {
 def test_a_broken_plan_is_rejected_and_its_patch_passes(name, text, code, line, checked, stack):
     report = checked(text, name, as_of=FEBRUARY)
     assert report.status == 1
-    assert [(each.code, each.line) for each in report.findings if each.severity == "error"] == [(code, line)]
-    assert all(len(each) <= 78 for each in report.findings[0].detail)
+    assert [(each.code, each.line) for each in report.problems if each.severity == "error"] == [(code, line)]
+    assert all(len(each) <= 78 for each in report.problems[0].detail)
     subprocess.run(["git", "apply", "-p0"], input=report.data["patch"], text=True, check=True)
     assert checked(Path(name).read_text(), name, as_of=FEBRUARY).status == 0
 
@@ -131,14 +131,14 @@ def test_a_broken_plan_is_rejected_and_its_patch_passes(name, text, code, line, 
 @pytest.mark.parametrize("text", SOUND.values(), ids=SOUND)
 def test_a_plan_that_ends_sound_passes(text, checked, stack):
     report = checked(text, as_of=FEBRUARY)
-    assert (report.status, report.findings) == (0, ())
+    assert (report.status, report.problems) == (0, ())
     assert "flash-attn" in report.stack or "server" in report.stack
 
 
 @pytest.mark.parametrize(("text", "files", "code", "line"), NOT_MISSED.values(), ids=NOT_MISSED)
 def test_a_step_in_an_unusual_form_is_not_missed(text, files, code, line, checked, stack):
     report = checked(text, files=files, as_of=FEBRUARY)
-    assert [(each.code, each.line) for each in report.findings if each.severity == "error"] == [(code, line)]
+    assert [(each.code, each.line) for each in report.problems if each.severity == "error"] == [(code, line)]
 
 
 def test_an_uncatalogued_wheel_is_judged_by_its_symbols(checked, stack):
@@ -238,13 +238,13 @@ def test_a_clones_requirements_are_read_where_it_is_in_reach(checked, stack, tmp
 def test_another_index_is_judged_by_the_label_in_its_path(step, status, checked, stack):
     stack.add("kernels", "0.1", tag="cp37-cp37m-manylinux_2_17_x86_64")
     report = checked(f"pip install server\npip install {step}\n")
-    assert report.status == status, report.findings
+    assert report.status == status, report.problems
 
 
 def test_a_fix_does_not_undo_the_authors_pins(checked, stack):
     report = checked("pip install torch==2.6.0\npip install kernels -i https://kernels.example/torch2.5\n")
     assert (report.status, report.data["patch"]) == (1, None)
-    assert "lockgen import" in report.findings[0].fix
+    assert "lockgen import" in report.problems[0].fix
 
 
 def test_an_sdist_that_hides_its_requirements_is_an_assumption(checked, stack):
@@ -278,7 +278,7 @@ def test_a_requirements_file_is_mended_by_a_second_step(name, checked, stack):
 def test_a_verdict_that_hangs_on_a_condition_is_undecided(checked, stack):
     report = checked(BROKEN.replace("pip install server", "if lspci; then\npip install server\nfi"))
     assert report.status == 3
-    assert [(each.code, each.line) for each in report.findings] == [(MOVED, 4), ("unreadable-step", 3)]
+    assert [(each.code, each.line) for each in report.problems] == [(MOVED, 4), ("unreadable-step", 3)]
 
 
 def test_an_unreadable_step_may_mend_a_move_but_not_a_failed_install(checked, stack):

@@ -111,7 +111,7 @@ def test_the_token_goes_to_the_api_and_not_to_a_mirror(github, index):
 def test_a_next_page_on_another_host_is_not_followed(github, index):
     github.put(FLASH, b"[]", {"Link": f'<{index.root}/elsewhere>; rel="next"'})
     report = run(github, direct=True, token="secret")
-    assert report.status == 3 and "another host" in report.findings[0].message
+    assert report.status == 3 and "another host" in report.problems[0].message
     assert "/elsewhere" not in [path for _, path, _ in index.requests]
 
 
@@ -135,7 +135,7 @@ def test_a_source_that_fails_keeps_its_earlier_file_and_spares_the_others(github
     else:
         github.fail("page=2", fault)
     report = run(github)
-    assert report.status == 3 and says in report.findings[0].message
+    assert report.status == 3 and says in report.problems[0].message
     assert LATE in wheels() and "mamba-ssm's releases" in report.data["added"]
 
 
@@ -159,7 +159,7 @@ def test_a_spent_rate_limit_says_when_it_ends_and_how_to_raise_it(index, status,
         threading.Thread(target=limited.serve_forever, args=(0.01,), daemon=True).start()
         report = run(SimpleNamespace(root=f"http://127.0.0.1:{limited.server_port}"))
         limited.shutdown()
-    assert report.status == 3 and says in report.findings[0].message and "GITHUB_TOKEN" in report.findings[0].fix
+    assert report.status == 3 and says in report.problems[0].message and "GITHUB_TOKEN" in report.problems[0].fix
 
 
 def test_the_pytorch_index(index, server):

@@ -4,16 +4,18 @@ import pytest
 from packaging.version import Version
 
 from lockgen.model.build import Artifact, Build, BuiltFor
+from lockgen.model.linking import evidence
 from lockgen.model.origin import FromImage, Git
 from lockgen.model.stack import Stack
-from lockgen.rules.audit import audit, evidence
+from lockgen.report.findings import render
+from lockgen.rules.audit import audit
 from tests.support.stacks import CATALOGUE, build, flash_attn, ngc, target
 
 H200 = target("H200", driver="550", glibc="2.35")
 
 
 def findings(*builds, on=H200):
-    return audit(Stack(builds), on, CATALOGUE)
+    return [render(problem) for problem in audit(Stack(builds), on, CATALOGUE)]
 
 
 def verdict(*builds, on=H200):
@@ -192,11 +194,11 @@ def test_a_checkout_may_have_mended_its_releases_limit():
 @pytest.mark.parametrize(
     ("package", "dependency", "fix"),
     [
-        (("vllm", "0.9.2"), ("transformers", "4.54.1"), '"transformers<4.54.0"  # or: pip install "vllm>=0.10.0"'),
-        (("vllm", "0.9.2"), ("transformers", "5.0.0"), '"transformers<4.54.0"  # or: pip install "vllm>0.11.0"'),
-        (("transformers", "5.27.1"), ("torch", "2.4.0"), '"torch>=2.6.0"  # or: pip install "transformers<5.15.0"'),
-        (("transformers", "5.15.0.dev0"), ("torch", "2.3.1"), '"torch>=2.4.0"  # or: pip install "transformers<5.1.0"'),
-        (("torch", "2.2.2+cu118"), ("numpy", "2.0.0"), '"numpy<2"  # or: pip install "torch>=2.3.0"'),
+        (("vllm", "0.9.2"), ("transformers", "4.54.1"), '"transformers<4.54.0"\n# or\npip install "vllm>=0.10.0"'),
+        (("vllm", "0.9.2"), ("transformers", "5.0.0"), '"transformers<4.54.0"\n# or\npip install "vllm>0.11.0"'),
+        (("transformers", "5.27.1"), ("torch", "2.4.0"), '"torch>=2.6.0"\n# or\npip install "transformers<5.15.0"'),
+        (("transformers", "5.15.0.dev0"), ("torch", "2.3.1"), '"torch>=2.4.0"\n# or\npip install "transformers<5.1.0"'),
+        (("torch", "2.2.2+cu118"), ("numpy", "2.0.0"), '"numpy<2"\n# or\npip install "torch>=2.3.0"'),
     ],
 )
 def test_bounds_give_one_error_on_the_package_that_breaks(package, dependency, fix):

@@ -2,29 +2,25 @@ import ast
 import re
 from pathlib import Path
 
-from lockgen.diagnose.log_signs import load_signs
+from lockgen.model.problem import Code
 
 ROOT = Path(__file__).parents[2]
-TAKING_A_CODE_FIRST = ("Finding", "Failure", "warn")
 
 
-def first(node):
-    return node.elts[0] if isinstance(node, ast.Tuple) and node.elts else node
+def nodes(path):
+    return ast.walk(ast.parse(path.read_text()))
 
 
-def places_of_codes(node):
-    if isinstance(node, ast.Call):
-        if getattr(node.func, "id", getattr(node.func, "attr", None)) in TAKING_A_CODE_FIRST:
-            yield from node.args[:1]
-        yield from (keyword.value for keyword in node.keywords if keyword.arg == "code")
-    elif isinstance(node, ast.Assign) and getattr(first(node.targets[0]), "id", None) == "code":
-        yield first(node.value)
-
-
-def test_the_page_lists_the_codes_of_the_source_and_no_other():
-    nodes = (node for path in (ROOT / "lockgen").rglob("*.py") for node in ast.walk(ast.parse(path.read_text())))
-    constants = (each for node in nodes for place in places_of_codes(node) for each in ast.walk(place))
-    texts = {each.value for each in constants if isinstance(each, ast.Constant) and isinstance(each.value, str)}
-    codes = {text for text in texts if re.fullmatch(r"[a-z][a-z0-9-]+", text)}
+def test_the_page_lists_every_code_and_no_other():
     listed = re.findall(r"^\| `([a-z0-9-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(codes | {sign.code for sign in load_signs().signs})
+    assert sorted(listed) == sorted(Code)
+
+
+def test_every_cause_has_its_wording():
+    modules = sorted((ROOT / "lockgen/model/causes").glob("[!_]*.py"))
+    assert modules
+    for module in modules:
+        classes = (node for node in nodes(module) if isinstance(node, ast.ClassDef))
+        causes = {node.name for node in classes if "Cause" in map(ast.unparse, node.bases)}
+        cases = (n for n in nodes(ROOT / "lockgen/report/causes" / module.name) if isinstance(n, ast.MatchClass))
+        assert causes - {ast.unparse(case.cls).rpartition(".")[2] for case in cases} == set(), module.name

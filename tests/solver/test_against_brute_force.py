@@ -10,8 +10,8 @@ from packaging.version import Version
 
 from lockgen.model.build import Artifact, Build
 from lockgen.model.errors import Refusal
-from lockgen.model.finding import errors_in
 from lockgen.model.origin import FromIndex
+from lockgen.model.problem import errors_in
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.model.target import Gpu, Target

@@ -29,12 +29,12 @@ def test_scenario(name, universe, session):
     if "refused" in scenario:
         with pytest.raises(LockgenError) as refusal:
             solve_requirements(session, scenario["requires"], hints, as_of, options)
-        findings = refusal.value.findings
+        findings = refusal.value.problems
         assert findings[0].code == scenario["refused"]
         assert findings[0].fix
     else:
         report = solve_requirements(session, scenario["requires"], hints, as_of, options)
-        findings = report.findings
+        findings = report.problems
         wanted = scenario.get("versions", {})
         assert {name: str(report.stack[name].version) for name in wanted} == wanted
         for name, part in scenario.get("files", {}).items():

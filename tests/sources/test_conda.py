@@ -73,13 +73,13 @@ def test_a_second_solve_asks_the_channel_nothing(channel, server):
 def test_bad_requirements_are_named(channel, spec, said):
     with pytest.raises(BadInput) as raised:
         solved([spec])
-    assert said in f"{raised.value} {raised.value.findings[0].fix}"
+    assert said in f"{raised.value} {raised.value.problems[0].fix}"
 
 
 def test_a_conflict_is_a_refusal(channel):
     with pytest.raises(Refusal, match="lib >=9") as raised:
         solved(["tool", "lib >=9"])
-    assert raised.value.findings[0].code == "no-solution"
+    assert raised.value.problems[0].code == "no-solution"
 
 
 @pytest.mark.parametrize(
@@ -103,8 +103,8 @@ def test_a_broken_condarc_is_named_without_its_text(tmp_path, monkeypatch):
     monkeypatch.setenv("CONDARC", str(tmp_path / "rc"))
     with pytest.raises(BadInput) as raised:
         channel_urls(Session.open())
-    assert raised.value.findings[0].file == str(tmp_path / "rc")
-    assert "hunter2" not in str(raised.value.findings)
+    assert raised.value.problems[0].file == str(tmp_path / "rc")
+    assert "hunter2" not in str(raised.value.problems)
 
 
 def test_lockgens_mirror_serves_but_is_not_recorded(channel, server, monkeypatch, tmp_path):

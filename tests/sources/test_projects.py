@@ -217,4 +217,4 @@ def test_any_script_is_read_or_undecided(tmp_path_factory, lines):
     try:
         assert read_project(folder).metadata.name == "p"
     except Undecided as error:
-        assert error.findings[0].code == "unreadable"
+        assert error.problems[0].code == "unreadable"

@@ -11,8 +11,10 @@ from lockgen.cli.annotations import show_annotations
 from lockgen.cli.options import Outcome, TargetFlags, reporting, target_options
 from lockgen.cli.plan_options import PlanFlags, plan_options
 from lockgen.model.errors import LockgenError
-from lockgen.model.finding import errors_in
+from lockgen.model.problem import errors_in
 from lockgen.model.report import Report
+from lockgen.report.findings import findings_of
+from lockgen.report.wording import count
 from lockgen.sources.session import Session
 
 
@@ -57,14 +59,14 @@ def command(
         except LockgenError as error:
             if not each:
                 raise
-            reports[path] = Report(error.findings, undecided=error.status == 3)
+            reports[path] = Report(error.problems, undecided=error.status == 3)
     report = _together(list(reports.values())) if each else reports[file]
     # The runner would obey a workflow command in a quoted line of the plan.
     pause = secrets.token_hex(8)
 
     def before() -> None:
         if annotations:
-            show_annotations(report.findings)
+            show_annotations(findings_of(report))
             output.echo(f"::stop-commands::{pause}")
         if report.status == 0:
             output.show_stack(report.stack)
@@ -80,7 +82,7 @@ def command(
 def _together(reports: list[Report]) -> Report:
     statuses = {report.status for report in reports}
     return Report(
-        tuple(finding for report in reports for finding in report.findings),
+        tuple(problem for report in reports for problem in report.problems),
         assumptions=tuple(dict.fromkeys(text for report in reports for text in report.assumptions)),
         undecided=3 in statuses and 1 not in statuses,
     )
@@ -89,6 +91,6 @@ def _together(reports: list[Report]) -> Report:
 def _verdict(report: Report) -> str:
     if report.undecided:
         return "undecided."
-    if errors := errors_in(report.findings):
-        return f"rejected, with {output.count(len(errors), 'error')}."
-    return f"sound, after {output.count(report.data['steps'], 'install step')}."
+    if errors := errors_in(report.problems):
+        return f"rejected, with {count(len(errors), 'error')}."
+    return f"sound, after {count(report.data['steps'], 'install step')}."

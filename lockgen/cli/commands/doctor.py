@@ -8,8 +8,10 @@ from packaging.utils import canonicalize_name
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, build_option, confirm, no_build_option, reporting
 from lockgen.model.errors import LockgenError
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.linking import evidence
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
+from lockgen.report.wording import count
 from lockgen.sources.session import Session
 
 if TYPE_CHECKING:
@@ -43,7 +45,7 @@ def command(
         raise click.UsageError("--fix needs the index, so it cannot go with --offline")
     environment = read_environment(folder or active_prefix())
     report, target = examine(session, environment)
-    if offline or not errors_in(report.findings):
+    if offline or not errors_in(report.problems):
         return _outcome(report)
 
     from lockgen.diagnose.treatment import find_treatment
@@ -53,9 +55,13 @@ def command(
     treatment = find_treatment(session, environment, report, target, options)
     if not (fix and treatment.proposal):
         message = "No change of packages mends these errors, so nothing was changed. Each has its own fix."
-        return _outcome(report, treatment, [Finding("no-repair", message, "note")] * (fix and not treatment.findings))
+        return _outcome(
+            report, treatment, [Problem.plain(Code.NO_REPAIR, message, "note")] * (fix and not treatment.problems)
+        )
     if not (yes or confirm(_question(report, treatment))):
-        unasked = Finding("not-applied", "The repair was not confirmed.", "note", fix="add --yes to apply it unasked")
+        unasked = Problem.plain(
+            Code.NOT_APPLIED, "The repair was not confirmed.", "note", fix="add --yes to apply it unasked"
+        )
         return _outcome(report, treatment, [unasked])
 
     from lockgen.install.change import apply_change
@@ -63,7 +69,7 @@ def command(
     try:
         consequences = apply_change(session, environment, treatment.proposal)
     except LockgenError as error:
-        error.findings = (*errors_in(report.findings), *error.findings)
+        error.problems = (*errors_in(report.problems), *error.problems)
         raise
     after, _ = examine(session, read_environment(environment.python))
     return _outcome(after, treatment, consequences, applied=True)
@@ -73,24 +79,23 @@ def _question(report: Report, treatment: "Treatment") -> str:
     from lockgen.cli.text import printable
 
     assert treatment.proposal
-    lines = [finding.message for finding in errors_in(report.findings)]
+    lines = [problem.message for problem in errors_in(report.problems)]
     lines += [f"  {change}" for change in treatment.proposal.changes]
     return printable("\n".join([*lines, "Apply this repair?"]))
 
 
 def _outcome(
-    report: Report, treatment: "Treatment | None" = None, more: list[Finding] | None = None, *, applied: bool = False
+    report: Report, treatment: "Treatment | None" = None, more: list[Problem] | None = None, *, applied: bool = False
 ) -> Outcome:
     repair = treatment and treatment.as_json()
-    findings = (*report.findings, *(treatment.findings if treatment else ()), *(more or ()))
+    problems = (*report.problems, *(treatment.problems if treatment else ()), *(more or ()))
     report = replace(
-        report, findings=findings, data={**report.data, "repair": repair and repair | {"applied": applied}}
+        report, problems=problems, data={**report.data, "repair": repair and repair | {"applied": applied}}
     )
     return Outcome(report, before=lambda: _show_environment(report), after=lambda: _show_conclusion(report))
 
 
 def _show_environment(report: Report) -> None:
-    from lockgen.rules.audit import evidence
 
     environment, machine, stack = report.data["environment"], report.data["machine"], report.stack
     facts = [f"{name} {machine[name]}" for name in ("driver", "glibc", "nvcc") if machine[name]]
@@ -115,7 +120,7 @@ def _show_conclusion(report: Report) -> None:
         output.show_lines([f"  + {', '.join(added)}"] if added else [])
         if not repair["applied"]:
             output.echo(f"Apply it with --fix, or:\n  {repair['command']}")
-    severities = [finding.severity for finding in report.findings]
-    counts = [output.count(severities.count(each), each) for each in ("error", "warning") if each in severities]
+    severities = [problem.severity for problem in report.problems]
+    counts = [count(severities.count(each), each) for each in ("error", "warning") if each in severities]
     checked = "No faults found." if report.data["verdicts"] else "There is no torch here, and nothing that links it."
     output.echo(f"Found {' and '.join(counts)}." if counts else checked)

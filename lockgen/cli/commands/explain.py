@@ -33,4 +33,4 @@ def command(session: Session, file: IO[bytes]) -> Report:
     # A job's log holds whatever bytes its programs wrote.
     report = explain(session, content.decode("utf-8-sig", errors="replace"))
     name = str(getattr(file, "name", "<stdin>"))
-    return replace(report, findings=tuple(replace(f, file=name) if f.line else f for f in report.findings))
+    return replace(report, problems=tuple(replace(f, file=name) if f.line else f for f in report.problems))

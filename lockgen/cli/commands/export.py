@@ -9,7 +9,7 @@ import click
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, name_argument, reporting
 from lockgen.model.errors import BadInput, Refusal
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.sources.session import Session
 
@@ -48,17 +48,17 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
         raise BadInput(f"an export must not replace {file}")
     if file and not force and (head := head_of(file)) and f"# {MARK}" not in head:
         message = f"{file} exists and lockgen did not export it, so it is left alone"
-        raise Refusal(Finding("prefix-taken", message, fix="name another file, or pass --force to replace it"))
+        raise Refusal(Problem.plain(Code.PREFIX_TAKEN, message, fix="name another file, or pass --force to replace it"))
     lock = read_lock(folder)
     spec = read_spec(folder, session.catalogue, lock)
     if lock is None:
-        raise Refusal(Finding("drift", f"{name} has no {LOCK_FILE} to export", fix=relock_command(folder)))
+        raise Refusal(Problem.plain(Code.DRIFT, f"{name} has no {LOCK_FILE} to export", fix=relock_command(folder)))
     if stale := staleness(spec, lock):
         raise Refusal(*stale)
     module = import_module(f"lockgen.lockfile.exports.{_WRITERS[kind]}")
     request = Request(session, folder, lock, file.parent if file else Path())
     export: Export = getattr(module, f"export_{kind.replace('-', '_')}")(request)
-    report = Report(tuple(export.findings), lock.stack, data={"format": kind, "file": file, "text": export.text})
+    report = Report(tuple(export.problems), lock.stack, data={"format": kind, "file": file, "text": export.text})
     if file:
         if file.exists() and not file.is_file():  # a pipe, or /dev/null
             file.write_text(export.text, encoding="utf-8")
@@ -68,5 +68,5 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
     if click.get_current_context().params["as_json"]:
         return Outcome(report)
     # Standard output is the file, so the warnings go elsewhere.
-    output.show_findings(report.findings, err=True)
-    return Outcome(replace(report, findings=()), before=lambda: click.echo(export.text, nl=False))
+    output.show_findings(report, err=True)
+    return Outcome(replace(report, problems=()), before=lambda: click.echo(export.text, nl=False))

@@ -8,6 +8,7 @@ import click
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, TargetFlags, reporting, target_options
 from lockgen.cli.plan_options import PlanFlags, plan_options
+from lockgen.report.wording import count
 from lockgen.sources.session import Session
 
 
@@ -35,7 +36,7 @@ def command(
     def after() -> None:
         output.show_lines(f"left out: {step}" for step in report.data["left_out"])
         if report.data["locked"]:
-            done = f"and locked {output.count(len(report.stack), 'Python package')}. Next: lockgen create"
+            done = f"and locked {count(len(report.stack), 'Python package')}. Next: lockgen create"
         else:
             done = "but could not lock it. Once that is mended: lockgen lock"
         output.echo(f"Wrote {report.data['file']} {done} {shlex.quote(name)}")

@@ -10,9 +10,10 @@ from packaging.utils import canonicalize_name
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, build_option, editable_option, no_build_option, reporting
 from lockgen.model.errors import BadInput
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.spec import Wanted
+from lockgen.report.wording import count
 from lockgen.sources.session import Session
 
 
@@ -68,23 +69,23 @@ def command(
     date = parse_as_of(as_of) if as_of else None
     flags = ("--prefix", str(prefix)) if prefix else ()
     proposal = solve_change(session, before.stack, target, wanted, options=options, as_of=date, flags=flags)
-    findings, after = list(proposal.solution.findings), before
+    problems, after = list(proposal.solution.problems), before
     if proposal.changes and not dry_run:
-        findings += apply_change(session, environment, proposal)
+        problems += apply_change(session, environment, proposal)
         after, _ = examine(session, read_environment(environment.python, outside=False))
-    findings = _news(findings, before, after)
+    problems = _news(problems, before, after)
     changed = {change.name for change in proposal.changes}
-    old_faults = {each.package for each in errors_in(before.findings) if each in after.findings} - changed
+    old_faults = {each.package for each in errors_in(before.problems) if each in after.problems} - changed
     if broken := sorted(filter(None, old_faults)):
         message = f"Broken before this command, and left as it was: {', '.join(broken)}."
-        findings.append(
-            Finding("already-broken", message, "warning", broken[0], shlex.join(["lockgen", "doctor", *flags[1:]]))
+        problems.append(
+            Problem.plain(
+                Code.ALREADY_BROKEN, message, "warning", broken[0], shlex.join(["lockgen", "doctor", *flags[1:]])
+            )
         )
     changes = [change.as_json() for change in proposal.changes]
-    report = Report(tuple(findings), proposal.stack, proposal.solution.assumptions, data={"changes": changes})
-    done = (
-        f"{'Would change' if dry_run else 'Changed'} {output.count(len(changes), 'package')} in {environment.prefix}."
-    )
+    report = Report(tuple(problems), proposal.stack, proposal.solution.assumptions, data={"changes": changes})
+    done = f"{'Would change' if dry_run else 'Changed'} {count(len(changes), 'package')} in {environment.prefix}."
     return Outcome(
         report,
         before=lambda: output.show_lines(map(str, proposal.changes)),
@@ -92,12 +93,12 @@ def command(
     )
 
 
-def _news(foreseen: list[Finding], before: Report, after: Report) -> list[Finding]:
+def _news(foreseen: list[Problem], before: Report, after: Report) -> list[Problem]:
     """What the solver said and the installed files now show, less what was so already."""
-    said = {(finding.code, finding.package) for finding in foreseen}
-    seen = [finding for finding in after.findings if (finding.code, finding.package) not in said]
-    old = {(finding.code, finding.package) for finding in before.findings}
-    return [finding for finding in (*foreseen, *seen) if (finding.code, finding.package) not in old]
+    said = {(problem.code, problem.package) for problem in foreseen}
+    seen = [problem for problem in after.problems if (problem.code, problem.package) not in said]
+    old = {(problem.code, problem.package) for problem in before.problems}
+    return [problem for problem in (*foreseen, *seen) if (problem.code, problem.package) not in old]
 
 
 def _listed_in(file: Path, parents: tuple[Path, ...] = ()) -> Iterator[Wanted]:
@@ -116,4 +117,4 @@ def _listed_in(file: Path, parents: tuple[Path, ...] = ()) -> Iterator[Wanted]:
         try:
             yield parse_wanted(line)
         except BadInput as error:
-            raise BadInput(str(error), fix=error.findings[0].fix, file=file, line=words[0].place.line) from None
+            raise BadInput(str(error), fix=error.problems[0].fix, file=file, line=words[0].place.line) from None

@@ -21,7 +21,7 @@ def command(session: Session) -> Outcome:
     """
     from lockgen.lockfile.listing import list_environments
 
-    entries, findings = list_environments(session.catalogue)
+    entries, problems = list_environments(session.catalogue)
     rows = [
         (one.name, "shipped" if one.shipped else one.folder, one.state, one.python or "", one.torch or "", one.target)
         for one in entries
@@ -33,4 +33,4 @@ def command(session: Session) -> Outcome:
         else:
             output.echo("No environments. `lockgen init NAME` starts one.")
 
-    return Outcome(Report(tuple(findings), data={"environments": [asdict(one) for one in entries]}), before=show)
+    return Outcome(Report(tuple(problems), data={"environments": [asdict(one) for one in entries]}), before=show)

@@ -48,7 +48,7 @@ def command(session: Session, name: str, words: tuple[str, ...], prefix: Path | 
         if notice.severity == "note":
             session.progress.say(f"note: {notice.message}")
         else:
-            output.show_findings([notice], err=True)
+            output.show_findings(Report((notice,)), err=True)
     sys.stderr.flush()
     # Python ignores these, and a command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

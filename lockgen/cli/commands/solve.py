@@ -3,6 +3,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, TargetFlags, build_option, no_build_option, reporting, target_options
+from lockgen.report.wording import count
 from lockgen.sources.session import Session
 
 
@@ -36,5 +37,5 @@ def command(
     return Outcome(
         report,
         before=lambda: output.show_stack(report.stack, shown),
-        after=lambda: output.echo(f"Solved: {output.count(len(report.stack), 'package')}."),
+        after=lambda: output.echo(f"Solved: {count(len(report.stack), 'package')}."),
     )

@@ -12,7 +12,7 @@ from lockgen.install.build.failure import build_failure
 from lockgen.install.build.supervisor import run_supervised
 from lockgen.install.build.workspace import Workspace
 from lockgen.model.errors import Undecided
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Advance, Progress
 from lockgen.sources.build_system import read_build_system
 
@@ -48,7 +48,9 @@ def run_backend(workspace: Workspace, project: Path, variables: Mapping[str, str
             raise Undecided(build_failure(name, log, 1)) from error
         except HookMissing as error:
             message = f"the build backend of {name} cannot make an editable install"
-            raise Undecided(Finding("build-failed", message, package=name, fix="drop the -e in env.toml")) from error
+            raise Undecided(
+                Problem.plain(Code.BUILD_FAILED, message, package=name, fix="drop the -e in env.toml")
+            ) from error
 
 
 class _FileCounter(ExitStack):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 
 OFFLINE_PROXY = "/lockgen-builds-do-not-download"
 """Set as every proxy of a build. It is no address, so a download fails at once, and with this in its message."""
@@ -21,11 +21,11 @@ _SHOWN_LINES = 4
 _SHOWN_COLUMNS = 300
 
 
-def build_failure(name: str, log: Path, status: int) -> Finding:
+def build_failure(name: str, log: Path, status: int) -> Problem:
     text = log.read_text(encoding="utf-8", errors="replace")
     excerpt = first_error(text.splitlines())
-    return Finding(
-        "build-failed",
+    return Problem.plain(
+        Code.BUILD_FAILED,
         f"the build of {name} failed; the full log is {log}",
         package=name,
         fix=_fix(name, "\n".join(excerpt), text, killed=status == 137),

@@ -9,7 +9,7 @@ from pathlib import Path
 from lockgen.install.build.cache import BUILDS, UNFINISHED
 from lockgen.install.build.wheels import lock_file_of
 from lockgen.model.errors import BadInput, Undecided, did_you_mean
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.session import Session
 
 _HEX = "[0-9a-f]"
@@ -76,7 +76,9 @@ def clear_cache(session: Session, names: Collection[str], *, keep_builds: bool) 
                     held.enter_context(FileLock(lock_file_of(workspace), timeout=0))
                 except Timeout:
                     message = f"{package_of(workspace)} is being built, so nothing was removed"
-                    raise Undecided(Finding("busy", message, fix="stop that build, or let it finish")) from None
+                    raise Undecided(
+                        Problem.plain(Code.BUSY, message, fix="stop that build, or let it finish")
+                    ) from None
         size = disk_use(*doomed)
         for entry in doomed:
             _remove(entry)

@@ -19,9 +19,9 @@ from lockgen.install.build.local_source import copy_source
 from lockgen.install.build.toolkit import copy_once, lay_out_toolkit
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import Undecided
-from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage, Lock
 from lockgen.model.origin import Git
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.conda import cached_prefix
 from lockgen.sources.downloads import fetch_artifact
 from lockgen.sources.files import sha256_of
@@ -180,7 +180,7 @@ class Workspace:
 def _checked(file: Path, artifact: Artifact) -> Path:
     if not file.is_file() or artifact.sha256 not in (None, sha256_of(file)):
         fault = "does not have the locked hash" if file.exists() else "is missing"
-        raise Undecided(Finding("hash-mismatch", f"{file} {fault}"))
+        raise Undecided(Problem.plain(Code.HASH_MISMATCH, f"{file} {fault}"))
     return file
 
 
@@ -194,7 +194,7 @@ def _unpack(sdist: Path, draft: Path) -> Path:
                 archive.extraction_filter = getattr(tarfile, "data_filter", None)
                 archive.extractall(draft)
     except (tarfile.TarError, shutil.ReadError, EOFError) as error:
-        raise Undecided(Finding("build-failed", f"cannot unpack {sdist.name}: {error}")) from error
+        raise Undecided(Problem.plain(Code.BUILD_FAILED, f"cannot unpack {sdist.name}: {error}")) from error
     first, *others = draft.iterdir()
     return first if first.is_dir() and not others else draft
 

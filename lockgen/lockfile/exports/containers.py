@@ -15,7 +15,7 @@ from lockgen.lockfile.foreign.limits import limit
 from lockgen.lockfile.foreign.packages import packages_of
 from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE
 from lockgen.model.errors import BadInput
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Problem
 from lockgen.sources.files import write_atomically
 
 HOME = "/opt/lockgen"
@@ -38,7 +38,7 @@ class _Plan:
     steps: list[_Step]
     run: list[str]
     verify: list[str]
-    findings: list[Finding]
+    problems: list[Problem]
 
 
 def export_dockerfile(request: Request) -> Export:
@@ -56,7 +56,7 @@ def export_dockerfile(request: Request) -> Export:
         'CMD ["bash"]',
         run + shlex.join(plan.verify),
     ]
-    return Export(request.header("docker build .", []) + "\n".join(lines) + "\n", plan.findings)
+    return Export(request.header("docker build .", []) + "\n".join(lines) + "\n", plan.problems)
 
 
 def export_apptainer(request: Request) -> Export:
@@ -71,7 +71,7 @@ def export_apptainer(request: Request) -> Export:
     }
     body = "".join(f"\n%{name}\n" + "".join(f"    {line}\n" for line in lines) for name, lines in sections.items())
     usage = request.header("apptainer build env.sif env.def && apptainer run --nv env.sif python", [])
-    return Export(f"Bootstrap: docker\nFrom: {plan.image}\n\n{usage}{body}", plan.findings)
+    return Export(f"Bootstrap: docker\nFrom: {plan.image}\n\n{usage}{body}", plan.problems)
 
 
 def _plan(request: Request) -> _Plan:

@@ -7,8 +7,8 @@ from pathlib import Path
 from lockgen.lockfile import toml_text
 from lockgen.lockfile.foreign.packages import Package
 from lockgen.lockfile.safe import normal_path
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Problem
 from lockgen.sources.session import Session
 
 MARK = "Exported by lockgen"
@@ -17,7 +17,7 @@ MARK = "Exported by lockgen"
 @dataclass(frozen=True)
 class Export:
     text: str
-    findings: list[Finding] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     """What the format cannot hold."""
 
 
@@ -32,10 +32,10 @@ class Request:
     def path_of(self, package: Package) -> str:
         return normal_path(os.path.relpath((self.folder / package.path).resolve(), self.destination.resolve()))
 
-    def header(self, usage: str, findings: list[Finding]) -> str:
+    def header(self, usage: str, problems: list[Problem]) -> str:
         """The warnings go into the file too, since it will be read without them."""
         target = self.lock.target
         lines = [f"{MARK}, for Python {target.python} on {target.platform}.", f"  {usage}"]
-        for finding in findings:
-            lines += [f"{finding.message}.", *([f"  {finding.fix}"] if finding.fix else [])]
+        for problem in problems:
+            lines += [f"{problem.message}.", *([f"  {problem.fix}"] if problem.fix else [])]
         return "".join(map(toml_text.comment, lines))

@@ -18,12 +18,12 @@ def export_pylock(request: Request) -> Export:
 
     target, packages = request.lock.target, packages_of(request.lock)
     addresses = addresses_of(request.session, packages)
-    findings = [*beyond_python(_FILE, request.lock)]
-    findings += [install_afterwards(_FILE, request, one, addresses) for one in packages if one.needs_torch_to_build]
+    problems = [*beyond_python(_FILE, request.lock)]
+    problems += [install_afterwards(_FILE, request, one, addresses) for one in packages if one.needs_torch_to_build]
     held = [package for package in packages if not package.needs_torch_to_build]
     if any(one.artifact.source == "git" or (request.folder / one.path).is_dir() for one in held if not one.is_download):
         message = f"git and local projects have no hash, so pip refuses this {_FILE} unless told otherwise; uv takes it"
-        findings.append(limit(message, fix=f"pip install --no-require-hashes -r {_FILE}"))
+        problems.append(limit(message, fix=f"pip install --no-require-hashes -r {_FILE}"))
     head = {
         "lock-version": "1.0",
         "created-by": "lockgen",
@@ -31,12 +31,12 @@ def export_pylock(request: Request) -> Export:
         "environments": [target.platform.marker],
         **({} if held else {"packages": []}),
     }
-    text = request.header(f"uv pip install -r {_FILE}    or    pip install -r {_FILE}", findings)
+    text = request.header(f"uv pip install -r {_FILE}    or    pip install -r {_FILE}", problems)
     text += toml_text.section((), head)
     for package in held:
         text += "\n[[packages]]\n" + toml_text.section((), _entry(request, package, addresses.get(package.name)))
     Pylock.from_dict(tomli.loads(text))
-    return Export(text, findings)
+    return Export(text, problems)
 
 
 def _entry(request: Request, package: Package, address: str | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from lockgen.lockfile.exports.export import Export, Request
 from lockgen.lockfile.foreign.limits import beyond_python, left_out, limit
 from lockgen.lockfile.foreign.packages import Package, addresses_of, packages_of
 from lockgen.model.errors import BadInput
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Problem
 
 
 def export_requirements(request: Request) -> Export:
@@ -15,10 +15,10 @@ def export_requirements(request: Request) -> Export:
     file, packages = "requirements.txt", packages_of(request.lock)
     addresses = _off_index_addresses(request, packages)
     held = [package for package in packages if package.is_download and not package.needs_torch_to_build]
-    findings = [*beyond_python(file, request.lock)]
-    findings += [install_afterwards(file, request, one, addresses) for one in packages if one not in held]
+    problems = [*beyond_python(file, request.lock)]
+    problems += [install_afterwards(file, request, one, addresses) for one in packages if one not in held]
     lines = [f"{_requirement(request, one, addresses)} --hash=sha256:{one.artifact.sha256}\n" for one in held]
-    return Export(request.header(f"pip install --no-deps -r {file}", findings) + "".join(lines), findings)
+    return Export(request.header(f"pip install --no-deps -r {file}", problems) + "".join(lines), problems)
 
 
 def export_environment_yml(request: Request) -> Export:
@@ -28,9 +28,9 @@ def export_environment_yml(request: Request) -> Export:
     if not lock.conda:
         raise BadInput(f"an {file} cannot describe a layer on {lock.target.base}", fix="--format dockerfile")
     addresses = _off_index_addresses(request, packages)
-    findings = [limit(f"{file} pins versions but not hashes; conda-lock.yml has both", severity="note")]
-    findings += beyond_python(file, lock, holds_conda=True)
-    findings += [install_afterwards(file, request, one, addresses) for one in packages if one.needs_torch_to_build]
+    problems = [limit(f"{file} pins versions but not hashes; conda-lock.yml has both", severity="note")]
+    problems += beyond_python(file, lock, holds_conda=True)
+    problems += [install_afterwards(file, request, one, addresses) for one in packages if one.needs_torch_to_build]
     pip = [_line(request, package, addresses) for package in packages if not package.needs_torch_to_build]
     document = {
         "name": request.folder.resolve().name,
@@ -41,10 +41,10 @@ def export_environment_yml(request: Request) -> Export:
         ],
     }
     text = yaml.safe_dump(document, sort_keys=False, width=10_000)
-    return Export(request.header(f"conda env create -f {file}", findings) + text, findings)
+    return Export(request.header(f"conda env create -f {file}", problems) + text, problems)
 
 
-def install_afterwards(file: str, request: Request, package: Package, addresses: Mapping[str, str]) -> Finding:
+def install_afterwards(file: str, request: Request, package: Package, addresses: Mapping[str, str]) -> Problem:
     """The warning for a package that is left out, with the command that adds it."""
     words = ["pip", "install", "--no-deps", *(["-e"] if package.artifact.editable else [])]
     words.append(_requirement(request, package, addresses))

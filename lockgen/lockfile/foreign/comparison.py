@@ -3,25 +3,25 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from lockgen.lockfile.names import LOCK_FILE
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 
 Facts = Mapping[str, object]
 """What a file says of one package, by a name fit for a message: "version", "sha256" and so on."""
 
 
-def differences(file: str, found: Iterable[tuple[str, Facts]], expected: Mapping[str, Facts]) -> Iterator[Finding]:
-    """At most one finding for a package: the first of its facts that differs."""
+def differences(file: str, found: Iterable[tuple[str, Facts]], expected: Mapping[str, Facts]) -> Iterator[Problem]:
+    """At most one problem for a package: the first of its facts that differs."""
     seen: set[str] = set()
     for name, facts in found:
         if name in seen:
-            yield Finding("drift", f"{file} lists {name} twice", package=name)
+            yield Problem.plain(Code.DRIFT, f"{file} lists {name} twice", package=name)
         elif name not in expected:
-            yield Finding("drift", f"{file} has {name}, which is not in {LOCK_FILE}", package=name)
+            yield Problem.plain(Code.DRIFT, f"{file} has {name}, which is not in {LOCK_FILE}", package=name)
         elif fact := next((fact for fact in expected[name] if facts.get(fact) != expected[name][fact]), None):
             there, here = facts.get(fact) or "none", expected[name][fact] or "none"
-            yield Finding(
-                "drift", f"the {fact} of {name} is {there} in {file}, but {here} in {LOCK_FILE}", package=name
+            yield Problem.plain(
+                Code.DRIFT, f"the {fact} of {name} is {there} in {file}, but {here} in {LOCK_FILE}", package=name
             )
         seen.add(name)
     for name in sorted(expected.keys() - seen):
-        yield Finding("drift", f"{file} lacks {name}, which is in {LOCK_FILE}", package=name)
+        yield Problem.plain(Code.DRIFT, f"{file} lacks {name}, which is in {LOCK_FILE}", package=name)

@@ -12,8 +12,8 @@ from lockgen.lockfile.foreign.conda_lock_models import load_models
 from lockgen.lockfile.foreign.packages import Package, filename_in, packages_of
 from lockgen.lockfile.lock_format import lock_digest
 from lockgen.lockfile.names import CONDA_LOCK_FILE, LOCK_FILE, SPEC_FILE
-from lockgen.model.finding import Finding
 from lockgen.model.lock import CondaPackage, Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.session import Session
 
 MARK = "written-by-lockgen"
@@ -95,7 +95,7 @@ def load_conda_lock(text: str) -> Table:
     return document
 
 
-def conda_lock_drift(document: Table, lock: Lock) -> Iterator[Finding]:
+def conda_lock_drift(document: Table, lock: Lock) -> Iterator[Problem]:
     common = {"platform": lock.target.platform, "category": "main", "optional flag": "false"}
     conda = {
         one.name: {"version": one.version, "file": one.filename, "sha256": one.sha256, "md5": one.md5, **common}
@@ -103,7 +103,7 @@ def conda_lock_drift(document: Table, lock: Lock) -> Iterator[Finding]:
     }
     pip = {one.name: {**_expected(one), **common} for one in packages_of(lock) if is_held(one)}
     entries = document["package"]
-    findings = [
+    problems = [
         *differences(
             CONDA_LOCK_FILE, [(one["name"], _found(one)) for one in entries if one["manager"] == "conda"], conda
         ),
@@ -113,13 +113,13 @@ def conda_lock_drift(document: Table, lock: Lock) -> Iterator[Finding]:
             pip,
         ),
     ]
-    yield from findings
+    yield from problems
     if (
-        not findings
+        not problems
         and not lock.edits
         and document["metadata"]["content_hash"] != {lock.target.platform: lock_digest(lock)}
     ):
-        yield Finding("drift", f"{CONDA_LOCK_FILE} was written for another {LOCK_FILE}")
+        yield Problem.plain(Code.DRIFT, f"{CONDA_LOCK_FILE} was written for another {LOCK_FILE}")
 
 
 def _expected(package: Package) -> Facts:

@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from lockgen.lockfile.foreign.conda_lock import is_held
 from lockgen.lockfile.foreign.packages import Package, packages_of
 from lockgen.lockfile.names import CONDA_LOCK_FILE, UV_LOCK_FILE
-from lockgen.model.finding import Finding, Severity
+from lockgen.model.finding import Severity
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
 
 _COMPILER = "the CUDA compiler that this stack needs at run time"
 
 
 def limit(
     message: str, package: str | None = None, *, fix: str | None = None, severity: Severity = "warning"
-) -> Finding:
-    return Finding("not-portable", message, severity, package, fix)
+) -> Problem:
+    return Problem.plain(Code.NOT_PORTABLE, message, severity, package, fix)
 
 
-def left_out(file: str, package: Package, *, fix: str | None = None) -> Finding:
+def left_out(file: str, package: Package, *, fix: str | None = None) -> Problem:
     reason = "it is a local project"
     if package.needs_torch_to_build:
         reason = "its build imports torch, which an isolated pip install lacks"
@@ -27,7 +28,7 @@ def left_out(file: str, package: Package, *, fix: str | None = None) -> Finding:
     return limit(f"{file} leaves out {package.name}: {reason}", package.name, fix=fix)
 
 
-def beyond_python(file: str, lock: Lock, *, holds_conda: bool = False, toolchain: bool = True) -> Iterator[Finding]:
+def beyond_python(file: str, lock: Lock, *, holds_conda: bool = False, toolchain: bool = True) -> Iterator[Problem]:
     """The parts of a lock that are no Python packages."""
     if lock.target.base:
         yield limit(f"{file} holds only what goes on top of {lock.target.base}, whose torch it does not install")
@@ -46,7 +47,7 @@ def _suits_micromamba(package: Package) -> bool:
     return plain and re.fullmatch(r".+-.+\.(whl|tar\.gz)", artifact.filename or "") is not None
 
 
-def limits_of_locks(lock: Lock, no_uv: str | None, no_conda_lock: str | None) -> Iterator[Finding]:
+def limits_of_locks(lock: Lock, no_uv: str | None, no_conda_lock: str | None) -> Iterator[Problem]:
     """The last two say why that tool's file was not written, if so."""
     packages = packages_of(lock)
     if no_uv:

@@ -15,8 +15,8 @@ from lockgen.lockfile.foreign.packages import Package, filename_in, packages_of,
 from lockgen.lockfile.foreign.uv_project import PROJECT_NAME, Table, render_uv_project, uv_project
 from lockgen.lockfile.names import LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.lockfile.safe import normal_path
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.sources.session import Session
 
@@ -54,8 +54,8 @@ def _make(session: Session, folder: Path, lock: Lock, target: Target, python: st
         _run_uv(session, stage, target)
         text = (stage / UV_LOCK_FILE).read_text(encoding="utf-8")
     document = tomli.loads(text)
-    if finding := next(uv_lock_drift(document, lock, None), None):
-        raise UvDisagrees(finding.message)
+    if problem := next(uv_lock_drift(document, lock, None), None):
+        raise UvDisagrees(problem.message)
     files = {entry["name"]: _files(entry) for entry in document["package"]}
     addresses = {one.name: files[one.name].get(one.artifact.filename or "", {}).get("url") for one in packages}
     marks = [_mark(name, file) for listed in files.values() for name, file in listed.items()]
@@ -118,27 +118,29 @@ def _mark(filename: str, file: Table) -> str:
     return short_hash(f"{filename} {file.get('hash')}")
 
 
-def uv_lock_drift(document: Table, lock: Lock, marks: set[str] | None) -> Iterator[Finding]:
+def uv_lock_drift(document: Table, lock: Lock, marks: set[str] | None) -> Iterator[Problem]:
     """`marks` are those that pyproject.toml recorded of the files in uv.lock, if it is there."""
     packages = {package.name: package for package in packages_of(lock)}
     entries = [entry for entry in document["package"] if entry["name"] != PROJECT_NAME]
     root: Table = next((entry for entry in document["package"] if entry["name"] == PROJECT_NAME), {})
     installed = {entry["name"] for entry in root.get("dependencies", ()) if "marker" not in entry}
     found = [(entry["name"], _found(entry, packages.get(entry["name"]), installed)) for entry in entries]
-    findings = list(differences(UV_LOCK_FILE, found, {name: _expected(one) for name, one in packages.items()}))
-    yield from findings
-    named = {finding.package for finding in findings}
+    problems = list(differences(UV_LOCK_FILE, found, {name: _expected(one) for name, one in packages.items()}))
+    yield from problems
+    named = {problem.package for problem in problems}
     for entry in entries if marks is not None else ():
         strange = [name for name, file in _files(entry).items() if _mark(name, file) not in (marks or ())]
         if strange and entry["name"] not in named:
             message = f"{strange[0]} in {UV_LOCK_FILE} is new, or has another hash, since it was written"
-            yield Finding("drift", message, package=entry["name"])
+            yield Problem.plain(Code.DRIFT, message, package=entry["name"])
     for name in sorted(_with_other_inputs(document, root, packages) - named):
-        yield Finding(
-            "drift", f"the pin or the metadata of {name} in {UV_LOCK_FILE} is not {LOCK_FILE}'s", package=name
+        yield Problem.plain(
+            Code.DRIFT, f"the pin or the metadata of {name} in {UV_LOCK_FILE} is not {LOCK_FILE}'s", package=name
         )
     if not document["requires-python"].lstrip("=~>").startswith(f"{lock.target.python_minor}."):
-        yield Finding("drift", f"{UV_LOCK_FILE} is for another Python than {LOCK_FILE}'s {lock.target.python_minor}")
+        yield Problem.plain(
+            Code.DRIFT, f"{UV_LOCK_FILE} is for another Python than {LOCK_FILE}'s {lock.target.python_minor}"
+        )
 
 
 def _with_other_inputs(document: Table, root: Table, packages: Mapping[str, Package]) -> set[str]:

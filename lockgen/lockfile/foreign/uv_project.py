@@ -19,9 +19,9 @@ from lockgen.lockfile.lock_format import lock_digest, unordered
 from lockgen.lockfile.names import LOCK_FILE, PYPROJECT_FILE
 from lockgen.lockfile.safe import normal_path
 from lockgen.model.build import TORCH
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
 from lockgen.model.origin import PYTORCH_INDEX_URL
+from lockgen.model.problem import Code, Problem
 from lockgen.sources.addresses import public_text
 from lockgen.sources.session import Session
 
@@ -137,18 +137,18 @@ def recorded_files(project: Table) -> set[str]:
     return set(" ".join(project["tool"]["lockgen"]["files"]).split())
 
 
-def uv_project_drift(project: Table, lock: Lock) -> Iterator[Finding]:
+def uv_project_drift(project: Table, lock: Lock) -> Iterator[Problem]:
     settings = project["tool"]["uv"]
     declared = {entry["name"]: entry for entry in settings.get("dependency-metadata", ())}
     requirements = map(Requirement, project["project"]["dependencies"])
     found = [_found(requirement, settings.get("sources", {}), declared) for requirement in requirements]
-    findings = list(differences(PYPROJECT_FILE, found, {one.name: _expected(one) for one in packages_of(lock)}))
-    yield from findings
+    problems = list(differences(PYPROJECT_FILE, found, {one.name: _expected(one) for one in packages_of(lock)}))
+    yield from problems
     record = project["tool"]["lockgen"]
-    if not findings and record["seal"] != _seal(project):
-        yield Finding("drift", f"the settings in {PYPROJECT_FILE} were edited")
-    if not findings and not lock.edits and record["lock"] != lock_digest(lock)[:16]:
-        yield Finding("drift", f"{PYPROJECT_FILE} was written for another {LOCK_FILE}")
+    if not problems and record["seal"] != _seal(project):
+        yield Problem.plain(Code.DRIFT, f"the settings in {PYPROJECT_FILE} were edited")
+    if not problems and not lock.edits and record["lock"] != lock_digest(lock)[:16]:
+        yield Problem.plain(Code.DRIFT, f"{PYPROJECT_FILE} was written for another {LOCK_FILE}")
 
 
 def _expected(package: Package) -> Facts:

@@ -12,7 +12,7 @@ from lockgen.lockfile.transaction import replace_together
 from lockgen.lockfile.values import logins_in, secret_left_out
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
-from lockgen.model.finding import Finding
+from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
 from lockgen.model.target import Target
@@ -38,7 +38,7 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     environment, unread = replay.world.main_environment, replay.journal.unread
     if environment is None or not (environment.wishes or environment.conda_specs):
         raise Undecided(*unread) if unread else BadInput("no step of this plan installs a package", file=path)
-    misfits = {fault.finding.package for fault in faults_of(replay.world) if fault.is_error and not fault.failure}
+    misfits = {fault.problem.package for fault in faults_of(replay.world) if fault.is_error and not fault.failure}
     source = Entries(session, environment, stand_ins, misfits)
     entries, conda = source.python_side(), source.conda_side()
     target = _target(plan, environment, has_conda=bool(conda))
@@ -48,11 +48,14 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     replace_together(folder, {SPEC_FILE: text})
     report = _out_of_reach(entries, folder, stand_ins) or _lock(session, writer, entries)
     if stop := replay.journal.stop:
-        unread = [*unread, Finding("unreadable-step", "the plan gives up here", file=stop.file, line=stop.line)]
+        unread = [
+            *unread,
+            Problem.plain(Code.UNREADABLE_STEP, "the plan gives up here", file=stop.file, line=stop.line),
+        ]
     guesses = [environment.python_guess] if environment.python_guess else []
     guesses += [f"Of the ways through the plan, the one where {choice}." for choice in replay.choices]
     return Report(
-        (*unread, *_secrets(plan), *report.findings),
+        (*unread, *_secrets(plan), *report.problems),
         report.stack,
         tuple(dict.fromkeys([*guesses, *plan.assumptions, *report.assumptions])),
         report.undecided or bool(unread),
@@ -60,7 +63,7 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     )
 
 
-def _secrets(plan: Plan) -> list[Finding]:
+def _secrets(plan: Plan) -> list[Problem]:
     return [
         secret_left_out("this line", file, number)
         for file, text in plan.disk.texts.items()
@@ -80,7 +83,7 @@ def _target(plan: Plan, environment: Environment, *, has_conda: bool) -> Target:
 def _left_out(replay: Replay, source: Entries) -> list[str]:
     journal = replay.journal
     steps = [f"{place}: {step[:_LONGEST_STEP]}" for place, steps in journal.left_out.items() for step in steps]
-    steps += [f"{finding.file}:{finding.line}: not read: {finding.message}" for finding in journal.unread]
+    steps += [f"{problem.file}:{problem.line}: not read: {problem.message}" for problem in journal.unread]
     others = [each for each in replay.world.environments.values() if each is not source.environment and each.wishes]
     steps += [f"what goes into another environment, {each.name}" for each in others]
     return [redact(shown(step)) for step in (*steps, *source.dropped)]
@@ -108,14 +111,14 @@ class _Writer:
 def _out_of_reach(entries: list[Entry], folder: Path, stand_ins: bool) -> Report | None:
     fix = f"lockgen lock {shlex.quote(str(folder))}  # where it can be reached"
     fix += "" if stand_ins else "; or import anew with --stand-ins"
-    findings = [
-        Finding(
-            "unreachable", f"{wish.wanted} is out of reach", "error", wish.name, fix, *vars(wish.word.place).values()
+    problems = [
+        Problem.plain(
+            Code.UNREACHABLE, f"{wish.wanted} is out of reach", "error", wish.name, fix, *vars(wish.word.place).values()
         )
         for wish in (entry.out_of_reach for entry in entries)
         if wish
     ]
-    return Report(tuple(findings), undecided=True) if findings else None
+    return Report(tuple(problems), undecided=True) if problems else None
 
 
 def _lock(session: Session, writer: _Writer, entries: list[Entry], *, changed: bool = False) -> Report:
@@ -125,7 +128,7 @@ def _lock(session: Session, writer: _Writer, entries: list[Entry], *, changed: b
         text = writer.text(entries) if changed else None
         return lock_environment(session, writer.spec.folder, options, spec_text=text)[1]
     except LockgenError as error:
-        failed = Report(error.findings, assumptions=error.assumptions, undecided=error.status == 3)
+        failed = Report(error.problems, assumptions=error.assumptions, undecided=error.status == 3)
         if not isinstance(error, Refusal):
             return failed
         why = str(error)
@@ -143,8 +146,8 @@ def _lock(session: Session, writer: _Writer, entries: list[Entry], *, changed: b
     ]
     report = _lock(session, writer, relaxed, changed=True)
     changes = (f"{each.wanted} does not fit the rest, so the spec asks for {each.relaxed}" for each in given_up)
-    warnings = [Finding("relaxed", text, "warning") for text in changes if report.status == 0]
-    return replace(report, findings=(*warnings, *report.findings))
+    warnings = [Problem.plain(Code.RELAXED, text, "warning") for text in changes if report.status == 0]
+    return replace(report, problems=(*warnings, *report.problems))
 
 
 def _lock_without_conda_pins(session: Session, writer: _Writer, entries: list[Entry]) -> Report:
@@ -154,5 +157,7 @@ def _lock_without_conda_pins(session: Session, writer: _Writer, entries: list[En
     writer.left_out.append(f"conda's versions, which conda-forge cannot meet: {pins}")
     replace_together(spec.folder, {SPEC_FILE: writer.text(entries)})
     report = _lock(session, writer, entries)
-    warning = Finding("relaxed", "conda-forge cannot meet the plan's conda versions, so the spec has none", "warning")
-    return replace(report, findings=(warning, *report.findings))
+    warning = Problem.plain(
+        Code.RELAXED, "conda-forge cannot meet the plan's conda versions, so the spec has none", "warning"
+    )
+    return replace(report, problems=(warning, *report.problems))

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.metadata import Metadata
+from lockgen.model.problem import Code
 from lockgen.plans import knowledge
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.environment import Environment, Installed, Step
@@ -21,7 +22,7 @@ _LEGACY_WITHOUT_WHEEL = Version("23.1")
 
 
 class BuildFails(Exception):
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: Code, message: str) -> None:
         self.code, self.message = code, message
 
 
@@ -51,7 +52,7 @@ class Builder:
             self.world.journal.assume(f"{metadata.name} is built for a torch that was there before the plan.")
             return replace(plain, blind=recipe.links_torch)
         if torch is None and recipe.imports_torch:
-            raise BuildFails("torch-missing-at-build", self._why_no_torch(plain.build, isolated))
+            raise BuildFails(Code.TORCH_MISSING_AT_BUILD, self._why_no_torch(plain.build, isolated))
         built = plain
         if torch and recipe.links_torch:
             built = replace(plain, build=self._against(plain.build, torch), made_for=torch, isolated=isolated)
@@ -118,7 +119,7 @@ class Builder:
         own_toolkit = env.get("CUDA_HOME", "/usr/local/cuda").rstrip("/") != "/usr/local/cuda"
         needs_nvcc = recipe is not None and recipe.min_nvcc is not None and not skips and not own_toolkit
         if needs_nvcc and world.lacks_nvcc:
-            raise BuildFails("toolkit-mismatch", f"the setup.py of {source} needs nvcc, and this image has none.")
+            raise BuildFails(Code.TOOLKIT_MISMATCH, f"the setup.py of {source} needs nvcc, and this image has none.")
         may_fetch = recipe is not None and not is_set(recipe.force_compile)
         if may_fetch and (wheel := catalogue.wheel_fetched_by_setup(name, version, torch, target, world.setting.as_of)):
             return wheel
@@ -127,7 +128,7 @@ class Builder:
         cuda = torch.torch.cuda if torch.torch else None
         if needs_nvcc and world.nvcc and cuda and world.nvcc.major != cuda.major:
             message = f"{source} must be compiled, and the image's nvcc {world.nvcc} cannot compile for {torch}"
-            raise BuildFails("toolkit-mismatch", f"{message}, which has CUDA {cuda}.")
+            raise BuildFails(Code.TOOLKIT_MISMATCH, f"{message}, which has CUDA {cuda}.")
         return catalogue.describe_compiled(
             name, version, torch, target, artifact=source.artifact, requires=source.requires
         )

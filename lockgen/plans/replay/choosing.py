@@ -14,6 +14,7 @@ from packaging.version import Version
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
+from lockgen.model.problem import Code
 from lockgen.model.versions import version_or_none
 from lockgen.plans import knowledge
 from lockgen.plans.replay.indexes import variant_constraint
@@ -229,7 +230,7 @@ class Chooser:
             what = f"{name} {pin}".strip()
             if root and not elsewhere:
                 message = f"the index has no {what}; unless it was deleted since, this step fails"
-                world.journal.warn("not-on-index", message, root.word.place, package=name)
+                world.journal.warn(Code.NOT_ON_INDEX, message, root.word.place, package=name)
             why = "taken to come from the step's other index" if elsewhere else "skipped"
             world.journal.assume(f"{what} is not on the index, and is {why}.")
             version = version_or_none(pin) or UNKNOWN_VERSION

@@ -18,6 +18,7 @@ from lockgen.facts.rows import TorchRow
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Conda
+from lockgen.model.problem import Code
 from lockgen.plans import knowledge
 from lockgen.plans.journal import Unreadable
 from lockgen.plans.masking import masked
@@ -215,7 +216,7 @@ def _add_extensions(
         version = companion if companion and companion in spec.versions else spec.version or UNKNOWN_VERSION
         if companion and version.release[:2] != companion.release[:2] and spec.version:
             message = f"conda finds no solution: {name} {version} is not the one for {torch}, which is {companion}."
-            environment.failures.append(Failure("no-solution", message, step, spec.word, name))
+            environment.failures.append(Failure(Code.NO_SOLUTION, message, step, spec.word, name))
             return False
         _put(environment, Build(name, version, Artifact(Conda()), built_for=built_for), step)
     return True

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
 from lockgen.model.metadata import Metadata
+from lockgen.model.problem import Code
 from lockgen.model.spec import LocalRequirement
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -70,7 +71,7 @@ class Change:
 class Failure:
     """A step that the installer would not finish."""
 
-    code: str
+    code: Code
     message: str
     step: Step
     word: Word

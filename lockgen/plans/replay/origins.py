@@ -15,6 +15,7 @@ from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput, Undecided, Unreachable
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromIndex, Git, Local, Url, pytorch_index
+from lockgen.model.problem import Code
 from lockgen.plans import knowledge
 from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.environment import Environment, Installed
@@ -122,7 +123,7 @@ class Origins:
             return None
         if not (indexes.variant or indexes.others):
             message = f"the default index has no {name} {version}, and this step names no other"
-            self.world.journal.warn("no-index", message, word.place, "add the index that has it", name)
+            self.world.journal.warn(Code.NO_INDEX, message, word.place, "add the index that has it", name)
         version = version if version.local or not indexes.variant else Version(f"{version}+{indexes.variant}")
         metadata = self._like(name, version, self._release(name, version), f"{name} {version}")
         return Source(metadata, Artifact(FromIndex(pytorch_index(version.local or ""))))
@@ -137,7 +138,7 @@ class Origins:
             key = f"project {folder} {target.python} {variables}"
             project = session.once(key, lambda: read_project(folder, target, variables))
         except (Undecided, BadInput) as error:
-            raise Unreadable(error.findings[0].message, word.place, error.findings[0].fix) from None
+            raise Unreadable(error.problems[0].message, word.place, error.problems[0].fix) from None
         for assumption in project.assumptions:
             self.world.journal.assume(assumption)
         artifact = artifact or Artifact(Local(str(folder)))

@@ -10,6 +10,7 @@ from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromIndex, Url, pytorch_index
+from lockgen.model.problem import Code
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.blame import limits_on, root_of
@@ -51,7 +52,7 @@ def install(world: World, environment: Environment, request: PipRequest, *, exac
             if environment.python_guess:
                 world.journal.doubts_python = True
                 raise Unreadable(message, root.word.place, "name the plan's Python with --python")
-            environment.failures.append(Failure("wrong-wheel", message, step, root.word, root.requirement.name))
+            environment.failures.append(Failure(Code.WRONG_WHEEL, message, step, root.word, root.requirement.name))
             return False
     for name in sorted(environment.packages.keys() - {root.requirement.name for root in step.roots}) if exact else ():
         _remove(environment, name, step)
@@ -120,7 +121,7 @@ def _refuse(demands: Demands, step: Step, conflict: TailConflict) -> None:
     if environment.python_guess and "Python" in explanation:
         demands.world.journal.doubts_python = True
         raise Unreadable(message, root.word.place, "name the plan's Python with --python")
-    environment.failures.append(Failure("no-solution", message, step, root.word, root.requirement.name))
+    environment.failures.append(Failure(Code.NO_SOLUTION, message, step, root.word, root.requirement.name))
 
 
 @dataclass

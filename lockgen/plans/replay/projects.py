@@ -1,4 +1,4 @@
-"""Finding a local project behind the paths of a plan."""
+"""Problem a local project behind the paths of a plan."""
 
 import os
 import shutil

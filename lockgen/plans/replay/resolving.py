@@ -44,7 +44,7 @@ def resolve(world: World, request: TailRequest) -> dict[str, TailPackage]:
                 kept = f"No solution found\n{conflict.explanation}" + "".join(f"hint: {h}\n" for h in conflict.hints)
             except BadInput as error:
                 # Not the plan's fault: an sdist of the index is malformed.
-                raise Undecided(*error.findings) from None
+                raise Undecided(*error.problems) from None
             store.put(key, kept)
         return kept if isinstance(kept, str) else ({row[0]: _package(row) for row in kept[0]}, kept[1])
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from lockgen.model.problem import Code
 from lockgen.plans import knowledge
 from lockgen.plans.shell.builtins import Handler, option
 from lockgen.plans.shell.interpreter import Shell
@@ -46,7 +47,7 @@ def run_file(shell: Shell, text: Text, name: str, args: list[str] | None) -> int
     """In this shell. `args` None keeps the present ones."""
     if text.place.file in shell.workspace.disk.unclean and text.place.line == 1:
         message = "a shell trips over this script's Windows line ends, byte-order mark, colour codes or no-break spaces"
-        shell.journal.warn("line-ends", message, text.place, "save it as UTF-8 with LF line ends and plain spaces")
+        shell.journal.warn(Code.LINE_ENDS, message, text.place, "save it as UTF-8 with LF line ends and plain spaces")
     require_valid(text)
     state = shell.state
     outer_args, outer_source = state.args, state.variables.get("BASH_SOURCE", "")

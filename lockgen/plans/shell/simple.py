@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from lockgen.model.problem import Code
 from lockgen.plans import limits
 from lockgen.plans.shell import tree
 from lockgen.plans.shell.state import Value
@@ -83,7 +84,7 @@ def _warn_of_bare_comparisons(shell: "Shell", simple: tree.Simple, words: Sequen
             )
             message = f"without quotes, {shown(redirect.operator + target)} is a redirection, so {effect}"
             place = shell.script.place_of(redirect.target.row)
-            shell.journal.warn("unquoted-bound", message, place, "put the requirement in quotes")
+            shell.journal.warn(Code.UNQUOTED_BOUND, message, place, "put the requirement in quotes")
 
 
 def redirected(shell: "Shell", redirects: Sequence[tree.Redirect], action: Callable[[], int | None]) -> int | None:

@@ -1,11 +1,11 @@
-"""The audit of what a replay leaves, with each finding traced to the requirement that caused it."""
+"""The audit of what a replay leaves, with each problem traced to the requirement that caused it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from lockgen.binary.inspect import with_exports, with_wheel_needs, worth_reading
 from lockgen.model.build import TORCH, Build
-from lockgen.model.finding import Finding, errors_in
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.stack import Stack
 from lockgen.plans import knowledge
 from lockgen.plans.replay.blame import cause_of, root_of
@@ -19,7 +19,7 @@ _OF_A_PAIR = ("torch-mismatch", "cxx11-abi", "cuda-runtime")
 
 @dataclass(frozen=True)
 class Fault:
-    finding: Finding
+    problem: Problem
     environment: Environment
     word: Word | None = None
     """None for what the image brings."""
@@ -30,12 +30,12 @@ class Fault:
 
     @property
     def is_error(self) -> bool:
-        return self.finding.severity == "error"
+        return self.problem.severity == "error"
 
     @property
     def key(self) -> tuple[str, str | None, str]:
         """The same before and after an edit of the plan."""
-        return self.environment.name, self.finding.package, self.finding.code
+        return self.environment.name, self.problem.package, self.problem.code
 
 
 def faults_of(world: World) -> list[Fault]:
@@ -49,7 +49,7 @@ def faults_of(world: World) -> list[Fault]:
 
 def _rank(fault: Fault) -> tuple[bool, int, bool]:
     """Errors in the order of the plan and, of those of one step, source builds first."""
-    installed = fault.environment.packages.get(fault.finding.package or "")
+    installed = fault.environment.packages.get(fault.problem.package or "")
     return not fault.is_error, fault.step.number if fault.step else 0, not (installed and installed.made_for)
 
 
@@ -60,8 +60,8 @@ def _made_up(environment: Environment, failure: Failure) -> bool:
 
 
 def _failed(environment: Environment, failure: Failure) -> Fault:
-    finding = Finding(failure.code, failure.message, package=failure.package)
-    return Fault(finding, environment, failure.word, failure.step, failure=failure)
+    problem = Problem.plain(failure.code, failure.message, package=failure.package)
+    return Fault(problem, environment, failure.word, failure.step, failure=failure)
 
 
 def _merged(faults: list[Fault]) -> list[Fault]:
@@ -69,13 +69,15 @@ def _merged(faults: list[Fault]) -> list[Fault]:
     unused = [fault for fault in faults if fault.move and not fault.is_error]
     if not unused:
         return faults
-    names = ", ".join(dict.fromkeys(str(fault.finding.package) for fault in unused))
+    names = ", ".join(dict.fromkeys(str(fault.problem.package) for fault in unused))
     message = (
         f"This replaces the image's torch, so what the image built on it no longer loads: {names}. "
         "The plan asks for none of that, but some packages import whatever is installed."
     )
-    finding = Finding("image-torch-replaced", message, "warning", TORCH, f"pip uninstall -y {names.replace(',', '')}")
-    return [*(fault for fault in faults if not fault.move or fault.is_error), replace(unused[0], finding=finding)]
+    problem = Problem.plain(
+        Code.IMAGE_TORCH_REPLACED, message, "warning", TORCH, f"pip uninstall -y {names.replace(',', '')}"
+    )
+    return [*(fault for fault in faults if not fault.move or fault.is_error), replace(unused[0], problem=problem)]
 
 
 @dataclass
@@ -87,23 +89,23 @@ class _Tracer:
         environment, reported = self.environment, set()
         self._read_binaries()
         stack = Stack(map(self._with_exports, environment.stack.values()))
-        for finding in audit(stack, environment.target, self.world.session.catalogue):
-            installed = environment.packages.get(finding.package or "")
+        for problem in audit(stack, environment.target, self.world.session.catalogue):
+            installed = environment.packages.get(problem.package or "")
             if installed is None:
-                yield Fault(finding, environment)
-            elif finding.code in _OF_A_PAIR and environment.torch and self._misfits(installed, environment.torch):
-                if finding.package not in reported:
-                    reported.add(finding.package)
-                    yield self._of_pair(finding, installed)
-            elif finding.code == "known-conflict":
-                yield self._of_bound(finding, installed.build)
-            elif finding.code == "torch-missing" and (environment.unknown_contents or environment.unseen):
+                yield Fault(problem, environment)
+            elif problem.code in _OF_A_PAIR and environment.torch and self._misfits(installed, environment.torch):
+                if problem.package not in reported:
+                    reported.add(problem.package)
+                    yield self._of_pair(problem, installed)
+            elif problem.code == Code.KNOWN_CONFLICT:
+                yield self._of_bound(problem, installed.build)
+            elif problem.code == Code.TORCH_MISSING and (environment.unknown_contents or environment.unseen):
                 continue
-            elif finding.code == "torch-missing" and installed.step and (removal := self._removal_of_torch()):
-                error = replace(finding, severity="error")
+            elif problem.code == Code.TORCH_MISSING and installed.step and (removal := self._removal_of_torch()):
+                error = replace(problem, severity="error")
                 yield Fault(error, environment, removal.command.words[0], removal)
-            elif installed.step or (finding.severity == "error" and finding.package == TORCH):
-                yield self._at(finding, installed.build.name, installed.step)
+            elif installed.step or (problem.severity == "error" and problem.package == TORCH):
+                yield self._at(problem, installed.build.name, installed.step)
 
     def _read_binaries(self) -> None:
         """Of the wheels whose torch neither a pin nor the catalogue gives."""
@@ -128,10 +130,10 @@ class _Tracer:
         target, catalogue = self.environment.target, self.world.session.catalogue
         return bool(errors_in(audit_pair(installed.build, self._with_exports(torch), target, catalogue)))
 
-    def _at(self, finding: Finding, name: str, step: Step | None) -> Fault:
-        return Fault(finding, self.environment, root_of(step, name).word if step else None, step)
+    def _at(self, problem: Problem, name: str, step: Step | None) -> Fault:
+        return Fault(problem, self.environment, root_of(step, name).word if step else None, step)
 
-    def _of_pair(self, finding: Finding, installed: Installed) -> Fault:
+    def _of_pair(self, problem: Problem, installed: Installed) -> Fault:
         extension, torch = installed.build, self.environment.torch
         move = self._breaking_move(installed)
         if installed.cached_by and installed.step and not move:
@@ -139,22 +141,24 @@ class _Tracer:
                 f"{installed.step.tool}'s wheel cache hands back the {extension} that was built for "
                 f"{installed.made_for}, and by now this is {torch}."
             )
-            return self._at(replace(finding, code="stale-build", message=message), extension.name, installed.step)
+            return self._at(problem.reworded(code=Code.STALE_BUILD, message=message), extension.name, installed.step)
         if move is None or move.new is None or move.old is None:
             if installed.isolated:
                 reason = f" Its isolated build got a {installed.made_for} of its own."
-                finding = replace(finding, message=finding.message + reason)
-            return self._at(finding, extension.name, installed.step)
+                problem = problem.reworded(message=problem.message + reason)
+            return self._at(problem, extension.name, installed.step)
         root, mover = cause_of(self.world.session, self.environment, move)
         old, new = move.old.build.version, move.new.build.version
         change = f"swaps torch {old} for another build of it" if old == new else f"moves torch from {old} to {new}"
         message = f"{mover or 'This step'} {change} under {extension}, which was built for the old one."
-        if finding.code != "torch-mismatch":
-            message += f" {finding.message}"
+        if problem.code != Code.TORCH_MISMATCH:
+            message += f" {problem.message}"
         in_use = {*self.environment.wanted, *knowledge.table("images")["imported_unasked"]}
         asked_for = installed.step is not None or extension.name in in_use
-        finding = replace(finding, code="torch-changed", message=message, severity="error" if asked_for else "warning")
-        return Fault(finding, self.environment, root.word, move.step, move)
+        problem = problem.reworded(
+            code=Code.TORCH_CHANGED, message=message, severity="error" if asked_for else "warning"
+        )
+        return Fault(problem, self.environment, root.word, move.step, move)
 
     def _breaking_move(self, installed: Installed) -> Change | None:
         """The last change from a torch that it fitted, unless that was before its time."""
@@ -174,18 +178,18 @@ class _Tracer:
                     found = replace(change, old=before)
         return found
 
-    def _of_bound(self, finding: Finding, build: Build) -> Fault:
+    def _of_bound(self, problem: Problem, build: Build) -> Fault:
         """Whichever of the two came last is the cause."""
         stack, bounds = self.environment.stack, self.world.session.catalogue.bounds_of(build.name, build.version)
         names = {build.name} | {
-            bound.dependency for bound in bounds if f"With {stack.get(bound.dependency)}," in finding.message
+            bound.dependency for bound in bounds if f"With {stack.get(bound.dependency)}," in problem.message
         }
         change = next((change for change in reversed(self.environment.changes) if change.name in names), None)
         if change is None:
-            return Fault(replace(finding, severity="warning"), self.environment)
+            return Fault(replace(problem, severity="warning"), self.environment)
         blamed = {*names, root_of(change.step, change.name).requirement.name}
         steps = [installed.step for name in names if (installed := self.environment.packages.get(name))]
         if any(step and blamed & step.guessed for step in steps):
-            message = f"{finding.message} This rests on a release that only stands in for a repository."
-            finding = replace(finding, severity="warning", message=message)
-        return self._at(finding, change.name, change.step)
+            message = f"{problem.message} This rests on a release that only stands in for a repository."
+            problem = problem.reworded(severity="warning", message=message)
+        return self._at(problem, change.name, change.step)

@@ -1,4 +1,4 @@
-"""Finding a change that makes a plan sound, by replaying each candidate."""
+"""Problem a change that makes a plan sound, by replaying each candidate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -77,7 +77,7 @@ def _keeps_wishes(new: Draft, old: Draft, fault: Fault) -> bool:
         for wish in (each for each in before.wishes if each.name in before.packages):
             if wish.name not in after:
                 return False
-            if isinstance(wish.wanted, Requirement) and wish.name != fault.finding.package:
+            if isinstance(wish.wanted, Requirement) and wish.name != fault.problem.package:
                 versions = (packages[wish.name].build.version for packages in (before.packages, after))
                 held, holds = (wish.wanted.specifier.contains(version, prereleases=True) for version in versions)
                 if held and not holds:

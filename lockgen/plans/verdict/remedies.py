@@ -8,6 +8,7 @@ from functools import partial
 
 from lockgen.facts.catalogue import Catalogue
 from lockgen.model.build import TORCH
+from lockgen.model.problem import Code
 from lockgen.plans.replay.blame import root_of
 from lockgen.plans.replay.environment import Failure, Installed, Step
 from lockgen.plans.verdict.editing import CannotEdit, Editor
@@ -29,16 +30,16 @@ class Remedies:
         fault, step = self.fault, self.fault.step
         if step is None or fault.word is None:
             return
-        name = fault.finding.package or ""
+        name = fault.problem.package or ""
         installed = fault.environment.packages.get(name)
-        if fault.failure and fault.finding.code == "torch-missing-at-build":
+        if fault.failure and fault.problem.code == Code.TORCH_MISSING_AT_BUILD:
             yield from self._give_it_torch(fault.failure)
         elif installed and fault.move and fault.move.old:
             yield from self._follow_torch(installed, step, fault.word, fault.move.old)
         elif installed and (installed.cached_by or installed.isolated):
             flag = "--no-cache-dir" if installed.cached_by else "--no-build-isolation"
             yield lambda editor: editor.add_argument(step.command, flag)
-        for command in (fault.finding.fix or "").split("  # or: "):
+        for command in (fault.problem.fix or "").split("\n# or\n"):
             if re.match(r"(\w+=\S+ )*pip install ", command):
                 yield from self._apply_advice(command.partition("  #")[0], step, fault.word)
 
@@ -85,13 +86,13 @@ class Remedies:
     def _apply_advice(self, command: str, step: Step, word: Word) -> Iterator[Remedy]:
         """A rule's own fix, in the place of the requirement if it is one, and else as a last step."""
         wanted = [each for each in shlex.split(command.partition("pip install ")[2]) if not each.startswith("-")]
-        root = root_of(step, self.fault.finding.package or "")
+        root = root_of(step, self.fault.problem.package or "")
         if len(wanted) == 1 and wanted[0].endswith(".whl") and root.word is word:
             quote: Callable[[str], str] = shlex.quote if word in step.command.words else str
             yield lambda editor: editor.replace_word(word, quote(wanted[0]))
         elif step.tool != "conda" and "--" not in command and len(wanted) == 1:
             yield partial(_require, step, word, wanted[0])
-        if wanted[:1] and re.match(rf"{TORCH}[<>=]", wanted[0]) and self.fault.finding.package != TORCH:
+        if wanted[:1] and re.match(rf"{TORCH}[<>=]", wanted[0]) and self.fault.problem.package != TORCH:
             # What follows torch has to move with it.
             rows = filter(None, map(self.catalogue.package, self.fault.environment.packages))
             followers = "".join(f" {row.name}" for row in rows if row.follows_torch)

@@ -1,4 +1,4 @@
-"""The lines under a finding: the offending line of the plan, and the timeline of torch."""
+"""The lines under a problem: the offending line of the plan, and the timeline of torch."""
 
 import textwrap
 
@@ -31,8 +31,8 @@ def excerpt(disk: Disk, place: Place, marked: str = "") -> list[str]:
 
 
 def timeline(session: Session, fault: Fault) -> list[str]:
-    environment, name = fault.environment, fault.finding.package
-    if fault.finding.code not in _TOLD or fault.word is None or name == TORCH:
+    environment, name = fault.environment, fault.problem.package
+    if fault.problem.code not in _TOLD or fault.word is None or name == TORCH:
         return []
     changes = [change for change in environment.changes if change.name in (TORCH, name)]
     steps = list(dict.fromkeys(change.step for change in changes))

@@ -3,13 +3,14 @@
 from typing import Any
 
 from lockgen.model.build import Build
+from lockgen.model.linking import evidence
 from lockgen.model.stack import Stack
 
 
 def summary_of(build: Build, stack: Stack) -> dict[str, Any]:
     entry: dict[str, Any] = {"version": str(build.version), "filename": build.filename}
     if build.artifact:
-        entry |= {"source": build.artifact.source, "sha256": build.artifact.sha256}
+        entry |= {"source": build.artifact.origin.kind, "sha256": build.artifact.sha256}
     if facts := build.torch or build.built_for:
         entry |= {"cuda": facts.cuda and str(facts.cuda), "cxx11_abi": facts.cxx11_abi}
     if build.built_for:
@@ -20,8 +21,6 @@ def summary_of(build: Build, stack: Stack) -> dict[str, Any]:
 
 def evidence_in(build: Build, stack: Stack) -> str | None:
     """None for a package that does not link torch."""
-    from lockgen.rules.audit import evidence
-
     if build.built_for is None:
         return None
     return evidence(build, stack.torch) if stack.torch else "unknown"

@@ -1,0 +1,1 @@
+"""Problems, fixes and builds as text and JSON."""

@@ -1,0 +1,63 @@
+"""A problem and its fixes, as the user reads them."""
+
+from packaging.requirements import Requirement
+
+from lockgen.model.finding import Finding
+from lockgen.model.fixes import Advice, Fix, Rebuild, Reinstall, Remove, Require, UpgradeDriver, UseImage, UseWheel
+from lockgen.model.origin import PYTORCH_INDEX_URL
+from lockgen.model.problem import Problem
+from lockgen.model.report import Report, Style
+from lockgen.report.wording import listed, version_range, wording_of
+
+REBUILD_FLAGS = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation"
+
+
+def findings_of(report: Report) -> tuple[Finding, ...]:
+    return tuple(render(problem, report.style) for problem in report.problems)
+
+
+def render(problem: Problem, style: Style = "pip") -> Finding:
+    message, advice, detail = wording_of(problem.cause)
+    # A comment between commands keeps each line fit to paste.
+    fix = ("\nor " if style == "spec" else "\n# or\n").join(word_fix(each, style) for each in problem.fixes)
+    return Finding(
+        code=problem.code.value,
+        message=message,
+        severity=problem.severity,
+        package=problem.package,
+        fix=fix or advice,
+        file=problem.file,
+        line=problem.line,
+        detail=problem.detail or detail,
+    )
+
+
+def word_fix(fix: Fix, style: Style) -> str:
+    pip = style != "spec"
+    match fix:
+        case Require(requirements, index):
+            quoted = " ".join(_quoted(each) for each in requirements)
+            source = f"{' --index-url' if pip else ', from'} {PYTORCH_INDEX_URL}/{index.variant}"
+            return f"{'pip install' if pip else 'require'} {quoted}{source if index.variant else ''}"
+        case UseWheel(package, url):
+            return f'pip install --force-reinstall --no-deps "{url}"' if pip else f'require "{package} @ {url}"'
+        case Rebuild(requirement, env) if pip:
+            variables = "".join(f"{name}={value} " for name, value in env.items())
+            return f"{variables}pip install {REBUILD_FLAGS} {_quoted(requirement)}"
+        case Rebuild(requirement):
+            return f"require {_quoted(requirement)}, and pass --build {requirement.name}"
+        case Reinstall(requirement, with_dependencies):
+            return f"pip install --force-reinstall {'' if with_dependencies else '--no-deps '}{_quoted(requirement)}"
+        case Remove(packages):
+            return f"pip uninstall -y {' '.join(packages)}" if pip else f"leave out {listed(packages)}"
+        case UseImage(reference):
+            return f"use the image {reference}"
+        case UpgradeDriver(version):
+            return f"upgrade the NVIDIA driver to {version} or newer"
+        case Advice(text):
+            return text
+
+
+def _quoted(requirement: Requirement) -> str:
+    text = str(requirement).replace(str(requirement.specifier), version_range(requirement.specifier))
+    return f'"{text}"'
