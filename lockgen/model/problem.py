@@ -56,6 +56,7 @@ class Code(str, Enum):
     LINE_ENDS = "line-ends"
     NOTHING_INSTALLED = "nothing-installed"
     UNREADABLE_STEP = "unreadable-step"
+    SECRET = "secret"
     RELAXED = "relaxed"
 
     # Creating, running and verifying

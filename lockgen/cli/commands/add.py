@@ -33,4 +33,4 @@ def command(
         raise click.UsageError("name at least one requirement")
     logins = logins_in(map(parse_wanted, texts))
     lock, report = add_to_environment(session, name, texts, Options(no_build=no_build, logins=logins))
-    return locked(lock, replace(report, findings=(*map(secret_left_out, logins.values()), *report.findings)))
+    return locked(lock, replace(report, problems=(*map(secret_left_out, logins.values()), *report.problems)))
