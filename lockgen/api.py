@@ -10,9 +10,9 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from lockgen.diagnose.doctor import doctor as _doctor
-from lockgen.diagnose.explain import explain as _explain
-from lockgen.lockfile.hints import parse_hints
-from lockgen.lockfile.values import parse_as_of
+from lockgen.diagnose.logs.explain import explain as _explain
+from lockgen.formats.hints import parse_hints
+from lockgen.formats.values import parse_as_of
 from lockgen.model.errors import BadInput, Refusal, Undecided
 from lockgen.model.finding import Finding
 from lockgen.model.report import Report
@@ -20,10 +20,10 @@ from lockgen.plans.check import check as _check
 from lockgen.plans.plan import PlanOptions
 from lockgen.report.findings import findings_of
 from lockgen.report.summary import summary_of
-from lockgen.solver.problem import Options
+from lockgen.scan.machine import TargetHints
+from lockgen.session import Session
+from lockgen.solver.options import Options
 from lockgen.solver.query import solve_requirements
-from lockgen.sources.machine import TargetHints
-from lockgen.sources.session import Session
 
 __all__ = ["BadInput", "Finding", "Package", "Result", "Target", "check", "doctor", "explain", "solve"]
 

@@ -7,7 +7,7 @@ import platformdirs
 import pytest
 from hypothesis import settings
 
-from lockgen.sources.session import Session
+from lockgen.session import Session
 from tests.support.cli import run_lockgen
 from tests.support.index import LoopbackIndex
 from tests.support.universe import Universe

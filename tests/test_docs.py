@@ -13,7 +13,7 @@ import click
 import pytest
 
 from lockgen.cli.main import cli
-from lockgen.lockfile.names import environments_in
+from lockgen.formats.names import environments_in
 from tests.support.picture import PICTURE, ROOT, draw
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

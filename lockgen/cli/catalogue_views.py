@@ -7,12 +7,12 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.labels import label_in, read_label
+from lockgen.catalogue.rows import GpuRow
+from lockgen.catalogue.store import Entry
 from lockgen.cli import output
 from lockgen.cli.options import Outcome
-from lockgen.facts.catalogue import Catalogue
-from lockgen.facts.labels import label_in, read_label
-from lockgen.facts.rows import GpuRow
-from lockgen.facts.store import Entry
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.model.report import Report

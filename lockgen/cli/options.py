@@ -16,10 +16,10 @@ from lockgen.cli.terminal import TerminalProgress
 from lockgen.model.errors import LockgenError
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 if TYPE_CHECKING:
-    from lockgen.sources.machine import TargetHints
+    from lockgen.scan.machine import TargetHints
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -120,13 +120,13 @@ class TargetFlags:
     as_of: str | None = None
 
     def hints(self, session: Session) -> "TargetHints":
-        from lockgen.lockfile.hints import parse_hints
+        from lockgen.formats.hints import parse_hints
 
         gpus = self.gpus or None
         return parse_hints(session.catalogue, self.python, gpus, self.driver, self.glibc, self.base)
 
     def date(self) -> datetime | None:
-        from lockgen.lockfile.values import parse_as_of
+        from lockgen.formats.values import parse_as_of
 
         return parse_as_of(self.as_of) if self.as_of else None
 
@@ -151,7 +151,7 @@ def target_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def environment_names(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from lockgen.lockfile.names import LOCAL_FOLDER, environments_in, shipped_folder
+    from lockgen.formats.names import LOCAL_FOLDER, environments_in, shipped_folder
 
     names = {folder.name for root in (LOCAL_FOLDER, shipped_folder()) for folder in environments_in(root)}
     return sorted(name for name in names if name.startswith(typed))

@@ -18,9 +18,9 @@ from lockgen.model.errors import did_you_mean
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
+from lockgen.model.urls import redact
 from lockgen.report.findings import findings_of
 from lockgen.report.summary import evidence_in, summary_of
-from lockgen.sources.addresses import redact
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 

@@ -10,7 +10,7 @@ import click
 
 from lockgen.cli.options import TargetFlags
 from lockgen.model.errors import BadInput
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 if TYPE_CHECKING:
     from lockgen.plans.plan import PlanOptions

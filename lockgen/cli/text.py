@@ -2,7 +2,7 @@
 
 import re
 
-from lockgen.sources.addresses import redact
+from lockgen.model.urls import redact
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

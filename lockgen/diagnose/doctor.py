@@ -6,10 +6,8 @@ from typing import Any
 
 from packaging.version import Version
 
-from lockgen.diagnose.environment import environment_stack
 from lockgen.diagnose.layout import layout_problems
 from lockgen.diagnose.libraries import library_problems
-from lockgen.diagnose.loader import Loader
 from lockgen.diagnose.nvcc import find_nvcc, nvcc_problems
 from lockgen.model.accelerator import CPU
 from lockgen.model.platform import Platform
@@ -18,9 +16,11 @@ from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit
-from lockgen.sources.installed import Environment, active_prefix, read_environment
-from lockgen.sources.machine import local_glibc, local_nvidia, local_platform
-from lockgen.sources.session import Session
+from lockgen.scan.installed import Environment, active_prefix, read_environment
+from lockgen.scan.loader import Loader
+from lockgen.scan.machine import local_glibc, local_nvidia, local_platform
+from lockgen.scan.stack import environment_stack
+from lockgen.session import Session
 
 _ORDER = ("error", "warning", "note")
 

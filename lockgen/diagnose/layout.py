@@ -9,12 +9,12 @@ from itertools import combinations
 
 from lockgen.model.build import TORCH
 from lockgen.model.finding import Severity
+from lockgen.model.markers import active_requirements
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
-from lockgen.sources.files import sha256_of
-from lockgen.sources.installed import Distribution, Environment
-from lockgen.sources.markers import active_requirements
+from lockgen.runtime.files import sha256_of
+from lockgen.scan.installed import Distribution, Environment
 
 _CUDA_SUFFIX = re.compile(r"-cu(?:da)?(\d\d)x?$")
 _PLACES = {"user": "the user's site-packages", "pythonpath": "PYTHONPATH", "inherited": "the base Python"}

@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from lockgen.binary.elf import ALL_NAMES, MalformedElf, read_elf_file
-from lockgen.binary.needs import highest
-from lockgen.diagnose.loader import Loader
 from lockgen.model.build import TORCH, Build
 from lockgen.model.needs import Binary
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.model.symbols import demangle, most_telling
+from lockgen.scan.binary.elf import ALL_NAMES, MalformedElf, read_elf_file
+from lockgen.scan.binary.needs import highest
+from lockgen.scan.loader import Loader
 
 # The driver's own (libcuda, libnvidia-*, libnvcuvid) are left out: a machine with no GPU need not have them.
 CUDA_LIBRARY = re.compile(

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from lockgen.facts.catalogue import Catalogue
+from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
-from lockgen.sources.installed import Environment
+from lockgen.scan.installed import Environment
 
 # Where `create` puts the toolkit that activation makes CUDA_HOME.
 _OWN_TOOLKIT = "opt/cuda"

@@ -8,6 +8,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lockgen.backends.conda.solve import fetch_conda
+from lockgen.formats.lock_format import lock_digest, read_lock
+from lockgen.formats.names import LOCK_FILE, SPEC_FILE
+from lockgen.indexes.downloads import fetch_artifact
 from lockgen.install.bundle_format import MANIFEST, BuiltWheel, Bundle, read_bundle, write_manifest
 from lockgen.install.bundle_tool import LAUNCHER, add_tool
 from lockgen.install.layer import find_image
@@ -15,17 +19,13 @@ from lockgen.install.location import command_line
 from lockgen.install.preconditions import installable_lock, require_this_machine
 from lockgen.install.selection import Selection, select
 from lockgen.install.staging import rehearse
-from lockgen.install.supply import Supply, in_parallel
-from lockgen.lockfile.lock_format import lock_digest, read_lock
-from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE
+from lockgen.install.wheel_provider import Supply, in_parallel
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
-from lockgen.sources.conda import fetch_conda
-from lockgen.sources.downloads import fetch_artifact
-from lockgen.sources.files import read_text, sha256_of, sibling_temporary
-from lockgen.sources.session import Session
+from lockgen.runtime.files import read_text, sha256_of, sibling_temporary
+from lockgen.session import Session
 
 
 def make_bundle(

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from lockgen.model.errors import BadInput
-from lockgen.sources.files import read_text, write_atomically
+from lockgen.runtime.files import read_text, write_atomically
 
 MANIFEST = "bundle.json"
 FORMAT = 1

@@ -13,11 +13,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from lockgen.backends.conda.solve import conda_python
 from lockgen.model.target import Target
-from lockgen.sources.conda import conda_python
-from lockgen.sources.files import sha256_of, write_atomically
-from lockgen.sources.self_wheel import own_files
-from lockgen.sources.session import Session
+from lockgen.runtime.files import sha256_of, write_atomically
+from lockgen.runtime.self_wheel import own_files
+from lockgen.session import Session
 
 LAUNCHER = "lockgen"
 _ARCHIVE = "lockgen.tar"

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockgen.install import uv_install
-from lockgen.install.filling import record_origin
 from lockgen.install.inventory import pip_packages
 from lockgen.install.selection import Selection, select
 from lockgen.install.state import is_ours
-from lockgen.install.supply import Supply
+from lockgen.install.sync import record_origin
+from lockgen.install.wheel_provider import Supply
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import LockgenError, Undecided
 from lockgen.model.lock import Inputs, Lock
@@ -17,12 +17,12 @@ from lockgen.model.origin import Conda
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
+from lockgen.scan.installed import Environment
+from lockgen.session import Session
 from lockgen.solver.hashes import with_hashes
-from lockgen.solver.problem import Options
-from lockgen.solver.recipes import add_recipes
-from lockgen.solver.repair import Proposal
-from lockgen.sources.installed import Environment
-from lockgen.sources.session import Session
+from lockgen.solver.locking.recipes import add_recipes
+from lockgen.solver.options import Options
+from lockgen.solver.repair.proposal import Proposal
 
 
 def apply_change(session: Session, environment: Environment, proposal: Proposal) -> list[Problem]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from lockgen.formats.lock_format import lock_digest
 from lockgen.install.activation import activation_files
 from lockgen.install.build.runtime import install_runtime_toolchain
 from lockgen.install.bundle_format import Bundle
 from lockgen.install.comparison import Drift, compare
-from lockgen.install.filling import Filler
 from lockgen.install.guard import guard_files
 from lockgen.install.integrity import Scrutiny, content_hash
 from lockgen.install.inventory import pip_packages
@@ -37,15 +37,15 @@ from lockgen.install.state import (
     suspects_file,
     write_state,
 )
-from lockgen.install.supply import Supply
-from lockgen.lockfile.lock_format import lock_digest
+from lockgen.install.sync import Filler
+from lockgen.install.wheel_provider import Supply
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
-from lockgen.sources.files import write_atomically
-from lockgen.sources.installed import Environment
-from lockgen.sources.session import Session
+from lockgen.runtime.files import write_atomically
+from lockgen.scan.installed import Environment
+from lockgen.session import Session
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ class _Job:
             problems += require_imports(self._session, prefix, compiled)
         self._write_settings()
         if not state.linked and TORCH in selection.stack:
-            from lockgen.diagnose.environment import link_check
+            from lockgen.scan.stack import link_check
 
             with self._session.progress.task("Checking that the binaries link"):
                 problems += link_check(self._session, prefix, selection.lock.target)

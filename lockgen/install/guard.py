@@ -7,15 +7,15 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from lockgen.facts.catalogue import Catalogue
+from lockgen.catalogue.catalogue import Catalogue
 from lockgen.install.inventory import pip_packages
 from lockgen.install.state import CONSTRAINTS
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput
 from lockgen.model.lock import Lock
 from lockgen.model.stack import Stack
-from lockgen.sources.files import read_text
-from lockgen.sources.projects import UNKNOWN_VERSION
+from lockgen.projects.project import UNKNOWN_VERSION
+from lockgen.runtime.files import read_text
 
 _CONDA_TORCH = ("pytorch", "libtorch")
 _EXACT_PIN = re.compile(r"^Requires-Dist: *([\w.-]+)[^;\n]*==", re.MULTILINE)

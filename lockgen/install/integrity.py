@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from lockgen.install.inventory import Listed, record_digest
-from lockgen.sources.files import sha256_of
+from lockgen.runtime.files import sha256_of
 
 Owner = TypeVar("Owner")
 

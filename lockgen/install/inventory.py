@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from lockgen.sources.files import write_atomically
+from lockgen.runtime.files import write_atomically
 
 _METADATA = re.compile(r"(\w[\w.-]*?)(?:-(\d[^-]*)(?:-py[\d.]+)?)?\.(?:dist-info|egg-info|egg-link)")
 _CONDA_METADATA = re.compile(r"lib/python[^/]+/site-packages/([^/]+\.(?:dist|egg)-info)(?:/METADATA|/PKG-INFO)?")

@@ -15,9 +15,9 @@ from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
-from lockgen.sources.files import head_of, write_atomically
-from lockgen.sources.installed import Distribution, Environment, read_environment
-from lockgen.sources.session import Session
+from lockgen.runtime.files import head_of, write_atomically
+from lockgen.scan.installed import Distribution, Environment, read_environment
+from lockgen.session import Session
 
 _SHIM = "# Runs the base image's script with this layer's Python."
 

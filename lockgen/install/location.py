@@ -9,11 +9,11 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from lockgen.backends.conda.channel import conda_settings
+from lockgen.formats.names import SPEC_FILE, is_shipped, name_of
 from lockgen.install.state import is_ours, read_state
-from lockgen.lockfile.names import SPEC_FILE, is_shipped, name_of
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.problem import Code, Problem
-from lockgen.sources.conda_channel import conda_settings
 
 
 def choose_prefix(folder: Path, given: Path | None, *, layer: bool) -> Path:

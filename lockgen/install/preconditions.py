@@ -5,16 +5,16 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from lockgen.formats.drift import staleness
+from lockgen.formats.lock_format import lock_digest, read_lock
+from lockgen.formats.names import LOCK_FILE, find_environment, writable_environment
+from lockgen.formats.spec_file import read_spec
 from lockgen.install.bundle_format import Bundle
-from lockgen.lockfile.drift import staleness
-from lockgen.lockfile.lock_format import lock_digest, read_lock
-from lockgen.lockfile.names import LOCK_FILE, find_environment, writable_environment
-from lockgen.lockfile.spec_file import read_spec
 from lockgen.model.errors import Refusal
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
-from lockgen.sources.machine import local_glibc, local_platform
-from lockgen.sources.session import Session
+from lockgen.scan.machine import local_glibc, local_platform
+from lockgen.session import Session
 
 
 def environment_to_install(session: Session, name: str) -> Path:
@@ -34,7 +34,7 @@ def installable_lock(
             raise Refusal(Problem.plain(Code.DRIFT, message, fix="make a new one with `lockgen bundle`"))
         return lock, []
     if lock is None:
-        from lockgen.solver.locking import lock_environment
+        from lockgen.solver.locking.lock import lock_environment
 
         session.progress.say(f"{folder} has no lock yet; locking it first")
         lock, report = lock_environment(session, folder)

@@ -13,7 +13,7 @@ from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Refusal
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 _SECONDS = 600
 _LINES_SHOWN = 8

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from lockgen.install.inventory import PipPackage
 from lockgen.install.state import OWN_FOLDER
-from lockgen.sources.files import write_atomically
-from lockgen.sources.session import Session
+from lockgen.runtime.files import write_atomically
+from lockgen.session import Session
 
 _JOURNAL = f"{OWN_FOLDER}/removing"
 

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lockgen.formats.drift import relock_command
+from lockgen.formats.lock_format import lock_digest, read_lock
 from lockgen.install.activation import SCRIPT
 from lockgen.install.location import choose_prefix, command_line, require_same_spec
 from lockgen.install.state import CONSTRAINTS, State, is_ours, read_state
-from lockgen.lockfile.drift import relock_command
-from lockgen.lockfile.lock_format import lock_digest, read_lock
 from lockgen.model.errors import Refusal
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.model.lock import CondaPackage, Lock
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 LAYER_CONDA = "opt/conda"
 TOOLCHAIN = str(toolchain_prefix(Path()))

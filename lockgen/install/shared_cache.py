@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 def lend_wheels(session: Session, names: Iterable[str]) -> list[str]:

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lockgen.install.filling import Filler
+from lockgen.backends.conda.solve import fetch_conda
 from lockgen.install.layer import make_layer
 from lockgen.install.probes import require_imports
 from lockgen.install.selection import TOOLCHAIN, Selection
 from lockgen.install.state import OWN_FOLDER, State, exclusively, read_state
-from lockgen.install.supply import Supply
-from lockgen.sources.conda import fetch_conda
-from lockgen.sources.installed import Environment
-from lockgen.sources.session import Session
+from lockgen.install.sync import Filler
+from lockgen.install.wheel_provider import Supply
+from lockgen.scan.installed import Environment
+from lockgen.session import Session
 
 
 def rehearse(

@@ -10,7 +10,7 @@ from pathlib import Path
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Progress
-from lockgen.sources.files import write_atomically
+from lockgen.runtime.files import write_atomically
 
 OWN_FOLDER = ".lockgen"
 CONSTRAINTS = f"{OWN_FOLDER}/constraints.txt"

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from lockgen.backends.uv.process import UvFailed
 from lockgen.install.shared_cache import lend_wheels
-from lockgen.install.supply import Supply, Wheel
+from lockgen.install.wheel_provider import Supply, Wheel
 from lockgen.model.errors import Undecided
 from lockgen.model.problem import Code, Problem
-from lockgen.sources.session import Session
-from lockgen.sources.uv import UvFailed
+from lockgen.session import Session
 
 _FAILED = re.compile(r"Failed to (?:download|read|extract)[^`\n]*`([\w.-]+)")
 _DOWNLOADED = re.compile(r"\s*Downloaded ([\w.-]+)")

@@ -5,6 +5,9 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from lockgen.formats.consistency import inconsistencies
+from lockgen.formats.drift import relock_command, staleness
+from lockgen.formats.spec_file import read_spec
 from lockgen.install.comparison import Drift, compare
 from lockgen.install.integrity import Scrutiny, content_hash
 from lockgen.install.layer import find_image, image_problems
@@ -12,14 +15,11 @@ from lockgen.install.probes import gpu_tests, has_gpu
 from lockgen.install.run import Created, find_created, inside
 from lockgen.install.selection import Selection, select
 from lockgen.install.state import read_suspects, suspects_file
-from lockgen.lockfile.consistency import inconsistencies
-from lockgen.lockfile.drift import relock_command, staleness
-from lockgen.lockfile.spec_file import read_spec
 from lockgen.model.errors import LockgenError, Refusal
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
-from lockgen.sources.files import write_atomically
-from lockgen.sources.session import Session
+from lockgen.runtime.files import write_atomically
+from lockgen.session import Session
 
 
 def verify(

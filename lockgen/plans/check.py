@@ -11,10 +11,10 @@ from lockgen.model.stack import Stack
 from lockgen.plans.plan import Plan, PlanOptions, Replay
 from lockgen.plans.verdict.editing import diff
 from lockgen.plans.verdict.faults import Fault, faults_of
-from lockgen.plans.verdict.mending import draft_of, mend
+from lockgen.plans.verdict.fixing import draft_of, mend
 from lockgen.plans.verdict.story import excerpt, timeline
 from lockgen.plans.words import Place, shown
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 __all__ = ["PlanOptions", "check"]
 

@@ -9,10 +9,10 @@ from lockgen.plans.installers.conda import conda
 from lockgen.plans.installers.pip import pip, remove_caches, uv
 from lockgen.plans.installers.python import mim, python, virtualenv
 from lockgen.plans.installers.venvs import deactivate, source_activate
-from lockgen.plans.journal import Unreadable
 from lockgen.plans.masking import masked
+from lockgen.plans.replay.machine import World, python_in
 from lockgen.plans.replay.make import make
-from lockgen.plans.replay.world import World, python_in
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.shell.builtins import BUILTINS, operands
 from lockgen.plans.shell.file_tools import FILE_TOOLS
 from lockgen.plans.shell.interpreter import Shell

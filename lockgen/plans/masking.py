@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from lockgen.sources.addresses import MASK, REFERENCE, SECRET_WORDS, redact
+from lockgen.model.urls import MASK, REFERENCE, SECRET_WORDS, redact
 
 _LISTS = (".txt", ".in", ".yml", ".yaml", ".toml")
 _WORD = re.compile(r"""(?:\\.|"(?:[^"\\\n]|\\[\s\S])*"|'[^'\n]*'|[^\s;&|\\]|(?<=\S)&(?=[\w-]+=))+|\\\r?\n|[\n;&|]""")

@@ -15,20 +15,20 @@ from lockgen.plans.choices import Choice, Choices, StartOver
 from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.installers.conda import install_file
 from lockgen.plans.installers.pip import finish_request, start_request
-from lockgen.plans.journal import MENTIONS_INSTALL, Journal, Unreadable
 from lockgen.plans.read.conda_file import read_conda_file
 from lockgen.plans.read.kinds import Kind, kind_of, repository_names
 from lockgen.plans.replay.docker import DockerBuild
+from lockgen.plans.replay.machine import SYSTEM, Setting, World
 from lockgen.plans.replay.make import choose_target, read_makefile, run_targets
-from lockgen.plans.replay.world import SYSTEM, Setting, World
+from lockgen.plans.replay_log import MENTIONS_INSTALL, Journal, Unreadable
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.parse import parse
 from lockgen.plans.shell.scripts import run_file
 from lockgen.plans.shell.state import Break, Continue, Exit, Return, State
 from lockgen.plans.words import Command, Place, Text, Word
 from lockgen.plans.workspace import Clone, Disk, Workspace, repository_root
-from lockgen.sources.machine import TargetHints, complete_target, local_glibc, local_python
-from lockgen.sources.session import Session
+from lockgen.scan.machine import TargetHints, complete_target, local_glibc, local_python
+from lockgen.session import Session
 
 _USUAL_PYTHONS = [Version(f"3.{minor}") for minor in range(12, 6, -1)]
 

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from lockgen.plans import limits
 from lockgen.plans.words import Place, Text, is_known
-from lockgen.sources.files import read_text
+from lockgen.runtime.files import read_text
 
 HOME = "/~"
 _LONGEST_PATH = 4096

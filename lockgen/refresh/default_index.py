@@ -6,15 +6,15 @@ from typing import Any
 
 from packaging.version import Version
 
-from lockgen.facts.catalogue import Catalogue
-from lockgen.facts.labels import cuda_required, glibc_in, torch_pin
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.labels import cuda_required, glibc_in, torch_pin
+from lockgen.indexes.metadata import read_metadata
+from lockgen.indexes.simple import IndexFile
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
 from lockgen.model.platform import Platform
 from lockgen.refresh.writing import Rows
-from lockgen.sources.index import IndexFile
-from lockgen.sources.metadata import read_metadata
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 _THREADS = 8
 

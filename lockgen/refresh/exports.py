@@ -6,13 +6,13 @@ from zipfile import ZipFile
 
 from packaging.version import Version
 
-from lockgen.binary.export_index import ExportIndex, render_index
-from lockgen.binary.torch_exports import exports_of_wheel
+from lockgen.indexes.simple import IndexFile
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
-from lockgen.sources.files import write_atomically
-from lockgen.sources.index import IndexFile
-from lockgen.sources.session import Session
+from lockgen.runtime.files import write_atomically
+from lockgen.scan.binary.export_index import ExportIndex, render_index
+from lockgen.scan.binary.torch_exports import exports_of_wheel
+from lockgen.session import Session
 
 _OLDEST = Version("1.13")
 

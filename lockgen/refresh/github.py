@@ -7,9 +7,9 @@ from typing import Any
 from urllib.parse import quote
 
 from lockgen.model.errors import Unreachable
-from lockgen.sources.addresses import host_of
-from lockgen.sources.http import HttpError
-from lockgen.sources.session import Session
+from lockgen.model.urls import host_of
+from lockgen.runtime.http import HttpError
+from lockgen.session import Session
 
 GITHUB_API = "https://api.github.com"
 # A release lists its assets in full, and flash-attn's have a hundred each: larger pages are many megabytes.

@@ -6,22 +6,22 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from lockgen.diagnose.environment import environment_stack
+from lockgen.catalogue.catalogue import load_catalogue
+from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, short_reference
 from lockgen.diagnose.nvcc import find_nvcc
-from lockgen.facts.catalogue import load_catalogue
-from lockgen.facts.images import IMAGE_TAG_VARIABLE, short_reference
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput
+from lockgen.model.markers import active_requirements
 from lockgen.model.platform import Platform
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.refresh.writing import render_rows
-from lockgen.sources.files import read_text, write_atomically
-from lockgen.sources.installed import Environment, read_environment
-from lockgen.sources.machine import local_glibc, local_platform
-from lockgen.sources.markers import active_requirements
-from lockgen.sources.session import Session
+from lockgen.runtime.files import read_text, write_atomically
+from lockgen.scan.installed import Environment, read_environment
+from lockgen.scan.machine import local_glibc, local_platform
+from lockgen.scan.stack import environment_stack
+from lockgen.session import Session
 
 
 def record_image(session: Session, reference: str, prefix: Path, path: Path) -> Stack:

@@ -7,16 +7,16 @@ from typing import Any
 
 from packaging.version import Version
 
-from lockgen.facts.catalogue import Catalogue
-from lockgen.facts.labels import glibc_in, minor_of
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.labels import glibc_in, minor_of
+from lockgen.indexes.simple import IndexFile, pytorch_source
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.platform import Platform
 from lockgen.refresh.writing import Rows
-from lockgen.sources.http import HttpError
-from lockgen.sources.index import IndexFile, pytorch_source
-from lockgen.sources.session import Session
+from lockgen.runtime.http import HttpError
+from lockgen.session import Session
 
 
 def pytorch_index_rows(session: Session, shipped: Catalogue) -> Rows:

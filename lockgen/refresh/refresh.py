@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from lockgen.facts.catalogue import load_catalogue
-from lockgen.facts.store import WHEELS_FOLDER
+from lockgen.catalogue.catalogue import load_catalogue
+from lockgen.catalogue.store import WHEELS_FOLDER
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
+from lockgen.model.urls import host_of
 from lockgen.refresh.default_index import default_index_rows
 from lockgen.refresh.github import GITHUB_API, GitHub
 from lockgen.refresh.pytorch_index import pytorch_index_rows
 from lockgen.refresh.release_wheels import release_wheel_rows
 from lockgen.refresh.writing import Rows, render_rows
-from lockgen.sources.addresses import host_of
-from lockgen.sources.files import read_text, write_atomically
-from lockgen.sources.session import Session
+from lockgen.runtime.files import read_text, write_atomically
+from lockgen.session import Session
 
 HEADER = "# Written by `lockgen catalogue refresh`, which replaces this file."
 

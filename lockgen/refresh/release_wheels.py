@@ -7,8 +7,8 @@ from urllib.parse import quote
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from lockgen.facts.catalogue import Catalogue
-from lockgen.facts.labels import label_in, read_label
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.labels import label_in, read_label
 from lockgen.refresh.github import Asset, GitHub
 from lockgen.refresh.writing import Rows
 

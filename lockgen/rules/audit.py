@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lockgen.facts.catalogue import Catalogue
+from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import Build
 from lockgen.model.causes.rules import NoTorch
 from lockgen.model.problem import Code, Problem, gravest_first

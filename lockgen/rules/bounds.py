@@ -7,8 +7,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.facts.catalogue import Bound, Catalogue
-from lockgen.facts.schema import Name
+from lockgen.catalogue.catalogue import Bound, Catalogue
+from lockgen.catalogue.schema import Name
 from lockgen.model.build import Build
 from lockgen.model.causes.rules import BrokenBound
 from lockgen.model.problem import Code, Problem

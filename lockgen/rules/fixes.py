@@ -8,8 +8,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockgen.facts.catalogue import Catalogue
-from lockgen.facts.labels import minor_of, variant_for
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.labels import minor_of, variant_for
 from lockgen.model.build import TORCH, Build, BuiltFor
 from lockgen.model.causes import rules as causes
 from lockgen.model.fixes import Fix, Rebuild, Reinstall, Require, UpgradeDriver, UseImage, UseWheel

@@ -7,8 +7,8 @@ from functools import lru_cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockgen.facts.catalogue import Catalogue
-from lockgen.facts.labels import label_in, read_label
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.labels import label_in, read_label
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import Build, BuiltFor, TorchBuild
 from lockgen.model.causes.rules import OtherAbi, OtherAccelerator, OtherTorch, RunsWithoutKernels, UnknownTorch

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockgen.facts.catalogue import Catalogue
-from lockgen.facts.hardware import meets_floor
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.hardware import meets_floor
 from lockgen.model.build import Build
 from lockgen.model.causes import rules as causes
 from lockgen.model.finding import Severity

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from packaging.utils import parse_wheel_filename
 
+from lockgen.indexes.downloads import fetch_artifact
 from lockgen.model.build import Build
+from lockgen.model.markers import wheel_rank
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
-from lockgen.solver.problem import Options
-from lockgen.sources.downloads import fetch_artifact
-from lockgen.sources.markers import wheel_rank
-from lockgen.sources.session import Session
+from lockgen.session import Session
+from lockgen.solver.options import Options
 
 _DOWNLOADED = ("index", "pytorch", "url")
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from lockgen.lockfile.values import parse_wanted
+from lockgen.formats.values import parse_wanted
 from lockgen.model.errors import LockgenError
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
-from lockgen.solver.problem import Options
+from lockgen.scan.machine import TargetHints, complete_target
+from lockgen.session import Session
+from lockgen.solver.options import Options
 from lockgen.solver.solve import solve
-from lockgen.sources.machine import TargetHints, complete_target
-from lockgen.sources.session import Session
 
 
 def solve_requirements(

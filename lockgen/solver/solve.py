@@ -5,26 +5,26 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
+from lockgen.backends.uv.resolver import TailConflict, TailResult
 from lockgen.model.build import TORCH
 from lockgen.model.errors import LockgenError, Refusal, Undecided, Unreachable
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit
-from lockgen.solver.candidate import required
-from lockgen.solver.completion import Completion, names_in, path_to
-from lockgen.solver.direct import read_roots
+from lockgen.session import Session
+from lockgen.solver.explain.held_back import held_back
+from lockgen.solver.explain.missing import unknown_extras
+from lockgen.solver.explain.refusal import refusal, tail_refusal
 from lockgen.solver.hashes import lacks_hash, with_hash, with_hashes
-from lockgen.solver.held_back import held_back
-from lockgen.solver.images import on_base_image
-from lockgen.solver.missing import unknown_extras
-from lockgen.solver.problem import Options, Solution
-from lockgen.solver.refusal import refusal, tail_refusal
-from lockgen.solver.search import Choice, Impasse, Query, search
-from lockgen.solver.universe import Universe
-from lockgen.solver.variants import choose
-from lockgen.sources.session import Session
-from lockgen.sources.tail import TailConflict, TailResult
+from lockgen.solver.options import Options, Solution
+from lockgen.solver.search.candidate import required
+from lockgen.solver.search.completion import Completion, names_in, path_to
+from lockgen.solver.search.direct import read_roots
+from lockgen.solver.search.finder import Universe
+from lockgen.solver.search.images import on_base_image
+from lockgen.solver.search.resolve import Choice, Impasse, Query, search
+from lockgen.solver.search.variants import choose
 
 MAX_ATTEMPTS = 40
 """How many choices uv is asked to complete before the solver gives up."""

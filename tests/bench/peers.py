@@ -9,8 +9,8 @@ import tomlkit
 import yaml
 from uv import find_uv_bin
 
-from lockgen.sources.conda_channel import conda_url
-from lockgen.sources.metadata import read_metadata
+from lockgen.backends.conda.channel import conda_url
+from lockgen.indexes.metadata import read_metadata
 
 UV = find_uv_bin()
 

@@ -3,10 +3,10 @@
 import shlex
 import shutil
 
-from lockgen.lockfile.lock_format import read_lock
-from lockgen.lockfile.names import shipped_folder
-from lockgen.lockfile.spec_file import read_spec
-from lockgen.sources.session import Session
+from lockgen.formats.lock_format import read_lock
+from lockgen.formats.names import shipped_folder
+from lockgen.formats.spec_file import read_spec
+from lockgen.session import Session
 from tests.bench import peers
 from tests.bench.timing import LOCKGEN, Job, bar, in_turns, remove
 

@@ -13,8 +13,8 @@ from lockgen.model.progress import Progress
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.model.target import Gpu, Target
-from lockgen.solver.recipes import add_recipes
-from lockgen.sources.session import Session
+from lockgen.session import Session
+from lockgen.solver.locking.recipes import add_recipes
 from tests.support.builds import TOY_EXTENSION, add_build_tools, toy_torch_files, write_project
 from tests.support.catalogue import shipped_catalogue_once  # noqa: F401
 from tests.support.channel import ToyChannel

@@ -14,6 +14,8 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from lockgen.backends.conda.solve import fetch_conda
+from lockgen.indexes.downloads import fetch_artifact
 from lockgen.install.build.runtime import install_runtime_toolchain
 from lockgen.install.build.wheels import build_key, build_wheel, cached_wheel
 from lockgen.model.build import Artifact
@@ -21,14 +23,12 @@ from lockgen.model.errors import Undecided
 from lockgen.model.origin import FromIndex, Git, pytorch_index
 from lockgen.model.spec import BuildSettings
 from lockgen.model.target import Gpu
-from lockgen.sources.conda import fetch_conda
-from lockgen.sources.downloads import fetch_artifact
 from tests.support.builds import TOY_EXTENSION, write_project
 
 BUILD_ELSEWHERE = """
 import pickle, sys
 from lockgen.install.build.wheels import build_wheel
-from lockgen.sources.session import Session
+from lockgen.session import Session
 print(build_wheel(Session.open(), *pickle.loads(bytes.fromhex(sys.argv[1]))))
 """
 

@@ -7,13 +7,13 @@ import pytest
 from packaging.version import Version
 
 from lockgen.diagnose.doctor import doctor
-from lockgen.diagnose.environment import link_check
-from lockgen.lockfile.lock_format import build_to_table
+from lockgen.formats.lock_format import build_to_table
 from lockgen.model.build import Artifact, Build, BuiltFor
 from lockgen.model.errors import BadInput
 from lockgen.model.origin import FromIndex
 from lockgen.model.target import Target
-from lockgen.sources.installed import read_environment
+from lockgen.scan.installed import read_environment
+from lockgen.scan.stack import link_check
 from tests.support.elves import (
     ALWAYS,
     NEW_ABI,

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lockgen.diagnose.explain import explain
-from lockgen.diagnose.log_signs import load_signs
-from lockgen.facts.catalogue import load_catalogue
+from lockgen.catalogue.catalogue import load_catalogue
+from lockgen.diagnose.logs.explain import explain
+from lockgen.diagnose.logs.patterns import load_signs
 from lockgen.model.errors import BadInput
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 SITE = "/opt/env/lib/python3.11/site-packages"
 FLASH = f"ImportError: {SITE}/flash_attn_2_cuda.cpython-311-x86_64-linux-gnu.so: undefined symbol: "

@@ -6,11 +6,11 @@ import sys
 import pytest
 from packaging.version import Version
 
-from lockgen.binary.inspect import with_exports, with_wheel_needs
 from lockgen.diagnose.doctor import doctor
+from lockgen.model.markers import wheel_rank
 from lockgen.model.target import Target
 from lockgen.rules.link import link_findings
-from lockgen.sources.markers import wheel_rank
+from lockgen.scan.binary.inspect import with_exports, with_wheel_needs
 from tests.support.elves import real_loader
 
 pytestmark = pytest.mark.real

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from lockgen.sources.self_wheel import own_wheel
+from lockgen.runtime.self_wheel import own_wheel
 from tests.support.wheels import LINUX
 
 
@@ -67,7 +67,9 @@ def test_lockgens_own_wheel_is_whole_and_reproducible(tmp_path):
     first, second = own_wheel(tmp_path / "first"), own_wheel(tmp_path / "second")
     assert first.read_bytes() == second.read_bytes()
     names = zipfile.ZipFile(first).namelist()
-    assert "lockgen/envs/r1v/lockgen.lock" in names and any(name.startswith("lockgen/facts/data/") for name in names)
+    assert "lockgen/envs/r1v/lockgen.lock" in names and any(
+        name.startswith("lockgen/catalogue/data/") for name in names
+    )
     install = [
         find_uv_bin(),
         "pip",

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from lockgen.lockfile import new_spec
+from lockgen.backends.conda.prefix import cached_prefix
+from lockgen.formats import new_spec
 from lockgen.model.errors import BadInput
-from lockgen.solver import locking
-from lockgen.sources.conda_prefix import cached_prefix
-from lockgen.sources.session import Session
+from lockgen.session import Session
+from lockgen.solver.locking import lock as locking
 from tests.support.repositories import write_files
 
 

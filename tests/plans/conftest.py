@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from lockgen.plans.check import PlanOptions, check
 from lockgen.plans.installers import pip
-from lockgen.sources.machine import TargetHints
+from lockgen.scan.machine import TargetHints
 from tests.support.wheels import LINUX
 
 HINTS = TargetHints(python=Version("3.11"), glibc=Version("2.35"))

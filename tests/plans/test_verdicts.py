@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lockgen.sources.machine import TargetHints
+from lockgen.scan.machine import TargetHints
 from tests.support.elves import SINCE_26, extension
 from tests.support.wheels import LINUX
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from lockgen.facts.catalogue import load_catalogue
+from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.model.errors import BadInput
 from lockgen.refresh.image import record_image
-from lockgen.sources.session import Session
+from lockgen.session import Session
 from tests.support.wheels import make_wheel
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 from packaging.version import Version
 
-from lockgen.facts.catalogue import load_catalogue
+from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.model.errors import BadInput
 from lockgen.refresh.refresh import refresh
-from lockgen.sources.session import Session
+from lockgen.session import Session
 from tests.support.stacks import build, target
 from tests.support.wheels import LINUX
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from lockgen.lockfile.lock_format import parse_lock, render_lock
+from lockgen.formats.lock_format import parse_lock, render_lock
 
 ROOT = Path(__file__).parents[2]
 LOCKS = [

@@ -16,7 +16,7 @@ from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.model.target import Gpu, Target
 from lockgen.rules.audit import audit
-from lockgen.solver.problem import Options
+from lockgen.solver.options import Options
 from lockgen.solver.solve import solve
 from tests.support.wheels import LINUX
 

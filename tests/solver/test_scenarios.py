@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 import tomli
 
-from lockgen.lockfile.hints import parse_hints
-from lockgen.lockfile.values import parse_as_of
+from lockgen.formats.hints import parse_hints
+from lockgen.formats.values import parse_as_of
 from lockgen.model.errors import LockgenError
-from lockgen.solver.problem import Options
+from lockgen.solver.options import Options
 from lockgen.solver.query import solve_requirements
 
 FILE = tomli.loads((Path(__file__).parent / "scenarios.toml").read_text())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from lockgen.facts import catalogue
+from lockgen.catalogue import catalogue
 
 _load = catalogue.load_catalogue
 _SHIPPED = _load()

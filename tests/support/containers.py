@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from lockgen.lockfile.exports.containers import HOME
+from lockgen.formats.exports.containers import HOME
 
 
 def build_image(text, home, variables, bootstrap_variables=None):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from packaging.version import Version as V
 
-from lockgen.facts.catalogue import load_catalogue
-from lockgen.lockfile.inputs import inputs_of
-from lockgen.lockfile.spec_file import parse_spec
+from lockgen.catalogue.catalogue import load_catalogue
+from lockgen.formats.inputs import inputs_of
+from lockgen.formats.spec_file import parse_spec
 from lockgen.model.accelerator import Cuda
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
 from lockgen.model.lock import CondaPackage, Lock, Recipe

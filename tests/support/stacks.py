@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from lockgen.facts.catalogue import load_catalogue
+from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.model.build import Artifact
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Url
 from lockgen.model.target import Target

@@ -11,17 +11,17 @@ from pathlib import Path
 from click.testing import CliRunner
 from packaging.version import Version
 
+from lockgen.backends.conda.solve import solve_conda
 from lockgen.cli.main import cli
-from lockgen.lockfile.inputs import inputs_of
-from lockgen.lockfile.lock_format import render_lock
-from lockgen.lockfile.spec_file import read_spec
+from lockgen.formats.inputs import inputs_of
+from lockgen.formats.lock_format import render_lock
+from lockgen.formats.spec_file import read_spec
 from lockgen.model.build import Artifact
 from lockgen.model.lock import Lock
 from lockgen.model.origin import Url
 from lockgen.model.stack import Stack
-from lockgen.solver.recipes import add_recipes
-from lockgen.sources.conda import solve_conda
-from lockgen.sources.session import Session
+from lockgen.session import Session
+from lockgen.solver.locking.recipes import add_recipes
 from tests.support.builds import add_build_tools
 from tests.support.channel import ToyChannel
 from tests.support.cli import LOCKGEN, Result

@@ -4,7 +4,7 @@ import click
 
 from lockgen.cli.locked import locked
 from lockgen.cli.options import Outcome, editable_option, name_argument, no_build_option, reporting
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("add")
@@ -24,9 +24,9 @@ def command(
     Example:
       lockgen add r1v peft "vllm==0.8.5"
     """
-    from lockgen.lockfile.values import logins_in, parse_wanted, secret_left_out
-    from lockgen.solver.editing import add_to_environment
-    from lockgen.solver.problem import Options
+    from lockgen.formats.values import logins_in, parse_wanted, secret_left_out
+    from lockgen.solver.locking.editing import add_to_environment
+    from lockgen.solver.options import Options
 
     texts = [*requirements, *(f"-e {path}" for path in editable)]
     if not texts:

@@ -7,7 +7,7 @@ import click
 
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, name_argument, reporting
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("bundle")

@@ -11,7 +11,7 @@ from lockgen.install.build import upkeep
 from lockgen.install.build.cache import CachedBuild, cached_builds
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.group("cache")

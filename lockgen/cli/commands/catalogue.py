@@ -8,7 +8,7 @@ import click
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, reporting
 from lockgen.model.report import Report
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.group("catalogue")
@@ -83,7 +83,7 @@ def record_image(session: Session, reference: str, prefix: Path | None, file: Pa
       lockgen catalogue record-image registry.example/train:7 --output /shared/images.toml
     """
     from lockgen.refresh.image import record_image
-    from lockgen.sources.installed import active_prefix
+    from lockgen.scan.installed import active_prefix
 
     path = file or session.settings.user_catalogue
     stack = record_image(session, reference, prefix or active_prefix(), path)
@@ -109,8 +109,8 @@ def exports(session: Session, file: Path | None) -> Outcome:
     Example:
       lockgen catalogue exports
     """
-    from lockgen.binary.export_index import SHIPPED
     from lockgen.refresh.exports import refresh_exports
+    from lockgen.scan.binary.export_index import SHIPPED
 
     path = file or SHIPPED
     added = [str(version) for version in refresh_exports(session, path)]

@@ -15,7 +15,7 @@ from lockgen.model.problem import errors_in
 from lockgen.model.report import Report
 from lockgen.report.findings import findings_of
 from lockgen.report.wording import count
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("check")

@@ -8,7 +8,7 @@ from lockgen.cli import output
 from lockgen.cli.options import Outcome, environment_names, reporting
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("create")

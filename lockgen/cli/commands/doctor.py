@@ -12,10 +12,10 @@ from lockgen.model.linking import evidence
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.report.wording import count
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 if TYPE_CHECKING:
-    from lockgen.diagnose.treatment import Treatment
+    from lockgen.diagnose.repair_plan import Treatment
 
 
 @click.command("doctor")
@@ -39,7 +39,7 @@ def command(
       lockgen doctor ~/envs/train --fix
     """
     from lockgen.diagnose.doctor import examine
-    from lockgen.sources.installed import active_prefix, read_environment
+    from lockgen.scan.installed import active_prefix, read_environment
 
     if fix and offline:
         raise click.UsageError("--fix needs the index, so it cannot go with --offline")
@@ -48,8 +48,8 @@ def command(
     if offline or not errors_in(report.problems):
         return _outcome(report)
 
-    from lockgen.diagnose.treatment import find_treatment
-    from lockgen.solver.problem import Options
+    from lockgen.diagnose.repair_plan import find_treatment
+    from lockgen.solver.options import Options
 
     options = Options(no_build, frozenset(map(canonicalize_name, build)))
     treatment = find_treatment(session, environment, report, target, options)

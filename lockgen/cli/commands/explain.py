@@ -9,7 +9,7 @@ import click
 from lockgen.cli.options import reporting
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command()
@@ -22,7 +22,7 @@ def command(session: Session, file: IO[bytes]) -> Report:
     Example:
       python train.py 2>&1 | lockgen explain
     """
-    from lockgen.diagnose.explain import MAX_LOG_BYTES, explain
+    from lockgen.diagnose.logs.explain import MAX_LOG_BYTES, explain
 
     if file.isatty():
         print("Paste the error, then press Ctrl-D.", file=sys.stderr)

@@ -11,7 +11,7 @@ from lockgen.cli.options import Outcome, name_argument, reporting
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 _WRITERS = {
     "pylock": "pylock",
@@ -36,12 +36,12 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
       lockgen export r1v --format pylock -o pylock.toml
       lockgen export r1v --format dockerfile > Dockerfile
     """
-    from lockgen.lockfile.drift import relock_command, staleness
-    from lockgen.lockfile.exports.export import MARK, Export, Request
-    from lockgen.lockfile.lock_format import read_lock
-    from lockgen.lockfile.names import LOCK_FILE, SPEC_FILE, find_environment
-    from lockgen.lockfile.spec_file import read_spec
-    from lockgen.sources.files import head_of, write_atomically
+    from lockgen.formats.drift import relock_command, staleness
+    from lockgen.formats.exports.export import MARK, Export, Request
+    from lockgen.formats.lock_format import read_lock
+    from lockgen.formats.names import LOCK_FILE, SPEC_FILE, find_environment
+    from lockgen.formats.spec_file import read_spec
+    from lockgen.runtime.files import head_of, write_atomically
 
     folder = find_environment(name)
     if file and {file.name, file.resolve().name} & {SPEC_FILE, LOCK_FILE}:
@@ -55,7 +55,7 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
         raise Refusal(Problem.plain(Code.DRIFT, f"{name} has no {LOCK_FILE} to export", fix=relock_command(folder)))
     if stale := staleness(spec, lock):
         raise Refusal(*stale)
-    module = import_module(f"lockgen.lockfile.exports.{_WRITERS[kind]}")
+    module = import_module(f"lockgen.formats.exports.{_WRITERS[kind]}")
     request = Request(session, folder, lock, file.parent if file else Path())
     export: Export = getattr(module, f"export_{kind.replace('-', '_')}")(request)
     report = Report(tuple(export.problems), lock.stack, data={"format": kind, "file": file, "text": export.text})

@@ -9,7 +9,7 @@ from lockgen.cli import output
 from lockgen.cli.options import Outcome, TargetFlags, reporting, target_options
 from lockgen.cli.plan_options import PlanFlags, plan_options
 from lockgen.report.wording import count
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("import")

@@ -9,7 +9,7 @@ import click
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, TargetFlags, editable_option, reporting, target_options
 from lockgen.model.report import Report
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command()
@@ -34,9 +34,9 @@ def command(
       lockgen init train torch flash-attn --python 3.11 --gpu H100 --driver 550
       srun --gpus 1 nvidia-smi -q | lockgen init train --from-nvidia-smi -
     """
-    from lockgen.lockfile.new_spec import described_machine, start_spec
-    from lockgen.lockfile.values import logins_in, parse_wanted, secret_left_out
-    from lockgen.sources.files import MAX_FILE_BYTES, read_text
+    from lockgen.formats.new_spec import described_machine, start_spec
+    from lockgen.formats.values import logins_in, parse_wanted, secret_left_out
+    from lockgen.runtime.files import MAX_FILE_BYTES, read_text
 
     requirements += tuple(f"-e {path}" for path in editable)
     hints = flags.hints(session)

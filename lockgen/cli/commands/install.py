@@ -14,7 +14,7 @@ from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.spec import Wanted
 from lockgen.report.wording import count
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("install")
@@ -52,11 +52,11 @@ def command(
     from packaging.requirements import Requirement
 
     from lockgen.diagnose.doctor import examine
+    from lockgen.formats.values import parse_as_of, parse_wanted
     from lockgen.install.change import apply_change
-    from lockgen.lockfile.values import parse_as_of, parse_wanted
-    from lockgen.solver.problem import Options
-    from lockgen.solver.repair import solve_change
-    from lockgen.sources.installed import active_prefix, read_environment
+    from lockgen.scan.installed import active_prefix, read_environment
+    from lockgen.solver.options import Options
+    from lockgen.solver.repair.proposal import solve_change
 
     wanted = [parse_wanted(text) for text in (*requirements, *(f"-e {path}" for path in editable))]
     wanted += [each for file in files for each in _listed_in(Path(file))]
@@ -102,10 +102,10 @@ def _news(foreseen: list[Problem], before: Report, after: Report) -> list[Proble
 
 
 def _listed_in(file: Path, parents: tuple[Path, ...] = ()) -> Iterator[Wanted]:
-    from lockgen.lockfile.values import parse_wanted
+    from lockgen.formats.values import parse_wanted
     from lockgen.plans.read.requirements import requirement_lines
     from lockgen.plans.words import Place, Text
-    from lockgen.sources.files import read_text
+    from lockgen.runtime.files import read_text
 
     if file.resolve() in parents:
         raise BadInput(f"{file} includes itself", file=file)

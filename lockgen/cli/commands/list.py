@@ -7,7 +7,7 @@ import click
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, reporting
 from lockgen.model.report import Report
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command()
@@ -19,7 +19,7 @@ def command(session: Session) -> Outcome:
     Example:
       lockgen list
     """
-    from lockgen.lockfile.listing import list_environments
+    from lockgen.formats.listing import list_environments
 
     entries, problems = list_environments(session.catalogue)
     rows = [

@@ -4,8 +4,8 @@ from packaging.utils import canonicalize_name
 from lockgen.cli import output
 from lockgen.cli.locked import locked
 from lockgen.cli.options import Outcome, build_option, name_argument, no_build_option, reporting
-from lockgen.lockfile.names import find_environment, writable_environment
-from lockgen.sources.session import Session
+from lockgen.formats.names import find_environment, writable_environment
+from lockgen.session import Session
 
 
 @click.command("lock")
@@ -33,13 +33,13 @@ def command(
     if check:
         if upgrade or build or no_build:
             raise click.UsageError("--check writes nothing, so it takes no --upgrade, --build or --no-build")
-        from lockgen.lockfile.drift_check import check_locks
+        from lockgen.formats.drift_check import check_locks
 
         report = check_locks(session, find_environment(name))
         return Outcome(report, after=None if report.status else lambda: output.echo(f"The locks of {name} hold."))
 
-    from lockgen.solver.locking import lock_environment
-    from lockgen.solver.problem import Options
+    from lockgen.solver.locking.lock import lock_environment
+    from lockgen.solver.options import Options
 
     options = Options(
         no_build=no_build,

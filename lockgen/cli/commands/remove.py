@@ -2,7 +2,7 @@ import click
 
 from lockgen.cli.locked import locked
 from lockgen.cli.options import Outcome, name_argument, reporting
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("remove")
@@ -16,6 +16,6 @@ def command(session: Session, name: str, packages: tuple[str, ...]) -> Outcome:
     Example:
       lockgen remove r1v wandb
     """
-    from lockgen.solver.editing import remove_from_environment
+    from lockgen.solver.locking.editing import remove_from_environment
 
     return locked(*remove_from_environment(session, name, packages))

@@ -10,7 +10,7 @@ import click
 from lockgen.cli import output
 from lockgen.cli.options import name_argument, reporting
 from lockgen.model.report import Report
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 class _Run(click.Command):
@@ -40,8 +40,8 @@ def command(session: Session, name: str, words: tuple[str, ...], prefix: Path | 
     Example:
       lockgen run r1v -- torchrun --nproc-per-node 8 train.py
     """
+    from lockgen.formats.names import find_environment
     from lockgen.install.run import find_created, inside, run_notices, unguarded_environment
-    from lockgen.lockfile.names import find_environment
 
     created = find_created(find_environment(name), prefix)
     for notice in run_notices(session, created):

@@ -4,7 +4,7 @@ from packaging.utils import canonicalize_name
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, TargetFlags, build_option, no_build_option, reporting, target_options
 from lockgen.report.wording import count
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("solve")
@@ -28,7 +28,7 @@ def command(
     Example:
       lockgen solve vllm==0.7.2 flash-attn --python 3.11 --gpu H100 --driver 550
     """
-    from lockgen.solver.problem import Options
+    from lockgen.solver.options import Options
     from lockgen.solver.query import solve_requirements
 
     options = Options(no_build=no_build, build=frozenset(map(canonicalize_name, build)))

@@ -6,7 +6,7 @@ import click
 
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, name_argument, reporting
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("verify")
@@ -23,8 +23,8 @@ def command(session: Session, name: str, prefix: Path | None, deep: bool, gpu_te
       lockgen verify r1v
       lockgen verify r1v --deep --gpu-test
     """
+    from lockgen.formats.names import find_environment
     from lockgen.install.verify import verify
-    from lockgen.lockfile.names import find_environment
 
     report = verify(session, find_environment(name), prefix, deep=deep, gpu_test=gpu_test)
     verdict = f"{report.data['prefix']} matches its lock{', file by file' if deep else ''}."

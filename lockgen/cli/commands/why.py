@@ -7,7 +7,7 @@ from lockgen.cli.options import Outcome, name_argument, reporting
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 @click.command("why")
@@ -21,11 +21,11 @@ def command(session: Session, name: str, package: str) -> Outcome:
     Example:
       lockgen why r1v torch
     """
-    from lockgen.lockfile.drift import relock_command
-    from lockgen.lockfile.lock_format import read_lock
-    from lockgen.lockfile.names import find_environment
-    from lockgen.lockfile.spec_file import read_spec
-    from lockgen.solver.why import why
+    from lockgen.formats.drift import relock_command
+    from lockgen.formats.lock_format import read_lock
+    from lockgen.formats.names import find_environment
+    from lockgen.formats.spec_file import read_spec
+    from lockgen.solver.explain.why import why
 
     folder = find_environment(name)
     if not (lock := read_lock(folder)):

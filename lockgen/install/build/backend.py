@@ -14,7 +14,7 @@ from lockgen.install.build.workspace import Workspace
 from lockgen.model.errors import Undecided
 from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Advance, Progress
-from lockgen.sources.build_system import read_build_system
+from lockgen.projects.build_system import read_build_system
 
 _NINJA_STEP = re.compile(r"\[(\d+)/(\d+)\] ")
 

@@ -13,8 +13,8 @@ from lockgen.install.build.local_source import digest_of, in_place_binaries, sou
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput
 from lockgen.model.lock import Lock, Recipe
-from lockgen.sources.files import sha256_of, write_atomically
-from lockgen.sources.session import Session
+from lockgen.runtime.files import sha256_of, write_atomically
+from lockgen.session import Session
 
 BUILDS = "builds"
 UNFINISHED = "unfinished"

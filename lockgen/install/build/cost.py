@@ -8,7 +8,7 @@ from pathlib import Path
 from lockgen.install.build.cache import locked_archs
 from lockgen.install.build.jobs import GB, available_resources, requested_jobs
 from lockgen.model.lock import Lock
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 _GB_PER_JOB = 2.0
 """Where the catalogue has no figure: about what a compiler takes for a file that includes torch's headers."""

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from lockgen.sources.files import sha256_of
+from lockgen.runtime.files import sha256_of
 
 _NOT_SOURCE = re.compile(
     r"(?:^|/)(?:\.git|\.hg|\.tox|\.nox|\.eggs|\.\w+_cache|__pycache__|[^/]*\.egg-info"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lockgen.install.build.toolkit import lay_out_toolkit
 from lockgen.model.lock import Lock
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 
 def toolchain_prefix(prefix: Path) -> Path:
@@ -24,7 +24,7 @@ def install_runtime_toolchain(
 
     Returns the variables for activation and `run`; the value of "PATH" is to be prepended.
     """
-    from lockgen.sources.conda import install_conda
+    from lockgen.backends.conda.solve import install_conda
 
     prefix = prefix.absolute()
     toolchain, home = toolchain_prefix(prefix), toolkit_home(prefix)

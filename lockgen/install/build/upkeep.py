@@ -10,7 +10,7 @@ from lockgen.install.build.cache import BUILDS, UNFINISHED
 from lockgen.install.build.wheels import lock_file_of
 from lockgen.model.errors import BadInput, Undecided, did_you_mean
 from lockgen.model.problem import Code, Problem
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 _HEX = "[0-9a-f]"
 _ANSWERS = (

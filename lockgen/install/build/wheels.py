@@ -21,7 +21,7 @@ from lockgen.install.build.cache import (
 )
 from lockgen.model.build import Build
 from lockgen.model.lock import Lock
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 __all__ = ["build_key", "build_wheel", "built_build", "cached_wheel"]
 

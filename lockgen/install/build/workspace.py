@@ -13,6 +13,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lockgen.backends.conda.solve import cached_prefix
+from lockgen.backends.git import checkout_artifact
+from lockgen.indexes.downloads import fetch_artifact
 from lockgen.install.build.cache import project_folder
 from lockgen.install.build.failure import OFFLINE_PROXY
 from lockgen.install.build.local_source import copy_source
@@ -22,12 +25,9 @@ from lockgen.model.errors import Undecided
 from lockgen.model.lock import CondaPackage, Lock
 from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem
-from lockgen.sources.conda import cached_prefix
-from lockgen.sources.downloads import fetch_artifact
-from lockgen.sources.files import sha256_of
-from lockgen.sources.git import checkout_artifact
-from lockgen.sources.projects import UNKNOWN_VERSION
-from lockgen.sources.session import Session
+from lockgen.projects.project import UNKNOWN_VERSION
+from lockgen.runtime.files import sha256_of
+from lockgen.session import Session
 
 _IMAGE_CUDA_HOME = "/usr/local/cuda"
 _KEPT_ON_IMAGES = ("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "NVIDIA_PRODUCT_NAME", "NVIDIA_PYTORCH_VERSION")

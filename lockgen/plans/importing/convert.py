@@ -5,26 +5,26 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lockgen.lockfile.names import SPEC_FILE, new_environment
-from lockgen.lockfile.new_spec import seen_from
-from lockgen.lockfile.spec_file import parse_spec, render_spec
-from lockgen.lockfile.transaction import replace_together
-from lockgen.lockfile.values import logins_in, secret_left_out
+from lockgen.formats.names import SPEC_FILE, new_environment
+from lockgen.formats.new_spec import seen_from
+from lockgen.formats.spec_file import parse_spec, render_spec
+from lockgen.formats.transaction import replace_together
+from lockgen.formats.values import logins_in, secret_left_out
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
 from lockgen.model.target import Target
+from lockgen.model.urls import redact
 from lockgen.plans.importing.entries import Entries, Entry
 from lockgen.plans.plan import Plan, PlanOptions, Replay
 from lockgen.plans.replay.environment import Environment
 from lockgen.plans.verdict.faults import faults_of
 from lockgen.plans.words import shown
-from lockgen.solver.locking import lock_environment
-from lockgen.solver.problem import Options
-from lockgen.sources.addresses import redact
-from lockgen.sources.session import Session
+from lockgen.session import Session
+from lockgen.solver.locking.lock import lock_environment
+from lockgen.solver.options import Options
 
 _LONGEST_STEP = 200
 

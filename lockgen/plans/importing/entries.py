@@ -13,7 +13,7 @@ from lockgen.model.spec import Wanted
 from lockgen.plans import knowledge
 from lockgen.plans.replay.conda_install import parse_spec
 from lockgen.plans.replay.environment import Environment, Wish
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
 _FROM_CONDA = "The plan took it from conda."

@@ -8,12 +8,12 @@ from packaging.version import Version
 
 from lockgen.plans.installers.pip import UNKNOWN_OUTPUT, finish_request, start_request
 from lockgen.plans.installers.venvs import activate, conda_prefix, deactivate
-from lockgen.plans.journal import Unreadable
 from lockgen.plans.read.conda_file import CondaFile, read_conda_file
 from lockgen.plans.read.requirements import requirement_lines
 from lockgen.plans.replay.conda_install import conda_install, conda_remove, parse_spec
 from lockgen.plans.replay.environment import Environment
-from lockgen.plans.replay.world import CONDA_ROOT, World
+from lockgen.plans.replay.machine import CONDA_ROOT, World
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.simple import call
 from lockgen.plans.words import DONE, FAILED, Command, Outcome, Text, Word, shown

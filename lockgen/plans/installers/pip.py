@@ -11,11 +11,11 @@ from lockgen.plans import limits
 from lockgen.plans.installers.pip_options import configured_options, parse_options
 from lockgen.plans.installers.pip_request import PipRequest, RequestReader
 from lockgen.plans.installers.venvs import create_venv
-from lockgen.plans.journal import Unreadable
 from lockgen.plans.masking import masked
 from lockgen.plans.replay.environment import Environment
+from lockgen.plans.replay.machine import SYSTEM, World, python_in
 from lockgen.plans.replay.pip_install import install, make_wheels, uninstall
-from lockgen.plans.replay.world import SYSTEM, World, python_in
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.shell.builtins import operands, option
 from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Word, is_known, outcome_of
 from lockgen.plans.workspace import HOME, Opaque, absolute

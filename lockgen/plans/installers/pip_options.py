@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from lockgen.plans.journal import Unreadable
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.words import Word, shown
 
 

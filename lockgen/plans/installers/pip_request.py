@@ -8,9 +8,9 @@ from packaging.utils import canonicalize_name
 from lockgen.model.errors import BadInput
 from lockgen.plans import limits
 from lockgen.plans.installers.pip_options import Option, parse_options
-from lockgen.plans.journal import Journal, Unreadable
 from lockgen.plans.masking import masked
 from lockgen.plans.read.requirements import beside, requirement_lines
+from lockgen.plans.replay_log import Journal, Unreadable
 from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
 from lockgen.plans.workspace import Clone, Workspace, absolute, submodule
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from lockgen.plans.installers.one_liners import answer
 from lockgen.plans.installers.pip import finish_request, pip, start_request, uv
 from lockgen.plans.installers.venvs import create_venv
-from lockgen.plans.journal import RUNS_PIP, Unreadable
+from lockgen.plans.replay.machine import World
 from lockgen.plans.replay.pip_install import make_wheels
-from lockgen.plans.replay.world import World
+from lockgen.plans.replay_log import RUNS_PIP, Unreadable
 from lockgen.plans.shell.builtins import operands, option
 from lockgen.plans.words import DONE, Command, Outcome, Word, shown
 from lockgen.plans.workspace import Opaque, absolute

@@ -3,7 +3,7 @@
 from packaging.version import Version
 
 from lockgen.plans import knowledge
-from lockgen.plans.replay.world import CONDA_ROOT, World, python_in
+from lockgen.plans.replay.machine import CONDA_ROOT, World, python_in
 from lockgen.plans.shell.state import State
 from lockgen.plans.words import DONE, Command, Outcome
 from lockgen.plans.workspace import Folder, Opaque, absolute

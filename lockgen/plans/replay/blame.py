@@ -5,12 +5,12 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from lockgen.backends.uv.resolver import TailPackage
 from lockgen.model.errors import Undecided
+from lockgen.model.markers import active_requirements
 from lockgen.plans.replay.environment import Change, Environment, Root, Step
 from lockgen.plans.replay.resolving import metadata_of
-from lockgen.sources.markers import active_requirements
-from lockgen.sources.session import Session
-from lockgen.sources.tail import TailPackage
+from lockgen.session import Session
 
 
 def root_of(step: Step, name: str) -> Root:

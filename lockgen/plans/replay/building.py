@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from lockgen.backends.uv.resolver import TailConflict, TailRequest
 from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.markers import active_requirements
 from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code
 from lockgen.plans import knowledge
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.environment import Environment, Installed, Step
+from lockgen.plans.replay.machine import CachedWheel, World
 from lockgen.plans.replay.recipes import Recipe
 from lockgen.plans.replay.resolving import resolve
-from lockgen.plans.replay.world import CachedWheel, World
 from lockgen.plans.workspace import HOME, absolute
-from lockgen.sources.markers import active_requirements
-from lockgen.sources.tail import TailConflict, TailRequest
 
 _LEGACY_WITHOUT_WHEEL = Version("23.1")
 

@@ -11,7 +11,9 @@ from dataclasses import dataclass, replace
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from lockgen.backends.uv.resolver import TailConflict, TailPackage, TailRequest
 from lockgen.model.build import TORCH, Artifact
+from lockgen.model.markers import parse_requirement
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
 from lockgen.model.problem import Code
@@ -21,8 +23,6 @@ from lockgen.plans.replay.indexes import variant_constraint
 from lockgen.plans.replay.origins import UNKNOWN_VERSION, Source
 from lockgen.plans.replay.resolving import releases, resolve
 from lockgen.plans.replay.sources import Demands
-from lockgen.sources.markers import parse_requirement
-from lockgen.sources.tail import TailConflict, TailPackage, TailRequest
 
 _MOST_RETRIES = 12
 _NO_VERSION = re.compile(r"there is no version of ([\w.-]+)(?:\[\S*\])?==(\d[\w.+!]*\w|\d)")

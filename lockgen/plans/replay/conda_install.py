@@ -13,20 +13,20 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from lockgen.facts.labels import read_label, variant_of
-from lockgen.facts.rows import TorchRow
+from lockgen.catalogue.labels import read_label, variant_of
+from lockgen.catalogue.rows import TorchRow
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Conda
 from lockgen.model.problem import Code
 from lockgen.plans import knowledge
-from lockgen.plans.journal import Unreadable
 from lockgen.plans.masking import masked
 from lockgen.plans.replay.environment import Environment, Failure, Installed, Root, Step
 from lockgen.plans.replay.indexes import has_variant
+from lockgen.plans.replay.machine import World, presume
 from lockgen.plans.replay.origins import UNKNOWN_VERSION
 from lockgen.plans.replay.resolving import releases
-from lockgen.plans.replay.world import World, presume
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.words import Command, Word, is_known, shown
 
 _SPEC = re.compile(r"(?:(?P<channel>[^\s:]+)::)?(?P<name>[A-Za-z0-9_][\w.-]*)\s*(?P<rest>.*)", re.ASCII)

@@ -11,7 +11,7 @@ from functools import partial
 from lockgen.model.errors import BadInput
 from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.read.dockerfile import Instruction, Stage, read_stages
-from lockgen.plans.replay.world import SYSTEM, World
+from lockgen.plans.replay.machine import SYSTEM, World
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.scripts import SHELLS, run_step

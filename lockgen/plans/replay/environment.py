@@ -7,6 +7,7 @@ from typing import Literal
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from lockgen.backends.uv.resolver import TailPackage
 from lockgen.model.build import TORCH, Build
 from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code
@@ -14,7 +15,6 @@ from lockgen.model.spec import LocalRequirement
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.plans.words import Command, Word
-from lockgen.sources.tail import TailPackage
 
 
 @dataclass(frozen=True)

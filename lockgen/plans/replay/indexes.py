@@ -7,13 +7,13 @@ from urllib.parse import unquote
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from lockgen.facts.catalogue import Catalogue
+from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH
 from lockgen.model.platform import Platform
+from lockgen.model.urls import without_credentials
 from lockgen.plans import knowledge
 from lockgen.plans.installers.pip_request import PipRequest
-from lockgen.plans.replay.world import World
-from lockgen.sources.addresses import without_credentials
+from lockgen.plans.replay.machine import World
 
 _VARIANT = re.compile(r"/(nightly/)?(cu\d{2,3}|cpu|xpu|rocm[\d.]*\d)(/(torch_\w+\.html|simple/?)?)?$", re.ASCII)
 _TORCH_LABEL = re.compile(r"torch[-_]?([12]\.\d{1,2})\b", re.ASCII)

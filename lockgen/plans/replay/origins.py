@@ -10,26 +10,26 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from lockgen.facts.labels import read_label
+from lockgen.catalogue.labels import read_label
+from lockgen.indexes.downloads import fetch_artifact
+from lockgen.indexes.metadata import unpack_descriptions, wheel_metadata
+from lockgen.indexes.releases import Release
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput, Undecided, Unreachable
+from lockgen.model.markers import parse_requirement, wheel_rank
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromIndex, Git, Local, Url, pytorch_index
 from lockgen.model.problem import Code
+from lockgen.model.urls import redact
 from lockgen.plans import knowledge
-from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.environment import Environment, Installed
 from lockgen.plans.replay.indexes import Indexes
+from lockgen.plans.replay.machine import World
 from lockgen.plans.replay.recipes import Recipe, recipe_of_project, recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
-from lockgen.plans.replay.world import World
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.words import Command, Word, is_known
-from lockgen.sources.addresses import redact
-from lockgen.sources.downloads import fetch_artifact
-from lockgen.sources.files import sha256_of
-from lockgen.sources.markers import parse_requirement, wheel_rank
-from lockgen.sources.metadata import unpack_descriptions, wheel_metadata
-from lockgen.sources.releases import Release
+from lockgen.runtime.files import sha256_of
 
 UNKNOWN_VERSION = Version("0+unknown")
 _REPOSITORY = re.compile(
@@ -129,7 +129,7 @@ class Origins:
         return Source(metadata, Artifact(FromIndex(pytorch_index(version.local or ""))))
 
     def project(self, folder: Path, word: Word, artifact: Artifact | None = None) -> Source:
-        from lockgen.sources.projects import read_project
+        from lockgen.projects.project import read_project
 
         session, target = self.world.session, self.environment.target
         variables = {name: value for name, value in sorted(self.command.env.items()) if is_known(value)}
@@ -174,7 +174,7 @@ class Origins:
         return name in knowledge.table("git")["extensions"] or bool(row and row.links_torch)
 
     def _checkout(self, url: str, word: Word) -> Source | None:
-        from lockgen.sources.git import checkout
+        from lockgen.backends.git import checkout
 
         try:
             found = checkout(self.world.session, url)

@@ -6,27 +6,27 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from lockgen.backends.uv.resolver import TailConflict, TailPackage
+from lockgen.indexes.simple import IndexFile
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import Undecided, Unreachable
+from lockgen.model.markers import applies, parse_requirement
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromIndex, Url, pytorch_index
 from lockgen.model.problem import Code
 from lockgen.plans.installers.pip_request import PipRequest
-from lockgen.plans.journal import Unreadable
 from lockgen.plans.replay.blame import limits_on, root_of
 from lockgen.plans.replay.building import Builder, BuildFails
 from lockgen.plans.replay.choosing import Chooser
 from lockgen.plans.replay.environment import Environment, Failure, Installed, Step, Wish
 from lockgen.plans.replay.indexes import has_variant, is_on_pytorch_index, read_indexes
+from lockgen.plans.replay.machine import World
 from lockgen.plans.replay.origins import is_cuda_library
 from lockgen.plans.replay.recipes import recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
 from lockgen.plans.replay.sources import Demands
-from lockgen.plans.replay.world import World
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.workspace import Made, absolute
-from lockgen.sources.index import IndexFile
-from lockgen.sources.markers import applies, parse_requirement
-from lockgen.sources.tail import TailConflict, TailPackage
 
 _THREADS = 8
 

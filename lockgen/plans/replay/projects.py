@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from lockgen.plans.replay.world import World
+from lockgen.plans.replay.machine import World
 from lockgen.plans.words import Text
 from lockgen.plans.workspace import Disk
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
+from lockgen.indexes.metadata import read_sdist
+from lockgen.indexes.simple import IndexFile
 from lockgen.model.errors import BadInput, Undecided, Unreachable
 from lockgen.plans.replay.resolving import reachable
-from lockgen.sources.index import IndexFile
-from lockgen.sources.metadata import read_sdist
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 if TYPE_CHECKING:
-    from lockgen.sources.projects import Project
+    from lockgen.projects.project import Project
 
 _STORE = "replay-recipes-2"
 

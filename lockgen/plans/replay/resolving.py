@@ -6,17 +6,17 @@ from typing import Any
 
 from packaging.version import Version
 
+from lockgen.backends.uv.process import FRESH_SECONDS
+from lockgen.backends.uv.resolver import TailConflict, TailPackage, TailRequest, resolve_tail
+from lockgen.indexes.metadata import read_metadata
+from lockgen.indexes.releases import Release, releases_for
+from lockgen.indexes.simple import IndexFile
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.metadata import Metadata
 from lockgen.model.target import Target
-from lockgen.plans.replay.world import World
-from lockgen.sources.addresses import without_credentials
-from lockgen.sources.index import IndexFile
-from lockgen.sources.metadata import read_metadata
-from lockgen.sources.releases import Release, releases_for
-from lockgen.sources.session import Session
-from lockgen.sources.tail import TailConflict, TailPackage, TailRequest, resolve_tail
-from lockgen.sources.uv import FRESH_SECONDS
+from lockgen.model.urls import without_credentials
+from lockgen.plans.replay.machine import World
+from lockgen.session import Session
 
 # Raise the number when what is kept changes.
 _STORE = "replays-2"

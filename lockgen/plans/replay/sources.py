@@ -11,20 +11,20 @@ from packaging.utils import canonicalize_name
 
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput
+from lockgen.model.markers import applies, parse_requirement, requirements_with
 from lockgen.model.origin import Local
 from lockgen.model.spec import LocalRequirement
+from lockgen.model.urls import redact
 from lockgen.plans.installers.pip_request import Item, PipRequest
-from lockgen.plans.journal import RUNS_PIP, Unreadable
 from lockgen.plans.replay.environment import Environment, Root, Wish
 from lockgen.plans.replay.indexes import Indexes
+from lockgen.plans.replay.machine import World
 from lockgen.plans.replay.origins import Origins, Source
 from lockgen.plans.replay.projects import project_folder
-from lockgen.plans.replay.world import World
+from lockgen.plans.replay_log import RUNS_PIP, Unreadable
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.words import Word, is_known, shown
 from lockgen.plans.workspace import Clone, Download, Made, absolute, submodule
-from lockgen.sources.addresses import redact
-from lockgen.sources.markers import applies, parse_requirement, requirements_with
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
 _URL = re.compile(r"[a-z][a-z0-9+]*://|git\+", re.IGNORECASE)

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Callable
 
-from lockgen.plans.journal import MENTIONS_INSTALL
+from lockgen.plans.replay_log import MENTIONS_INSTALL
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.state import Break, Continue, Exit, Return
 from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Text, is_known, markers_in

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from lockgen.plans.journal import Journal
+from lockgen.plans.replay_log import Journal
 from lockgen.plans.shell.state import State
 from lockgen.plans.words import UNSET, Place, is_known, markers_in
 

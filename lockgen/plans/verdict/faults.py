@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from lockgen.binary.inspect import with_exports, with_wheel_needs, worth_reading
 from lockgen.model.build import TORCH, Build
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.stack import Stack
 from lockgen.plans import knowledge
 from lockgen.plans.replay.blame import cause_of, root_of
 from lockgen.plans.replay.environment import Change, Environment, Failure, Installed, Step
-from lockgen.plans.replay.world import World
+from lockgen.plans.replay.machine import World
 from lockgen.plans.words import Word
 from lockgen.rules.audit import audit, audit_pair
+from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
 
 _OF_A_PAIR = ("torch-mismatch", "cxx11-abi", "cuda-runtime")
 

@@ -3,14 +3,14 @@
 import textwrap
 
 from lockgen.model.build import TORCH
+from lockgen.model.urls import redact
 from lockgen.plans.masking import masked
 from lockgen.plans.replay.blame import cause_of, root_of
 from lockgen.plans.replay.environment import Change, Installed
 from lockgen.plans.verdict.faults import Fault
 from lockgen.plans.words import Place
 from lockgen.plans.workspace import Disk
-from lockgen.sources.addresses import redact
-from lockgen.sources.session import Session
+from lockgen.session import Session
 
 _WIDTH = 78
 _MOST_EVENTS = 8

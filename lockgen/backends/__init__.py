@@ -1,0 +1,1 @@
+"""The programs that lockgen drives: uv, conda's solver and git."""

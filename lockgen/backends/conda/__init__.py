@@ -1,0 +1,1 @@
+"""conda packages, through rattler."""

@@ -1,0 +1,255 @@
+"""Solves conda packages for a target, with rattler. The entry point of the conda side."""
+
+import hashlib
+import math
+import platform as this_machine
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from packaging.version import Version
+
+from lockgen.backends.conda.channel import CHANNEL, channel_address, channel_urls, conda_url, public_address
+from lockgen.backends.conda.prefix import cached_prefix, fetch_conda, install_conda
+from lockgen.backends.conda.rattler_calls import run_rattler
+from lockgen.backends.uv.process import FRESH_SECONDS
+from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable, did_you_mean
+from lockgen.model.lock import CondaPackage
+from lockgen.model.platform import Platform
+from lockgen.model.problem import Code, Problem
+from lockgen.model.target import Target
+from lockgen.model.urls import redact
+from lockgen.runtime.files import sibling_temporary
+from lockgen.runtime.pip_settings import proxy_variables
+from lockgen.session import Session
+
+if TYPE_CHECKING:
+    from rattler import GenericVirtualPackage, MatchSpec, RepoDataRecord
+
+__all__ = [
+    "DEFAULT_GLIBC",
+    "cached_prefix",
+    "channel_urls",
+    "conda_python",
+    "conda_url",
+    "conda_versions",
+    "fetch_conda",
+    "install_conda",
+    "python_spec",
+    "solve_conda",
+]
+
+DEFAULT_GLIBC = Version("2.28")
+"""For a target that names none: what torch's own wheels need."""
+_KERNEL = "4.18"
+_CONFLICT_LINES = 12
+
+
+def python_spec(target: Target) -> str:
+    return f"python {'.'.join(map(str, target.python.release))}.*"
+
+
+def solve_conda(
+    session: Session,
+    specs: Sequence[str],
+    target: Target,
+    *,
+    as_of: datetime | None = None,
+    prefer: Sequence[CondaPackage] = (),
+) -> tuple[CondaPackage, ...]:
+    """The packages that meet `specs` on the target, in name order. Those of `prefer` stay wherever they can."""
+    from rattler import solve
+    from rattler.exceptions import SolverError
+
+    parsed = [_parse_spec(spec) for spec in specs]
+    channel = _channel(session, target.platform)
+
+    async def solution() -> list["RepoDataRecord"]:
+        offered = await channel.records([*map(_name_of, parsed), *(package.name for package in prefer)])
+        await _require_names(channel, [_name_of(spec) for spec in parsed], offered)
+        kept = {package.filename for package in prefer}
+        return await solve(
+            [channel.address],
+            parsed,
+            gateway=channel.gateway,
+            platforms=channel.subdirs,
+            locked_packages=[record for record in offered if record.file_name in kept and _by(record, as_of)],
+            virtual_packages=_virtual_packages(session, target),
+            exclude_newer=as_of,
+            timestamp_policy="allow-missing",
+            channel_relations="disabled",
+        )
+
+    try:
+        with channel.reading():
+            records = run_rattler(solution())
+    except SolverError as error:
+        when = f" as of {as_of:%Y-%m-%d}" if as_of else ""
+        lines = [line[:160] for line in redact(str(error)).splitlines() if line.strip()]
+        message = f"{CHANNEL} has no set of packages for {', '.join(specs)} on this target{when}"
+        fix = f"change the target's Python{', as-of' if as_of else ''} or the conda requirements"
+        raise Refusal(
+            Problem.plain(Code.NO_SOLUTION, message, fix=fix, detail=tuple(lines[:_CONFLICT_LINES]))
+        ) from None
+    return tuple(sorted(map(_package_of, records), key=lambda package: package.name))
+
+
+def conda_versions(session: Session, name: str, platform: Platform) -> list[str]:
+    """Every version of a package that the channel has, oldest first."""
+    channel = _channel(session, platform)
+    with channel.reading():
+        records = run_rattler(channel.records([name]))
+    return list(dict.fromkeys(str(version) for version in sorted(record.version for record in records)))
+
+
+def conda_python(session: Session, target: Target) -> Path:
+    """An interpreter of the target's Python version that runs on this machine."""
+    platform = next((each for each in Platform if each.arch == this_machine.machine()), None)
+    if platform is None or this_machine.system() != "Linux":
+        raise Undecided(Problem.plain(Code.UNSUPPORTED, "lockgen runs on Linux, on x86_64 and aarch64"))
+    link = session.settings.cache_dir / "conda" / "pythons" / f"{platform}-{target.python}"
+    if not link.exists():
+        here = replace(target, platform=platform, glibc=Version(this_machine.libc_ver()[1] or "2.17"), gpus=())
+        prefix = cached_prefix(
+            session, solve_conda(session, [python_spec(target)], here), platform, f"Python {target.python}"
+        )
+        link = session.writable_cache("conda/pythons") / link.name
+        draft = sibling_temporary(link)
+        draft.symlink_to(prefix)
+        draft.replace(link)
+    return link.resolve() / "bin" / "python"
+
+
+class _Channel:
+    """The channel's index for one platform. Rattler keeps what it has parsed, so a session shares one."""
+
+    def __init__(self, session: Session, platform: Platform) -> None:
+        from rattler import Client, Config, Gateway, SourceConfig
+
+        self._session, settings = session, session.settings
+        self.address = settings.rewrite(channel_address())
+        self.subdirs: Any = [platform, "noarch"]
+        key = hashlib.sha256(public_address(self.address).encode()).hexdigest()[:16]
+        folder = session.writable_cache(f"conda/repodata/{key}-{platform}")
+        self._stamp = folder / "checked"
+        # A sharded index comes name by name, so it cannot be trusted to be complete; its cache headers keep it quick.
+        is_whole = len(list(folder.glob("*.info.json"))) == len(self.subdirs)
+        self._is_fresh = is_whole and self._stamp.exists() and time.time() - self._stamp.stat().st_mtime < FRESH_SECONDS
+        config = Config()
+        for variable, proxy in proxy_variables().items():
+            config.set(f"proxy-config.{variable.removesuffix('_PROXY').lower()}", proxy)
+        self.gateway = Gateway(
+            folder,
+            SourceConfig(cache_action="force-cache-only" if self._is_fresh else "cache-or-fetch"),
+            client=Client.from_config(config, max_retries=settings.retries, timeout=math.ceil(settings.timeout * 4)),
+        )
+
+    async def records(self, names: Sequence[str]) -> list["RepoDataRecord"]:
+        import asyncio
+
+        query = asyncio.ensure_future(
+            self.gateway.query(
+                [self.address], self.subdirs, sorted(set(names)), recursive=False, channel_relations="disabled"
+            )
+        )
+        # Rattler would spend a dozen whole timeouts on a silent server, so ask whether it is slow or gone.
+        while not (await asyncio.wait([query], timeout=self._session.settings.timeout / 3))[0]:
+            self._session.http.trust(self.address)
+            await asyncio.to_thread(self._session.http.probe, f"{channel_address()}noarch/repodata.json")
+        return [record for subdir in query.result() for record in subdir]
+
+    async def names(self) -> list[str]:
+        found = await self.gateway.names([self.address], self.subdirs, channel_relations="disabled")
+        return sorted(name.normalized for name in found)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        from rattler.exceptions import GatewayError
+
+        try:
+            yield
+        except (GatewayError, Unreachable) as error:
+            # Or a damaged copy would be confirmed by its date, and kept.
+            for record in (self._stamp, *self._stamp.parent.glob("*.info.json")):
+                record.unlink(missing_ok=True)
+            cause = redact(str(error)).strip().splitlines()[-1].strip().removeprefix("Caused by: ")
+            raise Unreachable(
+                f"could not read the conda channel at {public_address(self.address)}: {cause}",
+                fix="check the network, or name a mirror with channel_alias in ~/.condarc or with --mirror",
+            ) from None
+        if not self._is_fresh:
+            self._stamp.touch()
+
+
+def _channel(session: Session, platform: Platform) -> _Channel:
+    return session.once(f"conda channel {platform}", lambda: _Channel(session, platform))
+
+
+def _parse_spec(text: str) -> "MatchSpec":
+    from rattler import MatchSpec
+    from rattler.exceptions import InvalidMatchSpecError
+
+    plain = text.strip().removeprefix(f"{CHANNEL}::")
+    if "::" in plain or "://" in plain or "channel" in plain.partition("[")[2]:
+        shown = redact(text)
+        raise BadInput(f"the conda requirement {shown!r} names a channel; lockgen uses only {CHANNEL}")
+    try:
+        return MatchSpec(plain)
+    except InvalidMatchSpecError as error:
+        raise BadInput(f"{text!r} is not a conda requirement: {error}", fix='write it like "ffmpeg >=6"') from None
+
+
+def _name_of(spec: "MatchSpec") -> str:
+    return str(spec.name.normalized)
+
+
+async def _require_names(channel: _Channel, names: Sequence[str], offered: Sequence["RepoDataRecord"]) -> None:
+    known = {record.name.normalized for record in offered}
+    for name in names:
+        if name not in known and not name.startswith("__"):
+            message = f"{CHANNEL} has no package named {name} for {channel.subdirs[0]}"
+            raise BadInput(message, fix=did_you_mean(name, await channel.names()), package=name)
+
+
+def _by(record: "RepoDataRecord", as_of: datetime | None) -> bool:
+    return as_of is None or record.timestamp is None or record.timestamp <= as_of
+
+
+def _virtual_packages(session: Session, target: Target) -> list["GenericVirtualPackage"]:
+    """What the target offers. Nothing here comes from this machine."""
+    import rattler
+
+    rows = [
+        ("__unix", "0", "0"),
+        ("__linux", _KERNEL, "0"),
+        ("__glibc", str(target.glibc or DEFAULT_GLIBC), "0"),
+        ("__archspec", "1", target.platform.arch),
+    ]
+    if target.driver is not None and not target.cpu_only and (cuda := session.catalogue.newest_cuda(target.driver)):
+        rows.append(("__cuda", str(cuda), "0"))
+    return [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build))
+        for name, version, build in rows
+    ]
+
+
+def _package_of(record: "RepoDataRecord") -> CondaPackage:
+    if record.sha256 is None or record.md5 is None:
+        message = f"the conda channel gives no hash for {record.file_name}, so it cannot be locked"
+        raise Undecided(Problem.plain(Code.NO_HASH, message, package=record.name.normalized))
+    return CondaPackage(
+        name=record.name.normalized,
+        version=str(record.version),
+        build=str(record.build),
+        build_number=record.build_number,
+        subdir=record.subdir,
+        filename=record.file_name,
+        sha256=record.sha256.hex(),
+        md5=record.md5.hex(),
+        size=record.size or 0,
+        depends=tuple(record.depends),
+    )

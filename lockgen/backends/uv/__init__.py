@@ -1,0 +1,1 @@
+"""uv, as a process and as a resolver."""

@@ -1,0 +1,219 @@
+"""Everything that lockgen knows of packages, GPUs and images. Nothing is read until it is asked for."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from packaging.version import Version
+
+from lockgen.catalogue.compiling import build_variables, emitted_archs
+from lockgen.catalogue.extensions import describe_prebuilt
+from lockgen.catalogue.hardware import Hardware
+from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
+from lockgen.catalogue.labels import label_in, minor_of, read_label
+from lockgen.catalogue.packages import Packages
+from lockgen.catalogue.rows import Bound, BuildRow, PackageRow, ReleasesRow
+from lockgen.catalogue.store import Store
+from lockgen.catalogue.torches import Torches
+from lockgen.catalogue.wheels import Wheel, WheelList, wheel_url
+from lockgen.model.accelerator import CPU
+from lockgen.model.build import TORCH, Artifact, Build, BuiltFor, TorchBuild
+from lockgen.model.origin import Local, Url
+from lockgen.model.platform import Platform
+from lockgen.model.target import Gpu, Target
+from lockgen.model.versions import same_snapshot
+
+__all__ = ["Bound", "BuildRow", "Catalogue", "Image", "PackageRow", "load_catalogue"]
+
+
+def load_catalogue(extra: Sequence[Path] = ()) -> "Catalogue":
+    """The shipped rows, under those of the given files and folders; later ones override."""
+    return Catalogue(Store(extra))
+
+
+class Catalogue:
+    """Package names are normalised ones."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.hardware = Hardware(store)
+        self.torches = Torches(store)
+        self._packages = Packages(store)
+        self._images = Images(store, self.torches, self._packages)
+        self._wheel_lists: dict[str, WheelList] = {}
+        self._release_wheels: dict[tuple[str, str, str, Version | None], list[tuple[Wheel, Build]]] = {}
+
+    def gpu(self, text: str) -> Gpu:
+        return self.hardware.gpu(text)
+
+    def driver_floor(self, cuda: Version) -> Version | None:
+        return self.hardware.driver_floor(cuda)
+
+    def newest_cuda(self, driver: Version) -> Version | None:
+        return self.hardware.newest_cuda(driver)
+
+    def can_compile(self, cuda: Version, arch: int) -> bool:
+        return self.hardware.compiles(cuda, arch)
+
+    def max_gcc(self, cuda: Version) -> int | None:
+        return self.hardware.max_gcc(cuda)
+
+    def torch_current_at(self, when: datetime) -> Version | None:
+        return self.torches.current_at(when)
+
+    def torch_variants(self, version: Version, platform: Platform = Platform.LINUX_64) -> list[str]:
+        """Those of the PyTorch index, less the one that the default index has."""
+        return self.torches.other_variants(version, platform)
+
+    def image(self, reference: str) -> Image | None:
+        return self._images.find(reference)
+
+    def images(self) -> list[Image]:
+        return self._images.every()
+
+    @property
+    def package_names(self) -> list[str]:
+        return sorted(self._packages.entries)
+
+    def package(self, name: str, version: Version | None = None) -> PackageRow | None:
+        """Give the version where there is one: without it, only what holds for the package as a whole is known."""
+        return self._packages.row(name, version)
+
+    @cached_property
+    def bounds(self) -> Sequence[Bound]:
+        return self.store.rows("bound", Bound)
+
+    def bounds_of(self, name: str, version: Version) -> list[Bound]:
+        return [bound for bound in self._bounds_by_package.get(name, ()) if bound.applies(version)]
+
+    def describe(
+        self,
+        name: str,
+        version: Version,
+        *,
+        artifact: Artifact | None = None,
+        requires: Sequence[str] = (),
+        platform: Platform = Platform.LINUX_64,
+    ) -> Build:
+        """Everything known of a prebuilt package. With no artifact, the official build of that version is meant."""
+        if name == TORCH:
+            return self.torches.describe(version, artifact, tuple(requires), platform)
+        wheel = None
+        if artifact and artifact.filename and (artifact.variant or isinstance(artifact.origin, Url | Local)):
+            wheel = self.wheels(name).named(artifact.filename)
+        build = Build(name, version, artifact, requires=tuple(requires))
+        return describe_prebuilt(build, self.package(name, version), wheel, self.torches, platform)
+
+    def describe_compiled(
+        self,
+        name: str,
+        version: Version,
+        torch: Build,
+        target: Target,
+        *,
+        artifact: Artifact | None = None,
+        requires: Sequence[str] = (),
+    ) -> Build:
+        """The result of compiling it against that torch for the target's GPUs. The rules say if that cannot work."""
+        against = torch.torch or TorchBuild(torch.version)
+        archs = None
+        if target.gpus and against.accelerator != CPU:
+            devices = [gpu.arch for gpu in target.gpus]
+            archs = emitted_archs(self._build_row(name, version), devices, against.cuda, self.hardware)
+        built_for = BuiltFor.against(against)
+        return Build(name, version, artifact, None, built_for, compiled=True, gpu_archs=archs, requires=tuple(requires))
+
+    def build_env(self, name: str, version: Version, archs: Iterable[int], disable: Iterable[str]) -> dict[str, str]:
+        """The variables for a source build. `archs` are the GPUs', which need not be those that it emits."""
+        return build_variables(name, self._build_row(name, version), archs, disable, self.hardware)
+
+    def wheels(self, name: str) -> WheelList:
+        if name not in self._wheel_lists:
+            self._wheel_lists[name] = WheelList(self.store, name)
+        return self._wheel_lists[name]
+
+    def release_wheels(
+        self, name: str, target: Target, as_of: datetime | None = None, *, torch: Version | None = None
+    ) -> list[Build]:
+        """Newest first; within a version, those with a known hash, then those whose label is true.
+
+        `torch` saves time: it leaves out the wheels whose names give another minor.
+        """
+        minor = torch and minor_of(torch)
+        key = name, target.python_minor, target.platform, minor
+        if key not in self._release_wheels:
+            wheels = [wheel for wheel in self.wheels(name).fitting(target, torch=minor) if wheel.row.url]
+            described = [(wheel, self._describe_wheel(name, wheel, target)) for wheel in wheels]
+            usable = [pair for pair in described if not _is_for_unknown_image(pair[1])]
+            self._release_wheels[key] = sorted(usable, key=lambda pair: _rank(pair[1]), reverse=True)
+        return [build for wheel, build in self._release_wheels[key] if wheel.existed_at(as_of)]
+
+    def wheel_fetched_by_setup(
+        self, name: str, version: Version, torch: Build, target: Target, as_of: datetime | None = None
+    ) -> Build | None:
+        """The wheel that the package's setup.py downloads beside that torch; None where it compiles."""
+        row = self.package(name, version)
+        if not (row and row.build and row.build.downloads_wheel and row.releases and torch.torch):
+            return None
+        label = self._label_asked_for(row.releases, torch.torch, target)
+        if label is None:
+            return None
+        stem = f"{version.public}+"
+        for wheel in self.wheels(name).fitting(target, f"{stem}{label}-"):
+            # It looks under the tag of its own version, so a wheel filed under another tag is not found.
+            on_github = (wheel.row.url or "").startswith("https://github.com/")
+            if wheel.existed_at(as_of) and (not on_github or f"/v{version.public}/" in f"{wheel.row.url}/"):
+                return self._describe_wheel(name, wheel, target)
+        unlisted = row.releases.unlisted_for
+        if not (unlisted and torch.version.base_version in unlisted):
+            return None
+        if any(f"-{stem}" in listed for listed in self.wheels(name).names):
+            return None
+        python = f"cp3{target.python.minor}"
+        filename = f"{name.replace('-', '_')}-{stem}{label}-{python}-{python}-linux_{target.platform.arch}.whl"
+        folder = f"https://github.com/{row.releases.github}/releases/download/v{version.public}"
+        artifact = Artifact(Url(wheel_url(folder, filename)), filename)
+        return self.describe(name, version, artifact=artifact, requires=row.requires or (), platform=target.platform)
+
+    @cached_property
+    def _bounds_by_package(self) -> dict[str, list[Bound]]:
+        grouped: dict[str, list[Bound]] = {}
+        for bound in self.bounds:
+            grouped.setdefault(bound.package, []).append(bound)
+        return grouped
+
+    def _build_row(self, name: str, version: Version) -> BuildRow:
+        row = self.package(name, version)
+        return row.build if row and row.build else BuildRow()
+
+    def _describe_wheel(self, name: str, wheel: Wheel, target: Target) -> Build:
+        version = wheel.version
+        row = self.package(name, version)
+        build = Build(name, version, wheel.artifact, requires=(row.requires if row else None) or ())
+        return replace(describe_prebuilt(build, row, wheel, self.torches, target.platform), version=version)
+
+    def _label_asked_for(self, releases: ReleasesRow, torch: TorchBuild, target: Target) -> str | None:
+        if torch.cuda is None or torch.cxx11_abi is None:
+            return None
+        torch_label = str(minor_of(torch.version))
+        keys = (f"{torch.cuda.major}/{torch_label}", str(torch.cuda.major), "*")
+        pattern = next((releases.cuda_labels[key] for key in keys if key in releases.cuda_labels), "cu{major}")
+        if releases.image_labels and torch.kind == "vendor":
+            base = self.image(target.base) if target.base else None
+            envs = [base.env] if base else [r.env for r in self.torches.images if same_snapshot(r.torch, torch.version)]
+            torch_label = envs[0].get(IMAGE_TAG_VARIABLE, torch_label) if envs else torch_label
+        cuda_label = pattern.replace("{major}", str(torch.cuda.major)).replace("{minor}", str(torch.cuda.minor))
+        return f"{cuda_label}torch{torch_label}cxx11abi{str(torch.cxx11_abi).upper()}"
+
+
+def _is_for_unknown_image(build: Build) -> bool:
+    image_tag = read_label(label_in(build.filename or "")).image_tag
+    return image_tag is not None and build.built_for is not None and build.built_for.torch is None
+
+
+def _rank(build: Build) -> tuple[Version, bool, bool]:
+    labelled_abi = read_label(label_in(build.filename or "")).cxx11_abi
+    label_is_true = build.built_for is not None and labelled_abi in (None, build.built_for.cxx11_abi)
+    return build.version, build.artifact is not None and build.artifact.sha256 is not None, label_is_true

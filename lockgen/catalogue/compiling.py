@@ -1,0 +1,37 @@
+"""What a source build emits, and the variables that tell it to."""
+
+from collections.abc import Iterable
+
+from packaging.version import Version
+
+from lockgen.catalogue.hardware import Hardware
+from lockgen.catalogue.rows import BuildRow
+from lockgen.model.errors import BadInput, did_you_mean
+
+
+def emitted_archs(row: BuildRow, devices: Iterable[int], cuda: Version | None, hardware: Hardware) -> tuple[int, ...]:
+    """The code to emit for these devices; one that the source or the CUDA cannot serve is left out."""
+    if row.archs is None:
+        return tuple(sorted(set(devices)))
+    possible = [arch for arch in row.archs if cuda is None or hardware.compiles(cuda, arch)]
+    if not row.archs_variable:
+        return tuple(possible)
+    return tuple(sorted({code for device in devices if (code := hardware.code_for(device, possible, cuda))}))
+
+
+def build_variables(
+    name: str, row: BuildRow, devices: Iterable[int], disable: Iterable[str], hardware: Hardware
+) -> dict[str, str]:
+    env = {**row.force_compile, **row.env}
+    if row.archs_variable and (archs := emitted_archs(row, devices, None, hardware)):
+        dot = "." if "." in row.archs_format else ""
+        env[row.archs_variable] = ";".join(f"{arch // 10}{dot}{arch % 10}" for arch in archs)
+    for switch in sorted(set(disable)):
+        if switch not in row.disable:
+            choices = f"it has {', '.join(row.disable)}" if row.disable else "it has none; set variables under env"
+            raise BadInput(
+                f"{name} has no switch {switch!r} to disable", fix=did_you_mean(switch, row.disable) or choices
+            )
+        for variable, text in row.disable[switch].items():
+            env[variable] = f"{env.get(variable, '')} {text}".strip()
+    return env

@@ -1,0 +1,134 @@
+"""What a base image holds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from packaging.version import Version
+
+from lockgen.catalogue.labels import variant_of
+from lockgen.catalogue.packages import Packages
+from lockgen.catalogue.rows import ImageFamilyRow, ImageRow
+from lockgen.catalogue.schema import Name
+from lockgen.catalogue.store import Store
+from lockgen.catalogue.torches import Torches, torch_of_image
+from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
+from lockgen.model.origin import FromImage
+from lockgen.model.platform import Platform
+from lockgen.model.stack import Stack
+
+IMAGE_TAG_VARIABLE = "NVIDIA_PYTORCH_VERSION"
+FAMILY_TAG = re.compile(r"(\d+\.\d+(?:\.\d+)?)-cuda(\d+\.\d+)(?:\.\d+)?-cudnn\d+-(devel|runtime)")
+FROM_IMAGE = Artifact(FromImage())
+
+
+@dataclass(frozen=True)
+class Image:
+    reference: str
+    python: Version
+    glibc: Version | None
+    cuda: Version | None
+    has_nvcc: bool
+    stack: Stack
+    assumptions: tuple[str, ...]
+    env: Mapping[str, str]
+    """Variables that are set inside it, and tell it from others."""
+
+
+def short_reference(reference: str) -> str:
+    """Without what does not change which image is meant: a scheme, Docker Hub's host, a digest after a tag."""
+    name = re.sub(r"^(docker://)?((index\.|registry-1\.)?docker\.io/(library/)?)?", "", reference.strip())
+    tagged = name.partition("@")[0]
+    return tagged if ":" in tagged.rpartition("/")[2] else name
+
+
+class Images:
+    def __init__(self, store: Store, torches: Torches, packages: Packages) -> None:
+        self._store, self._torches, self._packages = store, torches, packages
+
+    def find(self, reference: str) -> Image | None:
+        name = short_reference(reference)
+        if row := self._rows.get(name):
+            return self._image(row)
+        return self._from_tag(name)
+
+    def every(self) -> list[Image]:
+        tagged = [f"{family.repository}:{tag}" for family in self._families for tag in family.tags]
+        return [image for name in dict.fromkeys([*self._rows, *tagged]) if (image := self.find(name))]
+
+    @cached_property
+    def _rows(self) -> dict[str, ImageRow]:
+        return {short_reference(row.reference): row for row in self._torches.images}
+
+    @cached_property
+    def _families(self) -> list[ImageFamilyRow]:
+        return self._store.rows("image_family", ImageFamilyRow)
+
+    def _from_tag(self, name: str) -> Image | None:
+        repository, _, tag = name.rpartition(":")
+        match = FAMILY_TAG.fullmatch(tag)
+        if match is None:
+            return None
+        version, cuda = Version(match[1]), Version(match[2])
+        families = [row for row in self._families if row.repository == repository and version in row.versions]
+        if not families:
+            return None
+        family = families[-1]
+        torch = self._torches.describe(Version(f"{version}+{variant_of(cuda)}"), None, (), Platform.LINUX_64)
+        release = self._torches.releases.get((version, Platform.LINUX_64))
+        row = ImageRow(
+            reference=name,
+            python=family.python,
+            torch=version,
+            cuda=cuda,
+            cxx11_abi=torch.torch.cxx11_abi if torch.torch else None,
+            gpu_archs=torch.gpu_archs,
+            glibc=family.glibc,
+            has_nvcc=match[3] == "devel",
+            packages=release.companions if release else {},
+        )
+        image = self._image(row)
+        if family.confidence == "read":
+            return image
+        assumed = (
+            f"{name} is taken to have Python {family.python}{f' and glibc {family.glibc}' if family.glibc else ''}."
+        )
+        return replace(image, assumptions=(assumed, *image.assumptions))
+
+    def _presumed(self, row: ImageRow) -> dict[Name, Version]:
+        """The companions of the torch release that the image's is a snapshot of, as snapshots too."""
+        missing = set() if row.complete else {*row.companions} - {*row.packages}
+        releases = sorted(key for key in self._torches.releases if key[0] <= Version(row.torch.base_version))
+        return {
+            name: Version(f"{version}a0" if row.torch.is_prerelease else str(version))
+            for key in (releases if missing else ())
+            for name, version in self._torches.releases[key].companions.items()
+            if name in missing
+        }
+
+    def _image(self, row: ImageRow) -> Image:
+        torch = torch_of_image(row, row.torch)
+        built_for = BuiltFor.against(torch)
+        builds = [Build(TORCH, row.torch, FROM_IMAGE, torch=torch, gpu_archs=row.gpu_archs)]
+        presumed = self._presumed(row)
+        for name, version in {**row.packages, **presumed}.items():
+            package = self._packages.row(name, version)
+            links_torch = name in row.extensions or (not row.complete and package is not None and package.links_torch)
+            requires = row.requires.get(name, ())
+            builds.append(
+                Build(name, version, FROM_IMAGE, built_for=built_for if links_torch else None, requires=requires)
+            )
+        assumptions = []
+        if row.recalled:
+            assumptions.append(f"In {row.reference}, the version of {' and '.join(row.recalled)} is unconfirmed.")
+        assumptions += [f"{row.reference} is taken to have {name} {each}." for name, each in presumed.items()]
+        if not row.complete:
+            known = ", ".join(build.name for build in builds)
+            assumptions.append(
+                f"Of the packages in {row.reference} the catalogue knows only {known}; "
+                "`lockgen catalogue record-image`, run inside it, records all."
+            )
+        return Image(
+            row.reference, row.python, row.glibc, row.cuda, row.has_nvcc, Stack(builds), tuple(assumptions), row.env
+        )

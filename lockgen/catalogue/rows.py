@@ -1,0 +1,264 @@
+"""The kinds of row. A field's name and type are its format in a catalogue file; docs/catalogue.md describes each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from lockgen.catalogue.schema import Name, RequirementText, Sha256, VersionOrRange, WheelName
+from lockgen.model.accelerator import CPU, Accelerator, cuda_or_none
+from lockgen.model.platform import Platform
+
+TORCH_ARCHS_VARIABLE = "TORCH_CUDA_ARCH_LIST"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sourced:
+    source: tuple[str, ...] = ()
+    confidence: Literal["read", "derived", "recalled"] | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildRow:
+    """How a package compiles."""
+
+    requires: tuple[RequirementText, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    force_compile: Mapping[str, str] = field(default_factory=dict)
+    """What stops setup.py from downloading a wheel. `Catalogue.build_env` adds it to `env`."""
+    skip_compile: Mapping[str, str] = field(default_factory=dict)
+    """What makes setup.py leave out its extension."""
+    disable: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For each switch, what to append to which variable."""
+    archs: tuple[int, ...] | None = None
+    """The only GPU architectures that it can emit."""
+    archs_variable: str = TORCH_ARCHS_VARIABLE
+    """Empty where setup.py emits all of `archs` whatever it is told."""
+    archs_format: Literal["8.0", "80"] = "8.0"
+    memory_per_job_gb: float = 2.0
+    files: int | None = None
+    minutes_per_file: float | None = None
+    """For one architecture, on one core."""
+    minutes_per_file_disabled: float | None = None
+    """The same with its switches turned off."""
+    imports_torch: bool = True
+    downloads_wheel: bool = False
+    min_nvcc: Version | None = None
+    min_torch: Version | None = None
+    torch: SpecifierSet | None = None
+    """The torches that it compiles against."""
+    torch_reason: str | None = None
+    sdist_compiles: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReleasesRow:
+    """A package's wheels on GitHub, named NAME-VERSION+cuXXtorchY.Zcxx11abiTRUE."""
+
+    github: str | None = None
+    cuda_labels: Mapping[str, str] = field(default_factory=dict)
+    """The label that setup.py asks for, by "CUDA major/torch minor", then CUDA major, then "*"."""
+    image_labels: bool = False
+    """In an NGC image, setup.py asks for the image's tag in place of the torch minor."""
+    new_abi_labels: tuple[str, ...] = ()
+    """Labels whose cxx11abiFALSE wheels have the new ABI."""
+    unlisted_for: SpecifierSet | None = None
+    """The torches that it may have wheels for, though no row lists them."""
+    glibc: Version | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackageRow(Sourced):
+    name: Name
+    versions: SpecifierSet | None = None
+    links_torch: bool = False
+    binary_optional: bool = False
+    """It catches the failure to load its binary, and runs without."""
+    compiles_at_run_time: bool = False
+    unrelated_on_index: bool = False
+    imports: tuple[str, ...] = ()
+    requires: tuple[RequirementText, ...] | None = None
+    gpu_test: str | None = None
+    min_gpu_arch: int | None = None
+    torch: VersionOrRange | None = None
+    """What its official wheels were built for."""
+    follows_torch: bool = False
+    """Its wheels have the CUDA major and C++ ABI of the torch beside them on the same index."""
+    # These four hold for the default index's linux-64 wheels alone.
+    cuda: Version | None = None
+    cxx11_abi: bool | None = None
+    glibc: Version | None = None
+    gpu_archs: tuple[int, ...] | None = None
+    build: BuildRow | None = None
+    releases: ReleasesRow | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound(Sourced):
+    """A limit on a dependency that the package's metadata leaves out."""
+
+    package: Name
+    versions: SpecifierSet = field(default_factory=SpecifierSet)
+    dependency: Name
+    requires: SpecifierSet
+    errors: tuple[str, ...] = ()
+    """Text that a log of the failure holds."""
+    when: str = "on import"
+    effect: str = "fails"
+    severity: Literal["error", "warning"] = "error"
+    prefer: bool = False
+    """On a warning: the solver keeps to it where it can."""
+
+    @property
+    def error(self) -> str | None:
+        return self.errors[0] if self.errors else None
+
+    def applies(self, version: Version) -> bool:
+        return self.versions.contains(version, prereleases=True)
+
+    def allows(self, version: Version) -> bool:
+        return self.requires.contains(version, prereleases=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TorchFacts(Sourced):
+    platform: Platform = Platform.LINUX_64
+    cxx11_abi: bool | None = None
+    glibc: Version | None = None
+    gpu_archs: tuple[int, ...] | None = None
+    from_metadata: bool = False
+
+    @property
+    def is_measured(self) -> bool:
+        """A refreshed row is not, until another row gives what no metadata does."""
+        return not self.from_metadata or self.gpu_archs is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TorchRow(TorchFacts):
+    """A release as the default index has it."""
+
+    version: Version
+    released: datetime | None = None
+    python: SpecifierSet | None = None
+    cuda: Version | None = None
+    cpu_only: bool = False
+    companions: Mapping[Name, Version] = field(default_factory=dict)
+
+    @property
+    def accelerator(self) -> Accelerator | None:
+        return CPU if self.cpu_only else cuda_or_none(self.cuda)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VariantRow(TorchFacts):
+    """A torch minor as one folder of the PyTorch index has it."""
+
+    torch: Version
+    name: str
+    confirmed: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class WheelFile:
+    name: WheelName
+    sha256: Sha256 | None = None
+    size: int | None = None
+    published: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WheelRow(Sourced):
+    """Wheels in one folder outside the default index. What is not given is read from their names."""
+
+    package: Name
+    url: str | None = None
+    variant: str | None = None
+    files: tuple[WheelFile, ...]
+    published: datetime | None = None
+    torch: VersionOrRange | None = None
+    cuda: Version | None = None
+    cxx11_abi: bool | None = None
+    glibc: Version | None = None
+    gpu_archs: tuple[int, ...] | None = None
+    works_on: tuple[Version, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuRow(Sourced):
+    names: tuple[str, ...]
+    arch: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArchRow(Sourced):
+    arch: int
+    first_cuda: Version | None = None
+    dropped_in_cuda: Version | None = None
+    own_code: bool = False
+    """It does not run the code of older minors."""
+    own_code_before_cuda: Version | None = None
+    same_as: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CudaRow(Sourced):
+    version: Version
+    driver_floor: Version | None = None
+    driver: Version | None = None
+    """The driver that shipped with this toolkit."""
+    max_gcc: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageRow(Sourced):
+    reference: str
+    python: Version
+    torch: Version
+    vendor: bool = False
+    """Its torch was compiled for the image, though the version reads like a release's."""
+    cuda: Version | None = None
+    cpu_only: bool = False
+    cxx11_abi: bool | None = None
+    gpu_archs: tuple[int, ...] | None = None
+    glibc: Version | None = None
+    has_nvcc: bool = False
+    packages: Mapping[Name, Version] = field(default_factory=dict)
+    companions: tuple[Name, ...] = ()
+    """Packages that it holds in a version that is not on record, and is presumed from its torch."""
+    extensions: tuple[Name, ...] = ()
+    requires: Mapping[Name, tuple[RequirementText, ...]] = field(default_factory=dict)
+    complete: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    recalled: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageFamilyRow(Sourced):
+    """Images whose tag, TORCH-cudaX.Y-cudnnN-devel or -runtime, says what they hold."""
+
+    repository: str
+    versions: SpecifierSet = field(default_factory=SpecifierSet)
+    python: Version
+    glibc: Version | None = None
+    tags: tuple[str, ...] = ()
+    """Some that exist, to suggest."""
+
+
+KINDS: dict[str, tuple[type, tuple[str, ...]]] = {
+    # Each kind's type, and the fields that say which earlier row a later one overrides.
+    "package": (PackageRow, ("name",)),
+    "bound": (Bound, ("package", "versions", "dependency")),
+    "torch": (TorchRow, ("version", "platform")),
+    "variant": (VariantRow, ("torch", "name", "platform")),
+    "wheel": (WheelRow, ("package",)),
+    "gpu": (GpuRow, ("names", "arch")),
+    "arch": (ArchRow, ("arch",)),
+    "cuda": (CudaRow, ("version",)),
+    "image": (ImageRow, ("reference",)),
+    "image_family": (ImageFamilyRow, ("repository", "versions")),
+}

@@ -1,0 +1,179 @@
+"""Reads catalogue files, and lays later rows over earlier ones."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import tomli
+from packaging.utils import canonicalize_name
+
+from lockgen.catalogue.rows import KINDS
+from lockgen.catalogue.schema import FieldError, Name, Row, Table, to_row, to_value, to_values
+from lockgen.model.build import TORCH
+from lockgen.model.errors import BadInput, did_you_mean
+
+SHIPPED = Path(__file__).with_name("data")
+WHEELS_FOLDER = "wheels"
+MAX_FILE_BYTES = 16 * 2**20
+KEY_DEFAULTS = {"platform": "linux-64", "versions": ""}
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A row as it was written, and where."""
+
+    kind: str
+    table: Table
+    file: Path
+    position: int
+
+    @property
+    def package(self) -> str | None:
+        if self.kind in ("torch", "variant"):
+            return TORCH
+        name = self.table.get("name" if self.kind == "package" else "package")
+        return canonicalize_name(name) if name else None
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        row_type, names = KINDS[self.kind]
+        given = {name: self.table.get(name, KEY_DEFAULTS.get(name)) for name in names}
+        return tuple(to_values(row_type, given).values())
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except FieldError as error:
+            row = f"[[{self.kind}]] number {self.position + 1}"
+            subject = f"{'.'.join(error.path)} in {row}" if error.path else row
+            line = self._line(error.path)
+            raise BadInput(f"{subject} {error.problem}", fix=error.fix, file=self.file, line=line) from None
+
+    def _line(self, path: tuple[str, ...]) -> int | None:
+        text = _read_text(self.file)
+        headers = list(re.finditer(rf"^[ \t]*\[\[\s*{self.kind}\s*\]\]", text, re.MULTILINE))
+        if self.position >= len(headers):
+            return None
+        start = headers[self.position].start()
+        end = headers[self.position + 1].start() if self.position + 1 < len(headers) else len(text)
+        for key in path:
+            if found := re.compile(rf"(?<![\w-]){re.escape(key)}\s*[=.\]]").search(text, start, end):
+                start = found.start()
+        return text.count("\n", 0, start) + 1
+
+
+class Store:
+    def __init__(self, extra: Sequence[Path]) -> None:
+        self.paths = (SHIPPED, *extra)
+
+    def entries(self, kind: str) -> list[Entry]:
+        return self._by_kind[kind]
+
+    def rows(self, kind: str, row_type: type[Row]) -> list[Row]:
+        """One row for each key. One that says it is complete replaces the earlier ones."""
+        grouped: dict[tuple[Any, ...], list[Entry]] = {}
+        for entry in self.entries(kind):
+            earlier = [] if entry.table.get("complete") else grouped.get(entry.key, [])
+            grouped[entry.key] = [*earlier, entry]
+        return [merged(row_type, entries) for entries in grouped.values()]
+
+    def wheel_entries(self, package: str) -> list[Entry]:
+        """These are most of the data, so a folder keeps them apart, in wheels/PACKAGE.toml, until they are needed."""
+        found: list[Entry] = []
+        for path, files in zip(self.paths, self._files, strict=True):
+            for forgotten, entries in files:
+                if package in forgotten:
+                    found.clear()
+                found += [entry for entry in entries if entry.kind == "wheel" and entry.package == package]
+            if (apart := path / WHEELS_FOLDER / f"{package}.toml").is_file():
+                found += [entry for entry in _read(apart)[1] if entry.kind == "wheel"]
+        return found
+
+    @cached_property
+    def _files(self) -> list[list[tuple[tuple[str, ...], list[Entry]]]]:
+        return [[_read(file) for file in _files_at(path)] for path in self.paths]
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Entry]]:
+        kept: list[Entry] = []
+        for files in self._files:
+            for forgotten, entries in files:
+                if forgotten:
+                    kept = [entry for entry in kept if entry.package not in forgotten]
+                kept += entries
+        return {kind: [entry for entry in kept if entry.kind == kind] for kind in KINDS}
+
+
+def merged(row_type: type[Row], entries: Sequence[Entry]) -> Row:
+    table: Table = {}
+    for entry in entries:
+        table = _overlay(table, entry.table)
+    with entries[-1].blamed():
+        return to_row(row_type, table)
+
+
+def _overlay(under: Table, over: Table) -> Table:
+    result = dict(under)
+    for key, value in over.items():
+        below = result.get(key)
+        result[key] = _overlay(below, value) if isinstance(below, dict) and isinstance(value, dict) else value
+    return result
+
+
+def _files_at(path: Path) -> list[Path]:
+    if path.is_dir():
+        return sorted(file for file in path.glob("*.toml") if not file.name.startswith("."))
+    # The user's folder need not exist yet; a file that was named must.
+    return [path] if path.suffix or path.exists() else []
+
+
+def _read_text(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise BadInput(f"a catalogue file may have {MAX_FILE_BYTES // 2**20} MB at most", file=file)
+        return file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"cannot read this catalogue file: {error.strerror}", file=file) from None
+    except UnicodeDecodeError:
+        raise BadInput("this catalogue file is not UTF-8 text", fix="save it as UTF-8", file=file) from None
+
+
+def _read(file: Path) -> tuple[tuple[str, ...], list[Entry]]:
+    """The packages whose earlier rows the file drops, and its own rows."""
+    try:
+        document = tomli.loads(_read_text(file))
+    except tomli.TOMLDecodeError as error:
+        raise BadInput(f"not valid TOML: {error.msg}", file=file, line=error.lineno) from None
+    try:
+        forgotten = to_value(tuple[Name, ...], document.pop("forget", []))
+    except FieldError as error:
+        raise BadInput(f"forget {error.problem}", file=file) from None
+    entries = []
+    for kind, tables in document.items():
+        if kind not in KINDS:
+            fix = did_you_mean(kind, [*KINDS, "forget"]) or f"the kinds are {', '.join(KINDS)}"
+            raise BadInput(f"{kind} is not a kind of catalogue row", fix=fix, file=file)
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise BadInput(f"{kind} must be a list of rows", fix=f"start each row with [[{kind}]]", file=file)
+        entries += [Entry(kind, table, file, position) for position, table in enumerate(tables)]
+    if SHIPPED not in file.parents:
+        for entry in entries:
+            _check(entry)
+    return forgotten, entries
+
+
+def _check(entry: Entry) -> None:
+    row_type, key = KINDS[entry.kind]
+    with entry.blamed():
+        given = to_values(row_type, entry.table)
+        for name in (*key, *(["files"] if entry.kind == "wheel" else [])):
+            if name not in given and name not in KEY_DEFAULTS:
+                raise FieldError(f"has no {name}", f"add {name} = ...")
+        for file in given.get("files", ()):
+            if canonicalize_name(file.name.partition("-")[0]) != given["package"]:
+                raise FieldError(f"holds {file.name}, which is not a wheel of {given['package']}", path=("files",))

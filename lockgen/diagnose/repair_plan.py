@@ -1,0 +1,59 @@
+"""From doctor's problems to the smallest repair."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lockgen.diagnose.doctor import examine
+from lockgen.model.build import TORCH
+from lockgen.model.errors import Refusal, Undecided
+from lockgen.model.problem import Code, Problem, errors_in
+from lockgen.model.report import Report
+from lockgen.model.target import Target
+from lockgen.rules.audit import audit
+from lockgen.scan.installed import Environment, read_environment
+from lockgen.session import Session
+from lockgen.solver.options import Options
+from lockgen.solver.repair.proposal import Proposal, solve_repair
+
+
+@dataclass(frozen=True)
+class Treatment:
+    proposal: Proposal | None = None
+    command: str | None = None
+    problems: tuple[Problem, ...] = ()
+    """Why there is no proposal, where one was looked for."""
+
+    def as_json(self) -> dict[str, Any] | None:
+        changes = self.proposal and [change.as_json() for change in self.proposal.changes]
+        return {"command": self.command, "changes": changes} if changes else None
+
+
+def find_treatment(
+    session: Session, environment: Environment, report: Report, target: Target, options: Options
+) -> Treatment:
+    """Asks the index. An index out of reach costs the repair, never the diagnosis."""
+    if any(each.site in ("user", "pythonpath") for each in environment.all_distributions):
+        # What lies outside is not the environment's to change.
+        report, target = examine(session, read_environment(environment.python, outside=False))
+    errors = errors_in(report.problems)
+    incomplete = {TORCH} & {problem.package for problem in errors if problem.code == Code.CUDA_RUNTIME}
+    if not (incomplete or errors_in(audit(report.stack, target, session.catalogue))):
+        return Treatment()
+    try:
+        proposal = solve_repair(session, report.stack, target, options=options, incomplete=incomplete)
+    except Refusal as refusal:
+        cause = refusal.problems[0]
+        message = f"No choice of versions repairs this. {cause.message}"
+        return Treatment(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", cause.package, cause.fix),))
+    except Undecided as error:
+        cause = error.problems[0]
+        message = f"The search for a repair stopped: {cause.message}"
+        return Treatment(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", fix=cause.fix),))
+    if not proposal.changes:
+        return Treatment()
+    flags = [
+        *(word for name in sorted(options.build) for word in ("--build", name)),
+        "--prefix",
+        str(environment.address),
+    ]
+    return Treatment(proposal, proposal.command(*flags))

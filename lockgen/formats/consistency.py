@@ -1,0 +1,90 @@
+"""Whether a lockgen.lock holds together: its seals, its graph, its pins and its hashes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
+
+from lockgen.formats.names import LOCK_FILE
+from lockgen.model.build import Artifact, Build
+from lockgen.model.lock import Edit, Lock
+from lockgen.model.problem import Code, Problem
+
+
+def inconsistencies(lock: Lock) -> Iterator[Problem]:
+    """Findings without a file or a fix, which depend on where the lock is."""
+    yield from map(_edit_problem, lock.edits)
+    yield from _gaps_in_graph(lock)
+    for build in lock.stack.values():
+        yield from _broken_pins(build.requires, str(build), lock, among=lock.dependencies.get(build.name, ()))
+        yield from _artifact_faults(build)
+        if (source := build.artifact) and not (source.is_wheel or source.is_provided or build.name in lock.recipes):
+            yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no recipe for building {build}", package=build.name)
+    yield from _broken_pins(lock.inputs.requires, "the spec", lock, among=lock.roots)
+    for name, recipe in lock.recipes.items():
+        yield from _unpinned(name, recipe.source)
+        for tool in recipe.requires:
+            yield from _artifact_faults(tool)
+    users = {recipe.toolchain: name for name, recipe in lock.recipes.items()}
+    for key in sorted(filter(None, {lock.runtime_toolchain, *users})):
+        if key not in lock.toolchains:
+            yield Problem.plain(Code.DRIFT, f"the toolchain {key} is missing from {LOCK_FILE}", package=users.get(key))
+
+
+def _edit_problem(edit: Edit) -> Problem:
+    kind = edit.section[0] if edit.section else None
+    if edit.package is None:
+        what = f"[{'.'.join(edit.section)}]" if kind else "the head"
+    elif kind == "toolchain":
+        what = f"{edit.package} of the toolchain {edit.section[1]}"
+    else:
+        what = f"the conda package {edit.package}" if kind == "conda" else edit.package
+    message = f"{what} was {edit.change} by hand or by a merge in {LOCK_FILE}"
+    return Problem.plain(Code.DRIFT, message, package=edit.package, line=edit.line)
+
+
+def _gaps_in_graph(lock: Lock) -> Iterator[Problem]:
+    needed_by = dict.fromkeys(lock.roots, "the spec")
+    for name, dependencies in lock.dependencies.items():
+        for dependency in dependencies:
+            needed_by.setdefault(dependency, name)
+    for name in sorted(needed_by.keys() - lock.stack.keys()):
+        yield Problem.plain(
+            Code.DRIFT, f"{name} is missing from {LOCK_FILE}, and {needed_by[name]} needs it", package=name
+        )
+
+
+def _broken_pins(requires: tuple[str, ...], asker: str, lock: Lock, among: tuple[str, ...]) -> Iterator[Problem]:
+    """Only requirements without a marker: which of the others apply was settled when the lock was made."""
+    for text in requires:
+        if ";" in text or not any(sign in text for sign in "=<>"):
+            continue
+        with suppress(InvalidRequirement):
+            requirement = Requirement(text)
+            name = canonicalize_name(requirement.name)
+            found = lock.stack.get(name) if name in among else None
+            if found is None or (found.artifact is not None and found.artifact.is_provided):
+                continue
+            if not requirement.specifier.contains(found.version, prereleases=True):
+                yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has {found}, but {asker} asks for {text}", package=name)
+
+
+def _artifact_faults(build: Build) -> Iterator[Problem]:
+    artifact = build.artifact
+    if artifact is None:
+        yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} does not say where {build} comes from", package=build.name)
+        return
+    yield from _unpinned(build.name, artifact)
+    if artifact.filename and artifact.is_wheel and not artifact.is_provided:
+        with suppress(ValueError):
+            name, version, _, _ = parse_wheel_filename(artifact.filename)
+            if name != build.name or version.release[:2] != build.version.release[:2]:
+                yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has {build} as {artifact.filename}", package=build.name)
+
+
+def _unpinned(name: str, artifact: Artifact) -> Iterator[Problem]:
+    if artifact.source in ("index", "pytorch", "url") and not (artifact.filename and artifact.sha256):
+        yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no file name and hash for {name}", package=name)
+    if artifact.source == "git" and not artifact.commit:
+        yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no commit for {name}", package=name)

@@ -1,0 +1,97 @@
+"""Whether a spec and its lock files still agree."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from lockgen.formats.consistency import inconsistencies
+from lockgen.formats.inputs import inputs_of
+from lockgen.formats.lock_tables import inputs_table, target_table
+from lockgen.formats.names import LOCK_FILE, SPEC_FILE, name_of
+from lockgen.formats.safe import normal_path
+from lockgen.formats.toml_text import value
+from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
+from lockgen.model.spec import Spec
+from lockgen.model.target import Target
+
+
+def staleness(spec: Spec, lock: Lock, without: Collection[str] = ()) -> list[Problem]:
+    """Every reason not to install this lock for this spec: the spec or a local project changed, or the lock did.
+
+    A local project among the packages in `without` is not read, and need not be there.
+    """
+    artifacts = [build.artifact for name, build in lock.stack.items() if name in without and build.artifact]
+    skipped = {normal_path(artifact.location or "") for artifact in artifacts if artifact.source == "path"}
+    file = str(spec.folder / LOCK_FILE)
+    problems = [
+        *_spec_changes(spec, lock, skipped),
+        *(replace(problem, file=file) for problem in inconsistencies(lock)),
+    ]
+    return [problem.reworded(fix=relock_command(spec.folder)) for problem in problems]
+
+
+def relock_command(folder: Path) -> str:
+    return f"lockgen lock {shlex.quote(name_of(folder))}"
+
+
+def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[Problem]:
+    file = str(spec.folder / SPEC_FILE)
+    now, then = inputs_table(inputs_of(spec, skipped_paths)), inputs_table(lock.inputs)
+    for key, label in (("requires", ""), ("conda", "conda's ")):
+        for name, change in _changes(now.get(key, ()), then.get(key, ()), label):
+            yield Problem.plain(Code.DRIFT, f"{SPEC_FILE} {change}", package=name, file=file)
+    for name in _differing(now.get("build", {}), then.get("build", {})):
+        yield Problem.plain(
+            Code.DRIFT, f"[build.{name}] in {SPEC_FILE} has changed since locking", package=name, file=file
+        )
+    for path in _differing(now.get("projects", {}), then.get("projects", {})):
+        if path in now.get("projects", {}) and path in then.get("projects", {}):
+            for name, change in _changes(now["projects"][path], then["projects"][path]):
+                yield Problem.plain(
+                    Code.DRIFT, f"the local project {path} {change}", package=name, file=str(spec.folder / path)
+                )
+    wanted = {"as-of": now.get("as-of"), **_target_facts(spec.target)}
+    locked = {"as-of": then.get("as-of"), **_target_facts(lock.target)}
+    for key in _differing(wanted, locked):
+        has, had = (
+            f"no {key}" if side.get(key) is None else f"{key} = {value(side[key])}" for side in (wanted, locked)
+        )
+        yield Problem.plain(Code.DRIFT, f"{SPEC_FILE} has {has}, but {LOCK_FILE} was made for {had}", file=file)
+
+
+def _target_facts(target: Target) -> dict[str, object]:
+    """Two names of one GPU architecture are the same target."""
+    archs = None if target.gpus is None else [f"sm_{arch}" for arch in sorted({gpu.arch for gpu in target.gpus})]
+    return {**target_table(target), "gpus": archs}
+
+
+def _differing(now: dict[str, object], then: dict[str, object]) -> list[str]:
+    return sorted(key for key in now.keys() | then.keys() if now.get(key) != then.get(key))
+
+
+def _changes(now: Iterable[str], then: Iterable[str], label: str = "") -> Iterator[tuple[str | None, str]]:
+    added, dropped = sorted(set(now) - set(then)), sorted(set(then) - set(now))
+    for new in added:
+        name = _package_of(new)
+        old = next((text for text in dropped if _subject(text) == _subject(new)), None)
+        if old is None:
+            yield name, f"now has {label}{new}, which is not in {LOCK_FILE}"
+        else:
+            dropped.remove(old)
+            yield name, f"now has {label}{new}, but {LOCK_FILE} was made for {old}"
+    for old in dropped:
+        yield _package_of(old), f"no longer has {label}{old}, which {LOCK_FILE} was made for"
+
+
+def _subject(text: str) -> str:
+    return re.split(r"[\[<>=!~;@:]|(?<!^-e) ", text)[0]
+
+
+def _package_of(text: str) -> str | None:
+    match = re.match(r"(?:to build: |project: )?([A-Za-z0-9][\w.-]*)(?:$|[\[<>=!~]| (?!build: |of ))", text)
+    return canonicalize_name(match[1]) if match else None

@@ -1,0 +1,74 @@
+"""A hashed requirements file, and an environment.yml."""
+
+import shlex
+from collections.abc import Mapping
+
+from lockgen.formats.exports.export import Export, Request
+from lockgen.formats.foreign.limits import beyond_python, left_out, limit
+from lockgen.formats.foreign.packages import Package, addresses_of, packages_of
+from lockgen.model.errors import BadInput
+from lockgen.model.problem import Problem
+
+
+def export_requirements(request: Request) -> Export:
+    """Once one line has a hash, pip wants one on every line, which rules out git and local projects."""
+    file, packages = "requirements.txt", packages_of(request.lock)
+    addresses = _off_index_addresses(request, packages)
+    held = [package for package in packages if package.is_download and not package.needs_torch_to_build]
+    problems = [*beyond_python(file, request.lock)]
+    problems += [install_afterwards(file, request, one, addresses) for one in packages if one not in held]
+    lines = [f"{_requirement(request, one, addresses)} --hash=sha256:{one.artifact.sha256}\n" for one in held]
+    return Export(request.header(f"pip install --no-deps -r {file}", problems) + "".join(lines), problems)
+
+
+def export_environment_yml(request: Request) -> Export:
+    import yaml
+
+    file, lock, packages = "environment.yml", request.lock, packages_of(request.lock)
+    if not lock.conda:
+        raise BadInput(f"an {file} cannot describe a layer on {lock.target.base}", fix="--format dockerfile")
+    addresses = _off_index_addresses(request, packages)
+    problems = [limit(f"{file} pins versions but not hashes; conda-lock.yml has both", severity="note")]
+    problems += beyond_python(file, lock, holds_conda=True)
+    problems += [install_afterwards(file, request, one, addresses) for one in packages if one.needs_torch_to_build]
+    pip = [_line(request, package, addresses) for package in packages if not package.needs_torch_to_build]
+    document = {
+        "name": request.folder.resolve().name,
+        "channels": ["conda-forge", "nodefaults"],
+        "dependencies": [
+            *(f"{one.name}={one.version}={one.build}" for one in lock.conda),
+            *([{"pip": pip}] if pip else []),
+        ],
+    }
+    text = yaml.safe_dump(document, sort_keys=False, width=10_000)
+    return Export(request.header(f"conda env create -f {file}", problems) + text, problems)
+
+
+def install_afterwards(file: str, request: Request, package: Package, addresses: Mapping[str, str]) -> Problem:
+    """The warning for a package that is left out, with the command that adds it."""
+    words = ["pip", "install", "--no-deps", *(["-e"] if package.artifact.editable else [])]
+    words.append(_requirement(request, package, addresses))
+    if not package.needs_torch_to_build or package.recipe is None:
+        return left_out(file, package, fix=shlex.join(words))
+    tools = [f"{tool.name}=={tool.version}" for tool in package.recipe.requires]
+    variables = "".join(f"{name}={shlex.quote(text)} " for name, text in package.recipe.env.items())
+    words[3:3] = ["--no-build-isolation", "--no-cache-dir"]
+    steps = [*([shlex.join(["pip", "install", *tools])] if tools else []), variables + shlex.join(words)]
+    return left_out(file, package, fix=" && ".join(steps))
+
+
+def _off_index_addresses(request: Request, packages: list[Package]) -> dict[str, str]:
+    return addresses_of(request.session, [package for package in packages if package.artifact.source != "index"])
+
+
+def _requirement(request: Request, package: Package, addresses: Mapping[str, str]) -> str:
+    if package.artifact.source == "path":
+        return request.path_of(package)
+    if package.artifact.source == "index":
+        return f"{package.name}=={package.version}"
+    return f"{package.name} @ {package.direct(addresses[package.name])}"
+
+
+def _line(request: Request, package: Package, addresses: Mapping[str, str]) -> str:
+    requirement = _requirement(request, package, addresses)
+    return f"-e {shlex.quote(requirement)}" if package.artifact.editable else requirement

@@ -1,0 +1,186 @@
+"""uv.lock. The format is uv's own, so uv writes it, in a scratch folder; lockgen only reads it."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import tomli
+from packaging.version import Version
+
+from lockgen.formats.foreign.comparison import Facts, differences
+from lockgen.formats.foreign.packages import Package, filename_in, packages_of, short_hash
+from lockgen.formats.foreign.uv_project import PROJECT_NAME, Table, render_uv_project, uv_project
+from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
+from lockgen.formats.safe import normal_path
+from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
+from lockgen.model.target import Target
+from lockgen.session import Session
+
+
+@dataclass(frozen=True)
+class UvFiles:
+    pyproject: str
+    lock: str
+    addresses: dict[str, str]
+    """Of the locked files, by package."""
+
+
+class UvDisagrees(Exception):
+    """uv cannot express this lock. That is no fault of the lock, and trying again will not help."""
+
+
+def make_uv_files(session: Session, folder: Path, lock: Lock) -> UvFiles:
+    whole_minor = replace(lock.target, python=Version(lock.target.python_minor))
+    try:
+        return _make(session, folder, lock, whole_minor, f"=={whole_minor.python}.*")
+    except UvDisagrees:
+        # Some package rules out the first patch releases of this Python.
+        exact = next((Version(one.version) for one in lock.conda if one.name == "python"), lock.target.python)
+        if len(exact.release) < 3:
+            raise
+        return _make(session, folder, lock, replace(lock.target, python=exact), f"~={exact}")
+
+
+def _make(session: Session, folder: Path, lock: Lock, target: Target, python: str) -> UvFiles:
+    project = uv_project(session, lock, python)
+    packages = packages_of(lock)
+    with tempfile.TemporaryDirectory(dir=session.scratch) as scratch:
+        stage = _stage(Path(scratch), folder, packages)
+        (stage / PYPROJECT_FILE).write_text(render_uv_project(project, lock), encoding="utf-8")
+        _run_uv(session, stage, target)
+        text = (stage / UV_LOCK_FILE).read_text(encoding="utf-8")
+    document = tomli.loads(text)
+    if problem := next(uv_lock_drift(document, lock, None), None):
+        raise UvDisagrees(problem.message)
+    files = {entry["name"]: _files(entry) for entry in document["package"]}
+    addresses = {one.name: files[one.name].get(one.artifact.filename or "", {}).get("url") for one in packages}
+    marks = [_mark(name, file) for listed in files.values() for name, file in listed.items()]
+    return UvFiles(render_uv_project(project, lock, marks), text, {name: url for name, url in addresses.items() if url})
+
+
+def _stage(scratch: Path, folder: Path, packages: Sequence[Package]) -> Path:
+    """A folder from which each local package lies at the same relative path as from the real one."""
+    paths = [one.path for one in packages if one.artifact.source == "path" and not one.path.startswith("/")]
+    stage = scratch.joinpath(
+        *["lockgen-stage"] * (1 + max((Path(path).parts.count("..") for path in paths), default=0))
+    )
+    stage.mkdir(parents=True)
+    for path in paths:
+        place = Path(os.path.normpath(stage / path))
+        if (folder / path).is_file():
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.symlink_to((folder / path).resolve())
+        else:
+            place.mkdir(parents=True, exist_ok=True)
+            (place / "setup.py").touch()
+    return stage
+
+
+def _run_uv(session: Session, stage: Path, target: Target) -> None:
+    from lockgen.backends.uv.process import UvFailed
+
+    variables = {"UV_CONFIG_FILE": "", "XDG_CONFIG_HOME": str(stage), "UV_NO_GITHUB_FAST_PATH": "1"}
+    try:
+        session.uv.run(["lock", "--python", _interpreter(session, target)], cwd=stage, env=variables)
+    except UvFailed as failure:
+        if "No solution found" not in failure.stderr or "hint: An index URL" in failure.stderr:
+            raise
+        raise UvDisagrees(
+            " ".join(failure.stderr.partition("No solution found")[2].split("\n", 1)[-1].split())[:300]
+        ) from None
+
+
+def _interpreter(session: Session, target: Target) -> Path:
+    """uv wants one that meets requires-python, though it runs nothing with it."""
+    from lockgen.backends.conda.solve import conda_python
+
+    if sys.version_info[:2] == target.python.release[:2] and sys.version_info[:3] >= target.python.release:
+        return Path(sys.executable)
+    store, key = session.store("interpreters"), str(target.python)
+    if not os.path.exists(python := store.get(key) or ""):
+        found = session.uv.run(["python", "find", "--no-project", "--system", f"cpython@{target.python}"], check=False)
+        python = str(conda_python(session, target)) if found.returncode else found.stdout.strip()
+        store.put(key, python)
+    return Path(python)
+
+
+def _files(entry: Table) -> dict[str, Table]:
+    files = [*entry.get("wheels", ()), *([entry["sdist"]] if "sdist" in entry else [])]
+    source = entry["source"].get("url") or entry["source"].get("path") or ""
+    return {filename_in(file.get("filename") or file.get("url") or file.get("path") or source): file for file in files}
+
+
+def _mark(filename: str, file: Table) -> str:
+    return short_hash(f"{filename} {file.get('hash')}")
+
+
+def uv_lock_drift(document: Table, lock: Lock, marks: set[str] | None) -> Iterator[Problem]:
+    """`marks` are those that pyproject.toml recorded of the files in uv.lock, if it is there."""
+    packages = {package.name: package for package in packages_of(lock)}
+    entries = [entry for entry in document["package"] if entry["name"] != PROJECT_NAME]
+    root: Table = next((entry for entry in document["package"] if entry["name"] == PROJECT_NAME), {})
+    installed = {entry["name"] for entry in root.get("dependencies", ()) if "marker" not in entry}
+    found = [(entry["name"], _found(entry, packages.get(entry["name"]), installed)) for entry in entries]
+    problems = list(differences(UV_LOCK_FILE, found, {name: _expected(one) for name, one in packages.items()}))
+    yield from problems
+    named = {problem.package for problem in problems}
+    for entry in entries if marks is not None else ():
+        strange = [name for name, file in _files(entry).items() if _mark(name, file) not in (marks or ())]
+        if strange and entry["name"] not in named:
+            message = f"{strange[0]} in {UV_LOCK_FILE} is new, or has another hash, since it was written"
+            yield Problem.plain(Code.DRIFT, message, package=entry["name"])
+    for name in sorted(_with_other_inputs(document, root, packages) - named):
+        yield Problem.plain(
+            Code.DRIFT, f"the pin or the metadata of {name} in {UV_LOCK_FILE} is not {LOCK_FILE}'s", package=name
+        )
+    if not document["requires-python"].lstrip("=~>").startswith(f"{lock.target.python_minor}."):
+        yield Problem.plain(
+            Code.DRIFT, f"{UV_LOCK_FILE} is for another Python than {LOCK_FILE}'s {lock.target.python_minor}"
+        )
+
+
+def _with_other_inputs(document: Table, root: Table, packages: Mapping[str, Package]) -> set[str]:
+    """uv.lock repeats what pyproject.toml told uv, and `uv sync --locked` refuses it if the two differ."""
+    told = document.get("manifest", {}).get("dependency-metadata", ())
+    declared = {each["name"]: (each.get("version"), sorted(each.get("requires-dist", ()))) for each in told}
+    pins = {each["name"]: each.get("specifier") for each in root.get("metadata", {}).get("requires-dist", ())}
+    return {
+        name
+        for name, one in packages.items()
+        if declared.get(name) != (str(one.version), list(one.dependencies))
+        or pins.get(name, "") not in (None, f"=={one.version}")
+    }
+
+
+def _expected(package: Package) -> Facts:
+    artifact = package.artifact
+    kind = {"index": "registry", "pytorch": "registry"}.get(artifact.source, artifact.source)
+    if artifact.source == "path":
+        kind = f"{'editable ' if artifact.editable else ''}{package.path}"
+    facts = {"version": str(package.version), "source": kind, "commit": artifact.commit if kind == "git" else None}
+    files = {"file": artifact.filename, "sha256": artifact.sha256} if package.is_download else {}
+    return {**facts, **files, "dependency list": list(package.dependencies), "use": "installed"}
+
+
+def _found(entry: Table, package: Package | None, installed: set[str]) -> Facts:
+    kind, place = next((key, place) for key, place in entry["source"].items() if key != "subdirectory")
+    files = _files(entry)
+    locked = package.artifact if package else None
+    filename = locked.filename if locked and locked.filename in files else next(iter(files), None)
+    algorithm, _, digest = files.get(filename or "", {}).get("hash", "").partition(":")
+    return {
+        "version": entry.get("version"),
+        "source": kind
+        if kind in ("registry", "url", "git")
+        else f"{'editable ' * (kind == 'editable')}{normal_path(place)}",
+        "commit": place.rpartition("#")[2] if kind == "git" else None,
+        "file": filename,
+        # An index may give no hashes. One that was deleted shows in the marks.
+        "sha256": digest if algorithm == "sha256" else locked and locked.sha256,
+        "dependency list": sorted(dependency["name"] for dependency in entry.get("dependencies", ())),
+        "use": "installed" if entry["name"] in installed else "optional",
+    }

@@ -1,0 +1,184 @@
+"""The pyproject.toml from which uv makes uv.lock.
+
+Every package is pinned and has its dependencies declared. So uv has nothing to choose, runs no build backend, and
+contacts no host but the indexes.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from lockgen.formats import toml_text
+from lockgen.formats.foreign.comparison import Facts, differences
+from lockgen.formats.foreign.packages import Package, filename_in, own_address, packages_of, short_hash
+from lockgen.formats.lock_format import lock_digest, unordered
+from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE
+from lockgen.formats.safe import normal_path
+from lockgen.model.build import TORCH
+from lockgen.model.lock import Lock
+from lockgen.model.origin import PYTORCH_INDEX_URL
+from lockgen.model.problem import Code, Problem
+from lockgen.model.urls import public_text
+from lockgen.session import Session
+
+PROJECT_NAME = "lockgen-environment"
+_HEADER = "Written by `lockgen lock` so that `uv sync --locked` works here. Change env.toml, not this file."
+
+Table = dict[str, Any]
+
+
+def uv_project(session: Session, lock: Lock, python: str) -> Table:
+    """`python` is the requires-python."""
+    packages = packages_of(lock)
+    built = [package for package in packages if package.recipe]
+    has_torch = any(package.name == TORCH for package in packages)
+    settings = {
+        "package": False,
+        "environments": [lock.target.platform.marker],
+        "no-binary-package": [package.name for package in built if package.artifact.source == "index"],
+        "no-build-isolation-package": [one.name for one in built if one.needs_torch_to_build and not has_torch],
+        "dependency-metadata": [_metadata(package) for package in packages],
+        "index": _indexes(session, packages),
+        "sources": {package.name: source for package in packages if (source := _source(package))},
+        "extra-build-dependencies": {
+            package.name: tools for package in built if (tools := _build_tools(session, package, packages))
+        },
+        "extra-build-variables": {one.name: dict(one.recipe.env) for one in built if one.recipe and one.recipe.env},
+    }
+    return {
+        "project": {
+            "name": PROJECT_NAME,
+            "version": "0",
+            "requires-python": python,
+            "dependencies": [_requirement(session, package) for package in packages],
+        },
+        "tool": {"uv": {key: item for key, item in settings.items() if item or item is False}},
+    }
+
+
+def _requirement(session: Session, package: Package) -> str:
+    if package.artifact.source in ("url", "git"):
+        return f"{package.name} @ {package.direct(own_address(session, package))}"
+    return package.name if package.artifact.source == "path" else f"{package.name}=={package.version}"
+
+
+def _metadata(package: Package) -> Table:
+    requires = {"requires-dist": list(package.dependencies)} if package.dependencies else {}
+    return {"name": package.name, "version": str(package.version), **requires}
+
+
+def _index_name(variant: str | None) -> str:
+    return f"pytorch-{variant}".replace("/", "-")
+
+
+def _source(package: Package) -> Table | None:
+    if package.artifact.source == "path":
+        return {"path": package.path} | ({"editable": True} if package.artifact.editable else {})
+    return {"index": _index_name(package.artifact.location)} if package.artifact.source == "pytorch" else None
+
+
+def _indexes(session: Session, packages: Sequence[Package]) -> list[Table]:
+    import tomli
+
+    indexes: list[Table] = tomli.loads(session.uv.index_config())["index"]
+    for variant in sorted({one.artifact.location or "" for one in packages if one.artifact.source == "pytorch"}):
+        address = public_text(session.settings.rewrite(f"{PYTORCH_INDEX_URL}/{variant}"))
+        indexes.append({"name": _index_name(variant), "url": address, "explicit": True})
+    return indexes
+
+
+def _build_tools(session: Session, package: Package, packages: Sequence[Package]) -> list[object]:
+    """The locked build requirements. With match-runtime, uv builds for the locked torch and keys its cache on it."""
+    if package.recipe is None:
+        return []
+    row = session.catalogue.package(package.name, package.version)
+    undeclared = [*package.recipe.settings.requires, *(row.build.requires if row and row.build else ())]
+    names = {canonicalize_name(Requirement(text).name) for text in undeclared}
+    pins = {tool.name: f"{tool.name}=={tool.version}" for tool in package.recipe.requires}
+    pins |= {one.name: f"{one.name}=={one.version}" for one in packages if one.name in names - {TORCH, *pins}}
+    uses_torch = package.needs_torch_to_build and any(one.name == TORCH for one in packages)
+    return [*([{"requirement": TORCH, "match-runtime": True}] if uses_torch else []), *sorted(pins.values())]
+
+
+def render_uv_project(project: Table, lock: Lock, files: Sequence[str] = ()) -> str:
+    """`files` are short hashes of the files that uv.lock lists, most of which lockgen.lock does not know."""
+    settings = project["tool"]["uv"]
+    tables = {key: item for key, item in settings.items() if isinstance(item, dict)}
+    record = {
+        "lock": lock_digest(lock)[:16],
+        "seal": _seal(project),
+        "files": [" ".join(group) for _, group in groupby(sorted(files), key=lambda mark: mark[0])],
+    }
+    return "".join(
+        [
+            toml_text.comment(_HEADER),
+            toml_text.section(("project",), project["project"]),
+            toml_text.section(("tool", "uv"), {key: item for key, item in settings.items() if key not in tables}),
+            *(toml_text.section(("tool", "uv", key), table) for key, table in tables.items()),
+            toml_text.section(("tool", "lockgen"), record),
+        ]
+    )
+
+
+def _seal(project: Table) -> str:
+    """Of all that is not compared package by package, and with no address in it."""
+    settings = dict(project["tool"]["uv"])
+    settings["index"] = [{**index, "url": None} for index in settings.get("index", ())]
+    rest = {key: item for key, item in project.items() if key not in ("project", "tool")}
+    content = [{**project["project"], "dependencies": None}, settings, rest]
+    return short_hash(json.dumps(unordered(content), default=str))
+
+
+def recorded_files(project: Table) -> set[str]:
+    return set(" ".join(project["tool"]["lockgen"]["files"]).split())
+
+
+def uv_project_drift(project: Table, lock: Lock) -> Iterator[Problem]:
+    settings = project["tool"]["uv"]
+    declared = {entry["name"]: entry for entry in settings.get("dependency-metadata", ())}
+    requirements = map(Requirement, project["project"]["dependencies"])
+    found = [_found(requirement, settings.get("sources", {}), declared) for requirement in requirements]
+    problems = list(differences(PYPROJECT_FILE, found, {one.name: _expected(one) for one in packages_of(lock)}))
+    yield from problems
+    record = project["tool"]["lockgen"]
+    if not problems and record["seal"] != _seal(project):
+        yield Problem.plain(Code.DRIFT, f"the settings in {PYPROJECT_FILE} were edited")
+    if not problems and not lock.edits and record["lock"] != lock_digest(lock)[:16]:
+        yield Problem.plain(Code.DRIFT, f"{PYPROJECT_FILE} was written for another {LOCK_FILE}")
+
+
+def _expected(package: Package) -> Facts:
+    artifact = package.artifact
+    return {
+        "pin": f"=={package.version}" if artifact.source in ("index", "pytorch") else "",
+        "version": str(package.version),
+        "file": artifact.filename if artifact.source == "url" and artifact.is_wheel else None,
+        "sha256": artifact.sha256 if artifact.source == "url" else None,
+        "commit": artifact.commit if artifact.source == "git" else None,
+        "subdirectory": artifact.subdirectory if artifact.source != "path" else None,
+        "source": _source(package),
+        "dependency list": list(package.dependencies),
+        "condition": None,
+    }
+
+
+def _found(requirement: Requirement, sources: Mapping[str, Table], declared: Mapping[str, Table]) -> tuple[str, Facts]:
+    name = canonicalize_name(requirement.name)
+    address, _, fragment = (requirement.url or "").partition("#")
+    fragments = dict(part.partition("=")[::2] for part in fragment.split("&"))
+    source = sources.get(name)
+    return name, {
+        "pin": str(requirement.specifier),
+        "version": declared.get(name, {}).get("version"),
+        "file": filename_in(address) if filename_in(address).endswith(".whl") else None,
+        "sha256": fragments.get("sha256"),
+        "commit": address.rpartition("@")[2] if address.startswith("git+") else None,
+        "subdirectory": fragments.get("subdirectory"),
+        "source": {**source, "path": normal_path(source["path"])} if source and "path" in source else source,
+        "dependency list": sorted(declared.get(name, {}).get("requires-dist", ())),
+        "condition": str(requirement.marker or "") or ",".join(requirement.extras) or None,
+    }

@@ -1,0 +1,36 @@
+"""A target as typed on a command line or passed to the API."""
+
+from collections.abc import Sequence
+
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.formats.values import parse_driver, parse_glibc, parse_python
+from lockgen.model.errors import BadInput
+from lockgen.model.target import Gpu
+from lockgen.scan.machine import TargetHints
+
+_NO_GPU = {"none", "cpu"}
+
+
+def parse_hints(
+    catalogue: Catalogue,
+    python: str | None = None,
+    gpus: Sequence[str] | None = None,
+    driver: str | None = None,
+    glibc: str | None = None,
+    base: str | None = None,
+) -> TargetHints:
+    return TargetHints(
+        python=parse_python(python) if python else None,
+        glibc=parse_glibc(glibc) if glibc else None,
+        driver=parse_driver(driver) if driver else None,
+        gpus=None if gpus is None else _gpus(gpus, catalogue),
+        base=base.strip() if base else None,
+    )
+
+
+def _gpus(texts: Sequence[str], catalogue: Catalogue) -> tuple[Gpu, ...]:
+    names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
+    real = [name for name in names if name.lower() not in _NO_GPU]
+    if real and len(real) < len(names):
+        raise BadInput("the target cannot have both a GPU and none", fix="leave out --gpu none")
+    return tuple(dict.fromkeys(map(catalogue.gpu, real)))

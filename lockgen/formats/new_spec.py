@@ -1,0 +1,79 @@
+"""Start a spec."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.formats.names import SPEC_FILE, new_environment
+from lockgen.formats.safe import normal_path
+from lockgen.formats.spec_file import parse_spec, render_spec
+from lockgen.formats.transaction import replace_together
+from lockgen.formats.values import parse_wanted, public_wanted
+from lockgen.model.errors import BadInput
+from lockgen.model.spec import LocalRequirement, Spec, Wanted
+from lockgen.scan.machine import TargetHints, complete_target, parse_nvidia_smi
+from lockgen.session import Session
+
+_CSV_DRIVER = re.compile(r"(?:^|, )\d{3}\.\d+(?:\.\d+)?(?:, |$)")
+_LABEL = re.compile(r"^[\w.-]+: ")
+
+
+def described_machine(text: str, file: str, catalogue: Catalogue) -> TargetHints:
+    """From saved nvidia-smi output."""
+    try:
+        lines = list(filter(None, map(_plain_line, text.splitlines())))
+        # A row that went unread would leave a GPU out of the target.
+        for row in dict.fromkeys(line for line in lines if _CSV_DRIVER.search(line)):
+            _require_gpu(row, catalogue)
+        nvidia = parse_nvidia_smi("\n".join(lines), catalogue)
+    except BadInput as error:
+        raise BadInput(error.problems[0].message, fix=error.problems[0].fix, file=file) from None
+    return TargetHints(driver=nvidia.driver, gpus=nvidia.gpus)
+
+
+def _plain_line(line: str) -> str:
+    """Without colours, a spreadsheet's quotes and separators, and the label that `srun -l` or pdsh puts first."""
+    line = re.sub(r'\x1b\[[\d;]*m|"', "", line)
+    line = " ".join(line.split()) if re.search(r"\||\s:\s", line) else re.sub(r"[;\t]", ",", line.strip())
+    return _LABEL.sub("", ", ".join(" ".join(cell.split()) for cell in line.split(",")))
+
+
+def _require_gpu(row: str, catalogue: Catalogue) -> None:
+    try:
+        parse_nvidia_smi(row, catalogue)
+    except BadInput as error:
+        raise BadInput(f"in the row {row[:100]!r}: {error.problems[0].message}", fix=error.problems[0].fix) from None
+
+
+def start_spec(
+    session: Session, name: str, requirements: Sequence[str], hints: TargetHints, as_of: datetime | None
+) -> tuple[Path, list[str]]:
+    """The file that was written, and what was taken from this machine."""
+    folder = new_environment(name)
+    target, assumptions = complete_target(hints, session.catalogue)
+    spec = Spec(target, tuple(seen_from(folder, parse_wanted(text)) for text in requirements), as_of, folder=folder)
+    comments = {
+        "requires": 'PEP 508 requirements, git addresses, "./path" and "-e ./path" (from this folder).',
+        "target": "The oldest machine that it must run on.",
+    }
+    if target.driver is None and not target.cpu_only:
+        comments["driver"] = 'driver = "550"'
+    if target.gpus is None:
+        comments["gpus"] = 'gpus = ["A100", "H100"]    # [] means no GPU'
+    text = render_spec(spec, comments=comments)
+    parse_spec(text, folder, session.catalogue)
+    replace_together(folder, {SPEC_FILE: text}, read={SPEC_FILE: None})
+    return folder / SPEC_FILE, assumptions
+
+
+def seen_from(folder: Path, wanted: Wanted) -> Wanted:
+    """What was typed in the working folder, as a spec in `folder` must have it: no URL holds a secret."""
+    if not isinstance(wanted, LocalRequirement):
+        return public_wanted(wanted)
+    if not os.path.exists(wanted.path):
+        raise BadInput(f"{wanted.path} does not exist")
+    return replace(wanted, path=normal_path(os.path.relpath(Path(wanted.path).resolve(), folder.resolve())))

@@ -1,0 +1,125 @@
+"""Change the requirements in a spec's text, keeping its comments, layout, line ends and byte-order mark."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomlkit
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from tomlkit.items import Array
+
+from lockgen.formats.fields import load_toml
+from lockgen.formats.names import SPEC_FILE
+from lockgen.formats.values import canonical, parse_wanted
+from lockgen.model.build import Build
+from lockgen.model.errors import BadInput, LockgenError, did_you_mean
+from lockgen.model.spec import LocalRequirement, Wanted
+from lockgen.model.stack import Stack
+from lockgen.projects.project import read_project
+
+
+def add_requirements(text: str, wanted: Iterable[Wanted], folder: Path | None = None) -> str:
+    """A package that is there already has its line replaced. With `folder`, local projects are known by name too."""
+    with _editing(text, folder) as edit:
+        added: list[Wanted] = []
+        for new in wanted:
+            same = [
+                index for index, old in enumerate(edit.wanted()) if _replaces(new, old, folder) and old not in added
+            ]
+            if same:
+                edit.requires[same[0]] = str(new)
+            else:
+                edit.requires.append(str(new))
+            for index in reversed(same[1:]):
+                del edit.requires[index]
+            added.append(new)
+    return edit.text
+
+
+def remove_requirements(
+    text: str, names: Iterable[str], folder: Path | None = None, locked: Stack | None = None
+) -> str:
+    """Each of `names` is a package, or a path or address as the spec has it. `locked` tells what an address holds."""
+    with _editing(text, folder) as edit:
+        labels = [_labels(old, folder) for old in edit.wanted()]
+        doomed: set[int] = set()
+        for name in names:
+            asked = _labels(parse_wanted(name), None)
+            asked |= _addresses(locked.get(canonicalize_name(name))) if locked else set()
+            matches = {index for index, known in enumerate(labels) if known & asked}
+            if not matches:
+                fix = did_you_mean(name, set().union(*labels)) or "`lockgen why NAME PKG` says what brings a package in"
+                raise BadInput(f"the spec does not ask for {min(asked)}", fix=fix, file=(folder or Path()) / SPEC_FILE)
+            doomed |= matches
+        for index in sorted(doomed, reverse=True):
+            del edit.requires[index]
+    return edit.text
+
+
+@dataclass
+class _Edit:
+    requires: Array
+    text: str = ""
+
+    def wanted(self) -> list[Wanted]:
+        return [parse_wanted(str(item)) for item in self.requires]
+
+
+@contextmanager
+def _editing(text: str, folder: Path | None) -> Iterator[_Edit]:
+    load_toml(text, (folder or Path()) / SPEC_FILE).each_parsed("requires", parse_wanted)
+    document = tomlkit.parse(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+    requires = document.setdefault("requires", tomlkit.array())
+    if not requires and "#" not in requires.as_string():
+        requires.multiline(True)
+    edit = _Edit(requires)
+    yield edit
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    edit.text = mark + document.as_string().replace("\n", "\r\n" if "\r\n" in text else "\n")
+
+
+def _replaces(new: Wanted, old: Wanted, folder: Path | None) -> bool:
+    if (
+        isinstance(new, Requirement)
+        and isinstance(old, Requirement)
+        and new.marker
+        and old.marker not in (None, new.marker)
+    ):
+        return False
+    return bool(_labels(new, folder) & _labels(old, folder))
+
+
+def _labels(wanted: Wanted, folder: Path | None) -> set[str]:
+    """What a requirement can be called."""
+    if isinstance(wanted, Requirement):
+        return {canonicalize_name(wanted.name)}
+    if isinstance(wanted, LocalRequirement):
+        labels = {wanted.path} | _wheel_name(wanted.path)
+        if folder is not None and (folder / wanted.path).is_dir():
+            with suppress(LockgenError):
+                labels.add(read_project(folder / wanted.path).metadata.name)
+        return labels
+    address, _, fragment = canonical(wanted).partition("#")
+    if not address.startswith("git+"):
+        return {address} | _wheel_name(address)
+    scheme, _, rest = address.partition("://")
+    host, _, path = rest.partition("/")
+    repository = path.partition("@")[0].removesuffix(".git")
+    if fragment:
+        return {f"{scheme}://{host}/{repository}#{fragment}"}
+    return {f"{scheme}://{host}/{repository}", canonicalize_name(repository.rpartition("/")[2])}
+
+
+def _addresses(build: Build | None) -> set[str]:
+    artifact = build.artifact if build else None
+    if artifact is None or artifact.source not in ("git", "url", "path"):
+        return set()
+    text = f"git+{artifact.location}" if artifact.source == "git" else str(artifact.location)
+    text += f"#subdirectory={artifact.subdirectory}" if artifact.subdirectory else ""
+    return {label for label in _labels(parse_wanted(text), None) if "/" in label}
+
+
+def _wheel_name(location: str) -> set[str]:
+    return {canonicalize_name(location.rpartition("/")[2].partition("-")[0])} if location.endswith(".whl") else set()

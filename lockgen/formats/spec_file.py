@@ -1,0 +1,196 @@
+"""Read and write an env.toml."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from lockgen.formats import safe, toml_text
+from lockgen.formats.fields import Fields, load_toml
+from lockgen.formats.names import SPEC_FILE
+from lockgen.formats.values import (
+    as_of_value,
+    canonical,
+    parse_as_of,
+    parse_driver,
+    parse_glibc,
+    parse_platform,
+    parse_python,
+    parse_requirement,
+    parse_wanted,
+)
+from lockgen.model.errors import BadInput
+from lockgen.model.platform import Platform
+from lockgen.model.problem import Problem
+from lockgen.model.spec import BuildSettings, Spec
+from lockgen.model.target import Gpu, Target
+from lockgen.model.urls import public_text
+from lockgen.runtime.files import read_text
+
+if TYPE_CHECKING:
+    from lockgen.catalogue.catalogue import Catalogue
+    from lockgen.model.lock import Lock
+
+# Stored specs rely on these: changing one would make their locks stale.
+DEFAULT_PYTHON = Version("3.11")
+DEFAULT_GLIBC = Version("2.28")
+DEFAULT_PLATFORM = Platform.LINUX_64
+
+_TARGET_KEYS = ("python", "platform", "glibc", "driver", "gpus", "base")
+_TOP_ADVICE = dict.fromkeys(_TARGET_KEYS, "move it under [target]") | dict.fromkeys(
+    ("dependencies", "packages"), "did you mean requires?"
+)
+_MOVE_UP = dict.fromkeys(("as-of", "requires"), "move it above the first [table]")
+_TARGET_ADVICE = _MOVE_UP | {"cuda": "give the driver instead: lockgen chooses a CUDA that it can run"}
+
+
+def read_spec(folder: Path, catalogue: "Catalogue", lock: "Lock | None" = None) -> Spec:
+    """With `lock`, an image or a GPU that only the locking user's catalogue has is taken as it was locked."""
+    return parse_spec(read_text(folder / SPEC_FILE), folder, catalogue, lock.target if lock else None)
+
+
+def read_spec_text(folder: Path) -> str:
+    """The file with its byte-order mark and line ends, which an edit keeps."""
+    read_text(folder / SPEC_FILE)
+    return (folder / SPEC_FILE).read_bytes().decode(errors="replace")
+
+
+def placed_in_spec(problem: Problem, folder: Path) -> Problem:
+    """With the line that asks for its package, if one does."""
+    if problem.file is None and problem.package:
+        for number, line in enumerate(read_text(folder / SPEC_FILE).split("\n"), 1):
+            names = re.findall(r"""["']\s*([\w.-]+)""", line.partition("#")[0])
+            if any(canonicalize_name(name) == problem.package for name in names):
+                return replace(problem, file=str(folder / SPEC_FILE), line=number)
+    return problem
+
+
+def parse_spec(text: str, folder: Path, catalogue: "Catalogue", locked: Target | None = None) -> Spec:
+    top = load_toml(text, folder / SPEC_FILE).only("as-of", "requires", "target", "conda", "build", advice=_TOP_ADVICE)
+    return Spec(
+        target=_target(top.table("target").only(*_TARGET_KEYS, advice=_TARGET_ADVICE), catalogue, locked),
+        requires=top.each_parsed("requires", parse_wanted),
+        as_of=top.parsed("as-of", parse_as_of),
+        conda=top.table("conda").only("requires", advice=_MOVE_UP).each_parsed("requires", _conda_requirement),
+        build=read_build_tables(top.table("build")),
+        folder=folder,
+    )
+
+
+def _target(fields: Fields, catalogue: "Catalogue", locked: Target | None) -> Target:
+    def gpu(name: str) -> Gpu:
+        try:
+            return catalogue.gpu(name)
+        except BadInput:
+            for known in (locked and locked.gpus) or ():
+                if known.name.lower() == name.strip().lower():
+                    return known
+            raise
+
+    python, glibc = fields.parsed("python", parse_python), fields.parsed("glibc", parse_glibc)
+    base = fields.text("base", safe.IMAGE)
+    if image := catalogue.image(base) if base else None:
+        if python and image.python.release[: len(python.release)] != python.release[: len(image.python.release)]:
+            raise fields.error("python", f"{base} has Python {image.python}", "remove this line: the image decides")
+        python, glibc = image.python, glibc or image.glibc
+    elif base and locked and locked.base == base:
+        python, glibc = python or locked.python, glibc or locked.glibc
+    return Target(
+        python=python or DEFAULT_PYTHON,
+        platform=fields.parsed("platform", parse_platform) or DEFAULT_PLATFORM,
+        glibc=glibc or DEFAULT_GLIBC,
+        driver=fields.parsed("driver", parse_driver),
+        gpus=tuple(dict.fromkeys(fields.each_parsed("gpus", gpu))) if "gpus" in fields else None,
+        base=base,
+    )
+
+
+def _conda_requirement(text: str) -> str:
+    plain = " ".join(text.split()).removeprefix("conda-forge::")
+    if "::" in plain:
+        raise BadInput(f"{text!r} names a channel other than conda-forge", fix="drop the channel")
+    if not safe.CONDA_SPEC.fits(plain):
+        raise BadInput(f"{text!r} is not {safe.CONDA_SPEC.what}", fix='write it as "ffmpeg" or "ffmpeg >=6,<8"')
+    return plain
+
+
+def read_build_tables(fields: Fields) -> dict[str, BuildSettings]:
+    tables: dict[str, BuildSettings] = {}
+    for key, table in fields.tables():
+        name = canonicalize_name(key)
+        if not safe.NAME.fits(name):
+            raise fields.error(key, "not a package name", "write [build.PACKAGE]")
+        if name in tables:
+            raise fields.error(key, f"a second table for {name}", "merge the two")
+        tables[name] = read_build_settings(table)
+    return tables
+
+
+def read_build_settings(fields: Fields) -> BuildSettings:
+    fields.only("disable", "env", "requires", advice={"as-of": _MOVE_UP["as-of"]})
+    return BuildSettings(
+        disable=tuple(switch.lower() for switch in fields.texts("disable", safe.WORD)),
+        env=read_variables(fields.table("env")),
+        requires=tuple(map(canonical, fields.each_parsed("requires", parse_requirement))),
+    )
+
+
+def read_variables(fields: Fields) -> dict[str, str]:
+    return {name: fields.required(name) for name in fields.keys(safe.VARIABLE)}
+
+
+def settings_table(settings: BuildSettings) -> dict[str, object]:
+    table = {
+        "disable": sorted(set(settings.disable)),
+        "env": variables_table(settings.env),
+        "requires": sorted(map(public_text, settings.requires)),
+    }
+    return {key: item for key, item in table.items() if item}
+
+
+def variables_table(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: public_text(text) for name, text in sorted(variables.items())}
+
+
+def render_spec(
+    spec: Spec, header: Sequence[str] = (), comments: Mapping[str, str] | None = None, footer: Sequence[str] = ()
+) -> str:
+    """`comments` go above the requirement whose text they are keyed by, or the key: "as-of", "gpus" and so on."""
+    notes = comments or {}
+
+    def note(key: str, indent: str = "") -> str:
+        lines = toml_text.comment(notes[key]).splitlines(keepends=True) if key in notes else []
+        return "".join(indent + line for line in lines)
+
+    text = "".join(map(toml_text.comment, header)) + ("\n" if header else "")
+    if spec.as_of:
+        text += note("as-of") + toml_text.assignment("as-of", as_of_value(spec.as_of))
+    items = "".join(f"{note(str(wanted), '    ')}    {toml_text.value(str(wanted))},\n" for wanted in spec.requires)
+    text += f"{note('requires')}requires = [\n{items}]\n\n{note('target')}[target]\n"
+    for key, item in _target_table(spec.target).items():
+        text += note(key) + ("" if item is None else toml_text.assignment(key, item))
+    if spec.conda:
+        text += toml_text.section(("conda",), {"requires": spec.conda})
+    for name, settings in spec.build.items():
+        text += toml_text.section(("build", name), settings_table(settings))
+    return text + ("\n" if footer else "") + "".join(map(toml_text.comment, footer))
+
+
+def _target_table(target: Target) -> dict[str, object]:
+    return {
+        "python": str(target.python),
+        "platform": target.platform,
+        "glibc": target.glibc and str(target.glibc),
+        "driver": target.driver and driver_text(target.driver),
+        "gpus": None if target.gpus is None else [gpu.name for gpu in target.gpus],
+        "base": target.base,
+    }
+
+
+def driver_text(driver: Version) -> str:
+    """As NVIDIA spells it: 535.104.05."""
+    return ".".join(f"{part:02}" for part in driver.release)

@@ -1,0 +1,1 @@
+"""What package indexes list, and the metadata of their files."""

@@ -1,0 +1,254 @@
+"""One machine or image: its environments, its wheel caches and its CUDA toolkit."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timezone
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from lockgen.catalogue.catalogue import Image
+from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.errors import BadInput, Unreachable
+from lockgen.model.metadata import Metadata
+from lockgen.model.origin import FromImage
+from lockgen.model.platform import Platform
+from lockgen.model.target import Target
+from lockgen.plans import knowledge, limits
+from lockgen.plans.replay.environment import Environment, Installed
+from lockgen.plans.replay_log import Journal
+from lockgen.plans.words import Command, Place, Text, is_known, shown
+from lockgen.plans.workspace import Clone, Made, Workspace, absolute, submodule
+from lockgen.runtime.files import read_text
+from lockgen.scan.machine import TargetHints
+from lockgen.session import Session
+
+SYSTEM = "system"
+CONDA_ROOT = "/conda"
+_CONDA_BASE = re.compile(r"/\.?((mini|ana)?conda|miniforge|mambaforge|(micro)?mamba)\d?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What holds for every replay of a plan."""
+
+    session: Session
+    given: TargetHints
+    machine: Target
+    """What was given, completed from the plan's text and this machine."""
+    python_guess: str | None
+    as_of: datetime | None
+
+    @property
+    def is_before_isolation(self) -> bool:
+        day: date = knowledge.table("pip")["always_isolates"]["day"]
+        return (self.as_of or datetime.now(timezone.utc)).date() < day
+
+
+class CachedWheel(NamedTuple):
+    tool: str
+    folder: str
+    name: str
+    version: Version
+    python: str
+
+
+@dataclass
+class World:
+    setting: Setting
+    journal: Journal
+    workspace: Workspace
+    target: Target
+    environments: dict[str, Environment] = field(default_factory=dict)
+    """By prefix; the one touched last comes last."""
+    wheel_cache: dict[CachedWheel, Installed] = field(default_factory=dict)
+    made_wheels: dict[Made, Installed] = field(default_factory=dict)
+    """Shared by the stages of an image."""
+    pip_config: dict[str, str] = field(default_factory=dict)
+    conda_channels: list[str] = field(default_factory=list)
+    nvcc: Version | None = None
+    lacks_nvcc: bool = False
+    conda_is_system: bool = True
+
+    @property
+    def session(self) -> Session:
+        return self.setting.session
+
+    @property
+    def main_environment(self) -> Environment | None:
+        """The last one that was changed, or rather the last with a torch."""
+        used = [each for each in reversed(self.environments.values()) if each.is_used or each.packages]
+        return next((each for each in used if each.torch), used[0] if used else None)
+
+    def read_cloned(self, path: str, place: Place) -> Text | None:
+        """A file of a repository that the plan clones, if that is in reach. It counts as standing at `place`."""
+        from lockgen.backends.git import checkout
+
+        clone = self.workspace.find(path) or submodule(self.workspace, path)
+        if not isinstance(clone, Clone) or not is_known(clone.address):
+            return None
+        with suppress(Unreachable, BadInput):
+            folder = checkout(self.session, replace(clone, inner="").address).folder.resolve()
+            if (file := (folder / clone.inner).resolve()).is_relative_to(folder):
+                return Text(read_text(file, limit=limits.FILE_BYTES), place, exact=False)
+        return None
+
+    def copy(self, workspace: Workspace) -> "World":
+        return replace(
+            self,
+            workspace=workspace,
+            environments={key: each.copy() for key, each in self.environments.items()},
+            wheel_cache=dict(self.wheel_cache),
+            pip_config=dict(self.pip_config),
+            conda_channels=list(self.conda_channels),
+        )
+
+    def create(self, prefix: str, python: Version | None = None) -> Environment:
+        """`python` None is this machine's."""
+        given, key = self.setting.given.python, self.key(prefix)
+        if given and python and given.release[:2] != python.release[:2]:
+            self.journal.assume(f"Python {given}, as given, though the plan asks for {python}.")
+        target = replace(self.target, python=given or python or self.setting.machine.python, base=None)
+        guess = None if python else self.setting.python_guess
+        environment = Environment(shown(key.rpartition("/")[2]), target, python_guess=guess)
+        environment.old_pip = self.setting.is_before_isolation
+        self.environments.pop(key, None)
+        self.environments[key] = environment
+        return environment
+
+    def key(self, prefix: str) -> str:
+        """conda's environments go by name, wherever conda itself is."""
+        if named := re.search(r"(conda|forge|mamba)[^/]*/envs/([^/]+)$", prefix, re.IGNORECASE):
+            return f"{CONDA_ROOT}/envs/{named[2]}"
+        if _CONDA_BASE.search(prefix) and prefix not in self.environments:
+            return SYSTEM if self.conda_is_system else CONDA_ROOT
+        return prefix if prefix.startswith("/") and prefix not in ("/usr", "/usr/local", "/") else SYSTEM
+
+    def at(self, prefix: str) -> Environment:
+        key = self.key(prefix)
+        if key not in self.environments:
+            self.create(key).unknown_contents = key not in (SYSTEM, CONDA_ROOT)
+            if key != CONDA_ROOT:
+                where = "The plan's Python" if key == SYSTEM else f"The environment {self.environments[key].name}"
+                self.journal.assume(f"{where} starts with no packages but pip, setuptools and wheel.")
+        return self.environments[key]
+
+    def touch(self, environment: Environment) -> None:
+        key = next(key for key, each in self.environments.items() if each is environment)
+        self.environments[key] = self.environments.pop(key)
+        if environment.python_guess:
+            self.journal.assume(environment.python_guess)
+
+    def owner(self, program: str, command: Command, *, needs_pip: bool = False) -> Environment:
+        """The environment of a `pip` or a `python`, found as the shell finds a program."""
+        self.journal.choices.need(command.env.get("PATH", ""))
+        return self.peek(program, command, needs_pip=needs_pip)
+
+    def peek(self, program: str, command: Command, *, needs_pip: bool = False) -> Environment:
+        """The same, for a command that changes nothing."""
+        folder, _, name = program.rpartition("/")
+        if folder:
+            prefix = absolute(command.cwd, folder).rpartition("/")[0]
+            return self._with_python(self.at(prefix if self._is_prefix(prefix) else SYSTEM), name)
+        for entry in command.env.get("PATH", "").split(":"):
+            prefix = absolute(command.cwd, entry).removesuffix("/bin")
+            if self._is_prefix(prefix) and (not needs_pip or self.at(prefix).has("pip")):
+                return self._with_python(self.at(prefix), name)
+        return self._with_python(self.at(SYSTEM), name)
+
+    def _is_prefix(self, prefix: str) -> bool:
+        key = self.key(prefix)
+        return key.startswith(CONDA_ROOT) or (key != SYSTEM and key in self.environments) or "venv" in key
+
+    def _with_python(self, environment: Environment, program: str) -> Environment:
+        python = python_in(program)
+        if python and python.release[:2] != environment.target.python.release[:2] and not self.setting.given.python:
+            if environment is self.environments.get(SYSTEM) and self.adopt_python(python):
+                return environment
+            return self.environments.get(f"/{python}") or self.create(f"/{python}", python)
+        return environment
+
+    def adopt_python(self, python: Version) -> bool:
+        """The plan has brought a Python of its own into a system that holds nothing yet."""
+        system = self.at(SYSTEM)
+        if self.setting.given.python or system.packages.keys() - system.seeds:
+            return False
+        system.target, system.python_guess = replace(system.target, python=python), None
+        return True
+
+    def start_from(self, reference: str) -> None:
+        """Fill the system's environment from an image."""
+        image = self.session.catalogue.image(reference)
+        if image is None:
+            self._start_from_name(reference)
+            return
+        self.target = replace(self.target, glibc=self.setting.given.glibc or image.glibc)
+        system = self.environments[SYSTEM] = Environment(
+            SYSTEM, replace(self.target, python=image.python, base=reference)
+        )
+        self.nvcc, self.lacks_nvcc = image.cuda if image.has_nvcc else None, not image.has_nvcc
+        self._provide(system, image)
+        for assumption in image.assumptions:
+            self.journal.assume(assumption)
+
+    def _provide(self, system: Environment, image: Image) -> None:
+        for build in image.stack.values():
+            row = self.session.catalogue.package(build.name)
+            pin = (f"{TORCH}=={image.stack[TORCH].version}",) if row and row.follows_torch else ()
+            provide(system, build, build.requires or pin)
+        day = knowledge.table("pip")["always_isolates"]["day"]
+        release = self.session.catalogue.torches.default(
+            Version(image.stack[TORCH].version.base_version), Platform.LINUX_64
+        )
+        system.old_pip = release is not None and (release.released is None or release.released.date() < day)
+
+    def _start_from_name(self, reference: str) -> None:
+        rows, name = knowledge.table("images"), reference.lower().partition("@")[0]
+        repository, _, tag = name.rpartition("/")[2].partition(":")
+        os_row: dict[str, str] = next((row for word, row in rows["systems"].items() if word in tag), {})
+        self.target = replace(self.target, glibc=self.setting.given.glibc or _version(os_row.get("glibc")))
+        named = re.search(r"py(?:thon)?[:-]?(3\.?\d\d?)\b", f"{repository}:{tag}".replace("_", "-"))
+        bare, has_conda = re.match(rows["bare"], name), re.search("conda|forge|mamba", name)
+        python = python_in(f"python{named[1]}") if named else None if has_conda else _version(os_row.get("python"))
+        system = self.create(SYSTEM, python if bare or named else None)
+        self.conda_is_system = bool(has_conda or not bare)
+        system.old_pip = system.old_pip or not (bare and has_conda)
+        if bare:
+            cuda = re.match(r"(\d+\.\d+).*-devel", tag) if repository.startswith("cuda") else None
+            self.nvcc, self.lacks_nvcc = _version(cuda and cuda[1]), "devel" not in tag
+            return
+        system.unknown_contents = True
+        holds = "no Python packages"
+        if torch := _torch_in(f"{repository}:{tag}"):
+            provide(system, self.session.catalogue.describe(TORCH, torch, artifact=Artifact(FromImage())))
+            holds = f"torch {torch}, as its name says, and nothing built on it"
+        self.journal.assume(f"The image {reference} is not in the catalogue. It is taken to hold {holds}.")
+
+
+def provide(environment: Environment, build: Build, requires: tuple[str, ...] = ()) -> None:
+    environment.packages[build.name] = Installed(build, stand_in=Metadata(build.name, build.version, requires))
+    presume(environment)
+
+
+def presume(environment: Environment) -> None:
+    for requirement in map(Requirement, knowledge.table("images")["presumed"]):
+        environment.likely.setdefault(requirement.name, requirement)
+
+
+def python_in(text: str) -> Version | None:
+    """From python3.11, pip3.11, 3.11.4 or a path that ends in one."""
+    match = re.search(r"(?:^|python|pip|[=@-])3\.?(\d\d?)(\.\d{1,3})?(?:\.\*)?$", text, re.ASCII)
+    return Version(f"3.{match[1]}{match[2] or ''}") if match else None
+
+
+def _version(text: str | None) -> Version | None:
+    return Version(text) if text else None
+
+
+def _torch_in(name: str) -> Version | None:
+    torch = re.search(r"(?:torch|\bth|\bpt)[:_-]?([12]\.\d\d?)(\.\d)?\b", name.replace("_", "-"), re.ASCII)
+    cuda = re.search(r"cu(?:da)?-?(1\d)\.?(\d)", name, re.ASCII)
+    label = f"+cu{cuda[1]}{cuda[2]}" if cuda else ""
+    return Version(f"{torch[1]}{torch[2] or '.0'}{label}") if torch else None

@@ -1,0 +1,133 @@
+"""The edits that might mend a fault, best first."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.model.build import TORCH
+from lockgen.model.problem import Code
+from lockgen.plans.replay.blame import root_of
+from lockgen.plans.replay.environment import Failure, Installed, Step
+from lockgen.plans.verdict.editing import CannotEdit, Editor
+from lockgen.plans.verdict.faults import Fault
+from lockgen.plans.words import Word
+
+Remedy = Callable[[Editor], str | None]
+"""Makes its edits. Gives what to run afterwards, where the plan has no place for a command."""
+
+_REBUILD = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation"
+
+
+@dataclass
+class Remedies:
+    fault: Fault
+    catalogue: Catalogue
+
+    def __iter__(self) -> Iterator[Remedy]:
+        fault, step = self.fault, self.fault.step
+        if step is None or fault.word is None:
+            return
+        name = fault.problem.package or ""
+        installed = fault.environment.packages.get(name)
+        if fault.failure and fault.problem.code == Code.TORCH_MISSING_AT_BUILD:
+            yield from self._give_it_torch(fault.failure)
+        elif installed and fault.move and fault.move.old:
+            yield from self._follow_torch(installed, step, fault.word, fault.move.old)
+        elif installed and (installed.cached_by or installed.isolated):
+            flag = "--no-cache-dir" if installed.cached_by else "--no-build-isolation"
+            yield lambda editor: editor.add_argument(step.command, flag)
+        for command in (fault.problem.fix or "").split("\n# or\n"):
+            if re.match(r"(\w+=\S+ )*pip install ", command):
+                yield from self._apply_advice(command.partition("  #")[0], step, fault.word)
+
+    def _follow_torch(self, installed: Installed, mover: Step, word: Word, old: Installed) -> Iterator[Remedy]:
+        build, origin, last = installed.build, installed.step, self._last_step(TORCH)
+        if installed.made_for and origin:
+            if origin is not last and {root.requirement.name for root in origin.roots} == {build.name}:
+                yield partial(_move, origin, last)
+            if build.artifact and build.artifact.source == "index":
+                yield partial(_after, last, f"{_installer(last)} {build.name}=={build.version} {_REBUILD}")
+            elif torch := self.fault.environment.torch:
+                yield partial(_before, origin, f"{_installer(origin)} {TORCH}=={torch.version.public}")
+        if old.build.torch and old.build.torch.kind != "vendor":
+            yield partial(_require, mover, word, f"{TORCH}=={old.build.version.public}")
+        if not installed.made_for:
+            yield partial(_require, mover, word, build.name)
+        if origin is None:
+            removal = _installer(mover).replace(" install", " uninstall")
+            yield partial(_before, mover, f"{removal} {'-y ' * (mover.tool != 'uv')}{build.name}")
+
+    def _give_it_torch(self, failure: Failure) -> Iterator[Remedy]:
+        step, name = failure.step, failure.package or ""
+        root, row = root_of(step, name), self.catalogue.package(name, failure.version)
+        tools = " ".join(map(shlex.quote, row.build.requires if row and row.build else ("setuptools", "wheel")))
+        torch = step.resolved.get(TORCH)
+        first = f"{TORCH}=={torch.version.public} " if torch else f"{TORCH} "
+        prepare = f"{_installer(step)} {'' if failure.had_torch else first}{tools}"
+
+        def in_place(editor: Editor) -> None:
+            editor.insert(step.command, prepare, before=True)
+            if "--no-build-isolation" not in step.command.args:
+                editor.add_argument(step.command, "--no-build-isolation")
+
+        def afterwards(editor: Editor) -> str | None:
+            if root.word in step.command.words or not editor.is_listed(root.word):
+                raise CannotEdit
+            editor.unlist(root.word)
+            install = f"{_installer(step)} {shlex.quote(root.word.text)} --no-build-isolation"
+            return _after(step, f"{prepare} && {install}", editor)
+
+        yield in_place
+        yield afterwards
+
+    def _apply_advice(self, command: str, step: Step, word: Word) -> Iterator[Remedy]:
+        """A rule's own fix, in the place of the requirement if it is one, and else as a last step."""
+        wanted = [each for each in shlex.split(command.partition("pip install ")[2]) if not each.startswith("-")]
+        root = root_of(step, self.fault.problem.package or "")
+        if len(wanted) == 1 and wanted[0].endswith(".whl") and root.word is word:
+            quote: Callable[[str], str] = shlex.quote if word in step.command.words else str
+            yield lambda editor: editor.replace_word(word, quote(wanted[0]))
+        elif step.tool != "conda" and "--" not in command and len(wanted) == 1:
+            yield partial(_require, step, word, wanted[0])
+        if wanted[:1] and re.match(rf"{TORCH}[<>=]", wanted[0]) and self.fault.problem.package != TORCH:
+            # What follows torch has to move with it.
+            rows = filter(None, map(self.catalogue.package, self.fault.environment.packages))
+            followers = "".join(f" {row.name}" for row in rows if row.follows_torch)
+            yield partial(_before, step, command.replace("pip install", _installer(step), 1) + followers)
+        last = self._last_step()
+        yield partial(_after, last, command.replace("pip install", _installer(last), 1))
+
+    def _last_step(self, name: str | None = None) -> Step:
+        return next(change.step for change in reversed(self.fault.environment.changes) if name in (None, change.name))
+
+
+def _installer(step: Step) -> str:
+    """As the plan spells it, so that the same environment is meant."""
+    spelt = re.search(r"(conda run .*?)?(\S*python\S* -m |uv )?\S*pip[\d.]* install", str(step.command))
+    return (spelt[0] if spelt else "pip install") + " --system" * ("--system" in step.command.args)
+
+
+def _move(step: Step, anchor: Step, editor: Editor) -> None:
+    editor.insert(anchor.command, editor.written(step.command))
+    editor.remove(step.command)
+
+
+def _before(step: Step, command: str, editor: Editor) -> None:
+    editor.insert(step.command, command, before=True)
+
+
+def _after(step: Step, command: str, editor: Editor) -> str | None:
+    if not step.command.source:
+        return command
+    editor.insert(step.command, command)
+    return None
+
+
+def _require(step: Step, beside: Word, requirement: str, editor: Editor) -> None:
+    if beside not in step.command.words and editor.is_listed(beside):
+        editor.list_beside(beside, requirement)
+    else:
+        editor.add_argument(step.command, shlex.quote(requirement))

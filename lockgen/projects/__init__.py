@@ -1,0 +1,1 @@
+"""What a source project declares, read without running it."""

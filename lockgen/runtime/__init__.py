@@ -1,0 +1,1 @@
+"""Settings, HTTP, the cache and safe writes."""

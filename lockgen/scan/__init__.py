@@ -1,0 +1,1 @@
+"""Facts read from binaries, Python source, environments and the machine."""

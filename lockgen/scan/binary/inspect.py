@@ -1,0 +1,159 @@
+"""Gives the rules what only binaries can tell, for builds that are not installed."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+from zipfile import BadZipFile, ZipFile
+
+from packaging.version import Version
+
+from lockgen.model.accelerator import CPU
+from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.errors import Unreachable
+from lockgen.model.needs import Binary, Exports, Needs
+from lockgen.model.platform import Platform
+from lockgen.scan.binary.elf import MalformedElf
+from lockgen.scan.binary.export_index import shipped_index
+from lockgen.scan.binary.exports import IndexedExports, ReadExports
+from lockgen.scan.binary.needs import declares_torch, with_needs
+from lockgen.scan.binary.torch_exports import exports_of_wheel
+from lockgen.scan.binary.wheel import may_link_torch, wheel_needs
+from lockgen.session import Session
+
+if TYPE_CHECKING:
+    from lockgen.catalogue.catalogue import Catalogue
+
+# Raise the number when what is read, or how it is kept, changes.
+_STORE = "binaries-1"
+_READABLE = ("index", "pytorch", "url", "path")
+_EXTENSION_LIKE = re.compile(r"torch|kernel|attn|attention|gemm|gpu|quant")
+_SMALLEST_CUDA_TORCH = 200 << 20
+_DAMAGE = (BadZipFile, zlib.error, EOFError, NotImplementedError, OSError)
+
+
+def worth_reading(build: Build, catalogue: "Catalogue", *, requested: bool) -> bool:
+    """A platform wheel that may link torch, and whose torch neither a pin nor the catalogue gives."""
+    artifact = build.artifact
+    if build.name == TORCH or build.needs is not None or artifact is None or artifact.source not in _READABLE:
+        return False
+    if not artifact.is_wheel or str(artifact.filename).endswith("-any.whl"):
+        return False
+    if build.built_for is not None:
+        return build.built_for.torch is None and build.built_for.torch_range is None
+    if (row := catalogue.package(build.name)) is not None:
+        return row.links_torch
+    return requested or declares_torch(build.requires) or _EXTENSION_LIKE.search(build.name) is not None
+
+
+def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -> Build:
+    """Sets `needs` and, if the wheel links torch, `built_for`. A local wheel's path starts at `folder`."""
+    artifact = build.artifact
+    if artifact is None or not artifact.is_wheel or artifact.source not in _READABLE:
+        return build
+    suspected = build.built_for is not None or TORCH in build.name or declares_torch(build.requires)
+    key = f"needs {artifact.sha256 or artifact} {suspected}"
+
+    def read() -> Needs:
+        store = session.store(_STORE)
+        if artifact.sha256 and (kept := store.get(key)) is not None:
+            return _needs_from(kept)
+        try:
+            with _open_wheel(session, build.name, artifact, folder) as wheel:
+                needs = wheel_needs(wheel) if suspected or may_link_torch(wheel) else Needs()
+        except _DAMAGE as error:
+            return Needs(unreadable=((str(artifact.filename), f"it is not a sound zip file: {error}"),))
+        except Unreachable as error:
+            if artifact.source == "index":
+                raise
+            return Needs(unreadable=((str(artifact.filename), str(error)),))
+        if artifact.sha256:
+            store.put(key, _plain(asdict(needs)))
+        return needs
+
+    return with_needs(build, session.once(key, read))
+
+
+def with_exports(session: Session, torch: Build, *, platform: Platform = Platform.LINUX_64) -> Build:
+    """Nothing is read until an extension asks. A torch with no wheel and no entry in the index stays unknown."""
+    if torch.torch is None or torch.torch.exports is not None:
+        return torch
+    artifact = torch.artifact
+    exports: Exports
+    if platform == Platform.LINUX_64 and _is_indexed(session, torch):
+        exports = IndexedExports(Version(torch.version.public))
+    elif artifact is not None and artifact.is_wheel and artifact.source in ("index", "pytorch", "url"):
+        exports = session.once(
+            f"exports {artifact}", lambda: ReadExports(lambda: _wheel_exports(session, torch, artifact))
+        )
+    else:
+        return torch
+    return replace(torch, torch=replace(torch.torch, exports=exports))
+
+
+def _is_indexed(session: Session, torch: Build) -> bool:
+    """The default index's x86_64 build, or the same release and ABI compiled with another CUDA."""
+    build, artifact, release = torch.torch, torch.artifact, Version(torch.version.public)
+    if build is None or build.kind != "release" or build.accelerator == CPU or release not in shipped_index().releases:
+        return False
+    if torch.version.local and not re.fullmatch(r"cu\d+", torch.version.local):
+        return False
+    if artifact is not None and (
+        "aarch64" in (artifact.filename or "") or (artifact.size or _SMALLEST_CUDA_TORCH) < _SMALLEST_CUDA_TORCH
+    ):
+        return False
+    default = session.catalogue.describe(TORCH, release).torch
+    return default is not None and default.cxx11_abi == build.cxx11_abi
+
+
+def _wheel_exports(session: Session, torch: Build, artifact: Artifact) -> frozenset[str] | None:
+    store, key = session.store(_STORE), f"exports {artifact.sha256}"
+    if artifact.sha256 and (kept := store.get(key)) is not None:
+        return frozenset(kept)
+    size = f" ({artifact.size / 1e6:,.0f} MB)" if artifact.size else ""
+    try:
+        with _open_wheel(session, TORCH, artifact, Path()) as wheel:
+            session.progress.say(f"lockgen's symbol index lacks this {torch}; reading {artifact.filename}{size} once")
+            with session.progress.task(f"Reading the symbols of {torch}"):
+                names = exports_of_wheel(wheel)
+    except (Unreachable, MalformedElf, *_DAMAGE) as error:
+        session.progress.say(f"The symbols of {torch} could not be read, so nothing is link-checked on it: {error}")
+        return None
+    if artifact.sha256:
+        store.put(key, sorted(names))
+    return names
+
+
+@contextmanager
+def _open_wheel(session: Session, name: str, artifact: Artifact, folder: Path) -> Iterator[ZipFile]:
+    from lockgen.indexes.downloads import artifact_url
+
+    stream: IO[bytes]
+    if artifact.source == "path":
+        stream = (folder / (artifact.location or "")).open("rb")
+    else:
+        stream = session.http.open_ranged(artifact_url(session, name, artifact), artifact.size)
+    with stream, ZipFile(stream) as wheel:
+        yield wheel
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | frozenset):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, Version) else value
+
+
+def _needs_from(kept: dict[str, Any]) -> Needs:
+    def binary(row: dict[str, Any]) -> Binary:
+        row |= {key: row[key] and Version(row[key]) for key in ("glibc", "libstdcxx")}
+        row |= {"symbols": frozenset(row["symbols"]), "libraries": tuple(row["libraries"])}
+        return Binary(**row)
+
+    kept["choices"] = tuple(tuple(map(binary, choice)) for choice in kept["choices"])
+    kept["unreadable"] = tuple(map(tuple, kept["unreadable"]))
+    return Needs(**kept)

@@ -1,0 +1,103 @@
+"""Which build an installed torch is, from its own files."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from lockgen.model.accelerator import CPU, Accelerator, Cuda, Rocm, Xpu
+from lockgen.model.build import TORCH, Artifact, Build, TorchBuild
+from lockgen.model.needs import Needs
+from lockgen.model.platform import Platform
+from lockgen.model.symbols import abi_of
+from lockgen.model.versions import version_or_none
+from lockgen.scan.binary.elf import Elf, MalformedElf, read_elf_file
+from lockgen.scan.binary.exports import ReadExports
+from lockgen.scan.binary.inspect import with_exports
+from lockgen.scan.binary.needs import highest
+from lockgen.scan.binary.torch_exports import TORCH_LIBRARY, exports_of_files
+from lockgen.scan.installed import Distribution, Environment
+from lockgen.scan.machine import local_platform
+from lockgen.session import Session
+
+
+def torch_libraries(environment: Environment, distribution: Distribution) -> list[Path]:
+    """conda-forge keeps some of them in the prefix's lib folder."""
+    folders = [distribution.root / "torch" / "lib"]
+    if distribution.installer == "conda":
+        folders.insert(0, environment.prefix / "lib")
+    found = {path.name: path for folder in folders for path in sorted(folder.glob("lib*.so"))}
+    return [path for name, path in found.items() if TORCH_LIBRARY.fullmatch(name)]
+
+
+def installed_torch(
+    session: Session, environment: Environment, distribution: Distribution, artifact: Artifact
+) -> Build:
+    stated = _version_file(distribution.root / "torch" / "version.py")
+    build = _described(session, distribution, artifact, stated)
+    facts = build.torch or TorchBuild(distribution.version, catalogued=False)
+    if "cuda" in stated:
+        facts = replace(facts, accelerator=_accelerator(stated))
+
+    paths = torch_libraries(environment, distribution)
+    elves: list[Elf] = []
+    unreadable = []
+    for path in paths:
+        try:
+            # libc10 is small, and its names tell the ABI.
+            elf = read_elf_file(path) if path.name == "libc10.so" else read_elf_file(path, names=None)
+            elves += [elf] if elf else []
+        except MalformedElf as error:
+            unreadable.append((f"torch/lib/{path.name}", str(error)))
+    abis = {abi_of(name) for elf in elves for name in elf.exports} - {None}
+    if len(abis) == 1:
+        facts = replace(facts, cxx11_abi=abis.pop())
+    glibc = highest((version for elf in elves for version in elf.versions), "GLIBC") if elves else build.glibc
+    build = replace(build, torch=facts, glibc=glibc, needs=Needs(unreadable=tuple(unreadable)))
+    if elves and not unreadable:
+        return replace(build, torch=replace(facts, exports=ReadExports(lambda: _exports(paths))))
+    # With no artifact, the shipped index stands in where it applies, and nothing is downloaded.
+    indexed = with_exports(session, replace(build, artifact=None), platform=local_platform() or Platform.LINUX_64)
+    return replace(build, torch=indexed.torch)
+
+
+def _described(session: Session, distribution: Distribution, artifact: Artifact, stated: dict[str, str]) -> Build:
+    """The catalogue's row. Metadata can lack the variant's label that version.py has."""
+    platform = local_platform() or Platform.LINUX_64
+
+    def describe(version: Version) -> Build:
+        requires = distribution.requires
+        return session.catalogue.describe(TORCH, version, artifact=artifact, requires=requires, platform=platform)
+
+    build = describe(distribution.version)
+    running = version_or_none(stated.get("__version__", ""))
+    if running and running.local and not distribution.version.local and artifact.source != "conda":
+        variant = describe(running)
+        if variant.torch and build.torch and variant.torch.cuda != build.torch.cuda:
+            build = variant
+    return replace(build, version=distribution.version)
+
+
+def _accelerator(stated: dict[str, str]) -> Accelerator:
+    if cuda := version_or_none(stated["cuda"]):
+        return Cuda(cuda)
+    if hip := stated.get("hip"):
+        return Rocm(version_or_none(".".join(hip.split(".")[:2])))
+    return Xpu() if stated.get("xpu") else CPU
+
+
+def _version_file(path: Path) -> dict[str, str]:
+    """Its assignments of a string or None, which becomes empty."""
+    with suppress(OSError):
+        assignment = r"""^(\w+)(?::[^=\n]*)? *= *(?:None|['"]([^'"\n]*)['"])"""
+        return dict(re.findall(assignment, path.read_text(errors="replace"), re.MULTILINE))
+    return {}
+
+
+def _exports(paths: list[Path]) -> frozenset[str] | None:
+    try:
+        return exports_of_files(paths)
+    except MalformedElf:
+        return None

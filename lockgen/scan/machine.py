@@ -1,0 +1,145 @@
+"""This machine, or another one as nvidia-smi described it."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.model.errors import BadInput, did_you_mean
+from lockgen.model.platform import Platform
+from lockgen.model.target import Gpu, Target
+
+_DRIVER = r"\d{3}\.\d+(?:\.\d+)?"
+_GPU_NAMES = (
+    re.compile(r"^\|\s+\d+\s+(\S.*?)\s+(?:On|Off|TCC|WDDM)\s+\|", re.M),  # the table
+    re.compile(r"^\s*Product Name\s*:\s*(.+?)\s*$", re.M),  # -q
+    re.compile(r"^GPU \d+: (.+?)\s*(?:\(UUID.*)?$", re.M),  # -L
+    re.compile(r"(?:^|, ?)((?:NVIDIA|Tesla|GeForce|Quadro|GRID) [^,\n|]+?)\s*(?:,|$)", re.M),  # --format=csv
+)
+
+
+@dataclass(frozen=True)
+class Nvidia:
+    driver: Version | None = None
+    gpus: tuple[Gpu, ...] = ()
+
+
+def parse_nvidia_smi(text: str, catalogue: Catalogue) -> Nvidia:
+    """The plain table, `-q`, `-L` or a CSV query. Of several machines' output, the oldest driver and every GPU."""
+    drivers = re.findall(rf"(?:Driver|KMD) Version\s*:\s*({_DRIVER})", text)
+    drivers = drivers or re.findall(rf"(?:^|, ?)({_DRIVER})\s*(?:,|$)", text, re.M)
+    names = next(filter(None, (pattern.findall(text) for pattern in _GPU_NAMES)), [])
+    if not names:
+        raise BadInput("this does not name a GPU as nvidia-smi does", fix="nvidia-smi -q > node.txt")
+    gpus = [_gpu(name, text, catalogue) for name in dict.fromkeys(names)]
+    return Nvidia(min(map(Version, drivers), default=None), tuple(dict.fromkeys(gpus)))
+
+
+def _gpu(name: str, text: str, catalogue: Catalogue) -> Gpu:
+    # The table cuts a long name short, and "RTX 40..." or "RTX A..." could be one of several.
+    whole_words = name.rpartition(" ")[0] if re.search(r"[A-Za-z ]\d{0,2}\.\.\.$", name) else name.rstrip(". ")
+    try:
+        return catalogue.gpu(whole_words)
+    except BadInput:
+        if capability := re.search(rf"{re.escape(name)},.*?\b(\d{{1,2}}\.\d)\b(?![.\d])", text):
+            return catalogue.gpu(capability[1])
+        if name.endswith("..."):
+            raise BadInput(f"nvidia-smi cut the name {name!r} short", fix="nvidia-smi -q > node.txt") from None
+        raise
+
+
+def local_nvidia(catalogue: Catalogue) -> Nvidia:
+    """Nothing where there is no working driver."""
+    if not (tool := shutil.which("nvidia-smi")):
+        return Nvidia()
+    # Drivers before 510 do not know compute_cap.
+    for fields in ("name,driver_version,compute_cap", "name,driver_version"):
+        try:
+            query = [tool, f"--query-gpu={fields}", "--format=csv,noheader"]
+            done = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True)
+            return parse_nvidia_smi(done.stdout, catalogue)
+        except (OSError, subprocess.SubprocessError, BadInput):
+            continue
+    return Nvidia()
+
+
+def local_glibc() -> Version | None:
+    try:
+        return Version((os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc "))
+    except (ValueError, OSError, AttributeError):
+        return None
+
+
+def local_platform() -> Platform | None:
+    """None on a system that lockgen cannot install on."""
+    return next((each for each in Platform if sys.platform == "linux" and each.arch == platform.machine()), None)
+
+
+def local_python() -> Version:
+    """That of the active environment, or else lockgen's own."""
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if prefix := os.environ.get(variable):
+            for folder in Path(prefix, "lib").glob("python3.*"):
+                if not folder.is_symlink() and (match := re.fullmatch(r"python(3\.\d+)", folder.name)):
+                    return Version(match[1])
+    return Version(f"{sys.version_info.major}.{sys.version_info.minor}")
+
+
+@dataclass(frozen=True)
+class TargetHints:
+    """What a user or a file said of the target."""
+
+    python: Version | None = None
+    glibc: Version | None = None
+    driver: Version | None = None
+    gpus: tuple[Gpu, ...] | None = None
+    base: str | None = None
+    platform: Platform | None = None
+
+    def over(self, weaker: "TargetHints") -> "TargetHints":
+        return replace(weaker, **{name: value for name, value in vars(self).items() if value is not None})
+
+
+def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, list[str]]:
+    """Fill the gaps from the base image, then from this machine. Also returns what was assumed."""
+    assumptions = []
+    if hints.base:
+        if not (image := catalogue.image(hints.base)):
+            raise unknown_image(hints.base, catalogue)
+        hints = hints.over(TargetHints(python=image.python, glibc=image.glibc))
+    python, glibc, driver, gpus = hints.python, hints.glibc, hints.driver, hints.gpus
+    if python is None:
+        python = local_python()
+        assumptions.append(f"Python {python}, as on this machine (--python).")
+    if glibc is None and not hints.base and (glibc := local_glibc()):
+        assumptions.append(f"glibc {glibc}, as on this machine (--glibc).")
+    if gpus is None or (gpus and driver is None):
+        here = local_nvidia(catalogue)
+        if gpus is None and here.gpus:
+            gpus = here.gpus
+            assumptions.append(f"{', '.join(map(str, gpus))}, as on this machine (--gpu).")
+        if driver is None and here.driver:
+            driver = here.driver
+            assumptions.append(f"Driver {driver}, as on this machine (--driver).")
+        if unjudged := [name for name, value in (("GPU", gpus), ("driver", driver)) if value is None]:
+            flags = ", ".join(f"--{name.lower()}" for name in unjudged)
+            assumptions.append(
+                f"Not judged, as none was given or found here: the {' and the '.join(unjudged)} ({flags})."
+            )
+    target = Target(python, hints.platform or local_platform() or Platform.LINUX_64, glibc, driver, gpus, hints.base)
+    return target, assumptions
+
+
+def unknown_image(reference: str, catalogue: Catalogue) -> BadInput:
+    record = f"run `lockgen catalogue record-image {reference}` inside it"
+    guess = did_you_mean(reference, [image.reference for image in catalogue.images()])
+    return BadInput(
+        f"the catalogue does not know the image {reference}", fix=f"{guess} If not, {record}" if guess else record
+    )

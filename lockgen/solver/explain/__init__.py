@@ -1,0 +1,1 @@
+"""Saying why a version was chosen, or none was."""

@@ -1,0 +1,153 @@
+"""What a source needs in order to be built, read without running it and locked by hash."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from lockgen import __version__
+from lockgen.backends.git import checkout_artifact
+from lockgen.backends.uv.resolver import TailConflict, TailRequest, resolve_tail
+from lockgen.indexes.downloads import fetch_artifact
+from lockgen.indexes.metadata import unpack_descriptions
+from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.errors import BadInput, Refusal, Undecided
+from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem
+from lockgen.model.spec import Spec
+from lockgen.projects.build_system import read_build_system
+from lockgen.projects.project import read_project
+from lockgen.projects.setup_script.script import read_script
+from lockgen.runtime.files import sha256_of
+from lockgen.session import Session
+
+# Backends ask for these only once they run, which is too late for a lock.
+_ASKED_FOR_LATER = {
+    "scikit-build-core": ("cmake", "ninja"),
+    "meson-python": ("ninja", "patchelf"),
+}
+_ASKED_FOR_BY_EDITABLES = {"hatchling": ("editables",), "pdm-backend": ("editables",)}
+_WITH_PKG_RESOURCES = "setuptools<82"
+_SETUPTOOLS_THAT_MAKES_WHEELS = Version("70.1")
+
+
+@dataclass(frozen=True)
+class BuildNeeds:
+    requires: tuple[str, ...]
+    imports_torch: bool
+
+
+def read_needs(session: Session, spec: Spec, build: Build, source: Artifact) -> BuildNeeds:
+    """From the catalogue where it has them, which spares downloading the source."""
+    row = session.catalogue.package(build.name, build.version)
+    if row and row.build and row.build.requires and source.source == "index":
+        return BuildNeeds(row.build.requires, row.build.imports_torch)
+    system = _own_needs(session, spec, build.name, source)
+    requires = [*system.requires, *(row.build.requires if row and row.build else ())]
+    if source.editable:
+        requires += [more for name in _names(requires) for more in _ASKED_FOR_BY_EDITABLES.get(name, ())]
+    # One that compiles at run time looks for torch only to probe the machine, and builds without it.
+    imports_torch = system.imports_torch and not (row and row.compiles_at_run_time)
+    return BuildNeeds(tuple(requires), imports_torch or TORCH in _names(requires))
+
+
+def lock_requirements(
+    session: Session, spec: Spec, lock: Lock, build: Build, texts: Sequence[str], kept: Sequence[Build], *, stack: bool
+) -> tuple[Build, ...]:
+    """Wheels for all that `texts` come to. With `stack`, torch and what links it are the environment's own."""
+    texts = [*texts, *(more for name in _names(texts) for more in _ASKED_FOR_LATER.get(name, ()))]
+    supplied = [TORCH, *(each.name for each in lock.stack.extensions)] if stack else []
+    wanted = [each for each in map(_parsed, sorted(set(texts))) if canonicalize_name(each.name) not in supplied]
+    for each in wanted:
+        if each.url:
+            message = f"its build requirement {each.name} comes from an address, which lockgen cannot lock"
+            raise Refusal(Problem.plain(Code.NO_SOLUTION, message))
+    bounded = [build, *([lock.stack.torch] if stack and lock.stack.torch else [])]
+    bounds = [bound for each in bounded for bound in session.catalogue.bounds_of(each.name, each.version)]
+    # The stack's numpy, say, is the one that the result will run with.
+    preferences = {each.name: each.version for each in (*kept, *lock.stack.values()) if not each.version.local}
+    request = TailRequest(
+        wanted,
+        lock.target,
+        spec.as_of,
+        constraints=[
+            Requirement(f"{bound.dependency}{bound.requires}")
+            for bound in bounds
+            if bound.severity == "error" or bound.prefer
+        ],
+        excludes=supplied,
+        preferences=preferences,
+        only_binary=[":all:"],
+    )
+    try:
+        packages = session.once(f"build requirements {request}", lambda: resolve_tail(session, request)).packages
+    except TailConflict as conflict:
+        message = f"its build requirements cannot be met by wheels: {conflict.explanation}"
+        raise Refusal(Problem.plain(Code.NO_SOLUTION, message)) from None
+    setuptools = packages.get("setuptools")
+    if setuptools and setuptools.version < _SETUPTOOLS_THAT_MAKES_WHEELS and "wheel" not in _names(texts):
+        return lock_requirements(session, spec, lock, build, [*texts, "wheel"], kept, stack=stack)
+    return tuple(
+        Build(name, package.version, with_hash(session, name, package.file.artifact))
+        for name, package in sorted(packages.items())
+        if package.file
+    )
+
+
+def with_hash(session: Session, name: str, artifact: Artifact) -> Artifact:
+    """Some indexes list no hashes."""
+    return artifact if artifact.sha256 else replace(artifact, sha256=sha256_of(fetch_artifact(session, name, artifact)))
+
+
+def _own_needs(session: Session, spec: Spec, name: str, source: Artifact) -> BuildNeeds:
+    """Remembered by hash, since a large setup.py is slow to read."""
+    store, key = session.store("build-needs"), f"{__version__} {source} {spec.target.python} {spec.target.platform}"
+    if source.sha256 and (kept := store.get(key)):
+        return BuildNeeds(tuple(kept[0]), kept[1])
+    folder = _described_in(session, spec, name, source)
+    needs, setup = _declared_needs(folder, spec), folder / "setup.py"
+    if setup.is_file() and b"pkg_resources" in setup.read_bytes():
+        needs = replace(needs, requires=(*needs.requires, _WITH_PKG_RESOURCES))
+    if source.sha256:
+        store.put(key, [needs.requires, needs.imports_torch])
+    return needs
+
+
+def _declared_needs(folder: Path, spec: Spec) -> BuildNeeds:
+    try:
+        project = read_project(folder, spec.target)
+    except Undecided:
+        # What it needs to run cannot be read, but what it needs to build can.
+        has_script = (folder / "setup.py").is_file()
+        imports_torch = has_script and read_script(folder, spec.target, presume=True).imports_torch
+        return BuildNeeds(tuple(read_build_system(folder)["requires"]), imports_torch)
+    return BuildNeeds(project.build_requires, project.imports_torch)
+
+
+def _described_in(session: Session, spec: Spec, name: str, source: Artifact) -> Path:
+    if source.source == "git":
+        return checkout_artifact(session, source)
+    if source.source != "path":
+        return unpack_descriptions(session, fetch_artifact(session, name, source)) / (source.subdirectory or "")
+    path = spec.folder / (source.location or "")
+    if path.is_dir():
+        return path
+    link = session.scratch / sha256_of(path) / path.name
+    if not link.exists():
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(path.absolute())
+    return unpack_descriptions(session, link)
+
+
+def _parsed(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except InvalidRequirement as error:
+        raise BadInput(f"the build requirement {text!r} is not a valid requirement") from error
+
+
+def _names(texts: Sequence[str]) -> list[str]:
+    return [canonicalize_name(_parsed(text).name) for text in texts]

@@ -1,0 +1,130 @@
+"""From a spec's folder to its locks: the Python side, the conda side and the recipes."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from lockgen.formats.drift import staleness
+from lockgen.formats.inputs import inputs_of
+from lockgen.formats.lock_format import read_lock, without_edits
+from lockgen.formats.names import LOCK_FILE, SPEC_FILE
+from lockgen.formats.spec_file import parse_spec, placed_in_spec, read_spec
+from lockgen.formats.transaction import Snapshot, snapshot
+from lockgen.formats.writing import write_locks
+from lockgen.model.errors import BadInput, Refusal, Undecided, did_you_mean
+from lockgen.model.linking import evidence
+from lockgen.model.lock import Lock
+from lockgen.model.problem import Code, Problem, errors_in
+from lockgen.model.report import Report
+from lockgen.model.spec import Spec
+from lockgen.model.stack import Stack
+from lockgen.rules.audit import audit
+from lockgen.session import Session
+from lockgen.solver.changes import changes_between
+from lockgen.solver.options import Options
+
+
+def lock_environment(
+    session: Session,
+    folder: Path,
+    options: Options | None = None,
+    *,
+    upgrade_all: bool = False,
+    spec_text: str | None = None,
+    read: Snapshot | None = None,
+) -> tuple[Lock, Report]:
+    """Write the locks, and `spec_text` as the spec: all or none. `Report.data` holds the changes.
+
+    `read` is the spec and the lock as they were when `spec_text` was made from them.
+    """
+    read = read or snapshot(folder, SPEC_FILE, LOCK_FILE)
+    options = options or Options()
+    catalogue = session.catalogue
+    spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
+    previous = read_lock(folder)
+    _check_upgrades(options, previous)
+    if previous and not upgrade_all and (problems := _still_good(session, spec, previous, options)) is not None:
+        lock, report = previous, Report(tuple(problems), previous.stack)
+    else:
+        kept = None if upgrade_all or not previous else without_edits(previous)
+        try:
+            lock, report = _new_lock(session, spec, options, kept)
+        except BadInput as error:
+            if spec_text is None:
+                error.problems = tuple(placed_in_spec(problem, folder) for problem in error.problems)
+            raise
+    notes = write_locks(session, folder, lock, spec_text, read)
+    changes = changes_between(previous.stack, lock.stack) if previous else []
+    data = {"folder": str(folder), "changes": [change.as_json() for change in changes]}
+    return lock, replace(report, problems=(*report.problems, *notes), data=data)
+
+
+def _check_upgrades(options: Options, previous: Lock | None) -> None:
+    if previous is None:
+        return
+    known = {*previous.stack, *(package.name for package in previous.conda)}
+    for name in sorted(options.upgrade - known):
+        raise BadInput(f"the lock has no {name} to upgrade", fix=did_you_mean(name, known))
+
+
+def _still_good(session: Session, spec: Spec, lock: Lock, options: Options) -> list[Problem] | None:
+    """Its warnings, if nothing calls for solving again."""
+    compiled = {name for name, build in lock.stack.items() if build.compiled}
+    if options.upgrade or options.build - compiled or (options.no_build and compiled) or staleness(spec, lock):
+        return None
+    problems = audit(lock.stack, lock.target, session.catalogue)
+    return None if errors_in(problems) else problems
+
+
+def _new_lock(session: Session, spec: Spec, options: Options, previous: Lock | None) -> tuple[Lock, Report]:
+    # Imported here, since a lock with nothing to change must not pay for them.
+    from lockgen.solver.locking.conda_side import provided_by, solve_conda_side
+    from lockgen.solver.locking.recipes import add_recipes
+    from lockgen.solver.solve import solve
+
+    inputs = inputs_of(spec)
+    options = replace(options, for_lock=True)
+    if previous:
+        same_target = previous.target == spec.target
+        options = replace(
+            options, previous=previous.stack, previous_addresses=_git_addresses(previous), same_target=same_target
+        )
+    kept = [package for package in (previous.conda if previous else ()) if package.name not in options.upgrade]
+    with ThreadPoolExecutor(1) as worker:
+        conda = worker.submit(solve_conda_side, session, spec, kept)
+        if spec.conda:
+            provided = provided_by(session, spec, conda.result())
+            options = replace(options, present=provided, fixed=frozenset(provided))
+        solution = solve(session, spec, options)
+        lock = Lock(
+            spec.target, inputs, _with_evidence(solution.stack), solution.roots, solution.dependencies, conda.result()
+        )
+    lock, about_recipes = add_recipes(session, spec, lock, previous)
+    problems = (*solution.problems, *about_recipes)
+    if errors := errors_in(problems):
+        raise _failure(errors, problems)
+    return lock, Report(problems, lock.stack, solution.assumptions)
+
+
+def _with_evidence(stack: Stack) -> Stack:
+    torch = stack.torch
+    linked = (
+        replace(build, built_for=replace(build.built_for, linked_to=torch.version))
+        for build in stack.values()
+        if torch and build.built_for and evidence(build, torch) == "linked"
+    )
+    return stack.with_builds(*linked)
+
+
+def _git_addresses(lock: Lock) -> frozenset[str]:
+    texts = (*lock.inputs.requires, *(text for build in lock.stack.values() for text in build.requires))
+    return frozenset(address for text in texts for address in re.findall(r"git\+\S+", text))
+
+
+def _failure(errors: Sequence[Problem], problems: Sequence[Problem]) -> Refusal | Undecided:
+    """No verdict can be given if the source build was only the second choice, after a wheel out of reach."""
+    failed = {error.package for error in errors}
+    passed_over = [problem for problem in problems if problem.code == Code.OUT_OF_REACH and problem.package in failed]
+    return Undecided(*passed_over, *errors) if passed_over else Refusal(*errors)

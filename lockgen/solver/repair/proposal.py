@@ -1,0 +1,290 @@
+"""Solving for an environment that exists: what is installed stays wherever it can."""
+
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from lockgen.model.build import TORCH, Build
+from lockgen.model.errors import Refusal
+from lockgen.model.markers import active_requirements, applies, parse_requirement
+from lockgen.model.problem import Code, Problem, errors_in
+from lockgen.model.spec import Spec, Wanted
+from lockgen.model.stack import Stack
+from lockgen.model.target import Target
+from lockgen.rules.audit import audit, audit_build
+from lockgen.session import Session
+from lockgen.solver.changes import Change, changes_between
+from lockgen.solver.explain.wording import listed
+from lockgen.solver.options import Options, Solution
+from lockgen.solver.repair.presumptions import dated_by_upload, with_presumptions
+from lockgen.solver.search.direct import read_roots
+from lockgen.solver.solve import solve
+
+
+@dataclass(frozen=True)
+class Proposal:
+    target: Target
+    stack: Stack
+    """The whole environment afterwards."""
+    changes: tuple[Change, ...]
+    solution: Solution
+    asked: tuple[Wanted, ...] = ()
+    addressed: frozenset[str] = frozenset()
+    """The packages that `asked` gives by a path or an address."""
+
+    def command(self, *flags: str) -> str:
+        """As a `lockgen install`, without the packages that follow from the others."""
+        arriving = [change.after for change in self.changes if change.after]
+        if self.asked:
+            named = {canonicalize_name(each.name) for each in self.asked if isinstance(each, Requirement)}
+        else:
+            following = {name for build in arriving for name in self.solution.dependencies.get(build.name, ())}
+            named = {canonicalize_name(build.name) for build in arriving if build.name not in following}
+        moving = {change.name for change in self.changes if change.before and _is_coupled(change.before)}
+        direct = [each for each in self.asked if not isinstance(each, Requirement) or each.url]
+        extras = {
+            canonicalize_name(each.name): f"[{','.join(sorted(each.extras))}]"
+            for each in self.asked
+            if isinstance(each, Requirement) and each.extras
+        }
+        pins = [
+            f"{build.name}{extras.get(canonicalize_name(build.name), '')}=={build.version}"
+            for build in arriving
+            if build.name in {*named, *moving} - self.addressed
+        ]
+        words = [word for text in map(str, direct) for word in (text.split(" ", 1) if text[:3] == "-e " else [text])]
+        return shlex.join(["lockgen", "install", *words, *pins, *flags])
+
+
+def solve_change(
+    session: Session,
+    installed: Stack,
+    target: Target,
+    wanted: Sequence[Wanted],
+    *,
+    options: Options | None = None,
+    as_of: datetime | None = None,
+    flags: Sequence[str] = (),
+) -> Proposal:
+    """Raises Refusal if an extension that was not named would have to move because torch does.
+
+    `flags` go into the commands that it suggests.
+    """
+    options = options or Options()
+    spec = Spec(target, tuple(wanted), as_of)
+    roots = read_roots(session, spec, options)
+    named = frozenset(roots.names)
+    if TORCH not in named:
+        spec = replace(spec, target=(target := _without_old_faults(session, installed, target)))
+    broken = _broken(session, installed, target)
+    installed = with_presumptions(installed, broken)
+    guarded = [build.name for build in installed.extensions if build.name not in broken and build.name not in named]
+    options = replace(options, fixed=_own_work(installed) - named)
+    attempt = _Attempt(
+        session, installed, spec, options, broken, _closure(installed, named, target), frozenset(roots.direct)
+    )
+    if options.upgrade and guarded and TORCH not in named:
+        # An upgrade goes as far as the torch that the other extensions are bound to allows.
+        with suppress(Refusal):
+            return attempt.keeping_torch().run(guarded)
+    try:
+        proposal = attempt.run(guarded)
+    except Refusal:
+        if not guarded:
+            raise
+        # Perhaps no version of an installed extension fits. If the request fails by itself too, that is the news.
+        alone = replace(attempt, spared=broken | {*guarded}).run([])
+        _spare_foreign_torch(alone, named)
+        stranded = _broken(session, alone.stack, target)
+        names = [name for name in guarded if name in stranded]
+        if not names or not _moves_torch(alone):
+            raise
+        fix = f"pip uninstall {shlex.join(names)}   # then install or build it again, for the new torch"
+        raise Refusal(_moved_under(attempt, alone, names, fix, flags)) from None
+    _spare_foreign_torch(proposal, named)
+    dragged = [change.name for change in proposal.changes if change.name in guarded]
+    if dragged and _moves_torch(proposal):
+        fix = f"{proposal.command(*flags)}   # these must move together"
+        raise Refusal(_moved_under(attempt, proposal, dragged, fix, flags))
+    return proposal
+
+
+def solve_repair(
+    session: Session,
+    installed: Stack,
+    target: Target,
+    *,
+    options: Options | None = None,
+    incomplete: Collection[str] = (),
+) -> Proposal:
+    """The fewest changes after which the environment passes `audit`. Raises Refusal if there are none.
+
+    `incomplete` are packages that lack something that they require.
+    """
+    options = options or Options()
+    broken = _broken(session, installed, target)
+    installed = with_presumptions(installed, broken)
+    strays = (build for build in installed.extensions if build.name in broken)
+    installed = installed.with_builds(*(dated_by_upload(session, build, installed.torch) for build in strays))
+    coupled = [build.name for build in installed.values() if _is_coupled(build) or build.name in broken]
+    is_foreign = installed.torch is not None and _provider(installed.torch) is not None
+    options = replace(options, fixed=_own_work(installed) | ({TORCH} if is_foreign else set()))
+    # A broken extension is judged by its own pin on torch, which is unmet.
+    whole = frozenset({*incomplete, *(build.name for build in installed.extensions if build.name in broken)})
+    attempt = _Attempt(session, installed, Spec(target), options, whole=whole)
+
+    def cost(proposal: Proposal) -> tuple[int, int, int]:
+        changed = [(change.before, change.after) for change in proposal.changes if change.after]
+        # A release from before the package had any binary fits every torch, and is hardly the same package.
+        gutted = sum(
+            bool(old and old.built_for and not new.built_for and new.version < old.version) for old, new in changed
+        )
+        return gutted, sum(new.compiled for _, new in changed), len(changed)
+
+    first = attempt.run(coupled)
+    if is_foreign or cost(first) <= (0, 0, 1):
+        return first
+    return min(first, replace(attempt, options=replace(options, torch_yields=True)).run(coupled), key=cost)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    session: Session
+    installed: Stack
+    spec: Spec
+    options: Options
+    spared: frozenset[str] = frozenset()
+    """Packages that nobody vouches for: they are neither kept working nor replaced."""
+    whole: frozenset[str] = frozenset()
+    """Packages whose requirements count even where they are unmet already."""
+    addressed: frozenset[str] = frozenset()
+
+    def run(self, kept_working: Sequence[str]) -> Proposal:
+        installed, target = self.installed, self.spec.target
+        present = Stack(build if build.name in self.whole else self._as_met(build) for build in installed.values())
+        # A package that needs a spared one would draw it back in.
+        needing = {name for name in installed if not (self.spared and self.spared & _closure(present, [name], target))}
+        options = replace(self.options, present=present, bystanders=tuple(sorted(needing - {*kept_working})))
+        spec = replace(self.spec, requires=(*self.spec.requires, *map(Requirement, kept_working)))
+        solution = solve(self.session, spec, options)
+        arriving = [build for name, build in solution.stack.items() if not _is_same(build, present.get(name))]
+        stack = installed.with_builds(*arriving)
+        return Proposal(
+            target, stack, tuple(changes_between(installed, stack)), solution, self.spec.requires, self.addressed
+        )
+
+    def keeping_torch(self) -> "_Attempt":
+        return replace(self, options=replace(self.options, fixed=self.options.fixed | ({TORCH} & {*self.installed})))
+
+    def _as_met(self, build: Build) -> Build:
+        """Without the requirements that are unmet already: they are not this change's to mend."""
+
+        def holds(text: str) -> bool:
+            if not (requirement := parse_requirement(text)):
+                return False
+            there = self.installed.get(requirement.name)
+            met = there is not None and requirement.specifier.contains(there.version, prereleases=True)
+            return met or not applies(requirement, self.spec.target)
+
+        return replace(build, requires=tuple(filter(holds, build.requires)))
+
+
+def _is_coupled(build: Build) -> bool:
+    return bool(build.torch or build.built_for)
+
+
+def _is_same(build: Build, present: Build | None) -> bool:
+    return present is not None and not changes_between(Stack([present]), Stack([build]))
+
+
+def _broken(session: Session, stack: Stack, target: Target) -> frozenset[str]:
+    return frozenset(each.package for each in errors_in(audit(stack, target, session.catalogue)) if each.package)
+
+
+def _closure(stack: Stack, names: Iterable[str], target: Target) -> frozenset[str]:
+    """These, and all of the stack that they need."""
+    reached = {name for name in names if name in stack}
+    waiting = list(reached)
+    for name in waiting:
+        needed = {each.name for each in active_requirements(stack[name].requires, target) if each.name in stack}
+        waiting += needed - reached
+        reached |= needed
+    return frozenset(reached)
+
+
+def _without_old_faults(session: Session, installed: Stack, target: Target) -> Target:
+    """A torch that does not suit this machine, as on a cluster's login node, is no reason to refuse something else."""
+    faults = errors_in(audit_build(installed.torch, target, session.catalogue)) if installed.torch else []
+    codes = {problem.code for problem in faults}
+    return replace(
+        target, driver=None if "driver" in codes else target.driver, gpus=None if "gpu-arch" in codes else target.gpus
+    )
+
+
+def _own_work(installed: Stack) -> frozenset[str]:
+    """Editable projects. A package of the same name on the index may be anything."""
+    return frozenset(name for name, build in installed.items() if build.artifact and build.artifact.editable)
+
+
+def _provider(torch: Build) -> str | None:
+    """Of a torch that no index can give back."""
+    if torch.artifact and torch.artifact.source == "conda":
+        return "conda"
+    return "vendor" if torch.torch and torch.torch.kind == "vendor" else None
+
+
+def _spare_foreign_torch(proposal: Proposal, named: Collection[str]) -> None:
+    old = next((change.before for change in proposal.changes if change.name == TORCH), None)
+    provider = old and _provider(old)
+    if old is None or provider is None or (provider == "vendor" and TORCH in named):
+        return
+    if provider == "conda":
+        why = "conda installed it, and two would overwrite each other"
+        fix = "install the request with conda, or `conda remove pytorch` and try again"
+    else:
+        why, fix = "it is a vendor's or your own build, which no index has", "name torch too, if it may be replaced"
+    message = f"This would move torch {_from_to(old, proposal.stack[TORCH])}, but {why}. Nothing was changed."
+    raise Refusal(Problem.plain(Code.TORCH_CHANGED, message, package=TORCH, fix=fix))
+
+
+def _from_to(before: Build, after: Build) -> str:
+    if before.version != after.version:
+        return f"from {before.version} to {after.version}"
+    cuda = f" (CUDA {after.torch.cuda})" if after.torch and after.torch.cuda else ""
+    return f"to another build of {after.version}{cuda}"
+
+
+def _moves_torch(proposal: Proposal) -> bool:
+    return any(change.name == TORCH and change.before for change in proposal.changes)
+
+
+def _moved_under(
+    attempt: _Attempt, proposal: Proposal, names: Sequence[str], fix: str, flags: Sequence[str]
+) -> Problem:
+    before, after = attempt.installed[TORCH], proposal.stack[TORCH]
+    extensions = listed([str(attempt.installed[name]) for name in names])
+    message = (
+        f"This would move torch {_from_to(before, after)} under {extensions}, "
+        f"built for torch {before.version}. Nothing was changed."
+    )
+    loosened = tuple(map(_at_any_version, attempt.spec.requires))
+    with suppress(Refusal):
+        fitting = replace(attempt.keeping_torch(), spec=replace(attempt.spec, requires=loosened)).run(names)
+        if any(change.name in fitting.solution.roots for change in fitting.changes):
+            fix = f"{fitting.command(*flags)}   # fits torch {before.version}\n{fix}"
+    return Problem.plain(Code.TORCH_CHANGED, message, package=names[0], fix=fix)
+
+
+def _at_any_version(wanted: Wanted) -> Wanted:
+    if not isinstance(wanted, Requirement) or wanted.url:
+        return wanted
+    loosened = copy(wanted)
+    loosened.specifier = SpecifierSet()
+    return loosened

@@ -1,0 +1,76 @@
+"""The things that resolvelib chooses between, and the demands that it must meet."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from lockgen.catalogue.catalogue import Bound
+from lockgen.indexes.simple import IndexFile
+from lockgen.model.build import Build
+from lockgen.model.metadata import Metadata
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """The builds of one version that come by one route. Which of them is used follows from the torch."""
+
+    name: str
+    version: Version
+    route: Literal["wheel", "source", "present", "absent"]
+    file: IndexFile | None = None
+    builds: tuple[Build, ...] = ()
+    """Where there is no `file`: release wheels for several torches, or the one build that was named or is there."""
+    metadata: Metadata | None = None
+    """Where it is known without asking an index."""
+    compiles: bool = False
+    """A source that is known to need a compiler, which a wheel would spare."""
+
+    @property
+    def is_absent(self) -> bool:
+        return self.route == "absent"
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+def absent(name: str) -> Candidate:
+    """Leaving a package out meets every demand that binds only if it is there."""
+    return Candidate(name, Version("0"), "absent")
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    name: str
+    accepts: Callable[[Candidate], bool]
+    optional: bool = False
+    """It binds only if something else needs the package."""
+    requirement: Requirement | None = None
+    bound: Bound | None = None
+    only: Candidate | None = None
+    """The one candidate that it accepts, where that is known."""
+
+    def is_met_by(self, candidate: Candidate) -> bool:
+        return self.optional if candidate.is_absent else self.accepts(candidate)
+
+    @property
+    def is_exact(self) -> bool:
+        specifiers = self.requirement.specifier if self.requirement else ()
+        return any(each.operator in ("==", "===") and not each.version.endswith("*") for each in specifiers)
+
+
+def required(requirement: Requirement) -> Demand:
+    def accepts(candidate: Candidate) -> bool:
+        return requirement.specifier.contains(candidate.version, prereleases=True)
+
+    return Demand(requirement.name, accepts, requirement=requirement)
+
+
+def bounded(bound: Bound) -> Demand:
+    return Demand(bound.dependency, lambda candidate: bound.allows(candidate.version), optional=True, bound=bound)
+
+
+def exactly(chosen: Candidate, *, optional: bool = False) -> Demand:
+    return Demand(chosen.name, lambda candidate: candidate is chosen, optional or chosen.is_absent, only=chosen)

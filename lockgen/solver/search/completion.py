@@ -1,0 +1,190 @@
+"""uv completes a choice of coupled builds, and the solver learns from what it meets."""
+
+import re
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from lockgen.backends.uv.resolver import TailConflict, TailPackage, TailRequest, TailResult, resolve_tail
+from lockgen.catalogue.catalogue import Bound
+from lockgen.model.build import TORCH, Build
+from lockgen.model.errors import Undecided
+from lockgen.model.stack import Stack
+from lockgen.scan.binary.inspect import worth_reading
+from lockgen.solver.search.candidate import Candidate
+from lockgen.solver.search.finder import Universe
+from lockgen.solver.search.listing import is_coupled, present_candidate
+from lockgen.solver.search.resolve import Choice
+
+
+class Completion:
+    """The builds reach uv as pins, and the bounds that they imply as ranges. The rest is only preferred."""
+
+    def __init__(self, universe: Universe, choice: Choice, tied: set[str], waived: set[str]) -> None:
+        self._universe, self._choice = universe, choice
+        self.pinned = {name: each for name, each in choice.candidates.items() if name in tied or self._must_pin(each)}
+        settled = {*waived, *choice.candidates, *universe.options.previous, *universe.options.present}
+        self.bounds: list[Bound] = [
+            bound
+            for candidate in self.pinned.values()
+            for bound in universe.catalogue.bounds_of(candidate.name, candidate.version)
+            if bound.severity == "error" or (bound.prefer and bound.dependency not in settled)
+        ]
+
+    def resolve(self) -> TailResult:
+        universe, chosen, options = self._universe, self._choice.candidates, self._universe.options
+        from_index = {name for name, each in self.pinned.items() if each.file and each.file.artifact.source == "index"}
+        from_index -= {name for name, each in self.pinned.items() if each.route == "source"}
+        given = {**universe.roots.direct, **{name: present_candidate(options.present[name]) for name in options.fixed}}
+        stand_ins = given | {name: each for name, each in self.pinned.items() if name not in from_index}
+        replaced = {name for name, each in chosen.items() if each.route != "present"}
+        staying = [build for name, build in options.present.items() if name not in replaced and name not in stand_ins]
+        preferred = [*options.previous.values(), *staying]
+        # An extension that declares no torch needs one all the same.
+        unstated = [TORCH] if any(name != TORCH and universe.links_torch(each) for name, each in chosen.items()) else []
+        request = TailRequest(
+            [*universe.roots.requirements, *map(Requirement, (*unstated, *options.bystanders))],
+            universe.target,
+            universe.spec.as_of,
+            constraints=[
+                *(Requirement(f"{name}=={chosen[name].version}") for name in sorted(from_index)),
+                *(Requirement(f"{bound.dependency}{bound.requires}") for bound in self.bounds),
+            ],
+            preferences={build.name: build.version for build in preferred if build.name not in options.upgrade}
+            | {name: each.version for name, each in chosen.items() if name not in stand_ins},
+            pinned=list(filter(None, map(universe.metadata, stand_ins.values()))),
+            available=list(filter(None, (present_candidate(build).metadata for build in staying))),
+            known_sdists=list(
+                filter(None, (universe.metadata(each) for each in chosen.values() if each.route == "source"))
+            ),
+            may_run_backends=options.for_lock,
+        )
+        return self._moving_least(request, resolve_tail(universe.session, request))
+
+    def _moving_least(self, request: TailRequest, first: TailResult) -> TailResult:
+        """uv gives up a preferred version to get the newest of a new package. Put back each that can stay."""
+        options = self._universe.options
+        now = {name: each.version for name, each in first.packages.items() if name not in self.pinned}
+        wanted = {name: now[name] if name in options.upgrade else request.preferences.get(name) for name in now}
+        held = {name: version for name, version in wanted.items() if version}
+        while moved := [name for name in held if held[name] != now[name] and name not in self._choice.candidates]:
+            pins = [Requirement(f"{name}=={held[name] if name in moved else now[name]}") for name in held]
+            try:
+                second = resolve_tail(
+                    self._universe.session, replace(request, constraints=[*request.constraints, *pins])
+                )
+            except TailConflict as conflict:
+                for name in list(filter(conflict.mentions, moved)) or moved:
+                    del held[name]
+            except Undecided:
+                break
+            else:
+                return second if _sources(second) <= _sources(first) else first
+        return first
+
+    def blamed(self, conflict: TailConflict) -> dict[str, Version]:
+        """The pins that uv's proof rests on."""
+        names = {name for name in self.pinned if conflict.mentions(name)}
+        names |= {bound.package for bound in self.bounds if conflict.mentions(bound.dependency)}
+        return {name: self.pinned[name].version for name in sorted(names)}
+
+    def surprises(self, result: TailResult) -> list[str]:
+        """Packages that uv chose, but that link torch or need a compiler, and so are the solver's to choose."""
+        universe = self._universe
+
+        def surprising(package: TailPackage) -> bool:
+            if is_coupled(universe.session, universe.spec, universe.options, package.name):
+                return True
+            candidate = self._candidate(package)
+            unweighed = package.name not in self._choice.candidates
+            return bool(candidate and (universe.links_torch(candidate) or (candidate.compiles and unweighed)))
+
+        free = [package for name, package in result.packages.items() if name not in self.pinned]
+        with ThreadPoolExecutor(8) as workers:
+            return [package.name for package, found in zip(free, workers.map(surprising, free), strict=True) if found]
+
+    def unweighed_bounds(self, result: TailResult) -> set[str]:
+        """If uv held back a package that the user named: the bounded ones, unseen by resolvelib, that may be why."""
+        universe, chosen = self._universe, self._choice.candidates
+        if all(
+            result.packages[name].version == chosen[name].version for name in universe.roots.names if name in chosen
+        ):
+            return set()
+        return {bound.dependency for bound in self.bounds if not universe.follows(bound.dependency)}
+
+    def sacrificed(self, result: TailResult) -> set[str]:
+        """What the user named and uv lowered: at the cost of an extra, below the lock in an upgrade, or perhaps only
+        to keep the pin of an extension that it brings in."""
+        universe, chosen = self._universe, self._choice.candidates
+        helpers = {*self.pinned} - {TORCH, *universe.roots.names}
+
+        def is_loss(package: TailPackage) -> bool:
+            name, file = package.name, package.file
+            locked = universe.options.previous.get(name) if universe.options.upgrade else None
+            taken = file and universe.find(name, package.version, wheel=file.is_wheel)
+            demands = (each for each in self._choice.query.demands if each.name == name)
+            return (
+                bool(locked and package.version < locked.version)
+                or bool(taken and not all(each.is_met_by(taken) for each in demands))
+                or any(each.name in helpers for each in universe.requirements(chosen[name]))
+            )
+
+        free = (result.packages[name] for name in {*universe.roots.names} - {*self.pinned} if name in chosen)
+        return {each.name for each in free if each.version < chosen[each.name].version and is_loss(each)}
+
+    def stack(self, result: TailResult) -> Stack:
+        return Stack(map(self._build, result.packages.values()))
+
+    def _must_pin(self, candidate: Candidate) -> bool:
+        universe, name = self._universe, candidate.name
+        coupled = is_coupled(universe.session, universe.spec, universe.options, name) or universe.links_torch(candidate)
+        return coupled or name in universe.roots.direct or name in universe.options.fixed
+
+    def _candidate(self, package: TailPackage) -> Candidate | None:
+        """For a package that deserves a closer look than its file name."""
+        universe, file = self._universe, package.file
+        if file is None:
+            return next(universe.candidates(package.name))
+        if file.is_wheel:
+            plain = Build(package.name, package.version, file.artifact, requires=package.dependencies)
+            if not worth_reading(plain, universe.catalogue, requested=package.name in universe.roots.names):
+                return None
+        return universe.find(package.name, package.version, wheel=file.is_wheel)
+
+    def _build(self, package: TailPackage) -> Build:
+        universe, file = self._universe, package.file
+        if candidate := self.pinned.get(package.name):
+            metadata = universe.metadata(candidate)
+            return replace(self._choice.build(universe, package.name), requires=metadata.requires if metadata else ())
+        if candidate := self._candidate(package):
+            return universe.builds(candidate)[0]
+        assert file
+        platform = universe.target.platform
+        return universe.catalogue.describe(package.name, package.version, artifact=file.artifact, platform=platform)
+
+
+def _sources(result: TailResult) -> set[str]:
+    return {name for name, package in result.packages.items() if package.file and not package.file.is_wheel}
+
+
+def names_in(conflict: TailConflict) -> set[str]:
+    """Every word of uv's proof. One that is no package is never asked for, so it does no harm."""
+    return {word.rstrip(".") for word in re.findall(r"[a-z0-9][a-z0-9.-]*", conflict.explanation)}
+
+
+def path_to(name: str, roots: list[str], packages: Mapping[str, TailPackage]) -> Iterator[TailPackage]:
+    """The packages along a shortest chain of requirements from a root to `name`, last first."""
+    reached: dict[str, str | None] = {root: None for root in roots if root in packages}
+    waiting = list(reached)
+    for parent in waiting:
+        for child in packages[parent].dependencies:
+            if child not in reached:
+                reached[child] = parent
+                waiting.append(child)
+    step: str | None = name
+    while step:
+        yield packages[step]
+        step = reached.get(step)

@@ -1,0 +1,287 @@
+"""All that the solver knows of candidates. Nothing is fetched before it is needed, or twice."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from lockgen.indexes.metadata import read_metadata, read_sdist, wheel_metadata
+from lockgen.model.build import TORCH, Build
+from lockgen.model.errors import Undecided, Unreachable
+from lockgen.model.markers import requirements_with
+from lockgen.model.metadata import Metadata
+from lockgen.model.problem import Code, Problem
+from lockgen.model.spec import Spec
+from lockgen.rules.audit import audit_build, audit_pair
+from lockgen.runtime.once import Once
+from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
+from lockgen.session import Session
+from lockgen.solver.options import Options
+from lockgen.solver.search.candidate import Candidate, Demand, required
+from lockgen.solver.search.direct import Roots
+from lockgen.solver.search.listing import is_coupled, list_candidates, present_candidate
+
+Codes = frozenset[str]
+
+_READ_AHEAD = 8
+
+
+class Universe:
+    def __init__(self, session: Session, spec: Spec, options: Options, roots: Roots) -> None:
+        self.session, self.spec, self.options, self.roots = session, spec, options, roots
+        self.target, self.catalogue = spec.target, session.catalogue
+        self.followed = {*roots.names, *roots.direct, *options.fixed}
+        """Packages besides the coupled ones whose requirements resolvelib follows. The tail adds to them."""
+        self.extras: dict[str, set[str]] = {}
+        for requirement in roots.requirements:
+            self.extras.setdefault(requirement.name, set()).update(requirement.extras)
+        self.hashed_only = False
+        """Pass over release wheels whose hash is unknown."""
+        self._known = Once()
+        self._read_before: set[str] = set()
+        self._workers = ThreadPoolExecutor(_READ_AHEAD)
+
+    def close(self) -> None:
+        self._workers.shutdown(wait=False, cancel_futures=True)
+
+    def follows(self, name: str) -> bool:
+        return name in self.followed or is_coupled(self.session, self.spec, self.options, name)
+
+    def candidates(self, name: str, variant: str | None = None) -> Iterator[Candidate]:
+        if name in self.roots.direct:
+            yield self.roots.direct[name]
+            return
+        if name in self.options.present and name not in self.options.build:
+            yield self._known.get(("present", name), lambda: present_candidate(self.options.present[name]))
+        if name not in self.options.fixed:
+            yield from self._listed(name, variant)
+
+    def find(self, name: str, version: Version, *, wheel: bool) -> Candidate | None:
+        route = "wheel" if wheel else "source"
+        return next((each for each in self._listed(name, None) if (each.version, each.route) == (version, route)), None)
+
+    def warm_up(self, requirements: Iterable[Requirement]) -> None:
+        """Start fetching what the first round will ask for. A failure shows when it is asked for again."""
+
+        def fetch(requirement: Requirement) -> None:
+            fitting = (each for each in self.candidates(requirement.name) if each.version in requirement.specifier)
+            if first := next((each for each in fitting if not each.version.is_prerelease), None):
+                self.builds(first)
+
+        for requirement in requirements:
+            if requirement.name not in self._read_before:
+                self._workers.submit(fetch, requirement)
+
+    def metadata(self, candidate: Candidate) -> Metadata | None:
+        """None for an sdist that tells its requirements only to a build backend."""
+        return candidate.metadata or self._known.get(("metadata", candidate), lambda: self._read(candidate))
+
+    def requirements(self, candidate: Candidate) -> list[Requirement]:
+        """What it asks of the packages that are followed."""
+        self._read_ahead(candidate)
+        metadata = self.metadata(candidate)
+        extras = frozenset(self.extras.get(candidate.name, ()))
+        active = self._known.get(
+            ("requirements", candidate, extras), lambda: requirements_with(metadata, self.target, extras)
+        )
+        return [each for each in active if self.follows(each.name)]
+
+    def lacking(self, candidate: Candidate, requirement: Requirement) -> set[str]:
+        """The extras that it does not have. Only a wheel on the index is sure to list them all."""
+        if not requirement.extras:
+            return set()
+        self._read_ahead(candidate)
+        metadata = self.metadata(candidate)
+        if metadata and (metadata.extras or (candidate.file and candidate.file.is_wheel)):
+            return {str(canonicalize_name(extra)) for extra in requirement.extras} - {*metadata.extras}
+        return set()
+
+    def requested(self, requirement: Requirement) -> Demand:
+        """Installers get round a conflict with a release from before the extra. That is not what was asked for."""
+        demand = required(requirement)
+
+        @cache
+        def exists(extra: str) -> bool:
+            usable = filter(demand.accepts, self.candidates(requirement.name))
+            wheels = (each for each in usable if each.file and each.file.is_wheel and not each.file.yanked)
+            finals = (each for each in wheels if requirement.specifier.prereleases or not each.version.is_prerelease)
+            return any(extra not in self.lacking(each, requirement) for each in finals)
+
+        def accepts(candidate: Candidate) -> bool:
+            return demand.accepts(candidate) and not any(map(exists, self.lacking(candidate, requirement)))
+
+        return replace(demand, accepts=accepts)
+
+    def builds(self, candidate: Candidate) -> tuple[Build, ...]:
+        """With all that metadata and binaries tell. A source is described by `fit`, once its torch is known."""
+        return self._known.get(("builds", candidate), lambda: tuple(map(self._inspected, self._described(candidate))))
+
+    def is_compiled(self, candidate: Candidate) -> bool:
+        """A torch extension that would be built from source."""
+
+        def decide() -> bool:
+            if is_coupled(self.session, self.spec, self.options, candidate.name):
+                return True
+            if candidate.file is None:
+                return candidate.compiles
+            if self.catalogue.package(candidate.name) or self.metadata(candidate) is None:
+                return False
+            return read_sdist(self.session, candidate.file).compiles_extension
+
+        return candidate.route == "source" and self._known.get(("compiled", candidate), decide)
+
+    def links_torch(self, candidate: Candidate) -> bool:
+        return self.is_compiled(candidate) or any(build.built_for for build in self.builds(candidate))
+
+    def obstacle(self, candidate: Candidate, ignored: Codes, *, at_a_glance: bool = False) -> Problem | None:
+        """Why the target can use none of its builds, whatever the torch. At a glance, nothing is fetched."""
+
+        def find() -> Problem | None:
+            if candidate.is_absent or candidate.route == "source":
+                return None
+            builds = self._glance(candidate) if at_a_glance else self.builds(candidate)
+            first = None
+            for build in builds:
+                if not (error := _first_error(audit_build(build, self.target, self.catalogue), ignored)):
+                    return None
+                first = first or error
+            return first
+
+        return self._known.get(("obstacle", candidate, ignored, at_a_glance), find)
+
+    def fit(self, candidate: Candidate, torch: Candidate, ignored: Codes = frozenset()) -> Build | None:
+        """The best of its builds that works with this torch on the target."""
+
+        def find() -> Build | None:
+            fitting = [build for build, error in self.trials(candidate, torch, ignored) if error is None]
+            return max(fitting, key=lambda build: _merit(build, self.builds(torch)[0]), default=None)
+
+        return self._known.get(("fit", candidate, torch, ignored, self.hashed_only), find)
+
+    def trials(self, candidate: Candidate, torch: Candidate, ignored: Codes) -> Iterator[tuple[Build, Problem | None]]:
+        """Each build that could be installed, with the first error that it has beside this torch."""
+        torch_build = self.builds(torch)[0]
+        for build in self.builds(candidate):
+            if self.is_compiled(candidate):
+                build = self.catalogue.describe_compiled(
+                    build.name,
+                    build.version,
+                    torch_build,
+                    self.target,
+                    artifact=build.artifact,
+                    requires=build.requires,
+                )
+            elif self.hashed_only and build.artifact and build.artifact.source == "url" and not build.artifact.sha256:
+                continue
+            problems = audit_pair(build, torch_build, self.target, self.catalogue)
+            error = _first_error(map(self.as_weighed, problems), ignored)
+            yield build, error or _first_error(audit_build(build, self.target, self.catalogue), ignored)
+
+    def as_weighed(self, problem: Problem) -> Problem:
+        """A helper with no binary for this torch can sit idle, but not a package that the user asked for."""
+        if (
+            problem.code == Code.NO_BINARY_FOR_TORCH
+            and problem.package in self.roots.names
+            and not self.options.present
+        ):
+            return replace(problem, code=Code.TORCH_MISMATCH, severity="error")
+        return problem
+
+    def presumed_torch(self, candidate: Candidate) -> Version | None:
+        """Where nothing says what a wheel was built for: the torch minor that was current at its upload."""
+        if candidate.route != "wheel" or not (candidate.file and candidate.file.uploaded):
+            return None
+        built_for = self._described(candidate)[0].built_for
+        if built_for and (built_for.torch or built_for.torch_range):
+            return None
+        return self.catalogue.torch_current_at(candidate.file.uploaded)
+
+    def _listed(self, name: str, variant: str | None) -> list[Candidate]:
+        if not is_coupled(self.session, self.spec, self.options, name):
+            variant = None
+        key = ("listed", name, variant)
+        return self._known.get(key, lambda: list_candidates(self.session, self.spec, self.options, name, variant))
+
+    def _read_ahead(self, candidate: Candidate) -> None:
+        """A second version of one package means that resolvelib is walking down its list."""
+        if not candidate.file or ("metadata", candidate) in self._known:
+            return
+        if candidate.name in self._read_before and candidate.route == "wheel":
+            listed = self._listed(candidate.name, candidate.file.variant)
+            following = listed[listed.index(candidate) + 1 :] if candidate in listed else []
+            for each in following[:_READ_AHEAD]:
+                if each.file and each.file.is_wheel:
+                    self._workers.submit(read_metadata, self.session, each.file)
+        self._read_before.add(candidate.name)
+
+    def _read(self, candidate: Candidate) -> Metadata | None:
+        if candidate.file is None:
+            artifact = candidate.builds[0].artifact
+            assert artifact and artifact.location and artifact.filename
+            with self.session.http.open_ranged(artifact.location, artifact.size) as wheel:
+                return replace(wheel_metadata(wheel, artifact.filename), version=candidate.version)
+        try:
+            return read_metadata(self.session, candidate.file)
+        except Undecided as error:
+            if isinstance(error, Unreachable) or candidate.file.is_wheel:
+                raise
+            return None
+
+    def _describe(self, candidate: Candidate, requires: tuple[str, ...]) -> Build:
+        assert candidate.file
+        if candidate.route == "source":
+            return Build(candidate.name, candidate.version, candidate.file.artifact, requires=requires)
+        return self.catalogue.describe(
+            candidate.name,
+            candidate.version,
+            artifact=candidate.file.artifact,
+            requires=requires,
+            platform=self.target.platform,
+        )
+
+    def _glance(self, candidate: Candidate) -> tuple[Build, ...]:
+        if candidate.file is None:
+            return candidate.builds
+        build = self._describe(candidate, ())
+        return self.builds(candidate) if build.torch and not build.torch.catalogued else (build,)
+
+    def _described(self, candidate: Candidate) -> tuple[Build, ...]:
+        # The solver weighs every torch against each extension, and the catalogue says enough for that.
+        if candidate.name == TORCH and candidate.file:
+            known = self._describe(candidate, ())
+            if known.torch and known.torch.catalogued:
+                return (known,)
+        metadata = self.metadata(candidate)
+        requires = metadata.requires if metadata else ()
+        if candidate.file:
+            return (self._describe(candidate, requires),)
+        return tuple(replace(build, requires=requires) for build in candidate.builds)
+
+    def _inspected(self, build: Build) -> Build:
+        if build.torch:
+            return with_exports(self.session, build, platform=self.target.platform)
+        if build.name in self.options.present and build == self.options.present[build.name]:
+            return build
+        if worth_reading(build, self.catalogue, requested=build.name in (*self.roots.names, *self.spec.build)):
+            return with_wheel_needs(self.session, build, folder=self.spec.folder)
+        return build
+
+
+def _first_error(problems: Iterable[Problem], ignored: Codes) -> Problem | None:
+    return next((each for each in problems if each.severity == "error" and each.code not in ignored), None)
+
+
+def _merit(build: Build, torch: Build) -> tuple[Any, ...]:
+    """Among wheels that fit: the torch's own minor and CUDA, a known hash, then a label that tells the truth."""
+    built_for, artifact, facts = build.built_for, build.artifact, torch.torch
+    if not (built_for and artifact and facts):
+        return ()
+    same_minor = bool(built_for.torch and built_for.torch.release[:2] == facts.version.release[:2])
+    distance = abs(built_for.cuda.minor - facts.cuda.minor) if built_for.cuda and facts.cuda else 0
+    honest = f"cxx11abi{built_for.cxx11_abi}".lower() in (artifact.filename or "").lower()
+    return same_minor, bool(artifact.sha256), -distance, honest, artifact.filename or ""

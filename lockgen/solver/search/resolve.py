@@ -1,0 +1,217 @@
+"""One run of resolvelib: any set of candidates that meets some demands, or the proof that there is none."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+from packaging.version import Version
+from resolvelib import AbstractProvider, BaseReporter, ResolutionImpossible, ResolutionTooDeep
+from resolvelib.resolvers import Resolution
+
+from lockgen.model.build import TORCH, Build
+from lockgen.model.errors import Undecided
+from lockgen.model.problem import Code, Problem
+from lockgen.model.stack import Stack
+from lockgen.solver.search.candidate import Candidate, Demand, absent, bounded, exactly, required
+from lockgen.solver.search.finder import Codes, Universe
+
+MAX_ROUNDS = 100_000
+NO_BUILD = "no-build"
+"""Stands among the ignored codes for lifting --no-build."""
+
+# Pseudo-packages, with names that no real one can have.
+_NOTHING = Demand("<nothing>", lambda _: False)
+_DEAD_END = "<dead end {}>"
+
+
+@dataclass(frozen=True)
+class Query:
+    demands: tuple[Demand, ...]
+    dead_ends: tuple[Mapping[str, Version], ...] = ()
+    """Sets of versions that uv could not complete."""
+    variant: str | None = None
+    presuming: frozenset[str] = frozenset()
+    """Extensions that must get the torch that they were presumably built for."""
+    tidy: bool = False
+    """Keep to the bounds that are only preferred, too."""
+    ignored: Codes = frozenset()
+    """Rules to leave out, to learn which one causes a refusal."""
+
+    def also(self, *demands: Demand) -> "Query":
+        return replace(self, demands=(*self.demands, *demands))
+
+
+@dataclass(frozen=True)
+class Choice:
+    query: Query
+    candidates: Mapping[str, Candidate]
+
+    def build(self, universe: Universe, name: str) -> Build:
+        candidate = self.candidates[name]
+        if name != TORCH and universe.links_torch(candidate):
+            fitting = universe.fit(candidate, self.candidates[TORCH], self.query.ignored)
+            assert fitting
+            return fitting
+        return universe.builds(candidate)[0]
+
+    def stack(self, universe: Universe) -> Stack:
+        return Stack(self.build(universe, name) for name in self.candidates)
+
+
+@dataclass(frozen=True)
+class Impasse:
+    causes: tuple[tuple[Demand, Candidate | None], ...]
+    """The demands that collided last, each with the candidate that made it."""
+
+
+def search(universe: Universe, query: Query) -> Choice | Impasse:
+    provider = _Provider(universe, query)
+    resolution = Resolution(provider, provider.conflicts)
+    # Optimistic backjumping can skip the only solution. Without it the search is exhaustive.
+    resolution._optimistic_backjumping_ratio = 0.0
+    try:
+        pinned = resolution.resolve([*query.demands, *provider.dead_end_demands], MAX_ROUNDS).mapping
+    except ResolutionImpossible as impossible:
+        return Impasse(tuple((cause.requirement, cause.parent) for cause in impossible.causes))
+    except ResolutionTooDeep:
+        message = f"gave up after trying {MAX_ROUNDS:,} combinations"
+        raise Undecided(
+            Problem.plain(Code.GAVE_UP, message, fix="pin torch, or the package that matters most")
+        ) from None
+    needed = list(dict.fromkeys(demand.name for demand in query.demands if not demand.optional))
+    for name in needed:
+        wanted = (demand.name for demand in demands_of(universe, query, pinned[name]) if not demand.optional)
+        needed += [each for each in dict.fromkeys(wanted) if each not in needed]
+    return Choice(query, {name: pinned[name] for name in needed})
+
+
+def demands_of(universe: Universe, query: Query, candidate: Candidate) -> Iterator[Demand]:
+    """Cheapest first, since resolvelib stops at the first that it cannot meet: binaries are read last."""
+    if "known-conflict" not in query.ignored:
+        for bound in universe.catalogue.bounds_of(candidate.name, candidate.version):
+            if (bound.severity == "error" or (query.tidy and bound.prefer)) and universe.follows(bound.dependency):
+                yield bounded(bound)
+    requirements = universe.requirements(candidate)
+    yield from map(required, requirements)
+    if candidate.name in query.presuming and (presumed := universe.presumed_torch(candidate)):
+        yield Demand(TORCH, lambda torch: torch.version.release[:2] == presumed.release[:2])
+    if universe.obstacle(candidate, query.ignored):
+        yield _NOTHING
+    if universe.is_compiled(candidate):
+        forbidden = universe.options.no_build and NO_BUILD not in query.ignored
+        if forbidden or universe.metadata(candidate) is None:
+            yield _NOTHING
+    if candidate.name != TORCH and universe.links_torch(candidate):
+        yield Demand(TORCH, lambda torch: universe.fit(candidate, torch, query.ignored) is not None)
+
+
+def offered(universe: Universe, query: Query, name: str, demands: Sequence[Demand]) -> Iterator[Candidate]:
+    """The candidates whose versions these demands allow. Pre-releases and yanked files count only on request."""
+    wants_yanked = any(demand.is_exact for demand in demands)
+    wants_early = any(demand.requirement and demand.requirement.specifier.prereleases for demand in demands)
+    stated = [demand for demand in demands if demand.requirement]
+
+    def has_final() -> bool:
+        return any(not each.version.is_prerelease for each in universe.candidates(name, query.variant))
+
+    for candidate in universe.candidates(name, query.variant):
+        if not all(demand.is_met_by(candidate) for demand in stated):
+            continue
+        if candidate.route == "present" or name in universe.roots.direct:
+            yield candidate
+        elif candidate.file and candidate.file.yanked and not wants_yanked:
+            continue
+        elif wants_early or not candidate.version.is_prerelease or not has_final():
+            yield candidate
+
+
+class _Conflicts(BaseReporter[Demand, Candidate, str]):
+    """When each package last had no candidate left."""
+
+    def __init__(self) -> None:
+        self.latest: dict[str, int] = {}
+        self._rejected = ""
+        self._count = 0
+
+    def rejecting_candidate(self, criterion: Any, candidate: Candidate) -> None:
+        self._rejected = candidate.name
+
+    def resolving_conflicts(self, causes: Any) -> None:
+        self._count += 1
+        self.latest[self._rejected] = self._count
+
+
+class _Provider(AbstractProvider[Demand, Candidate, str]):
+    def __init__(self, universe: Universe, query: Query) -> None:
+        self._universe, self._query = universe, query
+        self._absent: dict[str, Candidate] = {}
+        self._order = {name: rank for rank, name in enumerate(dict.fromkeys(each.name for each in query.demands))}
+        self.conflicts = _Conflicts()
+        # A dead end is a pseudo-package with one candidate for each way out: that one of its versions is not used.
+        self._ways_out: dict[str, dict[Candidate, Demand]] = {
+            (name := _DEAD_END.format(number)): {
+                Candidate(name, version, "present"): _other_than(member, version) for member, version in members.items()
+            }
+            for number, members in enumerate(query.dead_ends)
+        }
+        self.dead_end_demands = [Demand(name, lambda _: True) for name in self._ways_out]
+
+    def identify(self, requirement_or_candidate: Demand | Candidate) -> str:
+        return requirement_or_candidate.name
+
+    def get_preference(
+        self, identifier: str, resolutions: Any, candidates: Any, information: Any, backtrack_causes: Any
+    ) -> Any:
+        """What has no choice goes first. Then what failed last: that unwinds unrelated pins without trying them all."""
+        demands = [each.requirement for each in information[identifier]]
+        return (
+            all(demand.optional for demand in demands),
+            not any(demand.only or demand.is_exact for demand in demands),
+            -self.conflicts.latest.get(identifier, 0),
+            self._order.get(identifier, len(self._order)),
+            identifier == TORCH,
+            identifier,
+        )
+
+    def find_matches(
+        self,
+        identifier: str,
+        requirements: Mapping[str, Iterator[Demand]],
+        incompatibilities: Mapping[str, Iterator[Candidate]],
+    ) -> Callable[[], Iterable[Candidate]]:
+        demands, barred = list(requirements[identifier]), set(incompatibilities[identifier])
+
+        def matches() -> Iterator[Candidate]:
+            for candidate in self._pool(identifier, demands):
+                if candidate not in barred and all(demand.is_met_by(candidate) for demand in demands):
+                    yield candidate
+
+        return matches
+
+    def is_satisfied_by(self, requirement: Demand, candidate: Candidate) -> bool:
+        return requirement.is_met_by(candidate)
+
+    def get_dependencies(self, candidate: Candidate) -> Iterator[Demand]:
+        # Demanding itself turns a later clash into backtracking; else resolvelib re-pins it, and can miss solutions.
+        yield exactly(candidate)
+        if candidate.name in self._ways_out:
+            yield self._ways_out[candidate.name][candidate]
+        elif not candidate.is_absent:
+            yield from demands_of(self._universe, self._query, candidate)
+
+    def _pool(self, name: str, demands: Sequence[Demand]) -> Iterable[Candidate]:
+        if name == _NOTHING.name:
+            return ()
+        if name in self._ways_out:
+            return self._ways_out[name]
+        left_out = [self._absent.setdefault(name, absent(name))]
+        if only := next((demand.only for demand in demands if demand.only), None):
+            return [only] if only.is_absent else [*left_out, only]
+        universe, ignored = self._universe, self._query.ignored
+        listed = offered(universe, self._query, name, demands)
+        return chain(left_out, (each for each in listed if not universe.obstacle(each, ignored, at_a_glance=True)))
+
+
+def _other_than(name: str, version: Version) -> Demand:
+    return Demand(name, lambda candidate: candidate.version != version, optional=True)

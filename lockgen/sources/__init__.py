@@ -1,1 +1,0 @@
-"""Indexes, channels, mirrors, the cache and the uv process."""
