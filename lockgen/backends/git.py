@@ -16,7 +16,7 @@ from lockgen.model.problem import Code, Problem
 from lockgen.model.urls import host_of, redact, without_credentials
 from lockgen.runtime.files import sibling_temporary
 from lockgen.runtime.pip_settings import certificate_file, proxy_variables
-from lockgen.session import Session
+from lockgen.runtime.runtime import Runtime
 
 _SCHEMES = ("file", "git", "http", "https", "ssh")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -50,17 +50,17 @@ def split_git_url(url: str) -> tuple[str, str | None, str | None]:
     return f"{parts.scheme}://{parts.netloc}{path}", unquote(reference) or None, subdirectory or None
 
 
-def checkout(session: Session, url: str) -> Checkout:
+def checkout(runtime: Runtime, url: str) -> Checkout:
     repository, reference, subdirectory = split_git_url(url)
-    commit, tree = session.once(f"git {repository} {reference}", lambda: _tree(session, repository, reference))
+    commit, tree = runtime.once(f"git {repository} {reference}", lambda: _tree(runtime, repository, reference))
     return Checkout(without_credentials(repository), commit, subdirectory, _project_folder(tree, subdirectory))
 
 
-def checkout_artifact(session: Session, artifact: Artifact) -> Path:
+def checkout_artifact(runtime: Runtime, artifact: Artifact) -> Path:
     """The project's folder at the locked commit. Credentials come from git's own helpers, or from a mirror."""
     if not artifact.location or not _COMMIT.fullmatch(artifact.commit or ""):
         raise BadInput(f"the git source {redact(artifact.location or '')} is not locked to a commit")
-    _, tree = _tree(session, split_git_url(artifact.location)[0], artifact.commit)
+    _, tree = _tree(runtime, split_git_url(artifact.location)[0], artifact.commit)
     return _project_folder(tree, artifact.subdirectory)
 
 
@@ -71,7 +71,7 @@ def _project_folder(tree: Path, subdirectory: str | None) -> Path:
     return folder
 
 
-def _tree(session: Session, repository: str, reference: str | None) -> tuple[str, Path]:
+def _tree(runtime: Runtime, repository: str, reference: str | None) -> tuple[str, Path]:
     if urlsplit(repository).scheme not in _SCHEMES or host_of(repository).startswith("-"):
         raise BadInput(
             f"{redact(repository)!r} is not a git address", fix="use git+https://, git+ssh:// or git+file://"
@@ -82,15 +82,15 @@ def _tree(session: Session, repository: str, reference: str | None) -> tuple[str
     if (
         reference
         and _COMMIT.fullmatch(reference)
-        and (kept := session.settings.cache_dir / "git" / key / reference).is_dir()
+        and (kept := runtime.settings.cache_dir / "git" / key / reference).is_dir()
     ):
         return reference, kept
-    folder = session.writable_cache("git") / key
+    folder = runtime.writable_cache("git") / key
     arriving = sibling_temporary(folder / "checkout")
     arriving.mkdir(parents=True)
     try:
-        git = _Git(session, arriving, repository)
-        with session.progress.task(f"Fetching {without_credentials(repository)}"):
+        git = _Git(runtime, arriving, repository)
+        with runtime.progress.task(f"Fetching {without_credentials(repository)}"):
             commit = git.look_up(reference)
             if not (folder / commit).is_dir():
                 commit = git.check_out(commit)
@@ -106,19 +106,19 @@ def _tree(session: Session, repository: str, reference: str | None) -> tuple[str
 
 
 class _Git:
-    def __init__(self, session: Session, folder: Path, repository: str) -> None:
-        self._session, self._folder, self._repository = session, folder, repository
+    def __init__(self, runtime: Runtime, folder: Path, repository: str) -> None:
+        self._runtime, self._folder, self._repository = runtime, folder, repository
         self._address = self._address_of(repository)
 
     def _address_of(self, repository: str) -> str:
         public = without_credentials(repository)
-        if not self._session.http.permits(public):
+        if not self._runtime.http.permits(public):
             raise Unreachable(
                 f"{host_of(repository)} is not a registry, and lockgen is set to contact registries only",
                 fix=f"--mirror {urlsplit(repository).scheme}://{host_of(repository)}=ADDRESS",
             )
         # The login is for the original host, and is not shown to a mirror.
-        mirrored = self._session.settings.rewrite(public)
+        mirrored = self._runtime.settings.rewrite(public)
         return repository if mirrored == public else mirrored
 
     def look_up(self, reference: str | None) -> str:
@@ -159,7 +159,7 @@ class _Git:
         for entry in self._run("ls-files", "--stage", "-z").split("\0"):
             about, _, path = entry.partition("\t")
             if about.startswith("160000 ") and path in urls:
-                _, tree = _tree(self._session, self._submodule_url(urls[path]), about.split()[1])
+                _, tree = _tree(self._runtime, self._submodule_url(urls[path]), about.split()[1])
                 shutil.copytree(tree, self._folder / path, symlinks=True, dirs_exist_ok=True)
 
     def _submodule_url(self, url: str) -> str:
@@ -174,7 +174,7 @@ class _Git:
         return BadInput(f"{without_credentials(self._repository)} has no branch, tag or commit {reference}")
 
     def _run(self, *args: str) -> str:
-        seconds = str(max(1, round(self._session.settings.timeout)))
+        seconds = str(max(1, round(self._runtime.settings.timeout)))
         variables = {name: text for name, text in os.environ.items() if name not in _REPOSITORY_VARIABLES}
         variables |= {name.lower(): proxy for name, proxy in proxy_variables().items()} | {
             "GIT_TERMINAL_PROMPT": "0",
@@ -185,7 +185,7 @@ class _Git:
         }
         if certificates := certificate_file():
             variables.setdefault("GIT_SSL_CAINFO", certificates)
-        self._session.progress.debug(redact(" ".join(["git", *args])))
+        self._runtime.progress.debug(redact(" ".join(["git", *args])))
         try:
             done = subprocess.run(
                 ["git", "-c", f"core.hooksPath={os.devnull}", *args],

@@ -20,8 +20,10 @@ from lockgen.catalogue.torches import Torches
 from lockgen.catalogue.wheels import Wheel, WheelList, wheel_url
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor, TorchBuild
+from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Local, Url
 from lockgen.model.platform import Platform
+from lockgen.model.source import IndexFile
 from lockgen.model.target import Gpu, Target
 from lockgen.model.versions import same_snapshot
 
@@ -51,8 +53,9 @@ class Catalogue:
     def driver_floor(self, cuda: Version) -> Version | None:
         return self.hardware.driver_floor(cuda)
 
-    def newest_cuda(self, driver: Version) -> Version | None:
-        return self.hardware.newest_cuda(driver)
+    def newest_cuda(self, target: Target) -> Version | None:
+        """That the target's driver runs."""
+        return self.hardware.newest_cuda(target.driver) if target.driver and not target.cpu_only else None
 
     def can_compile(self, cuda: Version, arch: int) -> bool:
         return self.hardware.compiles(cuda, arch)
@@ -80,6 +83,13 @@ class Catalogue:
     def package(self, name: str, version: Version | None = None) -> PackageRow | None:
         """Give the version where there is one: without it, only what holds for the package as a whole is known."""
         return self._packages.row(name, version)
+
+    def sdist_metadata(self, file: IndexFile) -> Metadata | None:
+        """Where a row gives it, which spares the download."""
+        row = self.package(file.name, file.version)
+        if row is None or row.requires is None:
+            return None
+        return Metadata(file.name, file.version, tuple(row.requires), file.requires_python)
 
     @cached_property
     def bounds(self) -> Sequence[Bound]:

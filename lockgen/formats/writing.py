@@ -66,7 +66,7 @@ def _foreign_files(
 def _state(session: Session, folder: Path, lock_text: str) -> str:
     """A digest of the other tools' files, and of all that they follow from."""
     files = [folder / name for name in (PYPROJECT_FILE, UV_LOCK_FILE, CONDA_LOCK_FILE)]
-    sources = (session.uv.index_address, session.settings.mirrors, conda_settings())
+    sources = (session.public_index_url, session.settings.mirrors, conda_settings())
     digest = hashlib.sha256(repr((__version__, sources, uv_obstacle(folder), lock_text)).encode())
     for file in files:
         digest.update(hashlib.sha256(file.read_bytes()).digest() if file.is_file() else b"absent")

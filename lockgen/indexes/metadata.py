@@ -12,14 +12,14 @@ from packaging.metadata import parse_email
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from lockgen.indexes.downloads import fetch_artifact
-from lockgen.indexes.simple import IndexFile
+from lockgen.indexes.downloads import download
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code, Problem
+from lockgen.model.source import IndexFile
 from lockgen.runtime.files import sibling_temporary
 from lockgen.runtime.http import HttpError
-from lockgen.session import Session
+from lockgen.runtime.runtime import Runtime
 
 if TYPE_CHECKING:
     from lockgen.projects.project import Project
@@ -34,35 +34,32 @@ class UnreadableMetadata(Undecided):
         super().__init__(Problem.plain(Code.UNREADABLE, f"cannot read the requirements of {filename}: {reason}"))
 
 
-def read_metadata(session: Session, file: IndexFile) -> Metadata:
+def read_metadata(runtime: Runtime, file: IndexFile) -> Metadata:
     """Raises Undecided for an sdist that tells its requirements only to a build backend."""
-    row = session.catalogue.package(file.name, file.version)
-    if not file.is_wheel and row and row.requires is not None:
-        return Metadata(file.name, file.version, tuple(row.requires), file.requires_python)
 
     def read() -> Metadata:
-        store = session.store("metadata")
+        store = runtime.store("metadata")
         if file.sha256 and (kept := store.get(file.sha256)):
             return metadata_from_json(kept)
-        metadata = _remote_wheel(session, file) if file.is_wheel else _sdist(session, file)
+        metadata = _remote_wheel(runtime, file) if file.is_wheel else _sdist(runtime, file)
         if file.sha256:
             store.put(file.sha256, metadata_to_json(metadata))
         return metadata
 
-    return session.once(f"metadata {file.url}", read)
+    return runtime.once(f"metadata {file.url}", read)
 
 
-def read_sdist(session: Session, file: IndexFile) -> "Project":
+def read_sdist(runtime: Runtime, file: IndexFile) -> "Project":
     from lockgen.projects.project import read_project
 
     def read() -> "Project":
-        folder = unpack_descriptions(session, fetch_artifact(session, file.name, file.artifact, file.url))
+        folder = unpack_descriptions(runtime, download(runtime, file.artifact, file.url))
         try:
             return read_project(folder)
         except BadInput as error:
             raise UnreadableMetadata(file.filename, str(error).replace(str(folder), "it")) from error
 
-    return session.once(f"sdist {file.url}", read)
+    return runtime.once(f"sdist {file.url}", read)
 
 
 def wheel_metadata(wheel: Path | IO[bytes], filename: str) -> Metadata:
@@ -87,15 +84,6 @@ def parse_metadata(content: bytes, filename: str) -> Metadata:
     return Metadata(name, version, tuple(raw.get("requires_dist", ())), raw.get("requires_python"), extras)
 
 
-def metadata_from_backend(session: Session, source: Path) -> Metadata:
-    """The last resort, for `lock` alone: this runs the code of a project or an sdist."""
-    session.progress.say(f"Running the build backend of {source.name}, which tells its requirements in no other way")
-    output = sibling_temporary(session.scratch / "wheel")
-    session.uv.run(["build", "--wheel", "--out-dir", output, "--", source.absolute()])
-    wheel = next(output.glob("*.whl"))
-    return wheel_metadata(wheel, wheel.name)
-
-
 def metadata_to_json(metadata: Metadata) -> list[Any]:
     return [metadata.name, str(metadata.version), metadata.requires, metadata.requires_python, metadata.extras]
 
@@ -105,9 +93,9 @@ def metadata_from_json(row: list[Any]) -> Metadata:
     return Metadata(name, Version(version), tuple(requires), requires_python, tuple(extras))
 
 
-def unpack_descriptions(session: Session, sdist: Path) -> Path:
+def unpack_descriptions(runtime: Runtime, sdist: Path) -> Path:
     """A folder with those files of an sdist that can describe it. `sdist` lies in a folder named by its hash."""
-    folder = session.writable_cache("descriptions") / sdist.parent.name
+    folder = runtime.writable_cache("descriptions") / sdist.parent.name
     if folder.is_dir():
         return folder
     arriving = sibling_temporary(folder)
@@ -145,14 +133,14 @@ def _descriptive_members(sdist: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
                 yield path, file.read()
 
 
-def _sdist(session: Session, file: IndexFile) -> Metadata:
-    read = read_sdist(session, file).metadata
+def _sdist(runtime: Runtime, file: IndexFile) -> Metadata:
+    read = read_sdist(runtime, file).metadata
     return Metadata(file.name, file.version, read.requires, read.requires_python or file.requires_python, read.extras)
 
 
-def _remote_wheel(session: Session, file: IndexFile) -> Metadata:
+def _remote_wheel(runtime: Runtime, file: IndexFile) -> Metadata:
     # Some mirrors serve FILE.metadata without advertising it, so always try.
     with suppress(HttpError, UnreadableMetadata):
-        return parse_metadata(session.http.get(f"{file.url}.metadata").content, file.filename)
-    with session.http.open_ranged(file.url, file.size) as wheel:
+        return parse_metadata(runtime.http.get(f"{file.url}.metadata").content, file.filename)
+    with runtime.http.open_ranged(file.url, file.size) as wheel:
         return wheel_metadata(wheel, file.filename)

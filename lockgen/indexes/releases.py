@@ -7,8 +7,8 @@ from datetime import datetime
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from lockgen.indexes.simple import IndexFile
 from lockgen.model.markers import python_allows, wheel_rank
+from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
 
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from lockgen.artifacts import fetch_artifact
 from lockgen.backends.conda.solve import fetch_conda
 from lockgen.formats.lock_format import lock_digest, read_lock
 from lockgen.formats.names import LOCK_FILE, SPEC_FILE
-from lockgen.indexes.downloads import fetch_artifact
 from lockgen.install.bundle_format import MANIFEST, BuiltWheel, Bundle, read_bundle, write_manifest
 from lockgen.install.bundle_tool import LAUNCHER, add_tool
 from lockgen.install.layer import find_image

@@ -1,22 +1,16 @@
 """Has uv put exactly the given wheels into a prefix."""
 
 import json
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
-from lockgen.backends.uv.process import UvFailed
+from lockgen.backends.uv.errors import BadWheel, DiskFull
 from lockgen.install.shared_cache import lend_wheels
 from lockgen.install.wheel_provider import Supply, Wheel
 from lockgen.model.errors import Undecided
 from lockgen.model.problem import Code, Problem
 from lockgen.session import Session
 
-_FAILED = re.compile(r"Failed to (?:download|read|extract)[^`\n]*`([\w.-]+)")
-_DOWNLOADED = re.compile(r"\s*Downloaded ([\w.-]+)")
-_NO_SPACE = re.compile(r"No space left|[Qq]uota exceeded|File too large")
 _SECOND_CHANCES = 3
 
 
@@ -39,19 +33,14 @@ def install_wheels(
         try:
             _install(session, options, wheels)
             return
-        except UvFailed as error:
-            named = _FAILED.search(error.stderr)
-            failed = next((wheel for wheel in wheels if named and wheel.name == canonicalize_name(named[1])), None)
-            if _NO_SPACE.search(error.stderr):
-                fix = "free some space, or move the cache with LOCKGEN_CACHE_DIR or the environment with --prefix"
-                raise Undecided(
-                    Problem.plain(Code.SYSTEM, "the disk is full", fix=fix, detail=error.problems[0].detail)
-                ) from None
+        except DiskFull as error:
+            fix = "free some space, or move the cache with LOCKGEN_CACHE_DIR or the environment with --prefix"
+            raise Undecided(Problem.plain(Code.SYSTEM, "the disk is full", fix=fix, detail=error.detail)) from None
+        except BadWheel as error:
+            failed = next((wheel for wheel in wheels if wheel.name == error.name), None)
             if failed and isinstance(failed.where, Path):
                 message = f"{failed.where} is damaged, or is not the locked file; it was not used"
-                problem = Problem.plain(
-                    Code.HASH_MISMATCH, message, package=failed.name, detail=error.problems[0].detail
-                )
+                problem = Problem.plain(Code.HASH_MISMATCH, message, package=failed.name, detail=error.detail)
                 raise Undecided(problem) from None
             if not failed or not chances:
                 raise
@@ -74,12 +63,8 @@ def _install(session: Session, options: Sequence[str], wheels: Sequence[Wheel]) 
     sizes = {wheel.name: wheel.size for wheel in wheels}
     label = f"Installing {wheels[0].name if len(wheels) == 1 else f'{len(wheels)} Python packages'}"
     with session.progress.task(label, sum(sizes.values()) or None, in_bytes=True) as advance:
-
-        def follow(line: str) -> None:
-            if done := _DOWNLOADED.match(line):
-                advance(sizes.pop(done[1], 0))
-
-        session.uv.follow(["pip", "install", *options, "--require-hashes", "--no-deps", "-r", file], follow)
+        command = ["pip", "install", *options, "--require-hashes", "--no-deps", "-r", str(file)]
+        session.uv.follow(command, lambda name: advance(sizes.pop(name, 0)))
 
 
 def _entry(session: Session, wheel: Wheel) -> str:
@@ -90,5 +75,5 @@ def _entry(session: Session, wheel: Wheel) -> str:
     key = "path" if isinstance(wheel.where, Path) else "url"
     fields = f"name = {filename}, {key} = {where}, hashes = {{ sha256 = {sha256} }}"
     # Unless the index is named, uv downloads again what it has, from any server that sends no cache headers.
-    index = f"index = {json.dumps(session.uv.index_address)}\n" if key == "url" else ""
+    index = f"index = {json.dumps(session.public_index_url)}\n" if key == "url" else ""
     return f"[[packages]]\nname = {name}\n{index}wheels = [{{ {fields} }}]\n"

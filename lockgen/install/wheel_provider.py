@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from lockgen.indexes.downloads import artifact_url, fetch_artifact, is_fetched
+from lockgen.artifacts import artifact_url, fetch_artifact
+from lockgen.indexes.downloads import is_fetched
 from lockgen.install.build.wheels import build_wheel, cached_wheel
 from lockgen.install.bundle_format import Bundle
 from lockgen.install.selection import Item, Selection
@@ -114,7 +115,7 @@ class Supply:
         public = without_credentials(address)
         if "?" in address or address.startswith("file:"):
             return None
-        return public if public == address or host_of(address) == host_of(self._session.uv.index_address) else None
+        return public if public == address or host_of(address) == host_of(self._session.public_index_url) else None
 
     def _out_of_reach(self, name: str) -> Problem | None:
         item = self._selection.items[name]

@@ -8,11 +8,10 @@ from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.labels import cuda_required, glibc_in, torch_pin
-from lockgen.indexes.metadata import read_metadata
-from lockgen.indexes.simple import IndexFile
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
 from lockgen.model.platform import Platform
+from lockgen.model.source import IndexFile
 from lockgen.refresh.writing import Rows
 from lockgen.session import Session
 
@@ -20,7 +19,7 @@ _THREADS = 8
 
 
 def default_index_rows(session: Session, shipped: Catalogue) -> Rows:
-    files = session.index.files(TORCH)
+    files = session.source().files(TORCH)
     if not files:
         raise Unreachable("it lists no torch")
     names = [
@@ -59,7 +58,7 @@ def _pin_rows(session: Session, name: str, shipped: Catalogue) -> Iterator[dict[
         row = shipped.package(name, version)
         return row is not None and (row.torch is not None or not row.links_torch)
 
-    wheels = _one_per_release(session.index.files(name), Platform.LINUX_64)
+    wheels = _one_per_release(session.source().files(name), Platform.LINUX_64)
     oldest = min((wheel.version for wheel in wheels if is_known(wheel.version)), default=Version("0"))
     new = [wheel for wheel in wheels if wheel.version > oldest and not is_known(wheel.version)]
     for wheel, requires in _with_requirements(session, new):
@@ -85,4 +84,4 @@ def _one_per_release(files: Iterable[IndexFile], platform: Platform) -> list[Ind
 
 def _with_requirements(session: Session, wheels: list[IndexFile]) -> list[tuple[IndexFile, tuple[str, ...]]]:
     with ThreadPoolExecutor(_THREADS) as pool:
-        return list(pool.map(lambda wheel: (wheel, read_metadata(session, wheel).requires), wheels))
+        return list(pool.map(lambda wheel: (wheel, session.source(wheel.index).metadata(wheel).requires), wheels))

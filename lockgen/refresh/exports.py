@@ -6,9 +6,9 @@ from zipfile import ZipFile
 
 from packaging.version import Version
 
-from lockgen.indexes.simple import IndexFile
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
+from lockgen.model.source import IndexFile
 from lockgen.runtime.files import write_atomically
 from lockgen.scan.binary.export_index import ExportIndex, render_index
 from lockgen.scan.binary.torch_exports import exports_of_wheel
@@ -41,7 +41,7 @@ def _wheels(session: Session) -> dict[Version, IndexFile]:
     """One for each release: its libraries export the same for every Python."""
     files = [
         file
-        for file in session.index.files(TORCH)
+        for file in session.source().files(TORCH)
         if file.version >= _OLDEST and not file.version.is_prerelease and not file.version.local
         if any("linux" in tag.platform and tag.platform.endswith("x86_64") for tag in file.tags)
     ]

@@ -9,11 +9,11 @@ from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.labels import glibc_in, minor_of
-from lockgen.indexes.simple import IndexFile, pytorch_source
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
-from lockgen.model.origin import PYTORCH_INDEX_URL
+from lockgen.model.origin import PYTORCH_INDEX_URL, pytorch_index
 from lockgen.model.platform import Platform
+from lockgen.model.source import IndexFile
 from lockgen.refresh.writing import Rows
 from lockgen.runtime.http import HttpError
 from lockgen.session import Session
@@ -53,7 +53,7 @@ def _linux_wheels(session: Session, variant: str, oldest: Version) -> list[Index
     """Without the label, a file could be of any variant."""
     return [
         file
-        for file in sorted(pytorch_source(session, variant).files(TORCH), key=lambda file: file.filename)
+        for file in sorted(session.source(pytorch_index(variant)).files(TORCH), key=lambda file: file.filename)
         if file.version >= oldest and file.version.local == variant and not file.version.is_prerelease
         if _platform_of(file) and not re.search(r"-cp\d+t-", file.filename)
     ]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from packaging.utils import parse_wheel_filename
 
-from lockgen.indexes.downloads import fetch_artifact
+from lockgen.artifacts import fetch_artifact
 from lockgen.model.build import Build
 from lockgen.model.markers import wheel_rank
 from lockgen.model.spec import Spec

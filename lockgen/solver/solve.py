@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
-from lockgen.backends.uv.resolver import TailConflict, TailResult
 from lockgen.model.build import TORCH
+from lockgen.model.completion import UvConflict, UvResult
 from lockgen.model.errors import LockgenError, Refusal, Undecided, Unreachable
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import Spec
@@ -19,7 +19,7 @@ from lockgen.solver.explain.refusal import refusal, tail_refusal
 from lockgen.solver.hashes import lacks_hash, with_hash, with_hashes
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.candidate import required
-from lockgen.solver.search.completion import Completion, names_in, path_to
+from lockgen.solver.search.completion import Completion, path_to
 from lockgen.solver.search.direct import read_roots
 from lockgen.solver.search.finder import Universe
 from lockgen.solver.search.images import on_base_image
@@ -52,7 +52,7 @@ class _Solver:
         """Packages that link no torch but are pinned too, because a bound holds for their version."""
         self._waived: set[str] = set()
         """Packages for which a bound that is only preferred could not be kept."""
-        self._conflicts: list[TailConflict] = []
+        self._conflicts: list[UvConflict] = []
         self._passed_over: list[Problem] = []
 
     def run(self) -> Solution:
@@ -67,7 +67,7 @@ class _Solver:
             completion = Completion(universe, choice, self._tied, self._waived)
             try:
                 result = completion.resolve()
-            except TailConflict as conflict:
+            except UvConflict as conflict:
                 self._learn_from_conflict(completion, conflict)
                 continue
             if surprises := completion.surprises(result):
@@ -87,7 +87,7 @@ class _Solver:
             notes += [*unknown_extras(universe, choice), *held_back(universe, choice, stack, result)]
             return self._solution(stack, result, [*problems, *notes])
         message = f"gave up after {MAX_ATTEMPTS} choices of builds, none of which could be completed"
-        detail = tuple(conflict.explanation for conflict in self._conflicts[-1:])
+        detail = tuple(conflict.proof.explanation for conflict in self._conflicts[-1:])
         raise Undecided(
             Problem.plain(Code.GAVE_UP, message, fix="pin torch, or the package that matters most", detail=detail)
         )
@@ -107,7 +107,7 @@ class _Solver:
                 return False
         return True
 
-    def _learn_from_conflict(self, completion: Completion, conflict: TailConflict) -> None:
+    def _learn_from_conflict(self, completion: Completion, conflict: UvConflict) -> None:
         preferred = {bound.dependency for bound in completion.bounds if bound.severity != "error"}
         if blocking := set(filter(conflict.mentions, preferred)):
             self._waived |= blocking
@@ -117,10 +117,10 @@ class _Solver:
         if not blamed:
             raise tail_refusal(self._universe, conflict)
         # Following the packages of the proof lets resolvelib step over all that would fail in the same way.
-        self._universe.followed |= names_in(conflict)
+        self._universe.followed |= {*conflict.proof.names}
         self._query = replace(self._query, dead_ends=(*self._query.dead_ends, blamed))
 
-    def _take_over(self, names: list[str], result: TailResult, choice: Choice) -> None:
+    def _take_over(self, names: list[str], result: UvResult, choice: Choice) -> None:
         universe = self._universe
         for name in names:
             path = list(path_to(name, [*universe.roots.names, *universe.options.bystanders], result.packages))
@@ -146,7 +146,7 @@ class _Solver:
         new = [replace(each, severity="warning") for each in problems if each not in asked and each not in before]
         return asked + new
 
-    def _learn_from_errors(self, errors: list[Problem], stack: Stack, result: TailResult, choice: Choice) -> None:
+    def _learn_from_errors(self, errors: list[Problem], stack: Stack, result: UvResult, choice: Choice) -> None:
         broken = {error.package for error in errors if error.package in stack and error.package not in self._tied}
         if not broken:
             raise Refusal(*errors)
@@ -165,7 +165,7 @@ class _Solver:
         error.problems += tuple(notes)
         return error
 
-    def _solution(self, stack: Stack, result: TailResult, problems: list[Problem]) -> Solution:
+    def _solution(self, stack: Stack, result: UvResult, problems: list[Problem]) -> Solution:
         universe = self._universe
         if universe.options.for_lock:
             stack = with_hashes(universe.session, universe.spec, universe.options, stack)

@@ -31,7 +31,8 @@ def channel(server, monkeypatch, cache_dir):
 
 
 def solved(specs, target=TARGET, **options):
-    return solve_conda(Session.open(), specs, target, **options)
+    session = Session.open()
+    return solve_conda(session, specs, target, cuda=session.catalogue.newest_cuda(target), **options)
 
 
 def versions(specs, target=TARGET, **options):

@@ -24,7 +24,7 @@ def uv_lock(session, spec, lock, folder):
     known = []
     for name in lock.recipes:
         version = lock.stack[name].version
-        sdist = next(each for each in session.index.files(name) if each.version == version and not each.is_wheel)
+        sdist = next(each for each in session.source().files(name) if each.version == version and not each.is_wheel)
         requires = list(read_metadata(session, sdist).requires)
         known.append({"name": name, "version": str(version), "requires-dist": requires})
     project = {

@@ -14,8 +14,8 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from lockgen.artifacts import fetch_artifact
 from lockgen.backends.conda.solve import fetch_conda
-from lockgen.indexes.downloads import fetch_artifact
 from lockgen.install.build.runtime import install_runtime_toolchain
 from lockgen.install.build.wheels import build_key, build_wheel, cached_wheel
 from lockgen.model.build import Artifact

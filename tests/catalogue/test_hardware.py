@@ -71,6 +71,6 @@ def test_what_each_cuda_takes():
     assert CATALOGUE.driver_floor(Version("14.0")) == Version("580")
     assert CATALOGUE.driver_floor(Version("10.2")) is None
     assert [CATALOGUE.max_gcc(Version(cuda)) for cuda in ("12.3", "12.4", "12.7", "11.6")] == [12, 13, 13, None]
-    assert CATALOGUE.newest_cuda(Version("550")) == Version("12.4")
+    assert CATALOGUE.hardware.newest_cuda(Version("550")) == Version("12.4")
     asked = [("12.6", 120), ("12.8", 120), ("13.0", 70), ("12.9", 70)]
     assert [CATALOGUE.can_compile(Version(cuda), arch) for cuda, arch in asked] == [False, True, False, True]

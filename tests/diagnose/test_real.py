@@ -37,7 +37,7 @@ def environment(session, prefix, torch, *forced):
 
 def predicted_from_the_index(session, requirement, torch):
     name, _, version = requirement.partition("==")
-    files = (file for file in session.index.files(name) if file.version == Version(version))
+    files = (file for file in session.source().files(name) if file.version == Version(version))
     file = next(file for file in files if wheel_rank(file.tags, TARGET) is not None)
     build = with_wheel_needs(session, session.catalogue.describe(name, file.version, artifact=file.artifact))
     return list(link_findings(build, with_exports(session, session.catalogue.describe("torch", torch)), TARGET))

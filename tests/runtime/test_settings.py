@@ -43,6 +43,6 @@ def test_the_index_is_uvs_then_pips_and_never_that_of_a_project_here(monkeypatch
         monkeypatch.delenv(name, raising=False)
     write_files(tmp_path, {"uv.toml": 'index-url = "http://project.test/simple"\n'})
     write_files(Path.home(), {".config/pip/pip.conf": "[global]\nindex_url = http://pip.test/simple/\n"})
-    assert Session.open().uv.index_url == "http://pip.test/simple"
+    assert Session.open().index_url == "http://pip.test/simple"
     write_files(Path.home(), {".config/uv/uv.toml": 'index-url = "http://uv.test/simple"\n'})
-    assert Session.open().uv.index_url == "http://uv.test/simple"
+    assert Session.open().index_url == "http://uv.test/simple"

@@ -23,7 +23,7 @@ TARGET = Target(Version("3.11"))
 def listed(index, session):
     def add(files, name="ops", version="1.0", requires=("torch",)):
         index.add(name, version, requires, tag=LINUX, files=files)
-        (file,) = session.index.files(name)
+        (file,) = session.source().files(name)
         return session.catalogue.describe(name, file.version, artifact=file.artifact, requires=requires)
 
     return add

@@ -111,7 +111,7 @@ class World:
         spec = read_spec(self.folder, catalogue)
         stack = catalogue.image(base).stack if base else Stack()
         for name, version in (pin.split("==") for pin in pins):
-            files = [file for file in session.index.files(name) if file.version == Version(version)]
+            files = [file for file in session.source().files(name) if file.version == Version(version)]
             artifact = self._elsewhere.get(name) or max(files, key=lambda file: file.is_wheel).artifact
             requires = [f"torch=={version}"] if name == "paired" else []
             if name in spec.build and not artifact.is_wheel:

@@ -11,7 +11,7 @@ from lockgen.model.errors import BadInput
 from lockgen.model.lock import CondaPackage
 from lockgen.model.urls import redact, without_credentials
 from lockgen.runtime.files import read_text
-from lockgen.session import Session
+from lockgen.runtime.runtime import Runtime
 
 CHANNEL = "conda-forge"
 _PLAIN_NAME = re.compile(r"\w[\w.+!-]*", re.ASCII)
@@ -38,14 +38,14 @@ def channel_address() -> str:
     return address.rstrip("/") + "/"
 
 
-def channel_urls(session: Session) -> list[str]:
+def channel_urls(runtime: Runtime) -> list[str]:
     """The channels to name in a file: no credentials, and none of lockgen's own mirrors."""
     return [public_address(channel_address()).rstrip("/")]
 
 
-def conda_url(session: Session, package: CondaPackage) -> str:
+def conda_url(runtime: Runtime, package: CondaPackage) -> str:
     """The address to name in a file."""
-    return f"{channel_urls(session)[0]}/{package_path(package)}"
+    return f"{channel_urls(runtime)[0]}/{package_path(package)}"
 
 
 def package_path(package: CondaPackage) -> str:

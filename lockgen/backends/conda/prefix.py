@@ -18,32 +18,32 @@ from lockgen.model.platform import Platform
 from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Advance
 from lockgen.runtime.files import sha256_of, write_atomically
-from lockgen.session import Session
+from lockgen.runtime.runtime import Runtime
 
 _ARCHIVES = "conda/archives"
 _PREFIXES = "conda/prefixes"
 _COMPLETE = "conda-meta/lockgen-complete"
 
 
-def fetch_conda(session: Session, packages: Sequence[CondaPackage], *, local: Path | None = None) -> list[Path]:
+def fetch_conda(runtime: Runtime, packages: Sequence[CondaPackage], *, local: Path | None = None) -> list[Path]:
     """The packages' files, each checked against its hash. With `local`, nothing is downloaded."""
     if local is not None:
         return [_bundled(package, local) for package in packages]
-    files = {package: session.settings.cache_dir / _ARCHIVES / package_path(package) for package in packages}
+    files = {package: runtime.settings.cache_dir / _ARCHIVES / package_path(package) for package in packages}
     for package in [package for package, file in files.items() if not file.exists()]:
-        files[package] = session.writable_cache(_ARCHIVES) / package_path(package)
+        files[package] = runtime.writable_cache(_ARCHIVES) / package_path(package)
     missing = [package for package, file in files.items() if not _holds(file, package)]
     if missing:
         address = channel_address()
-        session.http.trust(address)
+        runtime.http.trust(address)
 
         def download(package: CondaPackage, advance: Advance) -> None:
-            files[package] = session.writable_cache(_ARCHIVES) / package_path(package)
+            files[package] = runtime.writable_cache(_ARCHIVES) / package_path(package)
             url = address + package_path(package)
-            session.http.download(url, files[package], sha256=package.sha256, advance=advance)
+            runtime.http.download(url, files[package], sha256=package.sha256, advance=advance)
 
         size = sum(package.size for package in missing)
-        with session.progress.task("Downloading conda packages", size, in_bytes=True) as advance:
+        with runtime.progress.task("Downloading conda packages", size, in_bytes=True) as advance:
             pool = ThreadPoolExecutor(8)
             try:
                 list(pool.map(lambda package: download(package, advance), missing))
@@ -53,7 +53,7 @@ def fetch_conda(session: Session, packages: Sequence[CondaPackage], *, local: Pa
 
 
 def install_conda(
-    session: Session,
+    runtime: Runtime,
     packages: Sequence[CondaPackage],
     prefix: Path,
     platform: Platform,
@@ -72,14 +72,14 @@ def install_conda(
     history = prefix / "conda-meta" / "history"
     if installed == wanted and not wanted.keys() & set(reinstall) and history.exists():
         return
-    files = fetch_conda(session, packages, local=local)
-    unpacked = session.writable_cache("conda/unpacked")
+    files = fetch_conda(runtime, packages, local=local)
+    unpacked = runtime.writable_cache("conda/unpacked")
     for package in packages:
         if package.name in reinstall:
             shutil.rmtree(unpacked / _stem(package), ignore_errors=True)
-    channel = channel_urls(session)[0]
+    channel = channel_urls(runtime)[0]
     changed = [package for package in packages if installed.get(package.name) != package.sha256]
-    with session.progress.task(f"Installing {label}"):
+    with runtime.progress.task(f"Installing {label}"):
         run_rattler(_link(dict(zip(packages, files, strict=True)), prefix, platform, unpacked, channel, reinstall))
     for package in packages:
         _name_origin(prefix, package, channel)
@@ -90,22 +90,22 @@ def install_conda(
 
 
 def cached_prefix(
-    session: Session, packages: Sequence[CondaPackage], platform: Platform, label: str, *, local: Path | None = None
+    runtime: Runtime, packages: Sequence[CondaPackage], platform: Platform, label: str, *, local: Path | None = None
 ) -> Path:
     """A prefix in the cache that holds these packages, made once however many processes ask."""
     from filelock import FileLock
 
     digest = hashlib.sha256("".join(sorted(package.sha256 for package in packages)).encode()).hexdigest()[:16]
-    prefix = session.settings.cache_dir / _PREFIXES / digest
+    prefix = runtime.settings.cache_dir / _PREFIXES / digest
     if not (prefix / _COMPLETE).exists():
-        prefix = session.writable_cache(_PREFIXES) / digest
+        prefix = runtime.writable_cache(_PREFIXES) / digest
         if found := next((text for text in ("'", "`", "$(") if text in str(prefix)), None):
             message = f"{label} cannot be installed in {prefix}: its scripts would misread the {found}"
             raise BadInput(message, fix="set LOCKGEN_CACHE_DIR to another folder")
         with FileLock(prefix.with_suffix(".lock")):
             if not (prefix / _COMPLETE).exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                install_conda(session, packages, prefix, platform, local=local, label=label)
+                install_conda(runtime, packages, prefix, platform, local=local, label=label)
                 (prefix / _COMPLETE).touch()
     return prefix
 

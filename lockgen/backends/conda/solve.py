@@ -16,7 +16,6 @@ from packaging.version import Version
 from lockgen.backends.conda.channel import CHANNEL, channel_address, channel_urls, conda_url, public_address
 from lockgen.backends.conda.prefix import cached_prefix, fetch_conda, install_conda
 from lockgen.backends.conda.rattler_calls import run_rattler
-from lockgen.backends.uv.process import FRESH_SECONDS
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable, did_you_mean
 from lockgen.model.lock import CondaPackage
 from lockgen.model.platform import Platform
@@ -25,7 +24,7 @@ from lockgen.model.target import Target
 from lockgen.model.urls import redact
 from lockgen.runtime.files import sibling_temporary
 from lockgen.runtime.pip_settings import proxy_variables
-from lockgen.session import Session
+from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
 
 if TYPE_CHECKING:
     from rattler import GenericVirtualPackage, MatchSpec, RepoDataRecord
@@ -54,19 +53,23 @@ def python_spec(target: Target) -> str:
 
 
 def solve_conda(
-    session: Session,
+    runtime: Runtime,
     specs: Sequence[str],
     target: Target,
     *,
     as_of: datetime | None = None,
     prefer: Sequence[CondaPackage] = (),
+    cuda: Version | None = None,
 ) -> tuple[CondaPackage, ...]:
-    """The packages that meet `specs` on the target, in name order. Those of `prefer` stay wherever they can."""
+    """The packages that meet `specs` on the target, in name order. Those of `prefer` stay wherever they can.
+
+    `cuda` is the newest that the target's driver runs.
+    """
     from rattler import solve
     from rattler.exceptions import SolverError
 
     parsed = [_parse_spec(spec) for spec in specs]
-    channel = _channel(session, target.platform)
+    channel = _channel(runtime, target.platform)
 
     async def solution() -> list["RepoDataRecord"]:
         offered = await channel.records([*map(_name_of, parsed), *(package.name for package in prefer)])
@@ -78,7 +81,7 @@ def solve_conda(
             gateway=channel.gateway,
             platforms=channel.subdirs,
             locked_packages=[record for record in offered if record.file_name in kept and _by(record, as_of)],
-            virtual_packages=_virtual_packages(session, target),
+            virtual_packages=_virtual_packages(target, cuda),
             exclude_newer=as_of,
             timestamp_policy="allow-missing",
             channel_relations="disabled",
@@ -98,26 +101,26 @@ def solve_conda(
     return tuple(sorted(map(_package_of, records), key=lambda package: package.name))
 
 
-def conda_versions(session: Session, name: str, platform: Platform) -> list[str]:
+def conda_versions(runtime: Runtime, name: str, platform: Platform) -> list[str]:
     """Every version of a package that the channel has, oldest first."""
-    channel = _channel(session, platform)
+    channel = _channel(runtime, platform)
     with channel.reading():
         records = run_rattler(channel.records([name]))
     return list(dict.fromkeys(str(version) for version in sorted(record.version for record in records)))
 
 
-def conda_python(session: Session, target: Target) -> Path:
+def conda_python(runtime: Runtime, target: Target) -> Path:
     """An interpreter of the target's Python version that runs on this machine."""
     platform = next((each for each in Platform if each.arch == this_machine.machine()), None)
     if platform is None or this_machine.system() != "Linux":
         raise Undecided(Problem.plain(Code.UNSUPPORTED, "lockgen runs on Linux, on x86_64 and aarch64"))
-    link = session.settings.cache_dir / "conda" / "pythons" / f"{platform}-{target.python}"
+    link = runtime.settings.cache_dir / "conda" / "pythons" / f"{platform}-{target.python}"
     if not link.exists():
         here = replace(target, platform=platform, glibc=Version(this_machine.libc_ver()[1] or "2.17"), gpus=())
         prefix = cached_prefix(
-            session, solve_conda(session, [python_spec(target)], here), platform, f"Python {target.python}"
+            runtime, solve_conda(runtime, [python_spec(target)], here), platform, f"Python {target.python}"
         )
-        link = session.writable_cache("conda/pythons") / link.name
+        link = runtime.writable_cache("conda/pythons") / link.name
         draft = sibling_temporary(link)
         draft.symlink_to(prefix)
         draft.replace(link)
@@ -125,16 +128,16 @@ def conda_python(session: Session, target: Target) -> Path:
 
 
 class _Channel:
-    """The channel's index for one platform. Rattler keeps what it has parsed, so a session shares one."""
+    """The channel's index for one platform. Rattler keeps what it has parsed, so a run shares one."""
 
-    def __init__(self, session: Session, platform: Platform) -> None:
+    def __init__(self, runtime: Runtime, platform: Platform) -> None:
         from rattler import Client, Config, Gateway, SourceConfig
 
-        self._session, settings = session, session.settings
+        self._runtime, settings = runtime, runtime.settings
         self.address = settings.rewrite(channel_address())
         self.subdirs: Any = [platform, "noarch"]
         key = hashlib.sha256(public_address(self.address).encode()).hexdigest()[:16]
-        folder = session.writable_cache(f"conda/repodata/{key}-{platform}")
+        folder = runtime.writable_cache(f"conda/repodata/{key}-{platform}")
         self._stamp = folder / "checked"
         # A sharded index comes name by name, so it cannot be trusted to be complete; its cache headers keep it quick.
         is_whole = len(list(folder.glob("*.info.json"))) == len(self.subdirs)
@@ -157,9 +160,9 @@ class _Channel:
             )
         )
         # Rattler would spend a dozen whole timeouts on a silent server, so ask whether it is slow or gone.
-        while not (await asyncio.wait([query], timeout=self._session.settings.timeout / 3))[0]:
-            self._session.http.trust(self.address)
-            await asyncio.to_thread(self._session.http.probe, f"{channel_address()}noarch/repodata.json")
+        while not (await asyncio.wait([query], timeout=self._runtime.settings.timeout / 3))[0]:
+            self._runtime.http.trust(self.address)
+            await asyncio.to_thread(self._runtime.http.probe, f"{channel_address()}noarch/repodata.json")
         return [record for subdir in query.result() for record in subdir]
 
     async def names(self) -> list[str]:
@@ -185,8 +188,8 @@ class _Channel:
             self._stamp.touch()
 
 
-def _channel(session: Session, platform: Platform) -> _Channel:
-    return session.once(f"conda channel {platform}", lambda: _Channel(session, platform))
+def _channel(runtime: Runtime, platform: Platform) -> _Channel:
+    return runtime.once(f"conda channel {platform}", lambda: _Channel(runtime, platform))
 
 
 def _parse_spec(text: str) -> "MatchSpec":
@@ -219,7 +222,7 @@ def _by(record: "RepoDataRecord", as_of: datetime | None) -> bool:
     return as_of is None or record.timestamp is None or record.timestamp <= as_of
 
 
-def _virtual_packages(session: Session, target: Target) -> list["GenericVirtualPackage"]:
+def _virtual_packages(target: Target, cuda: Version | None) -> list["GenericVirtualPackage"]:
     """What the target offers. Nothing here comes from this machine."""
     import rattler
 
@@ -229,7 +232,7 @@ def _virtual_packages(session: Session, target: Target) -> list["GenericVirtualP
         ("__glibc", str(target.glibc or DEFAULT_GLIBC), "0"),
         ("__archspec", "1", target.platform.arch),
     ]
-    if target.driver is not None and not target.cpu_only and (cuda := session.catalogue.newest_cuda(target.driver)):
+    if cuda:
         rows.append(("__cuda", str(cuda), "0"))
     return [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build))

@@ -32,7 +32,7 @@ def render_conda_lock(session: Session, lock: Lock, addresses: Mapping[str, str]
 
     from lockgen.backends.conda.channel import channel_urls, package_path
 
-    platform, channel = lock.target.platform, channel_urls(session)[0]
+    platform, channel = lock.target.platform.value, channel_urls(session)[0]
     packages = packages_of(lock)
     left_out = " ".join(package.name for package in packages if not is_held(package))
     entries = [

@@ -76,7 +76,7 @@ def addresses_of(
     session: Session, packages: Iterable[Package], known: Mapping[str, str] | None = None
 ) -> dict[str, str]:
     """By name, for all but local packages. The index is asked for those that are not `known`."""
-    from lockgen.indexes.downloads import artifact_url
+    from lockgen.artifacts import artifact_url
 
     def address(package: Package) -> str:
         if package.artifact.source in ("url", "git"):

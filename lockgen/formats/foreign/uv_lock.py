@@ -15,6 +15,7 @@ from lockgen.formats.foreign.packages import Package, filename_in, packages_of, 
 from lockgen.formats.foreign.uv_project import PROJECT_NAME, Table, render_uv_project, uv_project
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.formats.safe import normal_path
+from lockgen.model.completion import UvConflict
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
@@ -81,17 +82,12 @@ def _stage(scratch: Path, folder: Path, packages: Sequence[Package]) -> Path:
 
 
 def _run_uv(session: Session, stage: Path, target: Target) -> None:
-    from lockgen.backends.uv.process import UvFailed
 
     variables = {"UV_CONFIG_FILE": "", "XDG_CONFIG_HOME": str(stage), "UV_NO_GITHUB_FAST_PATH": "1"}
     try:
         session.uv.run(["lock", "--python", _interpreter(session, target)], cwd=stage, env=variables)
-    except UvFailed as failure:
-        if "No solution found" not in failure.stderr or "hint: An index URL" in failure.stderr:
-            raise
-        raise UvDisagrees(
-            " ".join(failure.stderr.partition("No solution found")[2].split("\n", 1)[-1].split())[:300]
-        ) from None
+    except UvConflict as conflict:
+        raise UvDisagrees(conflict.proof.explanation) from None
 
 
 def _interpreter(session: Session, target: Target) -> Path:

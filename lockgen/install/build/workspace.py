@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lockgen.artifacts import fetch_artifact
 from lockgen.backends.conda.solve import cached_prefix
 from lockgen.backends.git import checkout_artifact
-from lockgen.indexes.downloads import fetch_artifact
 from lockgen.install.build.cache import project_folder
 from lockgen.install.build.failure import OFFLINE_PROXY
 from lockgen.install.build.local_source import copy_source

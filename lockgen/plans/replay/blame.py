@@ -5,7 +5,7 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from lockgen.backends.uv.resolver import TailPackage
+from lockgen.model.completion import UvPackage
 from lockgen.model.errors import Undecided
 from lockgen.model.markers import active_requirements
 from lockgen.plans.replay.environment import Change, Environment, Root, Step
@@ -45,7 +45,7 @@ def cause_of(session: Session, environment: Environment, change: Change) -> tupl
     return root_of(step, name), None
 
 
-def limits_on(name: str, dependent: TailPackage, session: Session, environment: Environment) -> list[Requirement]:
+def limits_on(name: str, dependent: UvPackage, session: Session, environment: Environment) -> list[Requirement]:
     installed = environment.packages.get(dependent.name)
     requires = installed.stand_in.requires if installed and installed.stand_in else ()
     with suppress(Undecided):

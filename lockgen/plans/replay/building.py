@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from lockgen.backends.uv.resolver import TailConflict, TailRequest
 from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.completion import UvConflict, UvRequest
 from lockgen.model.markers import active_requirements
 from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code
@@ -93,8 +93,8 @@ class Builder:
         if not wanted:
             return None
         try:
-            resolved = resolve(self.world, TailRequest(wanted, target, self.world.setting.as_of, no_deps=True))
-        except TailConflict:
+            resolved = resolve(self.world, UvRequest(wanted, target, self.world.setting.as_of, no_deps=True))
+        except UvConflict:
             return self.environment.torch
         return self.world.session.catalogue.describe(TORCH, resolved[TORCH].version, platform=target.platform)
 

@@ -4,15 +4,14 @@ Both installers keep an installed package while it satisfies, and look only at w
 uv's resolver with the installed versions as preferences.
 """
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from lockgen.backends.uv.resolver import TailConflict, TailPackage, TailRequest
 from lockgen.model.build import TORCH, Artifact
+from lockgen.model.completion import UvConflict, UvPackage, UvRequest
 from lockgen.model.markers import parse_requirement
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
@@ -25,9 +24,6 @@ from lockgen.plans.replay.resolving import releases, resolve
 from lockgen.plans.replay.sources import Demands
 
 _MOST_RETRIES = 12
-_NO_VERSION = re.compile(r"there is no version of ([\w.-]+)(?:\[\S*\])?==(\d[\w.+!]*\w|\d)")
-_NO_WHEELS = re.compile(r"([\w.-]+)(?:==(\S+)|[<>]\S+)? has no wheels with a matching")
-_ONLY_OTHERS = re.compile(r"only ([\w.-]+)(?:\[\S*\])?[<>=]\S* is available|there are no versions of ([\w.-]+)")
 
 
 @dataclass
@@ -79,19 +75,19 @@ class Chooser:
     def reinstalls(self, name: str) -> bool:
         return self.reinstalls_all or name in self.demands.request.names("reinstall-package")
 
-    def choose(self) -> dict[str, TailPackage]:
-        """Raises TailConflict."""
+    def choose(self) -> dict[str, UvPackage]:
+        """Raises UvConflict."""
         demands = self.demands
         soft = self._variant_limit()
         try:
             resolved = self._persist(soft)
-        except TailConflict:
+        except UvConflict:
             if not soft:
                 raise
             # The catalogue may not list every variant.
             resolved = self._persist(soft := [])
         if held := self._given_up(resolved):
-            with suppress(TailConflict):
+            with suppress(UvConflict):
                 resolved = self._persist([*soft, *held])
         for root in demands.roots:
             if newest := self._passed_over(root.requirement, resolved):
@@ -99,7 +95,7 @@ class Chooser:
                 before = len(demands.sources)
                 try:
                     self._persist([*soft, newest])
-                except TailConflict:
+                except UvConflict:
                     continue
                 resolved = self._persist(soft) if len(demands.sources) > before else resolved
         for each in self._vanished:
@@ -107,7 +103,7 @@ class Chooser:
                 demands.world.journal.assume(f"{each.name} has since been deleted from the index, and is skipped.")
         return resolved
 
-    def _given_up(self, resolved: dict[str, TailPackage]) -> list[Requirement]:
+    def _given_up(self, resolved: dict[str, UvPackage]) -> list[Requirement]:
         """uv may go far back in an installed extension to suit a newcomer, where pip holds the newcomer back."""
         return [
             Requirement(f"{name}=={old.build.version}")
@@ -117,7 +113,7 @@ class Chooser:
             if self._moves_torch_up(resolved)
         ]
 
-    def _moves_torch_up(self, resolved: dict[str, TailPackage]) -> bool:
+    def _moves_torch_up(self, resolved: dict[str, UvPackage]) -> bool:
         torch = self.demands.environment.torch
         return torch is not None and TORCH in resolved and resolved[TORCH].version > torch.version
 
@@ -129,7 +125,7 @@ class Chooser:
         keep = torch.version if torch and not self.reinstalls(TORCH) else None
         return variant_constraint(demands.world.session.catalogue, demands.indexes.variant, platform, keep)
 
-    def _passed_over(self, root: Requirement, resolved: dict[str, TailPackage]) -> Requirement | None:
+    def _passed_over(self, root: Requirement, resolved: dict[str, UvPackage]) -> Requirement | None:
         world, environment, chosen = self.demands.world, self.demands.environment, resolved.get(root.name)
         if not (world.setting.as_of and chosen and chosen.file and TORCH in chosen.dependencies):
             return None
@@ -142,16 +138,16 @@ class Chooser:
         newest = next(allowed, chosen.version)
         return Requirement(f"{root.name}=={newest}") if newest > chosen.version else None
 
-    def _persist(self, constraints: list[Requirement]) -> dict[str, TailPackage]:
+    def _persist(self, constraints: list[Requirement]) -> dict[str, UvPackage]:
         for _ in range(_MOST_RETRIES):
             try:
                 return resolve(self.demands.world, self._request(constraints))
-            except TailConflict as conflict:
+            except UvConflict as conflict:
                 if not (self._skip_vanished(conflict) or self._loosen_stand_ins(conflict)):
                     raise
         return resolve(self.demands.world, self._request(constraints))
 
-    def _request(self, constraints: list[Requirement]) -> TailRequest:
+    def _request(self, constraints: list[Requirement]) -> UvRequest:
         demands = self.demands
         request, environment, fresh = demands.request, demands.environment, self.fresh
         kept = {name: each for name, each in environment.packages.items() if name not in demands.sources}
@@ -159,7 +155,7 @@ class Chooser:
         stand_ins = [
             each.stand_in for name, each in sorted(kept.items()) if each.stand_in and not self.reinstalls(name)
         ]
-        return TailRequest(
+        return UvRequest(
             [*(root.requirement for root in demands.roots), *self._in_pips_order()],
             environment.target,
             demands.world.setting.as_of,
@@ -207,14 +203,13 @@ class Chooser:
                 versions |= {name: fitting[0].version} if fitting else {}
         return versions
 
-    def _skip_vanished(self, conflict: TailConflict) -> bool:
+    def _skip_vanished(self, conflict: UvConflict) -> bool:
         """Put an empty package in the place of one that the index has lost, or that only another index has."""
         demands, world = self.demands, self.demands.world
-        missing = [(conflict.unknown_package, "")] if conflict.unknown_package else []
-        missing += _NO_VERSION.findall(conflict.explanation)
-        missing += [(one or other, "") for one, other in _ONLY_OTHERS.findall(conflict.explanation)]
+        proof = conflict.proof
+        missing = [*([(proof.unknown, "")] if proof.unknown else []), *proof.missing.items()]
         # What the default index cannot serve is what another one is named for.
-        unserved = _NO_WHEELS.findall(conflict.explanation) if demands.indexes.others else []
+        unserved = list(proof.without_wheels.items()) if demands.indexes.others else []
         unserved = [(name, pin) for name, pin in unserved if name in self._root_names and name != TORCH]
         for name, pin in (*missing, *unserved):
             row = world.session.catalogue.package(name)
@@ -241,7 +236,7 @@ class Chooser:
     def _is_gone(self, name: str, pin: str) -> bool:
         """As against uploaded too late, or not for this Python."""
         world = self.demands.world
-        files = world.session.index.files(name)
+        files = world.session.source().files(name)
         if pin:
             return not any(file.version == version_or_none(pin) for file in files)
         # A deleted project's name may have been taken again since.
@@ -254,7 +249,7 @@ class Chooser:
     def _root_names(self) -> set[str]:
         return {root.requirement.name for root in self.demands.roots}
 
-    def _loosen_stand_ins(self, conflict: TailConflict) -> bool:
+    def _loosen_stand_ins(self, conflict: UvConflict) -> bool:
         """A conflict with a release that only stands in for a commit is not the plan's fault."""
         demands = self.demands
         for name, source in demands.sources.items():

@@ -7,8 +7,8 @@ from typing import Literal
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from lockgen.backends.uv.resolver import TailPackage
 from lockgen.model.build import TORCH, Build
+from lockgen.model.completion import UvPackage
 from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code
 from lockgen.model.spec import LocalRequirement
@@ -32,7 +32,7 @@ class Step:
     command: Command
     tool: Literal["pip", "uv", "conda"]
     roots: tuple[Root, ...] = ()
-    resolved: Mapping[str, TailPackage] = field(default_factory=dict)
+    resolved: Mapping[str, UvPackage] = field(default_factory=dict)
     number: int = 0
     guessed: frozenset[str] = frozenset()
     """The packages for which a release of another day stands in."""

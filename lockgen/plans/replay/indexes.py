@@ -64,7 +64,7 @@ def read_indexes(world: World, request: PipRequest) -> Indexes:
 
 def _is_default(world: World, url: str) -> bool:
     try:
-        return without_credentials(url).rstrip("/") == without_credentials(world.session.uv.index_url)
+        return without_credentials(url).rstrip("/") == without_credentials(world.session.index_url)
     except ValueError:
         return False
 

@@ -11,7 +11,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import InvalidVersion, Version
 
 from lockgen.catalogue.labels import read_label
-from lockgen.indexes.downloads import fetch_artifact
+from lockgen.indexes.downloads import download
 from lockgen.indexes.metadata import unpack_descriptions, wheel_metadata
 from lockgen.indexes.releases import Release
 from lockgen.model.build import TORCH, Artifact
@@ -146,7 +146,7 @@ class Origins:
 
     def sdist(self, file: Path, word: Word) -> Source:
         session, artifact = self.world.session, Artifact(Local(str(file)), file.name, sha256_of(file))
-        copy = fetch_artifact(session, file.name, artifact, file.absolute().as_uri())
+        copy = download(session, artifact, file.absolute().as_uri())
         return self.project(unpack_descriptions(session, copy), word, artifact)
 
     def repository(self, url: str, name: str | None, word: Word) -> Source:

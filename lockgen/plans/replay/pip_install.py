@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from lockgen.backends.uv.resolver import TailConflict, TailPackage
-from lockgen.indexes.simple import IndexFile
 from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.completion import UvConflict, UvPackage
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.markers import applies, parse_requirement
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromIndex, Url, pytorch_index
 from lockgen.model.problem import Code
+from lockgen.model.source import IndexFile
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.blame import limits_on, root_of
 from lockgen.plans.replay.building import Builder, BuildFails
@@ -61,7 +61,7 @@ def install(world: World, environment: Environment, request: PipRequest, *, exac
     try:
         guessed = frozenset(name for name, source in demands.sources.items() if not source.exact)
         step = replace(step, resolved=chooser.choose(), guessed=guessed)
-    except TailConflict as conflict:
+    except UvConflict as conflict:
         _refuse(demands, step, conflict)
         return False
     for item in request.constraints:
@@ -111,14 +111,14 @@ def _remove(environment: Environment, name: str, step: Step) -> None:
         environment.put(name, None, step)
 
 
-def _refuse(demands: Demands, step: Step, conflict: TailConflict) -> None:
+def _refuse(demands: Demands, step: Step, conflict: UvConflict) -> None:
     environment = demands.environment
     root = next((root for root in reversed(step.roots) if conflict.mentions(root.requirement.name)), step.roots[0])
-    explanation = conflict.explanation[:600] + "..." * (len(conflict.explanation) > 600)
-    message = f"{step.tool} finds no solution on Python {environment.target.python_minor}. {explanation}"
-    if demands.indexes.others and "there is no version of" in explanation:
+    proof = conflict.proof
+    message = f"{step.tool} finds no solution on Python {environment.target.python_minor}. {proof.explanation}"
+    if demands.indexes.others and any(proof.missing.values()):
         raise Unreadable(f"{message} The step's other index, which is not read, may have one.", root.word.place)
-    if environment.python_guess and "Python" in explanation:
+    if environment.python_guess and proof.is_about_python:
         demands.world.journal.doubts_python = True
         raise Unreadable(message, root.word.place, "name the plan's Python with --python")
     environment.failures.append(Failure(Code.NO_SOLUTION, message, step, root.word, root.requirement.name))
@@ -182,7 +182,7 @@ class _Installer:
     def _root_names(self) -> set[str]:
         return {root.requirement.name for root in self.step.roots}
 
-    def _failure(self, package: TailPackage, failure: BuildFails) -> Failure:
+    def _failure(self, package: UvPackage, failure: BuildFails) -> Failure:
         environment, word = self.demands.environment, root_of(self.step, package.name).word
         had_torch = environment.torch is not None
         if not had_torch and any(each is not word for each in environment.unseen):
@@ -190,14 +190,14 @@ class _Installer:
             raise Unreadable(message, word.place, "install torch first, or name a catalogued image with --base")
         return Failure(failure.code, failure.message, self.step, word, package.name, package.version, had_torch)
 
-    def _arrives(self, package: TailPackage) -> bool:
+    def _arrives(self, package: UvPackage) -> bool:
         old, source = self.demands.environment.packages.get(package.name), self.demands.sources.get(package.name)
         if old is None or old.build.version != package.version or self.chooser.reinstalls(package.name):
             return True
         # pip compares versions alone, so it keeps the old binary when only a wheel's label differs.
         return source is not None and (source.recipe is not None or (self.step.tool == "uv" and not source.unseen))
 
-    def _requires(self, package: TailPackage) -> tuple[str, ...]:
+    def _requires(self, package: UvPackage) -> tuple[str, ...]:
         """Read only where it can tell which torch a wheel is for."""
         file, session = package.file, self.demands.world.session
         if file is None or not file.is_wheel or file.filename.endswith("-any.whl"):
@@ -215,7 +215,7 @@ class _Installer:
                 pass
         return ()
 
-    def _make(self, package: TailPackage, requires: tuple[str, ...]) -> Installed:
+    def _make(self, package: UvPackage, requires: tuple[str, ...]) -> Installed:
         demands, name = self.demands, package.name
         builder = Builder(demands.world, demands.environment, demands.request, self.step)
         source, file = demands.sources.get(name), self._file(package)
@@ -239,7 +239,7 @@ class _Installer:
             return builder.build(Metadata(name, package.version), file.artifact, recipe)
         return Installed(self._describe(name, package.version, file.artifact if file else None, requires), self.step)
 
-    def _is_from_labelled_page(self, package: TailPackage, file: IndexFile | None) -> bool:
+    def _is_from_labelled_page(self, package: UvPackage, file: IndexFile | None) -> bool:
         indexes, source = self.demands.indexes, self.demands.sources.get(package.name)
         if not indexes.label or (source and (source.recipe or not source.unseen)):
             return False
@@ -248,7 +248,7 @@ class _Installer:
         is_its_own = package.name in self._root_names and stem != TORCH and stem in re.split(r"\W", indexes.page)
         return is_its_own or (bool(row and row.links_torch) and not (file and file.is_wheel))
 
-    def _file(self, package: TailPackage) -> IndexFile | None:
+    def _file(self, package: UvPackage) -> IndexFile | None:
         if package.file and self.demands.request.names("no-binary") & {":all:", package.name} and package.name != TORCH:
             listed = releases(self.demands.world, package.name, self.demands.environment.target)
             return next((each.sdist for each in listed if each.version == package.version), None) or package.file
@@ -258,11 +258,11 @@ class _Installer:
         catalogue, platform = self.demands.world.session.catalogue, self.demands.environment.target.platform
         return catalogue.describe(name, version, artifact=artifact, requires=requires, platform=platform)
 
-    def _stood_in(self, build: Build, package: TailPackage) -> Installed:
+    def _stood_in(self, build: Build, package: UvPackage) -> Installed:
         requires = build.requires or tuple(name for name in package.dependencies if not is_cuda_library(name))
         return Installed(build, self.step, Metadata(build.name, build.version, requires))
 
-    def _variant_of(self, package: TailPackage) -> str | None:
+    def _variant_of(self, package: UvPackage) -> str | None:
         """The folder of the PyTorch index that it comes from, if any."""
         indexes, catalogue = self.demands.indexes, self.demands.world.session.catalogue
         if not (indexes.variant and package.file and is_on_pytorch_index(catalogue, package.name)):

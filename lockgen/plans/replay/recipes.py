@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from packaging.version import Version
 
 from lockgen.indexes.metadata import read_sdist
-from lockgen.indexes.simple import IndexFile
 from lockgen.model.errors import BadInput, Undecided, Unreachable
+from lockgen.model.source import IndexFile
 from lockgen.plans.replay.resolving import reachable
 from lockgen.session import Session
 

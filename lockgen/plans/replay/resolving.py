@@ -1,25 +1,24 @@
 """uv's resolver and the index, with their answers kept so that a second check asks nothing."""
 
-from dataclasses import astuple, replace
+from dataclasses import asdict, astuple, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from packaging.version import Version
 
-from lockgen.backends.uv.process import FRESH_SECONDS
-from lockgen.backends.uv.resolver import TailConflict, TailPackage, TailRequest, resolve_tail
-from lockgen.indexes.metadata import read_metadata
 from lockgen.indexes.releases import Release, releases_for
-from lockgen.indexes.simple import IndexFile
+from lockgen.model.completion import Proof, UvConflict, UvPackage, UvRequest
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.metadata import Metadata
+from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
 from lockgen.model.urls import without_credentials
 from lockgen.plans.replay.machine import World
+from lockgen.runtime.runtime import FRESH_SECONDS
 from lockgen.session import Session
 
 # Raise the number when what is kept changes.
-_STORE = "replays-2"
+_STORE = "replays-3"
 _SETTLED = timedelta(days=1)
 """The past changes only when a release is deleted, so answers about it are kept this long."""
 
@@ -29,28 +28,28 @@ def _max_age(as_of: datetime | None) -> float:
     return _SETTLED.total_seconds() if is_past else FRESH_SECONDS
 
 
-def resolve(world: World, request: TailRequest) -> dict[str, TailPackage]:
-    """Raises TailConflict."""
+def resolve(world: World, request: UvRequest) -> dict[str, UvPackage]:
+    """Raises UvConflict."""
     session, target = world.session, request.target
     request = replace(request, target=Target(target.python, target.platform, target.glibc), skip_unreadable=True)
-    key, store = f"{session.uv.index_address} {request!r}", session.store(_STORE)
+    key, store = f"{session.public_index_url} {request!r}", session.store(_STORE)
 
     def ask() -> Any:
         if (kept := store.get(key, max_age=_max_age(request.as_of))) is None:
             try:
-                result = resolve_tail(session, request)
+                result = session.completer.complete(request)
                 kept = [[_package_row(each) for each in result.packages.values()], result.assumptions]
-            except TailConflict as conflict:
-                kept = f"No solution found\n{conflict.explanation}" + "".join(f"hint: {h}\n" for h in conflict.hints)
+            except UvConflict as conflict:
+                kept = asdict(conflict.proof)
             except BadInput as error:
                 # Not the plan's fault: an sdist of the index is malformed.
                 raise Undecided(*error.problems) from None
             store.put(key, kept)
-        return kept if isinstance(kept, str) else ({row[0]: _package(row) for row in kept[0]}, kept[1])
+        return Proof(**kept) if isinstance(kept, dict) else ({row[0]: _package(row) for row in kept[0]}, kept[1])
 
     answer = session.once(f"replay {key}", ask)
-    if isinstance(answer, str):
-        raise TailConflict(answer)
+    if isinstance(answer, Proof):
+        raise UvConflict(answer)
     for assumption in answer[1]:
         world.journal.assume(assumption)
     return dict(answer[0])
@@ -59,12 +58,12 @@ def resolve(world: World, request: TailRequest) -> dict[str, TailPackage]:
 def releases(world: World, name: str, target: Target) -> list[Release]:
     """Newest first, without those that are yanked, and with pre-releases last."""
     session, as_of = world.session, world.setting.as_of
-    key = f"releases {session.uv.index_address} {name} {target.python} {target.platform} {target.glibc} {as_of}"
+    key = f"releases {session.public_index_url} {name} {target.python} {target.platform} {target.glibc} {as_of}"
 
     def ask() -> list[Release]:
         store = session.store(_STORE)
         if (rows := store.get(key, max_age=_max_age(as_of))) is None:
-            found = releases_for(session.index.files(name), target, as_of)
+            found = releases_for(session.source().files(name), target, as_of)
             rows = [(_file_row(each.wheel), _file_row(each.sdist)) for each in found if not each.file.yanked]
             store.put(key, rows)
         pairs = [(_file(wheel), _file(sdist)) for wheel, sdist in rows]
@@ -77,26 +76,26 @@ def releases(world: World, name: str, target: Target) -> list[Release]:
 def reachable(session: Session, file: IndexFile) -> IndexFile:
     """What is kept holds no credentials, and its host has not been vouched for in this run."""
     session.http.trust(file.url)
-    return replace(file, url=session.index.with_login(file.url))
+    return replace(file, url=session.with_login(file.url))
 
 
 def metadata_of(session: Session, file: IndexFile) -> Metadata:
-    return read_metadata(session, reachable(session, file))
+    return session.source(file.index).metadata(reachable(session, file))
 
 
 def _file_row(file: IndexFile | None) -> list[Any] | None:
     if file is None:
         return None
-    return [file.name, str(file.version), file.filename, without_credentials(file.url), *astuple(file)[4:]]
+    return [file.name, str(file.version), file.filename, without_credentials(file.url), *astuple(file)[4:-1]]
 
 
 def _file(row: list[Any] | None) -> IndexFile | None:
     return IndexFile(row[0], Version(row[1]), *row[2:]) if row else None
 
 
-def _package_row(package: TailPackage) -> list[Any]:
+def _package_row(package: UvPackage) -> list[Any]:
     return [package.name, str(package.version), _file_row(package.file), package.dependencies, package.extras]
 
 
-def _package(row: list[Any]) -> TailPackage:
-    return TailPackage(row[0], Version(row[1]), _file(row[2]), tuple(row[3]), tuple(row[4]))
+def _package(row: list[Any]) -> UvPackage:
+    return UvPackage(row[0], Version(row[1]), _file(row[2]), tuple(row[3]), tuple(row[4]))

@@ -129,7 +129,7 @@ def _wheel_exports(session: Session, torch: Build, artifact: Artifact) -> frozen
 
 @contextmanager
 def _open_wheel(session: Session, name: str, artifact: Artifact, folder: Path) -> Iterator[ZipFile]:
-    from lockgen.indexes.downloads import artifact_url
+    from lockgen.artifacts import artifact_url
 
     stream: IO[bytes]
     if artifact.source == "path":

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from lockgen.backends.uv.resolver import TailResult
 from lockgen.model.build import TORCH, Build
+from lockgen.model.completion import UvResult
 from lockgen.model.markers import python_allows, requirements_with
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
@@ -22,7 +22,7 @@ Reason = tuple[str, str | None]
 """Why, and how to get the newer version where there is a way."""
 
 
-def held_back(universe: Universe, choice: Choice, stack: Stack, result: TailResult) -> Iterator[Problem]:
+def held_back(universe: Universe, choice: Choice, stack: Stack, result: UvResult) -> Iterator[Problem]:
     """For what the user asked for or upgrades, torch, and what a bound limits. Other limits go unsaid."""
     options, reasons = universe.options, _Reasons(universe, choice, stack, result)
     bounded = (bound.dependency for _, bound in reasons.bounds)
@@ -43,7 +43,7 @@ def held_back(universe: Universe, choice: Choice, stack: Stack, result: TailResu
 def _newer_versions(universe: Universe, build: Build) -> list[Version]:
     """For any machine, oldest first."""
     as_of, current = universe.spec.as_of, Version(build.version.public)
-    files = universe.session.index.files(build.name)
+    files = universe.session.source().files(build.name)
     versions = {each.version for each in files if not each.yanked and not (as_of and (each.uploaded or as_of) > as_of)}
     wanted = [each.specifier for each in universe.roots.requirements if each.name == build.name]
     newer = (each for each in versions if each > current and not each.is_prerelease)
@@ -51,7 +51,7 @@ def _newer_versions(universe: Universe, build: Build) -> list[Version]:
 
 
 class _Reasons:
-    def __init__(self, universe: Universe, choice: Choice, stack: Stack, result: TailResult) -> None:
+    def __init__(self, universe: Universe, choice: Choice, stack: Stack, result: UvResult) -> None:
         self._universe, self._chosen, self._stack = universe, choice.candidates, stack
         self._query, self._packages = choice.query, result.packages
         self.bounds = [
@@ -80,7 +80,7 @@ class _Reasons:
                 ), f"ask for {shlex.quote(build.name + str(escape))}" if escape else None
         if newer is None or (newer.compiles and not universe.is_compiled(newer)):
             fix = f"{_ask_for(newer)} to compile it" if newer else None
-            files = [each for each in universe.session.index.files(name) if each.version == version]
+            files = [each for each in universe.session.source().files(name) if each.version == version]
             if files and not any(python_allows(each.requires_python, universe.target) for each in files):
                 return f"{version} needs Python {files[0].requires_python}", None
             return f"{version} has no wheel for {target_clause(universe.target)}", fix

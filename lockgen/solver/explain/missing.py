@@ -7,9 +7,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.indexes.releases import releases_for
-from lockgen.indexes.simple import IndexFile
 from lockgen.model.errors import BadInput, LockgenError, Refusal, did_you_mean
 from lockgen.model.problem import Code, Problem
+from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
 from lockgen.solver.explain.suggestions import nearest_first
 from lockgen.solver.explain.wording import listed, target_clause
@@ -34,7 +34,7 @@ def missing_release(universe: Universe, query: Query, demand: Demand) -> Lockgen
     given = name in universe.roots.direct or name in universe.options.fixed
     if requirement is None or given or any(offered(universe, query, name, [demand])):
         return None
-    files = universe.session.index.files(name)
+    files = universe.session.source().files(name)
     usable = nearest_first(list(universe.candidates(name)), requirement)
     if not files and not usable:
         return unknown_package(universe, name)

@@ -1,9 +1,8 @@
 """Why there is no solution: the requirements that collide, and the rule that they fall foul of."""
 
-import re
 from dataclasses import replace
 
-from lockgen.backends.uv.resolver import TailConflict
+from lockgen.model.completion import UvConflict
 from lockgen.model.errors import LockgenError, Refusal
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.rules.audit import audit
@@ -19,9 +18,6 @@ _RULES = (
     *("torch-mismatch", "cxx11-abi", "cuda-runtime", "known-conflict", "toolkit-mismatch", "unbuildable"),
     *("glibc", "driver", "gpu-arch", NO_BUILD),
 )
-_UNSATISFIABLE = ", we can conclude that your requirements are unsatisfiable"
-_LAST_STEP = re.compile(rf" And because you require (?:(?!depends on|And because).)*{_UNSATISFIABLE}\.$")
-_LONGEST_PROOF = 700
 _MOST_CLAUSES = 4
 
 
@@ -51,16 +47,15 @@ def refusal(universe: Universe, query: Query) -> LockgenError:
     return Refusal(error.reworded(message=f"Nothing meets {stated} on this target. {error.message}", fix=fixes))
 
 
-def tail_refusal(universe: Universe, conflict: TailConflict) -> LockgenError:
-    if conflict.unknown_package in universe.roots.names:
-        return unknown_package(universe, conflict.unknown_package)
+def tail_refusal(universe: Universe, conflict: UvConflict) -> LockgenError:
+    if conflict.proof.unknown in universe.roots.names:
+        return unknown_package(universe, conflict.proof.unknown)
     colliding = [each for each in universe.roots.requirements if conflict.mentions(each.name)]
-    proof = _LAST_STEP.sub("", conflict.explanation).replace(_UNSATISFIABLE, "")
-    if len(proof) > _LONGEST_PROOF:
-        proof = f"{proof[: _LONGEST_PROOF // 2]} [...] {proof[-_LONGEST_PROOF // 2 :]}"
     pinned = [str(each) for each in colliding if each.specifier]
     fix = f"loosen {listed(pinned, 'or')}" if pinned else f"leave out {listed([each.name for each in colliding], 'or')}"
-    message = f"{listed(list(map(str, colliding))) or 'The requirements'} cannot be installed. {proof}"
+    message = (
+        f"{listed(list(map(str, colliding))) or 'The requirements'} cannot be installed. {conflict.proof.explanation}"
+    )
     package = colliding[0].name if colliding else None
     return Refusal(Problem.plain(Code.NO_SOLUTION, message, package=package, fix=fix if colliding else None))
 

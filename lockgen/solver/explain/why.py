@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.indexes.metadata import read_metadata
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Unreachable, did_you_mean
 from lockgen.model.lock import Lock
@@ -83,8 +82,8 @@ def _specifier(session: Session, lock: Lock, dependent: str, name: str) -> str:
     build = lock.stack[dependent]
     requires = build.requires
     if not requires and build.artifact and build.artifact.source == "index":
-        files = (file for file in session.index.files(dependent) if file.filename == build.filename)
-        requires = next((read_metadata(session, file).requires for file in files), ())
+        files = (file for file in session.source().files(dependent) if file.filename == build.filename)
+        requires = next((session.source(file.index).metadata(file).requires for file in files), ())
     plain = [each for each in active_requirements(requires, lock.target) if each.name == name]
     through_extras = [each for text in requires if (each := parse_requirement(text)) and each.name == name]
     return ",".join(dict.fromkeys(str(each.specifier) for each in plain or through_extras[:1] if each.specifier))
@@ -105,7 +104,7 @@ def _newer_versions(session: Session, lock: Lock, name: str) -> list[Version]:
     build = lock.stack[name]
     if build.artifact and build.artifact.source in ("git", "path"):
         return []
-    versions = {file.version for file in session.index.files(name) if not file.yanked}
+    versions = {file.version for file in session.source().files(name) if not file.yanked}
     return sorted(each for each in versions if each > Version(build.version.public) and not each.is_prerelease)
 
 
@@ -122,7 +121,7 @@ def _holds(session: Session, spec: Spec, lock: Lock, name: str, needs: list[Need
         yield f"it comes from {lock.target.base or 'conda'}"
         return
     as_of = spec.as_of
-    files = (file for file in session.index.files(name) if file.version == following)
+    files = (file for file in session.source().files(name) if file.version == following)
     if as_of and all((file.uploaded or as_of) > as_of for file in files):
         yield f"as-of is {as_of:%Y-%m-%d}, and {following} came later"
         return

@@ -9,11 +9,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen import __version__
+from lockgen.artifacts import fetch_artifact
 from lockgen.backends.git import checkout_artifact
-from lockgen.backends.uv.resolver import TailConflict, TailRequest, resolve_tail
-from lockgen.indexes.downloads import fetch_artifact
 from lockgen.indexes.metadata import unpack_descriptions
 from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.completion import UvConflict, UvRequest
 from lockgen.model.errors import BadInput, Refusal, Undecided
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
@@ -69,7 +69,7 @@ def lock_requirements(
     bounds = [bound for each in bounded for bound in session.catalogue.bounds_of(each.name, each.version)]
     # The stack's numpy, say, is the one that the result will run with.
     preferences = {each.name: each.version for each in (*kept, *lock.stack.values()) if not each.version.local}
-    request = TailRequest(
+    request = UvRequest(
         wanted,
         lock.target,
         spec.as_of,
@@ -83,9 +83,9 @@ def lock_requirements(
         only_binary=[":all:"],
     )
     try:
-        packages = session.once(f"build requirements {request}", lambda: resolve_tail(session, request)).packages
-    except TailConflict as conflict:
-        message = f"its build requirements cannot be met by wheels: {conflict.explanation}"
+        packages = session.once(f"build requirements {request}", lambda: session.completer.complete(request)).packages
+    except UvConflict as conflict:
+        message = f"its build requirements cannot be met by wheels: {conflict.proof.explanation}"
         raise Refusal(Problem.plain(Code.NO_SOLUTION, message)) from None
     setuptools = packages.get("setuptools")
     if setuptools and setuptools.version < _SETUPTOOLS_THAT_MAKES_WHEELS and "wheel" not in _names(texts):

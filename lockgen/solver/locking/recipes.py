@@ -94,7 +94,7 @@ def _plan_source(
 
 
 def _sdist_of(session: Session, build: Build) -> Artifact:
-    files = session.index.files(build.name)
+    files = session.source().files(build.name)
     sdists = [file for file in files if not file.is_wheel and file.version == Version(build.version.public)]
     if not sdists:
         raise Refusal(Problem.plain(Code.NO_SOLUTION, "the index has no source of this version"))
@@ -152,7 +152,8 @@ def _with_cxx_runtime(session: Session, spec: Spec, lock: Lock, previous: Lock |
         return lock.conda
     pins = [f"{package.name} =={package.version} {package.build}" for package in lock.conda]
     kept = [package for package in (previous.conda if previous else ()) if package.name not in names]
-    return solve_conda(session, [*pins, _CXX_RUNTIME], lock.target, as_of=spec.as_of, prefer=kept)
+    cuda = session.catalogue.newest_cuda(lock.target)
+    return solve_conda(session, [*pins, _CXX_RUNTIME], lock.target, as_of=spec.as_of, prefer=kept, cuda=cuda)
 
 
 def _unused_settings(spec: Spec, lock: Lock) -> list[Problem]:

@@ -95,7 +95,8 @@ def _solve(session: Session, lock: Lock, cuda: Version | None, kept: Sequence[tu
     prefer = max(kept, key=lambda packages: _has_nvcc(packages, cuda), default=())
     try:
         packages = session.once(
-            f"toolchain {specs} {target} {hash(prefer)}", lambda: solve_conda(session, specs, target, prefer=prefer)
+            f"toolchain {specs} {target} {hash(prefer)}",
+            lambda: solve_conda(session, specs, target, prefer=prefer, cuda=session.catalogue.newest_cuda(target)),
         )
     except Refusal as error:
         raise NoToolchain(error.problems[0].message) from error

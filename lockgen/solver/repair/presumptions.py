@@ -37,7 +37,7 @@ def dated_by_upload(session: Session, extension: Build, torch: Build | None) -> 
     ):
         return extension
     files = (
-        file for file in session.index.files(extension.name) if file.is_wheel and file.version == extension.version
+        file for file in session.source().files(extension.name) if file.is_wheel and file.version == extension.version
     )
     uploaded = next((file.uploaded for file in files), None)
     current = session.catalogue.torch_current_at(uploaded) if uploaded else None

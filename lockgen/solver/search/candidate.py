@@ -8,9 +8,9 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Bound
-from lockgen.indexes.simple import IndexFile
 from lockgen.model.build import Build
 from lockgen.model.metadata import Metadata
+from lockgen.model.source import IndexFile
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """uv completes a choice of coupled builds, and the solver learns from what it meets."""
 
-import re
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,9 +7,9 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from lockgen.backends.uv.resolver import TailConflict, TailPackage, TailRequest, TailResult, resolve_tail
 from lockgen.catalogue.catalogue import Bound
 from lockgen.model.build import TORCH, Build
+from lockgen.model.completion import UvConflict, UvPackage, UvRequest, UvResult
 from lockgen.model.errors import Undecided
 from lockgen.model.stack import Stack
 from lockgen.scan.binary.inspect import worth_reading
@@ -34,7 +33,7 @@ class Completion:
             if bound.severity == "error" or (bound.prefer and bound.dependency not in settled)
         ]
 
-    def resolve(self) -> TailResult:
+    def resolve(self) -> UvResult:
         universe, chosen, options = self._universe, self._choice.candidates, self._universe.options
         from_index = {name for name, each in self.pinned.items() if each.file and each.file.artifact.source == "index"}
         from_index -= {name for name, each in self.pinned.items() if each.route == "source"}
@@ -45,7 +44,7 @@ class Completion:
         preferred = [*options.previous.values(), *staying]
         # An extension that declares no torch needs one all the same.
         unstated = [TORCH] if any(name != TORCH and universe.links_torch(each) for name, each in chosen.items()) else []
-        request = TailRequest(
+        request = UvRequest(
             [*universe.roots.requirements, *map(Requirement, (*unstated, *options.bystanders))],
             universe.target,
             universe.spec.as_of,
@@ -62,9 +61,9 @@ class Completion:
             ),
             may_run_backends=options.for_lock,
         )
-        return self._moving_least(request, resolve_tail(universe.session, request))
+        return self._moving_least(request, universe.session.completer.complete(request))
 
-    def _moving_least(self, request: TailRequest, first: TailResult) -> TailResult:
+    def _moving_least(self, request: UvRequest, first: UvResult) -> UvResult:
         """uv gives up a preferred version to get the newest of a new package. Put back each that can stay."""
         options = self._universe.options
         now = {name: each.version for name, each in first.packages.items() if name not in self.pinned}
@@ -73,10 +72,10 @@ class Completion:
         while moved := [name for name in held if held[name] != now[name] and name not in self._choice.candidates]:
             pins = [Requirement(f"{name}=={held[name] if name in moved else now[name]}") for name in held]
             try:
-                second = resolve_tail(
-                    self._universe.session, replace(request, constraints=[*request.constraints, *pins])
+                second = self._universe.session.completer.complete(
+                    replace(request, constraints=[*request.constraints, *pins])
                 )
-            except TailConflict as conflict:
+            except UvConflict as conflict:
                 for name in list(filter(conflict.mentions, moved)) or moved:
                     del held[name]
             except Undecided:
@@ -85,17 +84,17 @@ class Completion:
                 return second if _sources(second) <= _sources(first) else first
         return first
 
-    def blamed(self, conflict: TailConflict) -> dict[str, Version]:
+    def blamed(self, conflict: UvConflict) -> dict[str, Version]:
         """The pins that uv's proof rests on."""
         names = {name for name in self.pinned if conflict.mentions(name)}
         names |= {bound.package for bound in self.bounds if conflict.mentions(bound.dependency)}
         return {name: self.pinned[name].version for name in sorted(names)}
 
-    def surprises(self, result: TailResult) -> list[str]:
+    def surprises(self, result: UvResult) -> list[str]:
         """Packages that uv chose, but that link torch or need a compiler, and so are the solver's to choose."""
         universe = self._universe
 
-        def surprising(package: TailPackage) -> bool:
+        def surprising(package: UvPackage) -> bool:
             if is_coupled(universe.session, universe.spec, universe.options, package.name):
                 return True
             candidate = self._candidate(package)
@@ -106,7 +105,7 @@ class Completion:
         with ThreadPoolExecutor(8) as workers:
             return [package.name for package, found in zip(free, workers.map(surprising, free), strict=True) if found]
 
-    def unweighed_bounds(self, result: TailResult) -> set[str]:
+    def unweighed_bounds(self, result: UvResult) -> set[str]:
         """If uv held back a package that the user named: the bounded ones, unseen by resolvelib, that may be why."""
         universe, chosen = self._universe, self._choice.candidates
         if all(
@@ -115,13 +114,13 @@ class Completion:
             return set()
         return {bound.dependency for bound in self.bounds if not universe.follows(bound.dependency)}
 
-    def sacrificed(self, result: TailResult) -> set[str]:
+    def sacrificed(self, result: UvResult) -> set[str]:
         """What the user named and uv lowered: at the cost of an extra, below the lock in an upgrade, or perhaps only
         to keep the pin of an extension that it brings in."""
         universe, chosen = self._universe, self._choice.candidates
         helpers = {*self.pinned} - {TORCH, *universe.roots.names}
 
-        def is_loss(package: TailPackage) -> bool:
+        def is_loss(package: UvPackage) -> bool:
             name, file = package.name, package.file
             locked = universe.options.previous.get(name) if universe.options.upgrade else None
             taken = file and universe.find(name, package.version, wheel=file.is_wheel)
@@ -135,7 +134,7 @@ class Completion:
         free = (result.packages[name] for name in {*universe.roots.names} - {*self.pinned} if name in chosen)
         return {each.name for each in free if each.version < chosen[each.name].version and is_loss(each)}
 
-    def stack(self, result: TailResult) -> Stack:
+    def stack(self, result: UvResult) -> Stack:
         return Stack(map(self._build, result.packages.values()))
 
     def _must_pin(self, candidate: Candidate) -> bool:
@@ -143,7 +142,7 @@ class Completion:
         coupled = is_coupled(universe.session, universe.spec, universe.options, name) or universe.links_torch(candidate)
         return coupled or name in universe.roots.direct or name in universe.options.fixed
 
-    def _candidate(self, package: TailPackage) -> Candidate | None:
+    def _candidate(self, package: UvPackage) -> Candidate | None:
         """For a package that deserves a closer look than its file name."""
         universe, file = self._universe, package.file
         if file is None:
@@ -154,7 +153,7 @@ class Completion:
                 return None
         return universe.find(package.name, package.version, wheel=file.is_wheel)
 
-    def _build(self, package: TailPackage) -> Build:
+    def _build(self, package: UvPackage) -> Build:
         universe, file = self._universe, package.file
         if candidate := self.pinned.get(package.name):
             metadata = universe.metadata(candidate)
@@ -166,16 +165,11 @@ class Completion:
         return universe.catalogue.describe(package.name, package.version, artifact=file.artifact, platform=platform)
 
 
-def _sources(result: TailResult) -> set[str]:
+def _sources(result: UvResult) -> set[str]:
     return {name for name, package in result.packages.items() if package.file and not package.file.is_wheel}
 
 
-def names_in(conflict: TailConflict) -> set[str]:
-    """Every word of uv's proof. One that is no package is never asked for, so it does no harm."""
-    return {word.rstrip(".") for word in re.findall(r"[a-z0-9][a-z0-9.-]*", conflict.explanation)}
-
-
-def path_to(name: str, roots: list[str], packages: Mapping[str, TailPackage]) -> Iterator[TailPackage]:
+def path_to(name: str, roots: list[str], packages: Mapping[str, UvPackage]) -> Iterator[UvPackage]:
     """The packages along a shortest chain of requirements from a root to `name`, last first."""
     reached: dict[str, str | None] = {root: None for root in roots if root in packages}
     waiting = list(reached)

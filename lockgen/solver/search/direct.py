@@ -11,8 +11,8 @@ from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from lockgen.backends.git import checkout, split_git_url
-from lockgen.indexes.downloads import fetch_artifact
-from lockgen.indexes.metadata import metadata_from_backend, unpack_descriptions, wheel_metadata
+from lockgen.indexes.downloads import download
+from lockgen.indexes.metadata import unpack_descriptions, wheel_metadata
 from lockgen.model.build import Artifact, Build
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable
 from lockgen.model.markers import applies, python_allows, requirements_with, wheel_rank, without_marker
@@ -93,7 +93,7 @@ class _Reader:
         artifact = Artifact(Local(wanted.path), path.name, sha256_of(path), path.stat().st_size)
         if artifact.is_wheel:
             return self._from_wheel(wheel_metadata(path, path.name), artifact)
-        return self._from_sdist(fetch_artifact(self._session, path.name, artifact, path.absolute().as_uri()), artifact)
+        return self._from_sdist(download(self._session, artifact, path.absolute().as_uri()), artifact)
 
     def _from_git(self, url: str) -> Candidate:
         repository, _, subdirectory = split_git_url(url)
@@ -111,7 +111,7 @@ class _Reader:
         stated = re.search(r"(?:^|&)sha256=([0-9a-fA-F]{64})", fragment)
         artifact = Artifact(Url(public_text(address)), filename, stated[1].lower() if stated else None)
         if not artifact.is_wheel:
-            sdist = fetch_artifact(self._session, filename, self._with_known_hash(artifact, ()), address)
+            sdist = download(self._session, self._with_known_hash(artifact, ()), address)
             return self._from_sdist(sdist, replace(artifact, sha256=sdist.parent.name, size=sdist.stat().st_size))
         name = self._wheel_name(filename)
         catalogued = [
@@ -122,7 +122,7 @@ class _Reader:
         artifact = self._with_known_hash(artifact, catalogued)
         row = self._session.catalogue.package(name, catalogued[0].version) if catalogued else None
         if not artifact.sha256 and self._options.for_lock:
-            wheel = fetch_artifact(self._session, name, artifact, address)
+            wheel = download(self._session, artifact, address)
             artifact = replace(artifact, sha256=wheel.parent.name, size=wheel.stat().st_size)
             return self._from_wheel(wheel_metadata(wheel, filename), artifact)
         if row and row.requires is not None:
@@ -178,7 +178,7 @@ class _Reader:
         except Undecided as error:
             if isinstance(error, Unreachable) or not self._options.for_lock:
                 raise
-            metadata, compiles = metadata_from_backend(self._session, whole or folder), False
+            metadata, compiles = self._session.uv.metadata_from_backend(whole or folder), False
             self._roots.assumptions.append(f"The requirements of {metadata.name} come from running its build backend.")
         if not python_allows(metadata.requires_python, self._spec.target):
             python = self._spec.target.python

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.indexes.metadata import read_metadata, read_sdist, wheel_metadata
+from lockgen.indexes.metadata import read_sdist, wheel_metadata
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.markers import requirements_with
@@ -212,11 +212,11 @@ class Universe:
         if not candidate.file or ("metadata", candidate) in self._known:
             return
         if candidate.name in self._read_before and candidate.route == "wheel":
-            listed = self._listed(candidate.name, candidate.file.variant)
+            listed = self._listed(candidate.name, candidate.file.index.variant)
             following = listed[listed.index(candidate) + 1 :] if candidate in listed else []
             for each in following[:_READ_AHEAD]:
                 if each.file and each.file.is_wheel:
-                    self._workers.submit(read_metadata, self.session, each.file)
+                    self._workers.submit(self.session.source(each.file.index).metadata, each.file)
         self._read_before.add(candidate.name)
 
     def _read(self, candidate: Candidate) -> Metadata | None:
@@ -226,7 +226,7 @@ class Universe:
             with self.session.http.open_ranged(artifact.location, artifact.size) as wheel:
                 return replace(wheel_metadata(wheel, artifact.filename), version=candidate.version)
         try:
-            return read_metadata(self.session, candidate.file)
+            return self.session.source(candidate.file.index).metadata(candidate.file)
         except Undecided as error:
             if isinstance(error, Unreachable) or candidate.file.is_wheel:
                 raise

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from lockgen.indexes.releases import releases_for
-from lockgen.indexes.simple import pytorch_source
 from lockgen.model.build import TORCH, Build
 from lockgen.model.metadata import Metadata
+from lockgen.model.origin import pytorch_index
 from lockgen.model.spec import Spec
 from lockgen.session import Session
 from lockgen.solver.options import Options
@@ -23,7 +23,7 @@ def list_candidates(session: Session, spec: Spec, options: Options, name: str, v
     """What needs no compiler comes first, then the newest. `variant` selects a part of the PyTorch index."""
     found = [*_from_index(session, spec, options, name), *_release_wheels(session, spec, name)]
     if variant:
-        releases = releases_for(pytorch_source(session, variant).files(name), spec.target, spec.as_of)
+        releases = releases_for(session.source(pytorch_index(variant)).files(name), spec.target, spec.as_of)
         matching = [Candidate(name, each.version, "wheel", each.wheel) for each in releases if each.wheel]
         replaced = {each.version.public for each in matching}
         found = matching + [each for each in found if name != TORCH and each.version.public not in replaced]
@@ -38,7 +38,7 @@ def present_candidate(build: Build) -> Candidate:
 
 
 def _from_index(session: Session, spec: Spec, options: Options, name: str) -> Iterator[Candidate]:
-    files = session.index.files(name)
+    files = session.source().files(name)
     row = session.catalogue.package(name)
     coupled = is_coupled(session, spec, options, name)
     # An extension with no recipe, such as vllm, is compiled only on request.
