@@ -17,7 +17,7 @@ from lockgen.solver.repair.proposal import Proposal, solve_repair
 
 
 @dataclass(frozen=True)
-class Treatment:
+class RepairPlan:
     proposal: Proposal | None = None
     command: str | None = None
     problems: tuple[Problem, ...] = ()
@@ -28,9 +28,9 @@ class Treatment:
         return {"command": self.command, "changes": changes} if changes else None
 
 
-def find_treatment(
+def plan_repair(
     session: Session, environment: Environment, report: Report, target: Target, options: Options
-) -> Treatment:
+) -> RepairPlan:
     """Asks the index. An index out of reach costs the repair, never the diagnosis."""
     if any(each.site in ("user", "pythonpath") for each in environment.all_distributions):
         # What lies outside is not the environment's to change.
@@ -38,22 +38,22 @@ def find_treatment(
     errors = errors_in(report.problems)
     incomplete = {TORCH} & {problem.package for problem in errors if problem.code == Code.CUDA_RUNTIME}
     if not (incomplete or errors_in(audit(report.stack, target, session.catalogue))):
-        return Treatment()
+        return RepairPlan()
     try:
         proposal = solve_repair(session, report.stack, target, options=options, incomplete=incomplete)
     except Refusal as refusal:
         cause = refusal.problems[0]
         message = f"No choice of versions repairs this. {cause.message}"
-        return Treatment(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", cause.package, cause.fix),))
+        return RepairPlan(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", cause.package, cause.fix),))
     except Undecided as error:
         cause = error.problems[0]
         message = f"The search for a repair stopped: {cause.message}"
-        return Treatment(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", fix=cause.fix),))
+        return RepairPlan(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", fix=cause.fix),))
     if not proposal.changes:
-        return Treatment()
+        return RepairPlan()
     flags = [
         *(word for name in sorted(options.build) for word in ("--build", name)),
         "--prefix",
         str(environment.address),
     ]
-    return Treatment(proposal, proposal.command(*flags))
+    return RepairPlan(proposal, proposal.command(*flags))

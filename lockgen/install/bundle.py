@@ -18,8 +18,8 @@ from lockgen.install.layer import find_image
 from lockgen.install.location import command_line
 from lockgen.install.preconditions import installable_lock, require_this_machine
 from lockgen.install.selection import Selection, select
-from lockgen.install.staging import rehearse
-from lockgen.install.wheel_provider import Supply, in_parallel
+from lockgen.install.staging import prefetch_and_build
+from lockgen.install.wheel_provider import WheelProvider, in_parallel
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.problem import Code, Problem
@@ -36,7 +36,7 @@ def make_bundle(
     require_this_machine(lock)
     selection = select(session, lock, folder, without, build)
     retry = partial(command_line, "bundle", folder, None, str(root), *selection.flags())
-    supply = Supply(session, selection, None, retry)
+    supply = WheelProvider(session, selection, None, retry)
     supply.require_reach(selection.items)
 
     items = selection.items
@@ -85,7 +85,7 @@ def _earlier_record(root: Path, folder: Path) -> str:
     raise Refusal(Problem.plain(Code.PREFIX_TAKEN, message, fix="name another folder, or remove that one"))
 
 
-def _build_here(session: Session, selection: Selection, supply: Supply) -> list[str]:
+def _build_here(session: Session, selection: Selection, supply: WheelProvider) -> list[str]:
     """Returns those that must wait for the base image."""
     lock = selection.lock
     unbuilt = [name for name, item in selection.items.items() if item.from_source and not supply.built(name)]
@@ -97,7 +97,7 @@ def _build_here(session: Session, selection: Selection, supply: Supply) -> list[
         if any(selection.items[name].artifact.source in ("git", "path") for name in unbuilt):
             raise
         return unbuilt
-    rehearse(session, selection, supply, unbuilt, image=image)
+    prefetch_and_build(session, selection, supply, unbuilt, image=image)
     return []
 
 

@@ -9,7 +9,7 @@ from lockgen.install.inventory import pip_packages
 from lockgen.install.selection import Selection, select
 from lockgen.install.state import is_ours
 from lockgen.install.sync import record_origin
-from lockgen.install.wheel_provider import Supply
+from lockgen.install.wheel_provider import WheelProvider
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import LockgenError, Undecided
 from lockgen.model.lock import Inputs, Lock
@@ -32,7 +32,7 @@ def apply_change(session: Session, environment: Environment, proposal: Proposal)
         return []
     selection = _selection(session, proposal, names)
     place = ("--prefix", str(environment.address))
-    supply = Supply(session, selection, None, lambda *flags: proposal.command(*place, *flags))
+    supply = WheelProvider(session, selection, None, lambda *flags: proposal.command(*place, *flags))
     try:
         supply.require_reach(names)
     except Undecided as error:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lockgen.install.integrity import Scrutiny, damaged_files
+from lockgen.install.integrity import HashPolicy, damaged_files
 from lockgen.install.inventory import (
     CondaRecord,
     Listed,
@@ -43,7 +43,7 @@ class Drift:
 
 
 def compare(
-    prefix: Path, selection: Selection, state: State, scrutiny: Scrutiny, fresh: Collection[Owner] = ()
+    prefix: Path, selection: Selection, state: State, hash_policy: HashPolicy, fresh: Collection[Owner] = ()
 ) -> Drift:
     drift = Drift()
     listed: dict[Owner, Sequence[Listed]] = {}
@@ -69,7 +69,7 @@ def compare(
                 drift.note(name, f"{name} {package.version}".strip() + " is installed but is not in the lock")
                 drift.remove.append(package)
 
-    drift.damaged = damaged_files(prefix, listed, scrutiny, fresh)
+    drift.damaged = damaged_files(prefix, listed, hash_policy, fresh)
     for (within, name), paths in drift.damaged.items():
         count = "1 file that is" if len(paths) == 1 else f"{len(paths)} files that are"
         label = name if within is None else f"the conda package {name}"

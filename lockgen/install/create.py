@@ -11,7 +11,7 @@ from lockgen.install.build.runtime import install_runtime_toolchain
 from lockgen.install.bundle_format import Bundle
 from lockgen.install.comparison import Drift, compare
 from lockgen.install.guard import guard_files
-from lockgen.install.integrity import Scrutiny, content_hash
+from lockgen.install.integrity import HashPolicy, content_hash
 from lockgen.install.inventory import pip_packages
 from lockgen.install.layer import add_shims, find_image, image_problems, layer_files, make_layer, remove_layer
 from lockgen.install.location import (
@@ -25,7 +25,7 @@ from lockgen.install.location import (
 from lockgen.install.preconditions import installable_lock, require_this_machine
 from lockgen.install.probes import compile_bytecode, require_imports
 from lockgen.install.selection import LAYER_CONDA, Selection, select
-from lockgen.install.staging import fetch_conda_side, rehearse
+from lockgen.install.staging import fetch_conda_side, prefetch_and_build
 from lockgen.install.state import (
     CONSTRAINTS,
     claimed,
@@ -37,8 +37,8 @@ from lockgen.install.state import (
     suspects_file,
     write_state,
 )
-from lockgen.install.sync import Filler
-from lockgen.install.wheel_provider import Supply
+from lockgen.install.sync import EnvironmentSync
+from lockgen.install.wheel_provider import WheelProvider
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal
 from lockgen.model.problem import Code, Problem, errors_in
@@ -77,7 +77,7 @@ def create(session: Session, folder: Path, options: CreateOptions) -> Report:
         selection = select(session, lock, folder, (*options.without, *bundle.without), bundle.build, identities)
     else:
         selection = select(session, lock, folder, options.without, options.build)
-    supply = Supply(
+    supply = WheelProvider(
         session, selection, bundle, partial(command_line, "create", folder, options.prefix, *selection.flags())
     )
     if not is_ours(prefix):
@@ -109,7 +109,7 @@ class _Job:
     """The work on one prefix, while its lock is held."""
 
     def __init__(
-        self, session: Session, selection: Selection, supply: Supply, prefix: Path, image: Environment | None
+        self, session: Session, selection: Selection, supply: WheelProvider, prefix: Path, image: Environment | None
     ) -> None:
         self._session = session
         self._selection = selection
@@ -138,7 +138,7 @@ class _Job:
         )
         state.forget({name for name in in_place if not self._supply.built(name)})
         now = clock_of(prefix)
-        drift = compare(prefix, selection, state, Scrutiny(False, state.checked_ns, suspects, state.accepted))
+        drift = compare(prefix, selection, state, HashPolicy(False, state.checked_ns, suspects, state.accepted))
         if not drift and state.finished and state.base == selection.lock.target.base and not state.lost_parts(prefix):
             state.checked_ns = now
             suspects_file(prefix).unlink(missing_ok=True)
@@ -153,7 +153,7 @@ class _Job:
         write_state(prefix, state)
         if self._image:
             self._lay_layer(self._image)
-        Filler(self._session, self._supply, prefix, state, suspects, refetched).fill(selection)
+        EnvironmentSync(self._session, self._supply, prefix, state, suspects, refetched).fill(selection)
         suspects_file(prefix).unlink(missing_ok=True)
         if self._image:
             add_shims(self._image, prefix)
@@ -189,7 +189,7 @@ class _Job:
         if not (compiles or (self._state.finished and drift.install)):
             return set()
         python = None if "" in drift.conda else self._prefix / "bin" / "python"
-        return rehearse(
+        return prefetch_and_build(
             self._session, selection, supply, drift.install, image=self._image, python=python, suspects=suspects
         )
 

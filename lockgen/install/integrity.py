@@ -18,7 +18,7 @@ _UNPACKING_NS = 300 * 10**9
 
 
 @dataclass(frozen=True)
-class Scrutiny:
+class HashPolicy:
     """Every file's size is checked. This says which are hashed as well."""
 
     deep: bool = False
@@ -28,7 +28,7 @@ class Scrutiny:
 
 
 def damaged_files(
-    prefix: Path, listed: Mapping[Owner, Sequence[Listed]], scrutiny: Scrutiny, fresh: Collection[Owner] = ()
+    prefix: Path, listed: Mapping[Owner, Sequence[Listed]], hash_policy: HashPolicy, fresh: Collection[Owner] = ()
 ) -> dict[Owner, list[str]]:
     """Of `fresh` packages, just linked from the cache, only the newest file is hashed.
 
@@ -38,7 +38,7 @@ def damaged_files(
     root = f"{prefix}/"
     doubtful: list[tuple[Owner, Listed]] = []
     for owner, files in listed.items():
-        since = None if owner in fresh else scrutiny.written_after_ns
+        since = None if owner in fresh else hash_policy.written_after_ns
         linked: list[tuple[int, int, Listed]] = []
         for file in files:
             try:
@@ -50,7 +50,7 @@ def damaged_files(
                 doubtful.append((owner, file))
             elif file.digest:
                 written = found.st_mtime_ns
-                if scrutiny.deep or file.path in scrutiny.suspects or (since is not None and written >= since):
+                if hash_policy.deep or file.path in hash_policy.suspects or (since is not None and written >= since):
                     doubtful.append((owner, file))
                 elif found.st_nlink > 1 and owner in fresh:
                     linked.append((written, found.st_size, file))
@@ -66,7 +66,7 @@ def damaged_files(
         return {}
 
     # Packages do share files (opencv-python and its headless twin); the last one installed wins.
-    sound = {path for path, found in hashes.items() if scrutiny.accepted.get(path) == found}
+    sound = {path for path, found in hashes.items() if hash_policy.accepted.get(path) == found}
     shared = (file for files in listed.values() for file in files if file.path in hashes)
     sound.update(file.path for file in shared if _matches(file, hashes[file.path]))
     damaged = defaultdict(list)

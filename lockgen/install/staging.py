@@ -12,16 +12,16 @@ from lockgen.install.layer import make_layer
 from lockgen.install.probes import require_imports
 from lockgen.install.selection import TOOLCHAIN, Selection
 from lockgen.install.state import OWN_FOLDER, State, exclusively, read_state
-from lockgen.install.sync import Filler
-from lockgen.install.wheel_provider import Supply
+from lockgen.install.sync import EnvironmentSync
+from lockgen.install.wheel_provider import WheelProvider
 from lockgen.scan.installed import Environment
 from lockgen.session import Session
 
 
-def rehearse(
+def prefetch_and_build(
     session: Session,
     selection: Selection,
-    supply: Supply,
+    supply: WheelProvider,
     names: Collection[str],
     *,
     image: Environment | None,
@@ -48,12 +48,12 @@ def rehearse(
             session.uv.run(["venv", "--allow-existing", "--no-project", "--python", python, stage])
         staged = replace(selection.only(wanted), conda=conda)
         state = read_state(stage) if whole else State()
-        Filler(session, supply, stage, state, set() if suspects is None else suspects, refetched).fill(staged)
+        EnvironmentSync(session, supply, stage, state, set() if suspects is None else suspects, refetched).fill(staged)
         require_imports(session, stage, to_import)
     return refetched
 
 
-def fetch_conda_side(session: Session, selection: Selection, supply: Supply, places: Collection[str]) -> None:
+def fetch_conda_side(session: Session, selection: Selection, supply: WheelProvider, places: Collection[str]) -> None:
     for place in places:
         fetch_conda(session, selection.conda[place], local=supply.local)
 

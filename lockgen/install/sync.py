@@ -11,12 +11,12 @@ from lockgen.backends.conda.solve import install_conda
 from lockgen.formats.lock_format import build_to_table
 from lockgen.install import uv_install
 from lockgen.install.comparison import Drift, Owner, compare
-from lockgen.install.integrity import Scrutiny, content_hash
+from lockgen.install.integrity import HashPolicy, content_hash
 from lockgen.install.inventory import PipPackage, pip_packages
 from lockgen.install.removal import finish_removal, uninstall
 from lockgen.install.selection import TOOLCHAIN, Item, Selection
 from lockgen.install.state import State, clock_of, write_state
-from lockgen.install.wheel_provider import Supply, Wheel
+from lockgen.install.wheel_provider import Wheel, WheelProvider
 from lockgen.model.errors import Undecided
 from lockgen.session import Session
 
@@ -24,9 +24,15 @@ BUILD_RECORD = "lockgen-build.json"
 _ROUNDS = 6
 
 
-class Filler:
+class EnvironmentSync:
     def __init__(
-        self, session: Session, supply: Supply, prefix: Path, state: State, suspects: set[str], refetched: set[str]
+        self,
+        session: Session,
+        supply: WheelProvider,
+        prefix: Path,
+        state: State,
+        suspects: set[str],
+        refetched: set[str],
     ) -> None:
         """`suspects` are files to hash, and `refetched` packages known to be sound in the cache. Both grow."""
         self._session = session
@@ -61,8 +67,8 @@ class Filler:
 
     def _compare(self, selection: Selection) -> Drift:
         state, now = self._state, clock_of(self._prefix)
-        scrutiny = Scrutiny(written_after_ns=state.checked_ns, suspects=self._suspects, accepted=state.accepted)
-        drift = compare(self._prefix, selection, state, scrutiny, self._installs)
+        hash_policy = HashPolicy(written_after_ns=state.checked_ns, suspects=self._suspects, accepted=state.accepted)
+        drift = compare(self._prefix, selection, state, hash_policy, self._installs)
         self._suspects.update(*drift.damaged.values())
         if not drift:
             state.checked_ns = now

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lockgen.backends.uv.errors import BadWheel, DiskFull
 from lockgen.install.shared_cache import lend_wheels
-from lockgen.install.wheel_provider import Supply, Wheel
+from lockgen.install.wheel_provider import Wheel, WheelProvider
 from lockgen.model.errors import Undecided
 from lockgen.model.problem import Code, Problem
 from lockgen.session import Session
@@ -16,7 +16,7 @@ _SECOND_CHANCES = 3
 
 def install_wheels(
     session: Session,
-    supply: Supply,
+    supply: WheelProvider,
     prefix: Path,
     wheels: Sequence[Wheel],
     *,

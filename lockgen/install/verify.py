@@ -9,7 +9,7 @@ from lockgen.formats.consistency import inconsistencies
 from lockgen.formats.drift import relock_command, staleness
 from lockgen.formats.spec_file import read_spec
 from lockgen.install.comparison import Drift, compare
-from lockgen.install.integrity import Scrutiny, content_hash
+from lockgen.install.integrity import HashPolicy, content_hash
 from lockgen.install.layer import find_image, image_problems
 from lockgen.install.probes import gpu_tests, has_gpu
 from lockgen.install.run import Created, find_created, inside
@@ -31,9 +31,9 @@ def verify(
         raise Refusal(*(problem.reworded(fix=relock_command(folder)) for problem in edits))
     problems = image_problems(find_image(session, lock, state.base_python), lock) if lock.target.base else []
     selection = _as_created(session, created, folder)
-    scrutiny = Scrutiny(deep, state.checked_ns, read_suspects(prefix), state.accepted)
+    hash_policy = HashPolicy(deep, state.checked_ns, read_suspects(prefix), state.accepted)
     with session.progress.task("Hashing every file") if deep else nullcontext():
-        drift = compare(prefix, selection, state, scrutiny)
+        drift = compare(prefix, selection, state, hash_policy)
     if deep:
         _leave_word(prefix, drift)
     differences = [*drift.problems, *_settings_problems(created)]

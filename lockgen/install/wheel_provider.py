@@ -40,7 +40,7 @@ def in_parallel(work: Callable[[str], T], names: Iterable[str]) -> list[T]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-class Supply:
+class WheelProvider:
     def __init__(
         self, session: Session, selection: Selection, bundle: Bundle | None, retry: Callable[..., str]
     ) -> None:

@@ -10,7 +10,7 @@ from lockgen.plans.installers.pip import pip, remove_caches, uv
 from lockgen.plans.installers.python import mim, python, virtualenv
 from lockgen.plans.installers.venvs import deactivate, source_activate
 from lockgen.plans.masking import masked
-from lockgen.plans.replay.machine import World, python_in
+from lockgen.plans.replay.machine import SimulatedMachine, python_in
 from lockgen.plans.replay.make import make
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.shell.builtins import BUILTINS, operands
@@ -32,7 +32,7 @@ _PRINTS_SHELL_CODE = re.compile(r"ssh-agent|dircolors|\b(init|hook|shellenv|comp
 
 @dataclass
 class Dispatcher:
-    world: World
+    world: SimulatedMachine
 
     def __call__(self, shell: Shell, command: Command) -> Outcome:
         if alias := shell.state.aliases.get(command.words[0].text):

@@ -18,9 +18,9 @@ from lockgen.plans.installers.pip import finish_request, start_request
 from lockgen.plans.read.conda_file import read_conda_file
 from lockgen.plans.read.kinds import Kind, kind_of, repository_names
 from lockgen.plans.replay.docker import DockerBuild
-from lockgen.plans.replay.machine import SYSTEM, Setting, World
+from lockgen.plans.replay.machine import SYSTEM, Setting, SimulatedMachine
 from lockgen.plans.replay.make import choose_target, read_makefile, run_targets
-from lockgen.plans.replay_log import MENTIONS_INSTALL, Journal, Unreadable
+from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog, Unreadable
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.parse import parse
 from lockgen.plans.shell.scripts import run_file
@@ -48,11 +48,11 @@ class PlanOptions:
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    world: World
+    world: SimulatedMachine
     choices: tuple[Choice, ...]
 
     @property
-    def journal(self) -> Journal:
+    def journal(self) -> ReplayLog:
         return self.world.journal
 
 
@@ -120,9 +120,9 @@ class Plan:
         self.setting = first
         return replays
 
-    def _replay(self, choices: Choices, edits: Mapping[str, str], then: str) -> World:
+    def _replay(self, choices: Choices, edits: Mapping[str, str], then: str) -> SimulatedMachine:
         disk = replace(self.disk, edits=edits)
-        world = World(self.setting, Journal(choices), Workspace(disk), self.setting.machine)
+        world = SimulatedMachine(self.setting, ReplayLog(choices), Workspace(disk), self.setting.machine)
         text, options = disk.read(disk.plan), self.options
         try:
             if self.kind == "dockerfile":
@@ -144,7 +144,7 @@ class Plan:
             raise limits.OverLimit(limits.DEPTH, "constructs inside one another", text.place) from None
         return world
 
-    def _run(self, world: World, shell: Shell, text: Text) -> None:
+    def _run(self, world: SimulatedMachine, shell: Shell, text: Text) -> None:
         path, cwd, env = os.path.abspath(self.disk.plan), str(self.cwd), shell.state.environment
         command = Command((Word("pip", text.place),), env, cwd, fatal=True)
         match self.kind:
@@ -168,7 +168,7 @@ class Plan:
             case "readme":
                 self._run_blocks(world, shell, text)
 
-    def _run_blocks(self, world: World, shell: Shell, text: Text) -> None:
+    def _run_blocks(self, world: SimulatedMachine, shell: Shell, text: Text) -> None:
         from lockgen.plans.read.markdown import inline_installs, shell_blocks
 
         world.workspace.fallback = str(self.cwd)

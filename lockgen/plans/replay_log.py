@@ -19,7 +19,7 @@ RUNS_PIP = re.compile(
 
 
 @dataclass
-class Journal:
+class ReplayLog:
     choices: Choices
     warnings: list[Problem] = field(default_factory=list)
     unread: list[Problem] = field(default_factory=list)

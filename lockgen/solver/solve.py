@@ -15,15 +15,15 @@ from lockgen.rules.audit import audit
 from lockgen.session import Session
 from lockgen.solver.explain.held_back import held_back
 from lockgen.solver.explain.missing import unknown_extras
-from lockgen.solver.explain.refusal import refusal, tail_refusal
+from lockgen.solver.explain.refusal import refusal, uv_refusal
 from lockgen.solver.hashes import lacks_hash, with_hash, with_hashes
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.candidate import required
 from lockgen.solver.search.completion import Completion, path_to
 from lockgen.solver.search.direct import read_roots
-from lockgen.solver.search.finder import Universe
+from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.images import on_base_image
-from lockgen.solver.search.resolve import Choice, Impasse, Query, search
+from lockgen.solver.search.resolve import Choice, Conflict, Query, search
 from lockgen.solver.search.variants import choose
 
 MAX_ATTEMPTS = 40
@@ -35,9 +35,9 @@ def solve(session: Session, spec: Spec, options: Options | None = None) -> Solut
     options, assumptions = on_base_image(session, spec, options or Options())
     roots = read_roots(session, spec, options)
     assumptions += roots.assumptions
-    with closing(Universe(session, spec, options, roots)) as universe, session.progress.task("Solving"):
+    with closing(CandidateFinder(session, spec, options, roots)) as finder, session.progress.task("Solving"):
         try:
-            solution = _Solver(universe).run()
+            solution = _Solver(finder).run()
         except LockgenError as error:
             error.assumptions += tuple(assumptions)
             raise
@@ -45,9 +45,9 @@ def solve(session: Session, spec: Spec, options: Options | None = None) -> Solut
 
 
 class _Solver:
-    def __init__(self, universe: Universe) -> None:
-        self._universe = universe
-        self._query = Query(tuple(map(universe.requested, universe.roots.requirements)))
+    def __init__(self, finder: CandidateFinder) -> None:
+        self._finder = finder
+        self._query = Query(tuple(map(finder.requested, finder.roots.requirements)))
         self._tied: set[str] = set()
         """Packages that link no torch but are pinned too, because a bound holds for their version."""
         self._waived: set[str] = set()
@@ -56,15 +56,15 @@ class _Solver:
         self._passed_over: list[Problem] = []
 
     def run(self) -> Solution:
-        universe = self._universe
-        universe.warm_up(universe.roots.requirements)
+        finder = self._finder
+        finder.warm_up(finder.roots.requirements)
         for _ in range(MAX_ATTEMPTS):
-            choice, notes = choose(universe, self._query)
-            if isinstance(choice, Impasse):
+            choice, notes = choose(finder, self._query)
+            if isinstance(choice, Conflict):
                 raise self._refusal(notes)
-            if universe.options.for_lock and not self._can_hash(choice):
+            if finder.options.for_lock and not self._can_hash(choice):
                 continue
-            completion = Completion(universe, choice, self._tied, self._waived)
+            completion = Completion(finder, choice, self._tied, self._waived)
             try:
                 result = completion.resolve()
             except UvConflict as conflict:
@@ -74,7 +74,7 @@ class _Solver:
                 self._take_over(surprises, result, choice)
                 continue
             if unweighed := completion.unweighed_bounds(result):
-                universe.followed |= unweighed
+                finder.followed |= unweighed
                 continue
             if sacrificed := completion.sacrificed(result):
                 self._tied |= sacrificed
@@ -84,7 +84,7 @@ class _Solver:
             if errors := errors_in(problems):
                 self._learn_from_errors(errors, stack, result, choice)
                 continue
-            notes += [*unknown_extras(universe, choice), *held_back(universe, choice, stack, result)]
+            notes += [*unknown_extras(finder, choice), *held_back(finder, choice, stack, result)]
             return self._solution(stack, result, [*problems, *notes])
         message = f"gave up after {MAX_ATTEMPTS} choices of builds, none of which could be completed"
         detail = tuple(conflict.proof.explanation for conflict in self._conflicts[-1:])
@@ -93,17 +93,17 @@ class _Solver:
         )
 
     def _can_hash(self, choice: Choice) -> bool:
-        universe = self._universe
-        for build in filter(lacks_hash, choice.stack(universe).values()):
+        finder = self._finder
+        for build in filter(lacks_hash, choice.stack(finder).values()):
             try:
-                with_hash(universe.session, universe.spec, universe.options, build)
+                with_hash(finder.session, finder.spec, finder.options, build)
             except Unreachable as error:
                 if not (build.artifact and build.artifact.source == "url"):
                     raise
                 message = f"{build.filename} was passed over: its hash is not known, and it is out of reach ({error})."
                 fix = error.problems[0].fix or "lock again where it can be downloaded"
                 self._passed_over.append(Problem.plain(Code.OUT_OF_REACH, message, "warning", build.name, fix))
-                universe.hashed_only = True
+                finder.hashed_only = True
                 return False
         return True
 
@@ -115,22 +115,22 @@ class _Solver:
         self._conflicts.append(conflict)
         blamed = completion.blamed(conflict)
         if not blamed:
-            raise tail_refusal(self._universe, conflict)
+            raise uv_refusal(self._finder, conflict)
         # Following the packages of the proof lets resolvelib step over all that would fail in the same way.
-        self._universe.followed |= {*conflict.proof.names}
+        self._finder.followed |= {*conflict.proof.names}
         self._query = replace(self._query, dead_ends=(*self._query.dead_ends, blamed))
 
     def _take_over(self, names: list[str], result: UvResult, choice: Choice) -> None:
-        universe = self._universe
+        finder = self._finder
         for name in names:
-            path = list(path_to(name, [*universe.roots.names, *universe.options.bystanders], result.packages))
+            path = list(path_to(name, [*finder.roots.names, *finder.options.bystanders], result.packages))
             known = all(
-                universe.follows(each.name) and {*each.extras} <= universe.extras.get(each.name, set()) for each in path
+                finder.follows(each.name) and {*each.extras} <= finder.extras.get(each.name, set()) for each in path
             )
             for package in path:
-                universe.followed.add(package.name)
-                universe.extras.setdefault(package.name, set()).update(package.extras)
-            if known or path[-1].name not in universe.roots.names:
+                finder.followed.add(package.name)
+                finder.extras.setdefault(package.name, set()).update(package.extras)
+            if known or path[-1].name not in finder.roots.names:
                 # uv departed from the choice somewhere along the path, so leave it no room there.
                 self._tied |= {package.name for package in path}
                 if name not in choice.candidates and not any(package.name in choice.candidates for package in path[1:]):
@@ -138,10 +138,10 @@ class _Solver:
 
     def _audit(self, stack: Stack) -> list[Problem]:
         """With what else the image holds, since replacing a package can break its neighbours."""
-        universe = self._universe
-        others = universe.options.present if universe.target.base else Stack()
-        before = audit(others, universe.target, universe.catalogue) if others else []
-        problems = audit(others.with_builds(*stack.values()), universe.target, universe.catalogue)
+        finder = self._finder
+        others = finder.options.present if finder.target.base else Stack()
+        before = audit(others, finder.target, finder.catalogue) if others else []
+        problems = audit(others.with_builds(*stack.values()), finder.target, finder.catalogue)
         asked = [each for each in problems if each.package in stack or each.package is None]
         new = [replace(each, severity="warning") for each in problems if each not in asked and each not in before]
         return asked + new
@@ -155,20 +155,20 @@ class _Solver:
         self._tied.update(names)
 
     def _refusal(self, notes: list[Problem]) -> LockgenError:
-        universe = self._universe
+        finder = self._finder
         without_dead_ends = replace(self._query, dead_ends=())
-        if self._conflicts and isinstance(search(universe, without_dead_ends), Choice):
-            return tail_refusal(universe, self._conflicts[0])
+        if self._conflicts and isinstance(search(finder, without_dead_ends), Choice):
+            return uv_refusal(finder, self._conflicts[0])
         if self._passed_over:
             return Undecided(*(replace(each, severity="error") for each in self._passed_over))
-        error = refusal(universe, without_dead_ends)
+        error = refusal(finder, without_dead_ends)
         error.problems += tuple(notes)
         return error
 
     def _solution(self, stack: Stack, result: UvResult, problems: list[Problem]) -> Solution:
-        universe = self._universe
-        if universe.options.for_lock:
-            stack = with_hashes(universe.session, universe.spec, universe.options, stack)
+        finder = self._finder
+        if finder.options.for_lock:
+            stack = with_hashes(finder.session, finder.spec, finder.options, stack)
         for build in stack.values():
             if build.artifact and build.artifact.source == "url" and lacks_hash(build):
                 message = f"The hash of {build.filename} is not known; `lockgen lock` downloads it to learn it."
@@ -178,5 +178,5 @@ class _Solver:
             for name, package in result.packages.items()
         }
         return Solution(
-            stack, tuple(universe.roots.names), dependencies, (*self._passed_over, *problems), result.assumptions
+            stack, tuple(finder.roots.names), dependencies, (*self._passed_over, *problems), result.assumptions
         )

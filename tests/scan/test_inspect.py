@@ -5,10 +5,11 @@ from packaging.version import Version
 
 from lockgen.model.accelerator import Cuda
 from lockgen.model.build import Artifact, BuiltFor
+from lockgen.model.linking import evidence
 from lockgen.model.origin import Conda, FromIndex
 from lockgen.model.target import Target
 from lockgen.refresh.exports import refresh_exports
-from lockgen.rules.audit import audit_pair, evidence
+from lockgen.rules.audit import audit_pair
 from lockgen.scan.binary.export_index import ExportIndex
 from lockgen.scan.binary.exports import IndexedExports
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading

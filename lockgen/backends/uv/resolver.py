@@ -18,7 +18,7 @@ from packaging.version import Version
 
 from lockgen.backends.uv.errors import BuildFailed
 from lockgen.backends.uv.process import Uv
-from lockgen.backends.uv.stub_wheels import plain_requirements, write_stand_in
+from lockgen.backends.uv.stub_wheels import plain_requirements, write_stub_wheel
 from lockgen.indexes.downloads import download
 from lockgen.indexes.metadata import metadata_from_json, metadata_to_json
 from lockgen.indexes.releases import best_wheel
@@ -64,7 +64,7 @@ class _Run:
 
     def resolve(self) -> dict[str, UvPackage]:
         request = self._request
-        pins = [f"{each.name} @ {write_stand_in(self._folder / 'pinned', each).as_uri()}" for each in request.pinned]
+        pins = [f"{each.name} @ {write_stub_wheel(self._folder / 'pinned', each).as_uri()}" for each in request.pinned]
         arguments = [
             self._write("requirements.in", self._lines(request.requirements)),
             *("--constraints", self._write("constraints.in", [*self._lines(request.constraints), *pins])),
@@ -77,7 +77,7 @@ class _Run:
             *(["--prerelease", "allow"] if request.prereleases else []),
         ]
         for metadata in request.available:
-            write_stand_in(self._folder / "available", metadata)
+            write_stub_wheel(self._folder / "available", metadata)
         if request.available:
             arguments += ["--find-links", "available"]
         return self._parse(self._compile(arguments))

@@ -13,7 +13,7 @@ def plain_requirements(requires: tuple[str, ...]) -> list[str]:
     return [without_marker(each) + (f"; {each.marker}" if each.marker else "") for each in parsed]
 
 
-def write_stand_in(folder: Path, metadata: Metadata) -> Path:
+def write_stub_wheel(folder: Path, metadata: Metadata) -> Path:
     stem = f"{metadata.name.replace('-', '_')}-{metadata.version}"
     fields = [
         "Metadata-Version: 2.1",

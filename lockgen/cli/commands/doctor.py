@@ -15,7 +15,7 @@ from lockgen.report.wording import count
 from lockgen.session import Session
 
 if TYPE_CHECKING:
-    from lockgen.diagnose.repair_plan import Treatment
+    from lockgen.diagnose.repair_plan import RepairPlan
 
 
 @click.command("doctor")
@@ -48,11 +48,11 @@ def command(
     if offline or not errors_in(report.problems):
         return _outcome(report)
 
-    from lockgen.diagnose.repair_plan import find_treatment
+    from lockgen.diagnose.repair_plan import plan_repair
     from lockgen.solver.options import Options
 
     options = Options(no_build, frozenset(map(canonicalize_name, build)))
-    treatment = find_treatment(session, environment, report, target, options)
+    treatment = plan_repair(session, environment, report, target, options)
     if not (fix and treatment.proposal):
         message = "No change of packages mends these errors, so nothing was changed. Each has its own fix."
         return _outcome(
@@ -75,7 +75,7 @@ def command(
     return _outcome(after, treatment, consequences, applied=True)
 
 
-def _question(report: Report, treatment: "Treatment") -> str:
+def _question(report: Report, treatment: "RepairPlan") -> str:
     from lockgen.cli.text import printable
 
     assert treatment.proposal
@@ -85,7 +85,7 @@ def _question(report: Report, treatment: "Treatment") -> str:
 
 
 def _outcome(
-    report: Report, treatment: "Treatment | None" = None, more: list[Problem] | None = None, *, applied: bool = False
+    report: Report, treatment: "RepairPlan | None" = None, more: list[Problem] | None = None, *, applied: bool = False
 ) -> Outcome:
     repair = treatment and treatment.as_json()
     problems = (*report.problems, *(treatment.problems if treatment else ()), *(more or ()))

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from lockgen.diagnose.logs import causes as log_causes
 from lockgen.diagnose.logs.advice import fitting_build
 from lockgen.diagnose.logs.facts import LogFacts
-from lockgen.diagnose.logs.patterns import Sign, load_signs, phrase
+from lockgen.diagnose.logs.patterns import LogPattern, load_signs, phrase
 from lockgen.diagnose.logs.symbols import symbol_problems
 from lockgen.diagnose.logs.text import readings
 from lockgen.model.build import TORCH, Build
@@ -85,7 +85,7 @@ def _cause(problem: Problem) -> tuple[str, str | None]:
     return problem.code, None if problem.code in _ONCE_IN_ALL else problem.package
 
 
-def _sign_problems(facts: LogFacts) -> Iterator[tuple[Sign, Problem]]:
+def _sign_problems(facts: LogFacts) -> Iterator[tuple[LogPattern, Problem]]:
     for sign in load_signs().signs:
         for pattern in sign.patterns:
             for match in islice(phrase(pattern).finditer(facts.log.text), 3):

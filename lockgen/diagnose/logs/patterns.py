@@ -12,7 +12,7 @@ from lockgen.model.problem import Code
 
 
 @dataclass(frozen=True)
-class Sign:
+class LogPattern:
     patterns: list[str]
     code: Code
     message: str
@@ -25,7 +25,7 @@ class Sign:
 
 @dataclass(frozen=True)
 class Signs:
-    signs: list[Sign]
+    signs: list[LogPattern]
     modules: dict[str, str]
     systems: dict[str, str]
     common_errors: dict[str, str]
@@ -35,7 +35,7 @@ class Signs:
 def load_signs() -> Signs:
     data = tomli.loads(Path(__file__).with_name("signs.toml").read_text(encoding="utf-8"))
     return Signs(
-        [Sign(**row | {"code": Code(row["code"])}) for row in data["sign"]],
+        [LogPattern(**row | {"code": Code(row["code"])}) for row in data["sign"]],
         data["modules"],
         data["systems"],
         data["common_errors"],

@@ -12,7 +12,7 @@ from lockgen.model.build import TORCH
 from lockgen.model.spec import Wanted
 from lockgen.plans import knowledge
 from lockgen.plans.replay.conda_install import parse_spec
-from lockgen.plans.replay.environment import Environment, Wish
+from lockgen.plans.replay.environment import Environment, RequestedPackage
 from lockgen.session import Session
 
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
@@ -25,7 +25,7 @@ class Entry:
     notes: list[str] = field(default_factory=list)
     relaxed: Requirement | None = None
     """What to ask for instead if the plan's pins contradict each other."""
-    out_of_reach: Wish | None = None
+    out_of_reach: RequestedPackage | None = None
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Entries:
     dropped: list[str] = field(default_factory=list)
 
     def python_side(self) -> list[Entry]:
-        by_name: dict[str, list[Wish]] = {}
+        by_name: dict[str, list[RequestedPackage]] = {}
         for wish in (*self._from_conda(), *self.environment.wishes):
             by_name.setdefault(wish.name, []).append(wish)
         entries = (self._entry(name, wishes) for name, wishes in by_name.items())
@@ -55,15 +55,15 @@ class Entries:
             self.dropped.append(f"conda packages that the lock brings where they are needed: {', '.join(names)}")
         return [f"{spec.name} {spec.versions}".strip() for spec in specs if spec not in implied]
 
-    def _from_conda(self) -> Iterator[Wish]:
+    def _from_conda(self) -> Iterator[RequestedPackage]:
         """torch and what stands on it come from the index, where their builds are known."""
         for spec in map(parse_spec, self.environment.conda_specs.values()):
             name, row = spec.distribution, self.session.catalogue.package(spec.distribution)
             if name == TORCH or spec.name in knowledge.table("conda")["needs_torch"] or (row and row.links_torch):
                 versions = re.sub(r"(==\d+\.\d+\.\d+)\.\*", r"\1", str(spec.versions))
-                yield Wish(Requirement(name + versions), spec.word, name, note=_FROM_CONDA)
+                yield RequestedPackage(Requirement(name + versions), spec.word, name, note=_FROM_CONDA)
 
-    def _entry(self, name: str, wishes: list[Wish]) -> Entry | None:
+    def _entry(self, name: str, wishes: list[RequestedPackage]) -> Entry | None:
         places = ", ".join(dict.fromkeys(str(wish.word.place) for wish in wishes))
         notes = [places, *dict.fromkeys(wish.note for wish in wishes if wish.note)]
         named = [wish.wanted for wish in wishes if isinstance(wish.wanted, Requirement) and not wish.wanted.url]
@@ -93,7 +93,7 @@ class Entries:
         wanted.specifier = SpecifierSet(clauses)
         return Entry(wanted, notes, bare if kept and not held and final is not None else None)
 
-    def _located(self, wish: Wish, wishes: list[Wish], notes: list[str]) -> Entry | None:
+    def _located(self, wish: RequestedPackage, wishes: list[RequestedPackage], notes: list[str]) -> Entry | None:
         wanted, installed = wish.wanted, self.environment.packages.get(wish.name)
         extras = {extra for each in wishes for extra in each.wanted.extras}
         if not isinstance(wanted, Requirement):

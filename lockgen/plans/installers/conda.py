@@ -12,7 +12,7 @@ from lockgen.plans.read.conda_file import CondaFile, read_conda_file
 from lockgen.plans.read.requirements import requirement_lines
 from lockgen.plans.replay.conda_install import conda_install, conda_remove, parse_spec
 from lockgen.plans.replay.environment import Environment
-from lockgen.plans.replay.machine import CONDA_ROOT, World
+from lockgen.plans.replay.machine import CONDA_ROOT, SimulatedMachine
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.simple import call
@@ -47,7 +47,7 @@ class _Line:
         return next((self.options[name][-1].text for name in names if name in self.options), None)
 
 
-def conda(world: World, shell: Shell, command: Command) -> Outcome | None:
+def conda(world: SimulatedMachine, shell: Shell, command: Command) -> Outcome | None:
     """None for a use that installs nothing."""
     line = _Line(command)
     verbs = [word.text for word in line.operands[:2]] + ["", ""]
@@ -88,7 +88,7 @@ def _prefix(command: Command, named: str | None) -> str:
     return conda_prefix(command, named) if named else command.env.get("CONDA_PREFIX", CONDA_ROOT)
 
 
-def _run(world: World, shell: Shell, command: Command, words: list[Word], named: str | None) -> Outcome:
+def _run(world: SimulatedMachine, shell: Shell, command: Command, words: list[Word], named: str | None) -> Outcome:
     def run() -> int | None:
         shell.state.variables |= command.env
         shell.state.exported |= command.env.keys()
@@ -99,7 +99,14 @@ def _run(world: World, shell: Shell, command: Command, words: list[Word], named:
 
 
 def _install(
-    world: World, command: Command, line: _Line, words: list[Word], named: str | None, *, creates: bool, from_file: bool
+    world: SimulatedMachine,
+    command: Command,
+    line: _Line,
+    words: list[Word],
+    named: str | None,
+    *,
+    creates: bool,
+    from_file: bool,
 ) -> Outcome:
     channels = [word.text for word in line.options.get("--channel", ())]
     files = line.options.get("--file", [])
@@ -128,7 +135,13 @@ def _install(
 
 
 def install_file(
-    world: World, command: Command, content: CondaFile, path: str, named: str | None = None, *, creates: bool = True
+    world: SimulatedMachine,
+    command: Command,
+    content: CondaFile,
+    path: str,
+    named: str | None = None,
+    *,
+    creates: bool = True,
 ) -> Outcome:
     """An environment.yml: conda's packages, then one run of pip from the file's folder."""
     environment = _environment(world, _prefix(command, named or content.name), content.specs, creates)
@@ -143,7 +156,7 @@ def install_file(
     return finish_request(world, reader.request, environment)
 
 
-def _environment(world: World, prefix: str, words: Sequence[Word], creates: bool) -> Environment:
+def _environment(world: SimulatedMachine, prefix: str, words: Sequence[Word], creates: bool) -> Environment:
     pythons = [spec for spec in map(parse_spec, words) if spec.name == "python" and spec.versions]
     python = pythons[-1].version if pythons else None
     if pythons and (python is None or len(python.release) < 2):
@@ -161,7 +174,7 @@ def _environment(world: World, prefix: str, words: Sequence[Word], creates: bool
 
 
 def _change(
-    world: World,
+    world: SimulatedMachine,
     environment: Environment,
     command: Command,
     words: Sequence[Word],

@@ -13,7 +13,7 @@ from lockgen.plans.installers.pip_request import PipRequest, RequestReader
 from lockgen.plans.installers.venvs import create_venv
 from lockgen.plans.masking import masked
 from lockgen.plans.replay.environment import Environment
-from lockgen.plans.replay.machine import SYSTEM, World, python_in
+from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine, python_in
 from lockgen.plans.replay.pip_install import install, make_wheels, uninstall
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.shell.builtins import operands, option
@@ -25,7 +25,7 @@ _ELSEWHERE = ("target", "prefix", "root")
 UNKNOWN_OUTPUT = Outcome(0, None)
 
 
-def pip(world: World, command: Command, tool: str = "pip", *, as_module: bool = False) -> Outcome:
+def pip(world: SimulatedMachine, command: Command, tool: str = "pip", *, as_module: bool = False) -> Outcome:
     """The first word is the pip, or the python that runs it."""
     words = command.words[1:]
     index = next((index for index, word in enumerate(words) if word.text in _VERBS), None)
@@ -78,7 +78,7 @@ def _as_files(words: Sequence[Word]) -> list[Word]:
     return [each for word in words for each in ([word.saying("-r"), word] if word in files else [word])]
 
 
-def start_request(world: World, command: Command, tool: str) -> RequestReader:
+def start_request(world: SimulatedMachine, command: Command, tool: str) -> RequestReader:
     journal = world.journal
     journal.choices.need(*(value for name, value in command.env.items() if name.startswith(("PIP_", "UV_"))))
     journal.choices.need(*(word.text for word in command.words))
@@ -90,7 +90,9 @@ def start_request(world: World, command: Command, tool: str) -> RequestReader:
     return reader
 
 
-def finish_request(world: World, request: PipRequest, environment: Environment, verb: str = "install") -> Outcome:
+def finish_request(
+    world: SimulatedMachine, request: PipRequest, environment: Environment, verb: str = "install"
+) -> Outcome:
     command = request.command
     if request.has("dry-run") or request.has("help"):
         return UNKNOWN_OUTPUT
@@ -110,7 +112,7 @@ def finish_request(world: World, request: PipRequest, environment: Environment, 
     return FAILED if command.tested and not succeeded else UNKNOWN_OUTPUT
 
 
-def _environment(world: World, request: PipRequest, as_module: bool) -> Environment:
+def _environment(world: SimulatedMachine, request: PipRequest, as_module: bool) -> Environment:
     command, python = request.command, request.last("python")
     if python and "/" in python:
         return world.owner(python if "/bin/" in python else f"{python}/bin/python", command)
@@ -129,14 +131,14 @@ def _environment(world: World, request: PipRequest, as_module: bool) -> Environm
     return world.owner(f"python{version or ''}", command) if "PATH" in command.env else world.at(SYSTEM)
 
 
-def _configure(world: World, words: list[str]) -> None:
+def _configure(world: SimulatedMachine, words: list[str]) -> None:
     if len(words) >= 2 and words[0] in ("set", "unset"):
         name = words[1].partition(".")[2].replace("_", "-")
         world.pip_config.pop(name, None)
         world.pip_config |= {name: " ".join(words[2:])} if words[0] == "set" else {}
 
 
-def _clear_cache(world: World, tool: str, patterns: list[str]) -> None:
+def _clear_cache(world: SimulatedMachine, tool: str, patterns: list[str]) -> None:
     world.journal.choices.touch()
     for key in list(world.wheel_cache):
         # pip matches its pattern against file names, which have underscores.
@@ -146,7 +148,7 @@ def _clear_cache(world: World, tool: str, patterns: list[str]) -> None:
             del world.wheel_cache[key]
 
 
-def remove_caches(world: World, command: Command) -> None:
+def remove_caches(world: SimulatedMachine, command: Command) -> None:
     """What `rm` takes of the wheel caches."""
     for path in (re.sub(r"^/root\b", HOME, absolute(command.cwd, name)) for name in operands(command) if name):
         pattern = re.sub(r"(/wheels)?(/\*)?$", "", path) + "/*"
@@ -155,7 +157,7 @@ def remove_caches(world: World, command: Command) -> None:
             del world.wheel_cache[key]
 
 
-def uv(world: World, command: Command) -> Outcome | None:
+def uv(world: SimulatedMachine, command: Command) -> Outcome | None:
     """None for a use that installs nothing."""
     verbs = operands(command, ("--directory", "--project", "--cache-dir", "--color", "--config-file"))
     verb = verbs[0] if verbs else ""
@@ -176,7 +178,7 @@ def uv(world: World, command: Command) -> Outcome | None:
     return UNKNOWN if verb == "python" and command.tested else None
 
 
-def _syncs(world: World, command: Command) -> bool:
+def _syncs(world: SimulatedMachine, command: Command) -> bool:
     """`uv run` first brings a project's .venv to uv's own lock, which may move torch under what was built there."""
     environment = world.environments.get(absolute(command.cwd, ".venv"))
     is_project = "[project]" in (world.workspace.peek(absolute(command.cwd, "pyproject.toml")) or "")

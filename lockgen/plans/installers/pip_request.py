@@ -10,7 +10,7 @@ from lockgen.plans import limits
 from lockgen.plans.installers.pip_options import Option, parse_options
 from lockgen.plans.masking import masked
 from lockgen.plans.read.requirements import beside, requirement_lines
-from lockgen.plans.replay_log import Journal, Unreadable
+from lockgen.plans.replay_log import ReplayLog, Unreadable
 from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
 from lockgen.plans.workspace import Clone, Workspace, absolute, submodule
 
@@ -52,7 +52,7 @@ class PipRequest:
 class RequestReader:
     request: PipRequest
     workspace: Workspace
-    journal: Journal
+    journal: ReplayLog
     read_cloned: Callable[[str, Place], Text | None]
     _open: list[str] = field(default_factory=list)
     _lines: int = 0

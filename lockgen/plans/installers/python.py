@@ -6,7 +6,7 @@ from contextlib import suppress
 from lockgen.plans.installers.one_liners import answer
 from lockgen.plans.installers.pip import finish_request, pip, start_request, uv
 from lockgen.plans.installers.venvs import create_venv
-from lockgen.plans.replay.machine import World
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.pip_install import make_wheels
 from lockgen.plans.replay_log import RUNS_PIP, Unreadable
 from lockgen.plans.shell.builtins import operands, option
@@ -14,7 +14,7 @@ from lockgen.plans.words import DONE, Command, Outcome, Word, shown
 from lockgen.plans.workspace import Opaque, absolute
 
 
-def python(world: World, command: Command) -> Outcome | None:
+def python(world: SimulatedMachine, command: Command) -> Outcome | None:
     """None for a use that installs nothing."""
     program, *words = command.words
     while words and re.fullmatch(r"-[uIEsSBOq]+|-[WX].*", words[0].text):
@@ -44,7 +44,7 @@ def _refuse_if_it_installs(code: str, name: str, command: Command) -> None:
         raise Unreadable(f"{shown(name)} runs pip itself, which cannot be replayed", command.place)
 
 
-def _module(world: World, command: Command, module: str) -> Outcome | None:
+def _module(world: SimulatedMachine, command: Command, module: str) -> Outcome | None:
     if module == "pip":
         return pip(world, command, as_module=True)
     if module == "uv":
@@ -60,7 +60,7 @@ def _module(world: World, command: Command, module: str) -> Outcome | None:
     return None
 
 
-def virtualenv(world: World, command: Command, *, is_venv: bool = False) -> Outcome | None:
+def virtualenv(world: SimulatedMachine, command: Command, *, is_venv: bool = False) -> Outcome | None:
     folders = operands(command, ("-p", "--python", "--prompt"))
     if not folders:
         return None
@@ -69,13 +69,13 @@ def virtualenv(world: World, command: Command, *, is_venv: bool = False) -> Outc
     return DONE
 
 
-def mim(world: World, command: Command) -> Outcome:
+def mim(world: SimulatedMachine, command: Command) -> Outcome:
     """OpenMMLab's pip: it takes the wheel for the installed torch, which comes to the same as building for it."""
     extra = [command.words[0].saying("--no-build-isolation")] if "install" in command.args else []
     return pip(world, command.with_words([*command.words, *extra]))
 
 
-def _setup_py(world: World, command: Command, words: list[Word]) -> Outcome | None:
+def _setup_py(world: SimulatedMachine, command: Command, words: list[Word]) -> Outcome | None:
     verbs = {word.text for word in words[1:]}
     if "build_ext" in verbs and verbs & {"--inplace", "-i"} and not verbs & {"install", "develop"}:
         # What is built in place is bound to its torch like an editable install, but installs nothing.

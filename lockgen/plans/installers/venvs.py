@@ -3,13 +3,15 @@
 from packaging.version import Version
 
 from lockgen.plans import knowledge
-from lockgen.plans.replay.machine import CONDA_ROOT, World, python_in
+from lockgen.plans.replay.machine import CONDA_ROOT, SimulatedMachine, python_in
 from lockgen.plans.shell.state import State
 from lockgen.plans.words import DONE, Command, Outcome
 from lockgen.plans.workspace import Folder, Opaque, absolute
 
 
-def create_venv(world: World, command: Command, folder: str, python: str | None, seeds: set[str] | None) -> None:
+def create_venv(
+    world: SimulatedMachine, command: Command, folder: str, python: str | None, seeds: set[str] | None
+) -> None:
     """`python` is a version or an interpreter. `seeds` None are those of the venv module."""
     prefix = absolute(command.cwd, folder)
     world.journal.choices.need(prefix, python or "")
@@ -35,7 +37,7 @@ def create_venv(world: World, command: Command, folder: str, python: str | None,
     world.workspace.put(f"{prefix}/bin/activate", Opaque())
 
 
-def activate(world: World, state: State, prefix: str, variable: str) -> Outcome:
+def activate(world: SimulatedMachine, state: State, prefix: str, variable: str) -> Outcome:
     world.journal.choices.need(prefix)
     world.at(prefix)
     deactivate(state, "VIRTUAL_ENV")
@@ -61,7 +63,7 @@ def conda_prefix(command: Command, name: str) -> str:
     return CONDA_ROOT if name in ("base", "root", "") else f"{CONDA_ROOT}/envs/{name}"
 
 
-def source_activate(world: World, state: State, command: Command) -> Outcome:
+def source_activate(world: SimulatedMachine, state: State, command: Command) -> Outcome:
     """`source venv/bin/activate`, `source activate NAME` and `source /opt/conda/bin/activate NAME`."""
     prefix = absolute(command.cwd, command.words[0].text).removesuffix("/activate").rpartition("/")[0]
     is_conda = prefix not in world.environments and not world.key(prefix).startswith(prefix or "?")

@@ -13,7 +13,7 @@ from lockgen.model.problem import Code
 from lockgen.plans import knowledge
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.environment import Environment, Installed, Step
-from lockgen.plans.replay.machine import CachedWheel, World
+from lockgen.plans.replay.machine import CachedWheel, SimulatedMachine
 from lockgen.plans.replay.recipes import Recipe
 from lockgen.plans.replay.resolving import resolve
 from lockgen.plans.workspace import HOME, absolute
@@ -30,7 +30,7 @@ class BuildFails(Exception):
 class Builder:
     """Every source of a step is built before anything of that step is installed."""
 
-    world: World
+    world: SimulatedMachine
     environment: Environment
     request: PipRequest
     step: Step

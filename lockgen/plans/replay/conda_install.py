@@ -23,7 +23,7 @@ from lockgen.plans import knowledge
 from lockgen.plans.masking import masked
 from lockgen.plans.replay.environment import Environment, Failure, Installed, Root, Step
 from lockgen.plans.replay.indexes import has_variant
-from lockgen.plans.replay.machine import World, presume
+from lockgen.plans.replay.machine import SimulatedMachine, presume
 from lockgen.plans.replay.origins import UNKNOWN_VERSION
 from lockgen.plans.replay.resolving import releases
 from lockgen.plans.replay_log import Unreadable
@@ -79,7 +79,7 @@ def _is_beside_the_stack(name: str, rest: str) -> bool:
 
 
 def conda_install(
-    world: World,
+    world: SimulatedMachine,
     environment: Environment,
     command: Command,
     words: Sequence[Word],
@@ -133,14 +133,14 @@ def _put(environment: Environment, build: Build, step: Step) -> None:
     environment.wanted.add(build.name)
 
 
-def _newest(world: World, environment: Environment, spec: CondaSpec) -> Version | None:
+def _newest(world: SimulatedMachine, environment: Environment, spec: CondaSpec) -> Version | None:
     if spec.version and len(spec.version.release) > 2:
         return spec.version
     listed = releases(world, spec.distribution, environment.target)
     return next((each.version for each in listed if each.version in spec.versions), spec.version)
 
 
-def _add_torch(world: World, environment: Environment, step: Step) -> bool:
+def _add_torch(world: SimulatedMachine, environment: Environment, step: Step) -> bool:
     rows, target = knowledge.table("conda"), environment.target
     specs = [parse_spec(word) for word in environment.conda_specs.values()]
     own = next((spec for spec in reversed(specs) if spec.distribution == TORCH), None)
@@ -173,7 +173,7 @@ def _add_torch(world: World, environment: Environment, step: Step) -> bool:
 
 
 def _torch_row(
-    world: World, environment: Environment, specs: list[CondaSpec], cuda: Version | None, official: bool
+    world: SimulatedMachine, environment: Environment, specs: list[CondaSpec], cuda: Version | None, official: bool
 ) -> TorchRow | None:
     catalogue, target, as_of = world.session.catalogue, environment.target, world.setting.as_of
     last = Version(knowledge.table("conda")["last_on_pytorch_channel"])
@@ -197,7 +197,7 @@ def _torch_row(
 
 
 def _add_extensions(
-    world: World, environment: Environment, step: Step, specs: list[CondaSpec], row: TorchRow | None
+    world: SimulatedMachine, environment: Environment, step: Step, specs: list[CondaSpec], row: TorchRow | None
 ) -> bool:
     catalogue, torch = world.session.catalogue, environment.torch
     assert torch is not None and torch.torch is not None

@@ -11,7 +11,7 @@ from functools import partial
 from lockgen.model.errors import BadInput
 from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.read.dockerfile import Instruction, Stage, read_stages
-from lockgen.plans.replay.machine import SYSTEM, World
+from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.scripts import SHELLS, run_step
@@ -28,7 +28,7 @@ _HOLDS_SYSTEM_PACKAGES = re.compile(
 
 @dataclass
 class _Built:
-    world: World
+    world: SimulatedMachine
     env: dict[str, str] = field(default_factory=dict)
     args: dict[str, str] = field(default_factory=dict)
     cwd: str = "/"
@@ -45,7 +45,7 @@ class _Built:
 
 
 class DockerBuild:
-    def __init__(self, host: World, text: Text, context: str, build_args: Mapping[str, str]) -> None:
+    def __init__(self, host: SimulatedMachine, text: Text, context: str, build_args: Mapping[str, str]) -> None:
         self._host, self._context, self._given = host, context, build_args
         preamble, self._stages = read_stages(text)
         arch = {"x86_64": "amd64", "aarch64": "arm64"}[host.target.platform.arch]
@@ -55,7 +55,7 @@ class DockerBuild:
         for instruction in preamble:
             self._arg(self._global, instruction)
 
-    def run(self, stage: str | None = None) -> World:
+    def run(self, stage: str | None = None) -> SimulatedMachine:
         index = self._find(stage, len(self._stages)) if stage else len(self._stages) - 1
         if index is None:
             raise BadInput(f"there is no stage {stage}", file=self._stages[0].start.body.place.file)
@@ -122,7 +122,7 @@ class DockerBuild:
             if (value := self._given.get(name, inherited)) is not None:
                 built.args[name] = value
 
-    def _origin(self, built: _Built, name: str | None, index: int, place: Place) -> World | None:
+    def _origin(self, built: _Built, name: str | None, index: int, place: Place) -> SimulatedMachine | None:
         """Where COPY and mounts take files from. None for an image."""
         if name is None:
             return self._host
@@ -200,7 +200,7 @@ def _json_form(instruction: Instruction) -> list[str] | None:
     return words if isinstance(words, list) and words and all(isinstance(word, str) for word in words) else None
 
 
-def _copy_environments(origin: World, world: World, source: str, target: str) -> None:
+def _copy_environments(origin: SimulatedMachine, world: SimulatedMachine, source: str, target: str) -> None:
     single = re.search(r"(?:site|dist)-packages/([^/]+)$", source)
     for key, environment in origin.environments.items():
         if key == SYSTEM and single:

@@ -55,7 +55,7 @@ class Installed:
     """Built for the torch of an environment whose contents are not known."""
     cached_by: Step | None = None
     """The earlier step whose build the wheel cache handed back."""
-    wishes: tuple["Wish", ...] = ()
+    wishes: tuple["RequestedPackage", ...] = ()
     """For a wheel that the plan makes, what asked for it."""
 
 
@@ -81,7 +81,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Wish:
+class RequestedPackage:
     """What `import` keeps of a requirement."""
 
     wanted: Requirement | LocalRequirement
@@ -115,7 +115,7 @@ class Environment:
     failures: list[Failure] = field(default_factory=list)
     unseen: list[Word] = field(default_factory=list)
     """Sources out of reach for which nothing stands in."""
-    wishes: list[Wish] = field(default_factory=list)
+    wishes: list[RequestedPackage] = field(default_factory=list)
     conda_specs: dict[str, Word] = field(default_factory=dict)
     conda_channels: list[str] = field(default_factory=list)
 

@@ -13,7 +13,7 @@ from lockgen.model.platform import Platform
 from lockgen.model.urls import without_credentials
 from lockgen.plans import knowledge
 from lockgen.plans.installers.pip_request import PipRequest
-from lockgen.plans.replay.machine import World
+from lockgen.plans.replay.machine import SimulatedMachine
 
 _VARIANT = re.compile(r"/(nightly/)?(cu\d{2,3}|cpu|xpu|rocm[\d.]*\d)(/(torch_\w+\.html|simple/?)?)?$", re.ASCII)
 _TORCH_LABEL = re.compile(r"torch[-_]?([12]\.\d{1,2})\b", re.ASCII)
@@ -35,7 +35,7 @@ class Indexes:
     """The address that has the label."""
 
 
-def read_indexes(world: World, request: PipRequest) -> Indexes:
+def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
     main = request.options.get("index-url", [])[-1:]
     extra = request.options.get("extra-index-url", [])
     variant = label = None
@@ -62,7 +62,7 @@ def read_indexes(world: World, request: PipRequest) -> Indexes:
     return Indexes(variant, nightly, binding, label, others, page)
 
 
-def _is_default(world: World, url: str) -> bool:
+def _is_default(world: SimulatedMachine, url: str) -> bool:
     try:
         return without_credentials(url).rstrip("/") == without_credentials(world.session.index_url)
     except ValueError:

@@ -18,7 +18,7 @@ from lockgen.model.platform import Platform
 from lockgen.model.target import Target
 from lockgen.plans import knowledge, limits
 from lockgen.plans.replay.environment import Environment, Installed
-from lockgen.plans.replay_log import Journal
+from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.words import Command, Place, Text, is_known, shown
 from lockgen.plans.workspace import Clone, Made, Workspace, absolute, submodule
 from lockgen.runtime.files import read_text
@@ -56,9 +56,9 @@ class CachedWheel(NamedTuple):
 
 
 @dataclass
-class World:
+class SimulatedMachine:
     setting: Setting
-    journal: Journal
+    journal: ReplayLog
     workspace: Workspace
     target: Target
     environments: dict[str, Environment] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class World:
                 return Text(read_text(file, limit=limits.FILE_BYTES), place, exact=False)
         return None
 
-    def copy(self, workspace: Workspace) -> "World":
+    def copy(self, workspace: Workspace) -> "SimulatedMachine":
         return replace(
             self,
             workspace=workspace,

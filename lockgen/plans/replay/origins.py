@@ -24,7 +24,7 @@ from lockgen.model.urls import redact
 from lockgen.plans import knowledge
 from lockgen.plans.replay.environment import Environment, Installed
 from lockgen.plans.replay.indexes import Indexes
-from lockgen.plans.replay.machine import World
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.recipes import Recipe, recipe_of_project, recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
 from lockgen.plans.replay_log import Unreadable
@@ -56,7 +56,7 @@ class Source:
 
 @dataclass
 class Origins:
-    world: World
+    world: SimulatedMachine
     environment: Environment
     command: Command
 

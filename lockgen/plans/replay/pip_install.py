@@ -18,9 +18,9 @@ from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.blame import limits_on, root_of
 from lockgen.plans.replay.building import Builder, BuildFails
 from lockgen.plans.replay.choosing import Chooser
-from lockgen.plans.replay.environment import Environment, Failure, Installed, Step, Wish
+from lockgen.plans.replay.environment import Environment, Failure, Installed, RequestedPackage, Step
 from lockgen.plans.replay.indexes import has_variant, is_on_pytorch_index, read_indexes
-from lockgen.plans.replay.machine import World
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import is_cuda_library
 from lockgen.plans.replay.recipes import recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
@@ -31,7 +31,7 @@ from lockgen.plans.workspace import Made, absolute
 _THREADS = 8
 
 
-def install(world: World, environment: Environment, request: PipRequest, *, exact: bool = False) -> bool:
+def install(world: SimulatedMachine, environment: Environment, request: PipRequest, *, exact: bool = False) -> bool:
     """False if the installer would fail. With `exact`, what the request does not name is removed."""
     demands = Demands(world, environment, request, read_indexes(world, request))
     first_wish = len(environment.wishes)
@@ -66,7 +66,7 @@ def install(world: World, environment: Environment, request: PipRequest, *, exac
         return False
     for item in request.constraints:
         if (limit := demands.parse(item.word)).name in step.resolved and applies(limit, environment.target):
-            environment.wishes.append(Wish(limit, item.word, limit.name))
+            environment.wishes.append(RequestedPackage(limit, item.word, limit.name))
     succeeded = _Installer(demands, chooser, step).run()
     if TORCH in step.resolved and demands.indexes.variant:
         note = f"The plan took torch from the {demands.indexes.variant} index; the target's driver decides that here."
@@ -76,7 +76,7 @@ def install(world: World, environment: Environment, request: PipRequest, *, exac
 
 
 def make_wheels(
-    world: World, environment: Environment, request: PipRequest, folder: str, *, builds: bool = True
+    world: SimulatedMachine, environment: Environment, request: PipRequest, folder: str, *, builds: bool = True
 ) -> None:
     """`pip wheel` and `bdist_wheel`: what an install would bring, left as files. `pip download` builds none."""
     scratch, path = environment.copy(), absolute(request.command.cwd, folder)

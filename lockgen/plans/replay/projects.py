@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from lockgen.plans.replay.machine import World
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.words import Text
 from lockgen.plans.workspace import Disk
 
@@ -22,7 +22,7 @@ class ProjectFolder:
     """A copy, if the plan or a fix on trial changes its requirements before it installs it."""
 
 
-def project_folder(world: World, path: str) -> ProjectFolder | None:
+def project_folder(world: SimulatedMachine, path: str) -> ProjectFolder | None:
     workspace = world.workspace
     found = [workspace.find(f"{path}/{name}".replace("//", "/")) for name in _PROJECT_FILES]
     if not any(found):

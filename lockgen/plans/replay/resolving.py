@@ -13,7 +13,7 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
 from lockgen.model.urls import without_credentials
-from lockgen.plans.replay.machine import World
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.runtime.runtime import FRESH_SECONDS
 from lockgen.session import Session
 
@@ -28,7 +28,7 @@ def _max_age(as_of: datetime | None) -> float:
     return _SETTLED.total_seconds() if is_past else FRESH_SECONDS
 
 
-def resolve(world: World, request: UvRequest) -> dict[str, UvPackage]:
+def resolve(world: SimulatedMachine, request: UvRequest) -> dict[str, UvPackage]:
     """Raises UvConflict."""
     session, target = world.session, request.target
     request = replace(request, target=Target(target.python, target.platform, target.glibc), skip_unreadable=True)
@@ -55,7 +55,7 @@ def resolve(world: World, request: UvRequest) -> dict[str, UvPackage]:
     return dict(answer[0])
 
 
-def releases(world: World, name: str, target: Target) -> list[Release]:
+def releases(world: SimulatedMachine, name: str, target: Target) -> list[Release]:
     """Newest first, without those that are yanked, and with pre-releases last."""
     session, as_of = world.session, world.setting.as_of
     key = f"releases {session.public_index_url} {name} {target.python} {target.platform} {target.glibc} {as_of}"

@@ -16,9 +16,9 @@ from lockgen.model.origin import Local
 from lockgen.model.spec import LocalRequirement
 from lockgen.model.urls import redact
 from lockgen.plans.installers.pip_request import Item, PipRequest
-from lockgen.plans.replay.environment import Environment, Root, Wish
+from lockgen.plans.replay.environment import Environment, RequestedPackage, Root
 from lockgen.plans.replay.indexes import Indexes
-from lockgen.plans.replay.machine import World
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import Origins, Source
 from lockgen.plans.replay.projects import project_folder
 from lockgen.plans.replay_log import RUNS_PIP, Unreadable
@@ -35,7 +35,7 @@ _EXTRAS = re.compile(r"\[([\w\s,.-]*)\]$")
 class Demands:
     """The requirements of one step."""
 
-    world: World
+    world: SimulatedMachine
     environment: Environment
     request: PipRequest
     indexes: Indexes
@@ -70,7 +70,7 @@ class Demands:
         elif wheel := self._in_folders(requirement):
             self._located(item, wheel, requirement)
         else:
-            self.environment.wishes.append(Wish(requirement, word, requirement.name))
+            self.environment.wishes.append(RequestedPackage(requirement, word, requirement.name))
             self.roots.append(Root(self._labelled(requirement, word), word))
 
     def _in_folders(self, requirement: Requirement) -> str | None:
@@ -205,7 +205,7 @@ class Demands:
         substitute = None
         if source.stands_in and not source.unseen:
             substitute = Requirement(f"{root}=={source.metadata.version}" if source.exact else str(root))
-        wish = Wish(wanted, item.word, root.name, substitute, source.stands_in, nested)
+        wish = RequestedPackage(wanted, item.word, root.name, substitute, source.stands_in, nested)
         self.environment.wishes.append(wish)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from lockgen.plans import limits
-from lockgen.plans.replay_log import Journal
+from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.shell.arithmetic import calculate
 from lockgen.plans.shell.parameters import NAME, Parameters
 from lockgen.plans.shell.state import State
@@ -44,7 +44,7 @@ def closing(text: str, start: int) -> int:
 @dataclass
 class Expander:
     state: State
-    journal: Journal
+    journal: ReplayLog
     workspace: Workspace
     place: Place
     substitute: Callable[[str], str]

@@ -9,7 +9,7 @@ from functools import partial
 
 from lockgen.plans import limits
 from lockgen.plans.choices import Matters
-from lockgen.plans.replay_log import MENTIONS_INSTALL, Journal
+from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog
 from lockgen.plans.shell import tree
 from lockgen.plans.shell.conditions import Condition
 from lockgen.plans.shell.expand import Expander
@@ -26,7 +26,7 @@ Status = int | None
 class Shell:
     state: State
     workspace: Workspace
-    journal: Journal
+    journal: ReplayLog
     dispatch: Callable[["Shell", Command], Outcome]
     """Answers for each command."""
     script: Text

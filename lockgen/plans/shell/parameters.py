@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from lockgen.plans.replay_log import Journal
+from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.shell.state import State
 from lockgen.plans.words import UNSET, Place, is_known, markers_in
 
@@ -22,7 +22,7 @@ _LONGEST_MATCHED = 300
 @dataclass
 class Parameters:
     state: State
-    journal: Journal
+    journal: ReplayLog
     place: Place
     text: Callable[[str], str]
     pattern: Callable[[str], str]

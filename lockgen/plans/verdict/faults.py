@@ -9,7 +9,7 @@ from lockgen.model.stack import Stack
 from lockgen.plans import knowledge
 from lockgen.plans.replay.blame import cause_of, root_of
 from lockgen.plans.replay.environment import Change, Environment, Failure, Installed, Step
-from lockgen.plans.replay.machine import World
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.words import Word
 from lockgen.rules.audit import audit, audit_pair
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
@@ -38,7 +38,7 @@ class Fault:
         return self.environment.name, self.problem.package, self.problem.code
 
 
-def faults_of(world: World) -> list[Fault]:
+def faults_of(world: SimulatedMachine) -> list[Fault]:
     faults: list[Fault] = []
     for environment in world.environments.values():
         if environment.is_used or environment.target.base:
@@ -82,7 +82,7 @@ def _merged(faults: list[Fault]) -> list[Fault]:
 
 @dataclass
 class _Tracer:
-    world: World
+    world: SimulatedMachine
     environment: Environment
 
     def faults(self) -> Iterator[Fault]:

@@ -13,67 +13,67 @@ from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
 from lockgen.solver.explain.suggestions import nearest_first
 from lockgen.solver.explain.wording import listed, target_clause
-from lockgen.solver.search.candidate import Demand
-from lockgen.solver.search.finder import Universe
+from lockgen.solver.search.candidate import Constraint
+from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.resolve import Choice, Query, offered
 
 _PYTHON_MINORS = range(7, 20)
 _PARTS_OF_THE_TARGET = {"python": "give it as the target's python"}
 
 
-def unknown_package(universe: Universe, name: str) -> BadInput:
-    catalogue = universe.catalogue
-    known = {*catalogue.package_names, *universe.options.previous, *universe.options.present}
+def unknown_package(finder: CandidateFinder, name: str) -> BadInput:
+    catalogue = finder.catalogue
+    known = {*catalogue.package_names, *finder.options.previous, *finder.options.present}
     known |= {each for bound in catalogue.bounds for each in (bound.package, bound.dependency)}
     fix = _PARTS_OF_THE_TARGET.get(name) or did_you_mean(name, known - {name}) or "check its spelling"
     return BadInput(f"the index has no package named {name}", fix=fix, package=name)
 
 
-def missing_release(universe: Universe, query: Query, demand: Demand) -> LockgenError | None:
-    requirement, name = demand.requirement, demand.name
-    given = name in universe.roots.direct or name in universe.options.fixed
-    if requirement is None or given or any(offered(universe, query, name, [demand])):
+def missing_release(finder: CandidateFinder, query: Query, constraint: Constraint) -> LockgenError | None:
+    requirement, name = constraint.requirement, constraint.name
+    given = name in finder.roots.direct or name in finder.options.fixed
+    if requirement is None or given or any(offered(finder, query, name, [constraint])):
         return None
-    files = universe.session.source().files(name)
-    usable = nearest_first(list(universe.candidates(name)), requirement)
+    files = finder.session.source().files(name)
+    usable = nearest_first(list(finder.candidates(name)), requirement)
     if not files and not usable:
-        return unknown_package(universe, name)
-    code, message, fix = _cause(
-        universe, requirement, [file for file in files if file.version in requirement.specifier]
-    )
+        return unknown_package(finder, name)
+    code, message, fix = _cause(finder, requirement, [file for file in files if file.version in requirement.specifier])
     fixes = [fix, f"use {name}=={usable[0].version}" if usable else None]
     return Refusal(Problem.plain(code, message, package=name, fix=", or ".join(filter(None, fixes)) or None))
 
 
-def unknown_extras(universe: Universe, choice: Choice) -> Iterator[Problem]:
+def unknown_extras(finder: CandidateFinder, choice: Choice) -> Iterator[Problem]:
     """Installers pass over an extra that does not exist, and what it was meant to bring is then missing."""
-    for requirement in universe.roots.requirements:
+    for requirement in finder.roots.requirements:
         candidate = choice.candidates[requirement.name]
-        for extra in sorted(universe.lacking(candidate, requirement)):
-            extras = metadata.extras if (metadata := universe.metadata(candidate)) else ()
+        for extra in sorted(finder.lacking(candidate, requirement)):
+            extras = metadata.extras if (metadata := finder.metadata(candidate)) else ()
             fix = did_you_mean(extra, extras) or f"it has {listed(sorted(extras)) or 'none'}"
             yield Problem.plain(
                 Code.UNKNOWN_EXTRA, f"{candidate} has no extra named {extra}.", "warning", candidate.name, fix
             )
 
 
-def why_absent(universe: Universe, query: Query, demand: Demand) -> str | None:
+def why_absent(finder: CandidateFinder, query: Query, constraint: Constraint) -> str | None:
     """For what a package requires: why no file meets it, if none does."""
-    if not (error := missing_release(universe, query, demand)):
+    if not (error := missing_release(finder, query, constraint)):
         return None
     message = error.problems[0].message
     return f"{message[0].upper()}{message[1:]}." if isinstance(error, BadInput) else message
 
 
-def _cause(universe: Universe, requirement: Requirement, files: Sequence[IndexFile]) -> tuple[Code, str, str | None]:
-    target, as_of = universe.target, universe.spec.as_of
+def _cause(
+    finder: CandidateFinder, requirement: Requirement, files: Sequence[IndexFile]
+) -> tuple[Code, str, str | None]:
+    target, as_of = finder.target, finder.spec.as_of
 
     def has_wheel(other: Target) -> bool:
         return any(release.wheel for release in releases_for(files, other, as_of))
 
     if not files:
         return Code.NO_SOLUTION, f"No release meets {requirement}.", None
-    if requirement.name in universe.options.build:
+    if requirement.name in finder.options.build:
         return Code.NO_SOLUTION, f"{requirement} has no source on the index to build from.", "leave out --build"
     if as_of and all(file.uploaded and file.uploaded > as_of for file in files):
         first = min(file.uploaded for file in files if file.uploaded)

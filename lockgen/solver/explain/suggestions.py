@@ -13,8 +13,8 @@ from lockgen.model.build import TORCH
 from lockgen.model.stack import Stack
 from lockgen.model.versions import version_or_none
 from lockgen.solver.explain.wording import listed
-from lockgen.solver.search.candidate import Candidate, Demand, exactly, required
-from lockgen.solver.search.finder import Universe
+from lockgen.solver.search.candidate import Candidate, Constraint, exactly, required
+from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.images import on_base_image
 from lockgen.solver.search.resolve import NO_BUILD, Choice, Query, offered, search
 
@@ -22,17 +22,17 @@ _NEIGHBOURS = 12
 _MOST = 3
 
 
-def suggestions(universe: Universe, query: Query, colliding: Sequence[Demand]) -> list[str]:
+def suggestions(finder: CandidateFinder, query: Query, colliding: Sequence[Constraint]) -> list[str]:
     found = [
-        *_compiled(universe, query, colliding),
-        *_other_image(universe, query),
-        *_other_versions(universe, query, colliding),
+        *_compiled(finder, query, colliding),
+        *_other_image(finder, query),
+        *_other_versions(finder, query, colliding),
     ]
-    if universe.options.no_build and _works(universe, replace(query, ignored=frozenset({NO_BUILD}))):
+    if finder.options.no_build and _works(finder, replace(query, ignored=frozenset({NO_BUILD}))):
         found.append("leave out --no-build")
     if not found:
-        droppable = [demand.name for demand in colliding if _works(universe, _without(query, demand))]
-        found = [f"leave out {listed(droppable, 'or')}"] if droppable and len(query.demands) > 1 else []
+        droppable = [constraint.name for constraint in colliding if _works(finder, _without(query, constraint))]
+        found = [f"leave out {listed(droppable, 'or')}"] if droppable and len(query.constraints) > 1 else []
     return [text if number == 0 else f"or {text}" for number, text in enumerate(found[:_MOST])]
 
 
@@ -50,47 +50,47 @@ def nearest_first(candidates: Sequence[Candidate], requirement: Requirement) -> 
     return sorted((each for each in finals if each.version not in requirement.specifier), key=distance)
 
 
-def _other_versions(universe: Universe, query: Query, colliding: Sequence[Demand]) -> Iterator[str]:
-    for demand in reversed(colliding):
-        if not (demand.requirement and demand.requirement.specifier):
+def _other_versions(finder: CandidateFinder, query: Query, colliding: Sequence[Constraint]) -> Iterator[str]:
+    for constraint in reversed(colliding):
+        if not (constraint.requirement and constraint.requirement.specifier):
             continue
-        rest = _without(query, demand)
-        extras = f"[{','.join(sorted(demand.requirement.extras))}]" if demand.requirement.extras else ""
-        anything = search(universe, rest.also(required(Requirement(demand.name))))
+        rest = _without(query, constraint)
+        extras = f"[{','.join(sorted(constraint.requirement.extras))}]" if constraint.requirement.extras else ""
+        anything = search(finder, rest.also(required(Requirement(constraint.name))))
         if not isinstance(anything, Choice):
             continue
-        near = nearest_first(list(universe.candidates(demand.name)), demand.requirement)[:_NEIGHBOURS]
-        others = (*near, anything.candidates[demand.name])
-        pins = (Requirement(f"{demand.name}{extras}=={each.version}") for each in others)
-        if pin := next((pin for pin in pins if _works(universe, rest.also(required(pin)))), None):
-            yield f"use {pin} in place of {demand.requirement}"
+        near = nearest_first(list(finder.candidates(constraint.name)), constraint.requirement)[:_NEIGHBOURS]
+        others = (*near, anything.candidates[constraint.name])
+        pins = (Requirement(f"{constraint.name}{extras}=={each.version}") for each in others)
+        if pin := next((pin for pin in pins if _works(finder, rest.also(required(pin)))), None):
+            yield f"use {pin} in place of {constraint.requirement}"
 
 
-def _compiled(universe: Universe, query: Query, colliding: Sequence[Demand]) -> Iterator[str]:
+def _compiled(finder: CandidateFinder, query: Query, colliding: Sequence[Constraint]) -> Iterator[str]:
     """An extension with no recipe is compiled only on request. Outside an image, one that pins torch needs none."""
-    options = universe.options
+    options = finder.options
     if options.no_build:
         return
-    for demand in colliding:
-        if demand.name == TORCH or demand.name in options.build or demand.name in universe.roots.direct:
+    for constraint in colliding:
+        if constraint.name == TORCH or constraint.name in options.build or constraint.name in finder.roots.direct:
             continue
-        asked = replace(options, build=options.build | {demand.name})
-        with closing(Universe(universe.session, universe.spec, asked, universe.roots)) as compiling:
-            wheels = (each for each in universe.candidates(demand.name) if demand.is_met_by(each))
-            if not ((wheel := next(wheels, None)) and wheel.route == "wheel" and universe.links_torch(wheel)):
+        asked = replace(options, build=options.build | {constraint.name})
+        with closing(CandidateFinder(finder.session, finder.spec, asked, finder.roots)) as compiling:
+            wheels = (each for each in finder.candidates(constraint.name) if constraint.is_met_by(each))
+            if not ((wheel := next(wheels, None)) and wheel.route == "wheel" and finder.links_torch(wheel)):
                 continue
-            built_for = universe.builds(wheel)[0].built_for
-            if built_for and (built_for.torch or built_for.torch_range) and not universe.target.base:
+            built_for = finder.builds(wheel)[0].built_for
+            if built_for and (built_for.torch or built_for.torch_range) and not finder.target.base:
                 continue
             # Each try downloads an sdist.
-            for source in islice(offered(compiling, query, demand.name, [demand]), _MOST):
+            for source in islice(offered(compiling, query, constraint.name, [constraint]), _MOST):
                 if _works(compiling, query.also(exactly(source))):
-                    yield f"pass --build {demand.name}, which compiles {source}"
+                    yield f"pass --build {constraint.name}, which compiles {source}"
                     break
 
 
-def _other_image(universe: Universe, query: Query) -> Iterator[str]:
-    spec, catalogue = universe.spec, universe.catalogue
+def _other_image(finder: CandidateFinder, query: Query) -> Iterator[str]:
+    spec, catalogue = finder.spec, finder.catalogue
     if not (spec.target.base and (current := catalogue.image(spec.target.base))):
         return
     images = [image for image in catalogue.images() if image.stack.torch]
@@ -98,9 +98,9 @@ def _other_image(universe: Universe, query: Query) -> Iterator[str]:
 
     def works_on(base: str | None, python: Version, glibc: Version | None) -> bool:
         other = replace(spec, target=replace(spec.target, base=base, python=python, glibc=glibc))
-        bare = replace(universe.options, present=Stack(), fixed=frozenset())
-        options, _ = on_base_image(universe.session, other, bare)
-        with closing(Universe(universe.session, other, options, universe.roots)) as elsewhere:
+        bare = replace(finder.options, present=Stack(), fixed=frozenset())
+        options, _ = on_base_image(finder.session, other, bare)
+        with closing(CandidateFinder(finder.session, other, options, finder.roots)) as elsewhere:
             return _works(elsewhere, query)
 
     if not works_on(None, spec.target.python, spec.target.glibc):
@@ -120,9 +120,9 @@ def _other_image(universe: Universe, query: Query) -> Iterator[str]:
     yield "leave out the base image, and lockgen brings a torch that fits"
 
 
-def _without(query: Query, demand: Demand) -> Query:
-    return replace(query, demands=tuple(each for each in query.demands if each is not demand))
+def _without(query: Query, constraint: Constraint) -> Query:
+    return replace(query, constraints=tuple(each for each in query.constraints if each is not constraint))
 
 
-def _works(universe: Universe, query: Query) -> bool:
-    return isinstance(search(universe, query), Choice)
+def _works(finder: CandidateFinder, query: Query) -> bool:
+    return isinstance(search(finder, query), Choice)

@@ -19,7 +19,7 @@ from lockgen.session import Session
 from lockgen.solver.explain.wording import bound_clause, target_clause
 from lockgen.solver.options import Options
 from lockgen.solver.search.direct import Roots
-from lockgen.solver.search.finder import Universe
+from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.images import on_base_image
 
 
@@ -125,34 +125,34 @@ def _holds(session: Session, spec: Spec, lock: Lock, name: str, needs: list[Need
     if as_of and all((file.uploaded or as_of) > as_of for file in files):
         yield f"as-of is {as_of:%Y-%m-%d}, and {following} came later"
         return
-    with closing(Universe(session, spec, on_base_image(session, spec, Options())[0], Roots())) as universe:
-        yield from _builds_against(universe, lock, name, following)
+    with closing(CandidateFinder(session, spec, on_base_image(session, spec, Options())[0], Roots())) as finder:
+        yield from _builds_against(finder, lock, name, following)
 
 
-def _builds_against(universe: Universe, lock: Lock, name: str, following: Version) -> Iterator[str]:
-    candidate = next((each for each in universe.candidates(name) if each.version == following), None)
+def _builds_against(finder: CandidateFinder, lock: Lock, name: str, following: Version) -> Iterator[str]:
+    candidate = next((each for each in finder.candidates(name) if each.version == following), None)
     if candidate is None:
         yield f"{following} has no wheel for {target_clause(lock.target)}"
-    elif obstacle := universe.obstacle(candidate, frozenset()):
+    elif obstacle := finder.obstacle(candidate, frozenset()):
         yield obstacle.message
     elif name == TORCH:
         for extension in lock.stack.extensions:
             stated = active_requirements(extension.requires, lock.target)
             if any(each.name == TORCH and following not in each.specifier for each in stated):
                 continue
-            if worth_reading(extension, universe.catalogue, requested=True):
-                extension = with_wheel_needs(universe.session, extension, folder=universe.spec.folder)
-            problems = audit_pair(extension, universe.builds(candidate)[0], lock.target, universe.catalogue)
+            if worth_reading(extension, finder.catalogue, requested=True):
+                extension = with_wheel_needs(finder.session, extension, folder=finder.spec.folder)
+            problems = audit_pair(extension, finder.builds(candidate)[0], lock.target, finder.catalogue)
             yield from [problem.message for problem in problems if problem.severity == "error"][:1]
     else:
-        metadata = universe.metadata(candidate)
+        metadata = finder.metadata(candidate)
         for needed in active_requirements(metadata.requires if metadata else (), lock.target):
             if (held := lock.stack.get(needed.name)) and not needed.specifier.contains(held.version, True):
                 yield f"{following} needs {needed.name}{needed.specifier}, and the lock has {held.version}"
         torch = lock.stack.torch
-        locked = (each for each in universe.candidates(TORCH) if torch and each.version == torch.version)
-        if universe.links_torch(candidate) and (beside := next(locked, None)):
-            if universe.is_compiled(candidate):
+        locked = (each for each in finder.candidates(TORCH) if torch and each.version == torch.version)
+        if finder.links_torch(candidate) and (beside := next(locked, None)):
+            if finder.is_compiled(candidate):
                 yield f"{following} would have to be compiled"
-            elif not universe.fit(candidate, beside):
+            elif not finder.fit(candidate, beside):
                 yield f"{following} has no wheel that fits {beside}"

@@ -1,4 +1,4 @@
-"""The things that resolvelib chooses between, and the demands that it must meet."""
+"""The things that resolvelib chooses between, and the constraints that it must meet."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,12 +37,12 @@ class Candidate:
 
 
 def absent(name: str) -> Candidate:
-    """Leaving a package out meets every demand that binds only if it is there."""
+    """Leaving a package out meets every constraint that binds only if it is there."""
     return Candidate(name, Version("0"), "absent")
 
 
 @dataclass(frozen=True, eq=False)
-class Demand:
+class Constraint:
     name: str
     accepts: Callable[[Candidate], bool]
     optional: bool = False
@@ -61,16 +61,16 @@ class Demand:
         return any(each.operator in ("==", "===") and not each.version.endswith("*") for each in specifiers)
 
 
-def required(requirement: Requirement) -> Demand:
+def required(requirement: Requirement) -> Constraint:
     def accepts(candidate: Candidate) -> bool:
         return requirement.specifier.contains(candidate.version, prereleases=True)
 
-    return Demand(requirement.name, accepts, requirement=requirement)
+    return Constraint(requirement.name, accepts, requirement=requirement)
 
 
-def bounded(bound: Bound) -> Demand:
-    return Demand(bound.dependency, lambda candidate: bound.allows(candidate.version), optional=True, bound=bound)
+def bounded(bound: Bound) -> Constraint:
+    return Constraint(bound.dependency, lambda candidate: bound.allows(candidate.version), optional=True, bound=bound)
 
 
-def exactly(chosen: Candidate, *, optional: bool = False) -> Demand:
-    return Demand(chosen.name, lambda candidate: candidate is chosen, optional or chosen.is_absent, only=chosen)
+def exactly(chosen: Candidate, *, optional: bool = False) -> Constraint:
+    return Constraint(chosen.name, lambda candidate: candidate is chosen, optional or chosen.is_absent, only=chosen)

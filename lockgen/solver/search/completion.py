@@ -14,7 +14,7 @@ from lockgen.model.errors import Undecided
 from lockgen.model.stack import Stack
 from lockgen.scan.binary.inspect import worth_reading
 from lockgen.solver.search.candidate import Candidate
-from lockgen.solver.search.finder import Universe
+from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.listing import is_coupled, present_candidate
 from lockgen.solver.search.resolve import Choice
 
@@ -22,57 +22,57 @@ from lockgen.solver.search.resolve import Choice
 class Completion:
     """The builds reach uv as pins, and the bounds that they imply as ranges. The rest is only preferred."""
 
-    def __init__(self, universe: Universe, choice: Choice, tied: set[str], waived: set[str]) -> None:
-        self._universe, self._choice = universe, choice
+    def __init__(self, finder: CandidateFinder, choice: Choice, tied: set[str], waived: set[str]) -> None:
+        self._finder, self._choice = finder, choice
         self.pinned = {name: each for name, each in choice.candidates.items() if name in tied or self._must_pin(each)}
-        settled = {*waived, *choice.candidates, *universe.options.previous, *universe.options.present}
+        settled = {*waived, *choice.candidates, *finder.options.previous, *finder.options.present}
         self.bounds: list[Bound] = [
             bound
             for candidate in self.pinned.values()
-            for bound in universe.catalogue.bounds_of(candidate.name, candidate.version)
+            for bound in finder.catalogue.bounds_of(candidate.name, candidate.version)
             if bound.severity == "error" or (bound.prefer and bound.dependency not in settled)
         ]
 
     def resolve(self) -> UvResult:
-        universe, chosen, options = self._universe, self._choice.candidates, self._universe.options
+        finder, chosen, options = self._finder, self._choice.candidates, self._finder.options
         from_index = {name for name, each in self.pinned.items() if each.file and each.file.artifact.source == "index"}
         from_index -= {name for name, each in self.pinned.items() if each.route == "source"}
-        given = {**universe.roots.direct, **{name: present_candidate(options.present[name]) for name in options.fixed}}
+        given = {**finder.roots.direct, **{name: present_candidate(options.present[name]) for name in options.fixed}}
         stand_ins = given | {name: each for name, each in self.pinned.items() if name not in from_index}
         replaced = {name for name, each in chosen.items() if each.route != "present"}
         staying = [build for name, build in options.present.items() if name not in replaced and name not in stand_ins]
         preferred = [*options.previous.values(), *staying]
         # An extension that declares no torch needs one all the same.
-        unstated = [TORCH] if any(name != TORCH and universe.links_torch(each) for name, each in chosen.items()) else []
+        unstated = [TORCH] if any(name != TORCH and finder.links_torch(each) for name, each in chosen.items()) else []
         request = UvRequest(
-            [*universe.roots.requirements, *map(Requirement, (*unstated, *options.bystanders))],
-            universe.target,
-            universe.spec.as_of,
+            [*finder.roots.requirements, *map(Requirement, (*unstated, *options.bystanders))],
+            finder.target,
+            finder.spec.as_of,
             constraints=[
                 *(Requirement(f"{name}=={chosen[name].version}") for name in sorted(from_index)),
                 *(Requirement(f"{bound.dependency}{bound.requires}") for bound in self.bounds),
             ],
             preferences={build.name: build.version for build in preferred if build.name not in options.upgrade}
             | {name: each.version for name, each in chosen.items() if name not in stand_ins},
-            pinned=list(filter(None, map(universe.metadata, stand_ins.values()))),
+            pinned=list(filter(None, map(finder.metadata, stand_ins.values()))),
             available=list(filter(None, (present_candidate(build).metadata for build in staying))),
             known_sdists=list(
-                filter(None, (universe.metadata(each) for each in chosen.values() if each.route == "source"))
+                filter(None, (finder.metadata(each) for each in chosen.values() if each.route == "source"))
             ),
             may_run_backends=options.for_lock,
         )
-        return self._moving_least(request, universe.session.completer.complete(request))
+        return self._moving_least(request, finder.session.completer.complete(request))
 
     def _moving_least(self, request: UvRequest, first: UvResult) -> UvResult:
         """uv gives up a preferred version to get the newest of a new package. Put back each that can stay."""
-        options = self._universe.options
+        options = self._finder.options
         now = {name: each.version for name, each in first.packages.items() if name not in self.pinned}
         wanted = {name: now[name] if name in options.upgrade else request.preferences.get(name) for name in now}
         held = {name: version for name, version in wanted.items() if version}
         while moved := [name for name in held if held[name] != now[name] and name not in self._choice.candidates]:
             pins = [Requirement(f"{name}=={held[name] if name in moved else now[name]}") for name in held]
             try:
-                second = self._universe.session.completer.complete(
+                second = self._finder.session.completer.complete(
                     replace(request, constraints=[*request.constraints, *pins])
                 )
             except UvConflict as conflict:
@@ -92,14 +92,14 @@ class Completion:
 
     def surprises(self, result: UvResult) -> list[str]:
         """Packages that uv chose, but that link torch or need a compiler, and so are the solver's to choose."""
-        universe = self._universe
+        finder = self._finder
 
         def surprising(package: UvPackage) -> bool:
-            if is_coupled(universe.session, universe.spec, universe.options, package.name):
+            if is_coupled(finder.session, finder.spec, finder.options, package.name):
                 return True
             candidate = self._candidate(package)
             unweighed = package.name not in self._choice.candidates
-            return bool(candidate and (universe.links_torch(candidate) or (candidate.compiles and unweighed)))
+            return bool(candidate and (finder.links_torch(candidate) or (candidate.compiles and unweighed)))
 
         free = [package for name, package in result.packages.items() if name not in self.pinned]
         with ThreadPoolExecutor(8) as workers:
@@ -107,62 +107,60 @@ class Completion:
 
     def unweighed_bounds(self, result: UvResult) -> set[str]:
         """If uv held back a package that the user named: the bounded ones, unseen by resolvelib, that may be why."""
-        universe, chosen = self._universe, self._choice.candidates
-        if all(
-            result.packages[name].version == chosen[name].version for name in universe.roots.names if name in chosen
-        ):
+        finder, chosen = self._finder, self._choice.candidates
+        if all(result.packages[name].version == chosen[name].version for name in finder.roots.names if name in chosen):
             return set()
-        return {bound.dependency for bound in self.bounds if not universe.follows(bound.dependency)}
+        return {bound.dependency for bound in self.bounds if not finder.follows(bound.dependency)}
 
     def sacrificed(self, result: UvResult) -> set[str]:
         """What the user named and uv lowered: at the cost of an extra, below the lock in an upgrade, or perhaps only
         to keep the pin of an extension that it brings in."""
-        universe, chosen = self._universe, self._choice.candidates
-        helpers = {*self.pinned} - {TORCH, *universe.roots.names}
+        finder, chosen = self._finder, self._choice.candidates
+        helpers = {*self.pinned} - {TORCH, *finder.roots.names}
 
         def is_loss(package: UvPackage) -> bool:
             name, file = package.name, package.file
-            locked = universe.options.previous.get(name) if universe.options.upgrade else None
-            taken = file and universe.find(name, package.version, wheel=file.is_wheel)
-            demands = (each for each in self._choice.query.demands if each.name == name)
+            locked = finder.options.previous.get(name) if finder.options.upgrade else None
+            taken = file and finder.find(name, package.version, wheel=file.is_wheel)
+            constraints = (each for each in self._choice.query.constraints if each.name == name)
             return (
                 bool(locked and package.version < locked.version)
-                or bool(taken and not all(each.is_met_by(taken) for each in demands))
-                or any(each.name in helpers for each in universe.requirements(chosen[name]))
+                or bool(taken and not all(each.is_met_by(taken) for each in constraints))
+                or any(each.name in helpers for each in finder.requirements(chosen[name]))
             )
 
-        free = (result.packages[name] for name in {*universe.roots.names} - {*self.pinned} if name in chosen)
+        free = (result.packages[name] for name in {*finder.roots.names} - {*self.pinned} if name in chosen)
         return {each.name for each in free if each.version < chosen[each.name].version and is_loss(each)}
 
     def stack(self, result: UvResult) -> Stack:
         return Stack(map(self._build, result.packages.values()))
 
     def _must_pin(self, candidate: Candidate) -> bool:
-        universe, name = self._universe, candidate.name
-        coupled = is_coupled(universe.session, universe.spec, universe.options, name) or universe.links_torch(candidate)
-        return coupled or name in universe.roots.direct or name in universe.options.fixed
+        finder, name = self._finder, candidate.name
+        coupled = is_coupled(finder.session, finder.spec, finder.options, name) or finder.links_torch(candidate)
+        return coupled or name in finder.roots.direct or name in finder.options.fixed
 
     def _candidate(self, package: UvPackage) -> Candidate | None:
         """For a package that deserves a closer look than its file name."""
-        universe, file = self._universe, package.file
+        finder, file = self._finder, package.file
         if file is None:
-            return next(universe.candidates(package.name))
+            return next(finder.candidates(package.name))
         if file.is_wheel:
             plain = Build(package.name, package.version, file.artifact, requires=package.dependencies)
-            if not worth_reading(plain, universe.catalogue, requested=package.name in universe.roots.names):
+            if not worth_reading(plain, finder.catalogue, requested=package.name in finder.roots.names):
                 return None
-        return universe.find(package.name, package.version, wheel=file.is_wheel)
+        return finder.find(package.name, package.version, wheel=file.is_wheel)
 
     def _build(self, package: UvPackage) -> Build:
-        universe, file = self._universe, package.file
+        finder, file = self._finder, package.file
         if candidate := self.pinned.get(package.name):
-            metadata = universe.metadata(candidate)
-            return replace(self._choice.build(universe, package.name), requires=metadata.requires if metadata else ())
+            metadata = finder.metadata(candidate)
+            return replace(self._choice.build(finder, package.name), requires=metadata.requires if metadata else ())
         if candidate := self._candidate(package):
-            return universe.builds(candidate)[0]
+            return finder.builds(candidate)[0]
         assert file
-        platform = universe.target.platform
-        return universe.catalogue.describe(package.name, package.version, artifact=file.artifact, platform=platform)
+        platform = finder.target.platform
+        return finder.catalogue.describe(package.name, package.version, artifact=file.artifact, platform=platform)
 
 
 def _sources(result: UvResult) -> set[str]:

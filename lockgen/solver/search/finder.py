@@ -22,7 +22,7 @@ from lockgen.runtime.once import Once
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
 from lockgen.session import Session
 from lockgen.solver.options import Options
-from lockgen.solver.search.candidate import Candidate, Demand, required
+from lockgen.solver.search.candidate import Candidate, Constraint, required
 from lockgen.solver.search.direct import Roots
 from lockgen.solver.search.listing import is_coupled, list_candidates, present_candidate
 
@@ -31,7 +31,7 @@ Codes = frozenset[str]
 _READ_AHEAD = 8
 
 
-class Universe:
+class CandidateFinder:
     def __init__(self, session: Session, spec: Spec, options: Options, roots: Roots) -> None:
         self.session, self.spec, self.options, self.roots = session, spec, options, roots
         self.target, self.catalogue = spec.target, session.catalogue
@@ -101,21 +101,21 @@ class Universe:
             return {str(canonicalize_name(extra)) for extra in requirement.extras} - {*metadata.extras}
         return set()
 
-    def requested(self, requirement: Requirement) -> Demand:
+    def requested(self, requirement: Requirement) -> Constraint:
         """Installers get round a conflict with a release from before the extra. That is not what was asked for."""
-        demand = required(requirement)
+        constraint = required(requirement)
 
         @cache
         def exists(extra: str) -> bool:
-            usable = filter(demand.accepts, self.candidates(requirement.name))
+            usable = filter(constraint.accepts, self.candidates(requirement.name))
             wheels = (each for each in usable if each.file and each.file.is_wheel and not each.file.yanked)
             finals = (each for each in wheels if requirement.specifier.prereleases or not each.version.is_prerelease)
             return any(extra not in self.lacking(each, requirement) for each in finals)
 
         def accepts(candidate: Candidate) -> bool:
-            return demand.accepts(candidate) and not any(map(exists, self.lacking(candidate, requirement)))
+            return constraint.accepts(candidate) and not any(map(exists, self.lacking(candidate, requirement)))
 
-        return replace(demand, accepts=accepts)
+        return replace(constraint, accepts=accepts)
 
     def builds(self, candidate: Candidate) -> tuple[Build, ...]:
         """With all that metadata and binaries tell. A source is described by `fit`, once its torch is known."""

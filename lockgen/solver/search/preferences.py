@@ -4,22 +4,22 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from lockgen.model.build import TORCH, Build
-from lockgen.solver.search.candidate import Candidate, Demand, exactly
-from lockgen.solver.search.finder import Universe
-from lockgen.solver.search.resolve import Choice, Impasse, Query, search
+from lockgen.solver.search.candidate import Candidate, Constraint, exactly
+from lockgen.solver.search.finder import CandidateFinder
+from lockgen.solver.search.resolve import Choice, Conflict, Query, search
 
 
-def best_choice(universe: Universe, query: Query) -> Choice | Impasse:
-    first = search(universe, query)
-    if isinstance(first, Impasse):
+def best_choice(finder: CandidateFinder, query: Query) -> Choice | Conflict:
+    first = search(finder, query)
+    if isinstance(first, Conflict):
         return first
-    options, improver = universe.options, _Improver(universe, first)
+    options, improver = finder.options, _Improver(finder, first)
     if options.upgrade:
         improver.guard_upgrade()
         improver.prefer_wheels(options.upgrade)
         improver.prefer_newest(options.upgrade)
     # What an image happens to hold yields to a preferred bound; what a user has locked or installed does not.
-    if universe.target.base and not options.previous:
+    if finder.target.base and not options.previous:
         improver.prefer_bounds()
     improver.keep()
     improver.prefer_bounds()
@@ -30,40 +30,40 @@ def best_choice(universe: Universe, query: Query) -> Choice | Impasse:
 
 
 class _Improver:
-    def __init__(self, universe: Universe, choice: Choice) -> None:
-        self._universe = universe
+    def __init__(self, finder: CandidateFinder, choice: Choice) -> None:
+        self._finder = finder
         self._query = choice.query
         self.choice = choice
 
     def guard_upgrade(self) -> None:
         """Start from the lock. Nothing requested may go back, and what brings an upgraded package in must still."""
-        universe, options, free = self._universe, self._universe.options, self._query
+        finder, options, free = self._finder, self._finder.options, self._query
         for name in self._names():
             if name in options.previous:
                 self._wish(_same_as(options.previous[name]))
         self._query, start = free, self.choice.candidates
-        for name in self._names(options.upgrade | {*universe.roots.names}):
+        for name in self._names(options.upgrade | {*finder.roots.names}):
             if name in options.previous:
                 self._wish(_no_older_than(start[name]))
-        for name in options.upgrade & {*options.previous} - {*universe.roots.names}:
+        for name in options.upgrade & {*options.previous} - {*finder.roots.names}:
             carriers = {each for each in start if self._needs(each, name)}
             for carrier in sorted(carriers - options.upgrade):
                 self._wish(self._needing_one_of(carrier, carriers - {carrier}))
 
-    def _needing_one_of(self, name: str, others: set[str]) -> Demand:
-        requirements = self._universe.requirements
-        return Demand(
+    def _needing_one_of(self, name: str, others: set[str]) -> Constraint:
+        requirements = self._finder.requirements
+        return Constraint(
             name, lambda candidate: any(each.name in others for each in requirements(candidate)), optional=True
         )
 
     def keep(self) -> None:
-        options = self._universe.options
+        options = self._finder.options
 
         def keep_one(name: str) -> None:
             if name in options.previous:
                 self._wish(_same_as(options.previous[name]))
             elif name in options.present:
-                self._wish(Demand(name, lambda candidate: candidate.route == "present", optional=True))
+                self._wish(Constraint(name, lambda candidate: candidate.route == "present", optional=True))
 
         for name in self._names(torch_first=not options.torch_yields):
             if name not in options.upgrade:
@@ -72,18 +72,16 @@ class _Improver:
 
     def _keep_compiled(self) -> None:
         """A source build has settings, and may have been asked for. It yields to a wheel only when torch moves."""
-        options, torch = self._universe.options, self.choice.candidates.get(TORCH)
+        options, torch = self._finder.options, self.choice.candidates.get(TORCH)
         if options.same_target and torch and options.previous.torch and torch.version == options.previous.torch.version:
             for name, locked in options.previous.items():
                 current = self.choice.candidates.get(name)
                 if locked.compiled and name not in options.upgrade and current and current.version == locked.version:
-                    self._wish(Demand(name, lambda candidate: candidate.route == "source", optional=True))
+                    self._wish(Constraint(name, lambda candidate: candidate.route == "source", optional=True))
 
     def prefer_bounds(self) -> None:
         chosen, tidy = self.choice.candidates, replace(self._query, tidy=True)
-        bounds = (
-            bound for one in chosen.values() for bound in self._universe.catalogue.bounds_of(one.name, one.version)
-        )
+        bounds = (bound for one in chosen.values() for bound in self._finder.catalogue.bounds_of(one.name, one.version))
         if all(bound.allows(chosen[bound.dependency].version) for bound in bounds if bound.dependency in chosen):
             self._query = tidy
         else:
@@ -91,45 +89,43 @@ class _Improver:
 
     def prefer_wheels(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):
-            self._wish(Demand(name, self._is_prebuilt, optional=True), keeping=name)
+            self._wish(Constraint(name, self._is_prebuilt, optional=True), keeping=name)
 
     def _is_prebuilt(self, candidate: Candidate) -> bool:
         """If a package's wheels link torch, so will a release of it that has none."""
         if candidate.route != "source" or candidate.compiles:
             return not candidate.compiles
-        wheel = next((each for each in self._universe.candidates(candidate.name) if each.route == "wheel"), None)
-        return not (wheel and wheel.version > candidate.version and self._universe.links_torch(wheel))
+        wheel = next((each for each in self._finder.candidates(candidate.name) if each.route == "wheel"), None)
+        return not (wheel and wheel.version > candidate.version and self._finder.links_torch(wheel))
 
     def prefer_presumed(self) -> None:
         for name in self._names():
-            if name != TORCH and could_be_for_any_torch(self.choice.build(self._universe, name)):
+            if name != TORCH and could_be_for_any_torch(self.choice.build(self._finder, name)):
                 # A guess about a helper must not hold back the package that brought it in.
-                if name not in self._universe.roots.names:
-                    self.prefer_newest(
-                        frozenset(root for root in self._universe.roots.names if self._needs(root, name))
-                    )
+                if name not in self._finder.roots.names:
+                    self.prefer_newest(frozenset(root for root in self._finder.roots.names if self._needs(root, name)))
                 self._try(replace(self._query, presuming=self._query.presuming | {name}), keeping=name)
 
     def prefer_newest(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):
             while (current := self.choice.candidates.get(name)) and self._has_newer(current):
-                found = search(self._universe, self._query.also(_newer_than(current)))
-                if isinstance(found, Impasse) or name not in found.candidates:
+                found = search(self._finder, self._query.also(_newer_than(current)))
+                if isinstance(found, Conflict) or name not in found.candidates:
                     break
                 self.choice = found
             if current:
                 self._query = self._query.also(exactly(current, optional=True))
 
     def _has_newer(self, current: Candidate) -> bool:
-        wishes = [demand for demand in self._query.demands if demand.name == current.name]
-        if current.route == "present" and current.name not in self._universe.options.upgrade:
+        wishes = [constraint for constraint in self._query.constraints if constraint.name == current.name]
+        if current.route == "present" and current.name not in self._finder.options.upgrade:
             return False
-        listed = self._universe.candidates(current.name, self._query.variant)
+        listed = self._finder.candidates(current.name, self._query.variant)
         return any(each.version > current.version and all(wish.is_met_by(each) for wish in wishes) for each in listed)
 
     def _names(self, only: frozenset[str] | None = None, *, torch_first: bool | None = None) -> Iterable[str]:
         """The user's in their order, then torch, then the rest; also those that a later choice brings in."""
-        roots = {name: rank for rank, name in enumerate(self._universe.roots.names)}
+        roots = {name: rank for rank, name in enumerate(self._finder.roots.names)}
 
         def order(name: str) -> tuple[bool, int, bool, str]:
             late = torch_first is not None and (name == TORCH) != torch_first
@@ -145,37 +141,37 @@ class _Improver:
     def _needs(self, root: str, name: str) -> bool:
         reached = [root]
         for each in reached:
-            reached += {one.name for one in self._universe.requirements(self.choice.candidates[each])} - {*reached}
+            reached += {one.name for one in self._finder.requirements(self.choice.candidates[each])} - {*reached}
         return name in reached
 
-    def _wish(self, demand: Demand, keeping: str | None = None) -> None:
-        current = self.choice.candidates.get(demand.name)
-        if current is None or demand.is_met_by(current):
-            self._query = self._query.also(demand)
+    def _wish(self, constraint: Constraint, keeping: str | None = None) -> None:
+        current = self.choice.candidates.get(constraint.name)
+        if current is None or constraint.is_met_by(current):
+            self._query = self._query.also(constraint)
         else:
-            self._try(self._query.also(demand), keeping)
+            self._try(self._query.also(constraint), keeping)
 
     def _try(self, query: Query, keeping: str | None = None) -> None:
         """Going back to a release so old that it does without `keeping` is no way to get a better one."""
-        found = search(self._universe, query)
+        found = search(self._finder, query)
         if isinstance(found, Choice) and keeping in (None, *found.candidates):
             self._query, self.choice = query, found
 
 
-def _same_as(locked: Build) -> Demand:
+def _same_as(locked: Build) -> Constraint:
     """A wheel that would have to become a source build is not what the lock had."""
     was_wheel = bool(locked.artifact and (locked.artifact.is_wheel or locked.artifact.is_provided))
-    return Demand(
+    return Constraint(
         locked.name, lambda each: each.version == locked.version and not (was_wheel and each.compiles), optional=True
     )
 
 
-def _no_older_than(current: Candidate) -> Demand:
-    return Demand(current.name, lambda candidate: candidate.version >= current.version, optional=True)
+def _no_older_than(current: Candidate) -> Constraint:
+    return Constraint(current.name, lambda candidate: candidate.version >= current.version, optional=True)
 
 
-def _newer_than(current: Candidate) -> Demand:
-    return Demand(current.name, lambda candidate: candidate.version > current.version, optional=True)
+def _newer_than(current: Candidate) -> Constraint:
+    return Constraint(current.name, lambda candidate: candidate.version > current.version, optional=True)
 
 
 def could_be_for_any_torch(build: Build) -> bool:

@@ -1,4 +1,4 @@
-"""One run of resolvelib: any set of candidates that meets some demands, or the proof that there is none."""
+"""One run of resolvelib: any set of candidates that meets some constraints, or the proof that there is none."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,21 +13,21 @@ from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Undecided
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
-from lockgen.solver.search.candidate import Candidate, Demand, absent, bounded, exactly, required
-from lockgen.solver.search.finder import Codes, Universe
+from lockgen.solver.search.candidate import Candidate, Constraint, absent, bounded, exactly, required
+from lockgen.solver.search.finder import CandidateFinder, Codes
 
 MAX_ROUNDS = 100_000
 NO_BUILD = "no-build"
 """Stands among the ignored codes for lifting --no-build."""
 
 # Pseudo-packages, with names that no real one can have.
-_NOTHING = Demand("<nothing>", lambda _: False)
+_NOTHING = Constraint("<nothing>", lambda _: False)
 _DEAD_END = "<dead end {}>"
 
 
 @dataclass(frozen=True)
 class Query:
-    demands: tuple[Demand, ...]
+    constraints: tuple[Constraint, ...]
     dead_ends: tuple[Mapping[str, Version], ...] = ()
     """Sets of versions that uv could not complete."""
     variant: str | None = None
@@ -38,8 +38,8 @@ class Query:
     ignored: Codes = frozenset()
     """Rules to leave out, to learn which one causes a refusal."""
 
-    def also(self, *demands: Demand) -> "Query":
-        return replace(self, demands=(*self.demands, *demands))
+    def also(self, *constraints: Constraint) -> "Query":
+        return replace(self, constraints=(*self.constraints, *constraints))
 
 
 @dataclass(frozen=True)
@@ -47,78 +47,82 @@ class Choice:
     query: Query
     candidates: Mapping[str, Candidate]
 
-    def build(self, universe: Universe, name: str) -> Build:
+    def build(self, finder: CandidateFinder, name: str) -> Build:
         candidate = self.candidates[name]
-        if name != TORCH and universe.links_torch(candidate):
-            fitting = universe.fit(candidate, self.candidates[TORCH], self.query.ignored)
+        if name != TORCH and finder.links_torch(candidate):
+            fitting = finder.fit(candidate, self.candidates[TORCH], self.query.ignored)
             assert fitting
             return fitting
-        return universe.builds(candidate)[0]
+        return finder.builds(candidate)[0]
 
-    def stack(self, universe: Universe) -> Stack:
-        return Stack(self.build(universe, name) for name in self.candidates)
+    def stack(self, finder: CandidateFinder) -> Stack:
+        return Stack(self.build(finder, name) for name in self.candidates)
 
 
 @dataclass(frozen=True)
-class Impasse:
-    causes: tuple[tuple[Demand, Candidate | None], ...]
-    """The demands that collided last, each with the candidate that made it."""
+class Conflict:
+    causes: tuple[tuple[Constraint, Candidate | None], ...]
+    """The constraints that collided last, each with the candidate that made it."""
 
 
-def search(universe: Universe, query: Query) -> Choice | Impasse:
-    provider = _Provider(universe, query)
+def search(finder: CandidateFinder, query: Query) -> Choice | Conflict:
+    provider = _Provider(finder, query)
     resolution = Resolution(provider, provider.conflicts)
     # Optimistic backjumping can skip the only solution. Without it the search is exhaustive.
     resolution._optimistic_backjumping_ratio = 0.0
     try:
-        pinned = resolution.resolve([*query.demands, *provider.dead_end_demands], MAX_ROUNDS).mapping
+        pinned = resolution.resolve([*query.constraints, *provider.dead_end_constraints], MAX_ROUNDS).mapping
     except ResolutionImpossible as impossible:
-        return Impasse(tuple((cause.requirement, cause.parent) for cause in impossible.causes))
+        return Conflict(tuple((cause.requirement, cause.parent) for cause in impossible.causes))
     except ResolutionTooDeep:
         message = f"gave up after trying {MAX_ROUNDS:,} combinations"
         raise Undecided(
             Problem.plain(Code.GAVE_UP, message, fix="pin torch, or the package that matters most")
         ) from None
-    needed = list(dict.fromkeys(demand.name for demand in query.demands if not demand.optional))
+    needed = list(dict.fromkeys(constraint.name for constraint in query.constraints if not constraint.optional))
     for name in needed:
-        wanted = (demand.name for demand in demands_of(universe, query, pinned[name]) if not demand.optional)
+        wanted = (
+            constraint.name for constraint in constraints_of(finder, query, pinned[name]) if not constraint.optional
+        )
         needed += [each for each in dict.fromkeys(wanted) if each not in needed]
     return Choice(query, {name: pinned[name] for name in needed})
 
 
-def demands_of(universe: Universe, query: Query, candidate: Candidate) -> Iterator[Demand]:
+def constraints_of(finder: CandidateFinder, query: Query, candidate: Candidate) -> Iterator[Constraint]:
     """Cheapest first, since resolvelib stops at the first that it cannot meet: binaries are read last."""
     if "known-conflict" not in query.ignored:
-        for bound in universe.catalogue.bounds_of(candidate.name, candidate.version):
-            if (bound.severity == "error" or (query.tidy and bound.prefer)) and universe.follows(bound.dependency):
+        for bound in finder.catalogue.bounds_of(candidate.name, candidate.version):
+            if (bound.severity == "error" or (query.tidy and bound.prefer)) and finder.follows(bound.dependency):
                 yield bounded(bound)
-    requirements = universe.requirements(candidate)
+    requirements = finder.requirements(candidate)
     yield from map(required, requirements)
-    if candidate.name in query.presuming and (presumed := universe.presumed_torch(candidate)):
-        yield Demand(TORCH, lambda torch: torch.version.release[:2] == presumed.release[:2])
-    if universe.obstacle(candidate, query.ignored):
+    if candidate.name in query.presuming and (presumed := finder.presumed_torch(candidate)):
+        yield Constraint(TORCH, lambda torch: torch.version.release[:2] == presumed.release[:2])
+    if finder.obstacle(candidate, query.ignored):
         yield _NOTHING
-    if universe.is_compiled(candidate):
-        forbidden = universe.options.no_build and NO_BUILD not in query.ignored
-        if forbidden or universe.metadata(candidate) is None:
+    if finder.is_compiled(candidate):
+        forbidden = finder.options.no_build and NO_BUILD not in query.ignored
+        if forbidden or finder.metadata(candidate) is None:
             yield _NOTHING
-    if candidate.name != TORCH and universe.links_torch(candidate):
-        yield Demand(TORCH, lambda torch: universe.fit(candidate, torch, query.ignored) is not None)
+    if candidate.name != TORCH and finder.links_torch(candidate):
+        yield Constraint(TORCH, lambda torch: finder.fit(candidate, torch, query.ignored) is not None)
 
 
-def offered(universe: Universe, query: Query, name: str, demands: Sequence[Demand]) -> Iterator[Candidate]:
-    """The candidates whose versions these demands allow. Pre-releases and yanked files count only on request."""
-    wants_yanked = any(demand.is_exact for demand in demands)
-    wants_early = any(demand.requirement and demand.requirement.specifier.prereleases for demand in demands)
-    stated = [demand for demand in demands if demand.requirement]
+def offered(finder: CandidateFinder, query: Query, name: str, constraints: Sequence[Constraint]) -> Iterator[Candidate]:
+    """The candidates whose versions these constraints allow. Pre-releases and yanked files count only on request."""
+    wants_yanked = any(constraint.is_exact for constraint in constraints)
+    wants_early = any(
+        constraint.requirement and constraint.requirement.specifier.prereleases for constraint in constraints
+    )
+    stated = [constraint for constraint in constraints if constraint.requirement]
 
     def has_final() -> bool:
-        return any(not each.version.is_prerelease for each in universe.candidates(name, query.variant))
+        return any(not each.version.is_prerelease for each in finder.candidates(name, query.variant))
 
-    for candidate in universe.candidates(name, query.variant):
-        if not all(demand.is_met_by(candidate) for demand in stated):
+    for candidate in finder.candidates(name, query.variant):
+        if not all(constraint.is_met_by(candidate) for constraint in stated):
             continue
-        if candidate.route == "present" or name in universe.roots.direct:
+        if candidate.route == "present" or name in finder.roots.direct:
             yield candidate
         elif candidate.file and candidate.file.yanked and not wants_yanked:
             continue
@@ -126,7 +130,7 @@ def offered(universe: Universe, query: Query, name: str, demands: Sequence[Deman
             yield candidate
 
 
-class _Conflicts(BaseReporter[Demand, Candidate, str]):
+class _Conflicts(BaseReporter[Constraint, Candidate, str]):
     """When each package last had no candidate left."""
 
     def __init__(self) -> None:
@@ -142,32 +146,32 @@ class _Conflicts(BaseReporter[Demand, Candidate, str]):
         self.latest[self._rejected] = self._count
 
 
-class _Provider(AbstractProvider[Demand, Candidate, str]):
-    def __init__(self, universe: Universe, query: Query) -> None:
-        self._universe, self._query = universe, query
+class _Provider(AbstractProvider[Constraint, Candidate, str]):
+    def __init__(self, finder: CandidateFinder, query: Query) -> None:
+        self._finder, self._query = finder, query
         self._absent: dict[str, Candidate] = {}
-        self._order = {name: rank for rank, name in enumerate(dict.fromkeys(each.name for each in query.demands))}
+        self._order = {name: rank for rank, name in enumerate(dict.fromkeys(each.name for each in query.constraints))}
         self.conflicts = _Conflicts()
         # A dead end is a pseudo-package with one candidate for each way out: that one of its versions is not used.
-        self._ways_out: dict[str, dict[Candidate, Demand]] = {
+        self._ways_out: dict[str, dict[Candidate, Constraint]] = {
             (name := _DEAD_END.format(number)): {
                 Candidate(name, version, "present"): _other_than(member, version) for member, version in members.items()
             }
             for number, members in enumerate(query.dead_ends)
         }
-        self.dead_end_demands = [Demand(name, lambda _: True) for name in self._ways_out]
+        self.dead_end_constraints = [Constraint(name, lambda _: True) for name in self._ways_out]
 
-    def identify(self, requirement_or_candidate: Demand | Candidate) -> str:
+    def identify(self, requirement_or_candidate: Constraint | Candidate) -> str:
         return requirement_or_candidate.name
 
     def get_preference(
         self, identifier: str, resolutions: Any, candidates: Any, information: Any, backtrack_causes: Any
     ) -> Any:
         """What has no choice goes first. Then what failed last: that unwinds unrelated pins without trying them all."""
-        demands = [each.requirement for each in information[identifier]]
+        constraints = [each.requirement for each in information[identifier]]
         return (
-            all(demand.optional for demand in demands),
-            not any(demand.only or demand.is_exact for demand in demands),
+            all(constraint.optional for constraint in constraints),
+            not any(constraint.only or constraint.is_exact for constraint in constraints),
             -self.conflicts.latest.get(identifier, 0),
             self._order.get(identifier, len(self._order)),
             identifier == TORCH,
@@ -177,41 +181,41 @@ class _Provider(AbstractProvider[Demand, Candidate, str]):
     def find_matches(
         self,
         identifier: str,
-        requirements: Mapping[str, Iterator[Demand]],
+        requirements: Mapping[str, Iterator[Constraint]],
         incompatibilities: Mapping[str, Iterator[Candidate]],
     ) -> Callable[[], Iterable[Candidate]]:
-        demands, barred = list(requirements[identifier]), set(incompatibilities[identifier])
+        constraints, barred = list(requirements[identifier]), set(incompatibilities[identifier])
 
         def matches() -> Iterator[Candidate]:
-            for candidate in self._pool(identifier, demands):
-                if candidate not in barred and all(demand.is_met_by(candidate) for demand in demands):
+            for candidate in self._pool(identifier, constraints):
+                if candidate not in barred and all(constraint.is_met_by(candidate) for constraint in constraints):
                     yield candidate
 
         return matches
 
-    def is_satisfied_by(self, requirement: Demand, candidate: Candidate) -> bool:
+    def is_satisfied_by(self, requirement: Constraint, candidate: Candidate) -> bool:
         return requirement.is_met_by(candidate)
 
-    def get_dependencies(self, candidate: Candidate) -> Iterator[Demand]:
+    def get_dependencies(self, candidate: Candidate) -> Iterator[Constraint]:
         # Demanding itself turns a later clash into backtracking; else resolvelib re-pins it, and can miss solutions.
         yield exactly(candidate)
         if candidate.name in self._ways_out:
             yield self._ways_out[candidate.name][candidate]
         elif not candidate.is_absent:
-            yield from demands_of(self._universe, self._query, candidate)
+            yield from constraints_of(self._finder, self._query, candidate)
 
-    def _pool(self, name: str, demands: Sequence[Demand]) -> Iterable[Candidate]:
+    def _pool(self, name: str, constraints: Sequence[Constraint]) -> Iterable[Candidate]:
         if name == _NOTHING.name:
             return ()
         if name in self._ways_out:
             return self._ways_out[name]
         left_out = [self._absent.setdefault(name, absent(name))]
-        if only := next((demand.only for demand in demands if demand.only), None):
+        if only := next((constraint.only for constraint in constraints if constraint.only), None):
             return [only] if only.is_absent else [*left_out, only]
-        universe, ignored = self._universe, self._query.ignored
-        listed = offered(universe, self._query, name, demands)
-        return chain(left_out, (each for each in listed if not universe.obstacle(each, ignored, at_a_glance=True)))
+        finder, ignored = self._finder, self._query.ignored
+        listed = offered(finder, self._query, name, constraints)
+        return chain(left_out, (each for each in listed if not finder.obstacle(each, ignored, at_a_glance=True)))
 
 
-def _other_than(name: str, version: Version) -> Demand:
-    return Demand(name, lambda candidate: candidate.version != version, optional=True)
+def _other_than(name: str, version: Version) -> Constraint:
+    return Constraint(name, lambda candidate: candidate.version != version, optional=True)
