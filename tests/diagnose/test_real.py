@@ -9,7 +9,7 @@ from packaging.version import Version
 from lockgen.diagnose.doctor import doctor
 from lockgen.model.markers import wheel_rank
 from lockgen.model.target import Target
-from lockgen.rules.link import link_findings
+from lockgen.rules.link import link_problems
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs
 from tests.support.elves import real_loader
 
@@ -40,7 +40,7 @@ def predicted_from_the_index(session, requirement, torch):
     files = (file for file in session.source().files(name) if file.version == Version(version))
     file = next(file for file in files if wheel_rank(file.tags, TARGET) is not None)
     build = with_wheel_needs(session, session.catalogue.describe(name, file.version, artifact=file.artifact))
-    return list(link_findings(build, with_exports(session, session.catalogue.describe("torch", torch)), TARGET))
+    return list(link_problems(build, with_exports(session, session.catalogue.describe("torch", torch)), TARGET))
 
 
 @pytest.mark.parametrize("torch", ["2.5.1", "2.6.0", "2.7.1"])

@@ -144,9 +144,9 @@ def test_a_step_in_an_unusual_form_is_not_missed(text, files, code, line, checke
 def test_an_uncatalogued_wheel_is_judged_by_its_symbols(checked, stack):
     binary = extension(SINCE_26)
     stack.add("kernels", "1.0", ["torch"], tag=LINUX, files={"kernels/_C.so": binary})
-    assert checked("pip install kernels\n").findings == ()
-    assert checked("pip install server kernels\n").findings[0].code == "torch-mismatch"
-    assert [(each.code, each.line) for each in checked("pip install kernels\npip install server\n").findings] == [
+    assert checked("pip install kernels\n").problems == ()
+    assert checked("pip install server kernels\n").problems[0].code == "torch-mismatch"
+    assert [(each.code, each.line) for each in checked("pip install kernels\npip install server\n").problems] == [
         (MOVED, 2)
     ]
 
@@ -155,7 +155,7 @@ def test_the_wheel_cache_is_kept_by_python(checked, stack):
     stack.add("torch", "2.4.1")
     plan = "conda create -n a python=3.11\nconda activate a\npip install torch==2.4.1\n" + BUILD
     plan += "\nconda create -n b python={}\nconda activate b\npip install torch==2.6.0\n" + BUILD
-    assert checked(plan.format("3.11"), hints=TargetHints(), as_of=FEBRUARY).findings[0].code == "stale-build"
+    assert checked(plan.format("3.11"), hints=TargetHints(), as_of=FEBRUARY).problems[0].code == "stale-build"
     assert checked(plan.replace("3.11", "3.10").format("3.11"), hints=TargetHints(), as_of=FEBRUARY).status == 0
 
 
@@ -168,18 +168,18 @@ def test_a_source_that_compiles_on_request_is_bound_only_then(variable, status, 
 def test_a_failure_in_a_stage_that_is_drawn_on_ends_the_build(checked, stack):
     plan = f"{IMAGE}RUN {BUILD}\n{IMAGE}RUN pip install server\n"
     assert checked(plan, "Dockerfile").status == 0
-    assert [each.line for each in checked(plan + "COPY --from=0 /a /a\n", "Dockerfile").findings] == [2]
+    assert [each.line for each in checked(plan + "COPY --from=0 /a /a\n", "Dockerfile").problems] == [2]
 
 
 def test_a_package_copied_from_another_stage_remembers_its_torch(checked, stack):
     folder = "/usr/lib/python3/dist-packages/"
     plan = f"{IMAGE}RUN pip install trainer && {BUILD}\n{IMAGE}RUN pip install server\n"
-    (finding,) = checked(f"{plan}COPY --from=0 {folder}flash_attn* {folder}\n", "Dockerfile").findings
+    (finding,) = checked(f"{plan}COPY --from=0 {folder}flash_attn* {folder}\n", "Dockerfile").problems
     assert (finding.code, finding.package, finding.line) == ("torch-mismatch", "flash-attn", 2)
 
 
 def test_inline_code_is_the_plan_only_where_no_block_is(checked, stack):
-    assert checked("".join(f"Run `{line}`.\n" for line in BROKEN.splitlines()), "README.md").findings[0].line == 3
+    assert checked("".join(f"Run `{line}`.\n" for line in BROKEN.splitlines()), "README.md").problems[0].line == 3
     report = checked(f"```\n{BUILT}```\nNever `pip install server`.\n", "README.md")
     assert report.status == 0
     assert any("(line 5)" in text for text in report.assumptions)
@@ -188,14 +188,14 @@ def test_inline_code_is_the_plan_only_where_no_block_is(checked, stack):
 def test_a_wheel_that_the_plan_builds_remembers_its_torch(checked, stack):
     build = "pip install torch\npip wheel flash-attn --no-build-isolation --no-deps -w w\n"
     assert checked(build + "pip install w/*.whl\n").status == 0
-    (finding,) = checked(build + "pip install server flash-attn --find-links w\n").findings
+    (finding,) = checked(build + "pip install server flash-attn --find-links w\n").problems
     assert (finding.code, finding.package, finding.line) == (MOVED, "flash-attn", 3)
 
 
 def test_an_unknown_images_torch_is_trusted_until_a_step_asks_for_another(checked, stack):
     plan = "FROM team/base:1\nRUN pip install flash-attn\nRUN pip install trainer\n"
     assert checked(plan, "Dockerfile").status == 0
-    assert [(each.code, each.line) for each in checked(plan + "RUN pip install server\n", "Dockerfile").findings] == [
+    assert [(each.code, each.line) for each in checked(plan + "RUN pip install server\n", "Dockerfile").problems] == [
         ("unreadable-step", 4)
     ]
 
@@ -222,7 +222,7 @@ def test_a_clones_requirements_are_read_where_it_is_in_reach(checked, stack, tmp
     for command in ("init -q", "add .", "-c user.name=a -c user.email=a@b commit -qm a"):
         subprocess.run(["git", "-C", "other", *command.split()], check=True)
     plan = "pip install torchvision\ngit clone {} c\npip install -r c/r.txt\n"
-    assert checked(plan.format((tmp_path / "other").as_uri())).findings[0].code == MOVED
+    assert checked(plan.format((tmp_path / "other").as_uri())).problems[0].code == MOVED
     assert checked(plan.format("https://git.example/other")).status == 3
 
 
@@ -264,12 +264,12 @@ def test_pip_isolates_from_25_3(checked, stack):
     stack.add("pip", "25.3", uploaded="2025-10-24")
     plan = "pip install server\npip install flash-attn\n"
     assert checked(plan, as_of=FEBRUARY).status == 0
-    assert checked("pip install -U pip\n" + plan).findings[0].code == "torch-missing-at-build"
+    assert checked("pip install -U pip\n" + plan).problems[0].code == "torch-missing-at-build"
 
 
 @pytest.mark.parametrize("name", ["Flash_Attn", "attentive"])
 def test_a_requirements_file_is_mended_by_a_second_step(name, checked, stack):
-    (finding,) = checked(f"torch==2.5.1\n{name}\n", "requirements.txt").findings
+    (finding,) = checked(f"torch==2.5.1\n{name}\n", "requirements.txt").problems
     assert (finding.code, finding.line) == ("torch-missing-at-build", 2)
     assert "found sound" in finding.fix
     assert finding.fix.endswith(f"pip install {name} --no-build-isolation")
