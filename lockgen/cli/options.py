@@ -45,7 +45,7 @@ def reporting(function: Callable[..., Outcome | Report]) -> Callable[..., int]:
     @_with(
         click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
         click.option("--registries-only", is_flag=True, help="Contact only the index, conda-forge and mirrors."),
-        click.option("--mirror", "mirrors", multiple=True, metavar="PREFIX=URL", help="Rewrite download addresses."),
+        click.option("--mirror", "mirrors", multiple=True, metavar="PREFIX=URL", help="Rewrite download URLs."),
         click.option("-q", "--quiet", is_flag=True, help="Show no progress, notes or assumptions."),
         click.option("-v", "--verbose", is_flag=True, help="Show each request and command."),
     )

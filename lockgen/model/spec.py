@@ -24,7 +24,7 @@ class LocalRequirement:
 
 @dataclass(frozen=True)
 class UrlRequirement:
-    """A bare git or archive address, whose package name is known only once it has been read."""
+    """A bare git or archive URL, whose package name is known only once it has been read."""
 
     url: str
 
