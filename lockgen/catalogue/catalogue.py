@@ -14,6 +14,7 @@ from lockgen.catalogue.hardware import Hardware
 from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
 from lockgen.catalogue.labels import label_in, minor_of, read_label
 from lockgen.catalogue.packages import Packages
+from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, PlanFacts, ProjectRow, SystemRow
 from lockgen.catalogue.rows import Bound, BuildRow, PackageRow, ReleasesRow
 from lockgen.catalogue.store import Store
 from lockgen.catalogue.torches import Torches
@@ -94,6 +95,15 @@ class Catalogue:
     @cached_property
     def bounds(self) -> Sequence[Bound]:
         return self.store.rows("bound", Bound)
+
+    @cached_property
+    def systems(self) -> Sequence[SystemRow]:
+        return self.store.rows("system", SystemRow)
+
+    @cached_property
+    def plans(self) -> PlanFacts:
+        milestones = {row.event: row for row in self.store.rows("milestone", MilestoneRow)}
+        return PlanFacts(self.store.rows("names", NamesRow), self.store.rows("project", ProjectRow), milestones)
 
     def bounds_of(self, name: str, version: Version) -> list[Bound]:
         return [bound for bound in self._bounds_by_package.get(name, ()) if bound.applies(version)]

@@ -18,6 +18,7 @@ from lockgen.model.platform import Platform
 
 Name = NewType("Name", str)
 RequirementText = NewType("RequirementText", str)
+Regex = NewType("Regex", str)
 Sha256 = NewType("Sha256", str)
 WheelName = NewType("WheelName", str)
 VersionOrRange = NewType("VersionOrRange", str)
@@ -51,6 +52,7 @@ _FROM_TEXT: dict[Any, tuple[Callable[[str], Any], str]] = {
     Version: (Version, 'a version in quotes, such as "2.10"'),
     SpecifierSet: (SpecifierSet, 'a version range such as ">=2.1,<3"'),
     RequirementText: (_checked(Requirement), 'a requirement such as "torch>=2.1"'),
+    Regex: (_checked(re.compile), "a regular expression"),
     Sha256: (_checked(re.compile("[0-9a-f]{64}").fullmatch), "64 hexadecimal digits in lower case"),
     WheelName: (_checked(parse_wheel_filename), "the file name of a wheel"),
     VersionOrRange: (
@@ -111,7 +113,7 @@ def to_value(kind: Any, value: Any) -> Any:
         raise _expected(wanted, value)
     try:
         return read(value)
-    except ValueError:
+    except (ValueError, re.error):
         raise _expected(wanted, value) from None
 
 

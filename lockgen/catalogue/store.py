@@ -11,11 +11,12 @@ from typing import Any
 import tomli
 from packaging.utils import canonicalize_name
 
-from lockgen.catalogue.rows import KINDS
+from lockgen.catalogue import plan_rows, rows
 from lockgen.catalogue.schema import FieldError, Name, Row, Table, to_row, to_value, to_values
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, did_you_mean
 
+KINDS = rows.KINDS | plan_rows.KINDS
 SHIPPED = Path(__file__).with_name("data")
 WHEELS_FOLDER = "wheels"
 MAX_FILE_BYTES = 16 * 2**20

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 
 from lockgen.model.errors import Undecided, Unreachable
-from lockgen.plans import knowledge
 from lockgen.plans.installers.conda import conda
 from lockgen.plans.installers.pip import pip, remove_caches, uv
 from lockgen.plans.installers.python import mim, python, virtualenv
@@ -66,10 +65,7 @@ class Dispatcher:
             return conda(world, shell, command)
         if not is_known(name):
             return self._unknown_program(shell, command)
-        if any(
-            re.match(rf"({pattern})\b", " ".join([name, *operands(command)]))
-            for pattern in knowledge.table("programs")["unmodelled"]
-        ):
+        if world.facts.matches("unmodelled-installer", " ".join([name, *operands(command)])):
             raise Unreadable(f"what {name} installs is not modelled", command.place)
         match name:
             case "uv":
@@ -113,7 +109,7 @@ class Dispatcher:
                 command = command.with_words([command.words[0].saying(path), *command.words[1:]])
         if "/" in command.words[0].text and self._is_shell_script(shell, command):
             return run_program(shell, command)
-        if name not in knowledge.table("programs")["elsewhere"] and name not in FILE_TOOLS:
+        if not shell.facts.matches("opaque-program", name) and name not in FILE_TOOLS:
             for index in range(min(len(command.args), 20)):
                 if " " not in command.args[index] and _WRAPPED.match(" ".join(command.args[index : index + 4])):
                     return self(shell, command.with_words(command.words[index + 1 :]))
@@ -156,5 +152,5 @@ class Dispatcher:
                 shell.journal.assume("Where the plan asks, the machine has an NVIDIA GPU.")
             there: bool | None = shell.workspace.on_host and not self.world.target.cpu_only
         else:
-            there = name in shell.state.functions or name in knowledge.table("programs")["present"] or None
+            there = name in shell.state.functions or shell.facts.matches("present-program", name) or None
         return Outcome(outcome_of(there).status, f"{name}\n" if there or name in ("uv", *_CONDA) else None)

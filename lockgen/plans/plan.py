@@ -130,7 +130,7 @@ class Plan:
             if options.hints.base:
                 world.start_from(options.hints.base)
             state = State.starting(str(self.cwd), options.build_args)
-            shell = Shell(state, world.workspace, world.journal, Dispatcher(world), text)
+            shell = Shell(state, world.workspace, world.journal, world.facts, Dispatcher(world), text)
             self._run(world, shell, text)
             shell.run(Text(then, Place("the added commands", 1)))
         except Unreadable as step:
@@ -172,7 +172,7 @@ class Plan:
         from lockgen.plans.read.markdown import inline_installs, shell_blocks
 
         world.workspace.fallback = str(self.cwd)
-        blocks = list(shell_blocks(text, world.journal.choices.marker(text.place)))
+        blocks = list(shell_blocks(text, world.facts, world.journal.choices.marker(text.place)))
         inline = inline_installs(text)
         if not any(MENTIONS_INSTALL.search(block.content) for _, block in blocks):
             blocks = sorted([*blocks, *((0, each) for each in inline)], key=lambda block: block[1].place)

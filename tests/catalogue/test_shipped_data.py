@@ -9,9 +9,9 @@ import pytest
 import tomli
 from packaging.utils import parse_wheel_filename
 
-from lockgen.catalogue.rows import KINDS, BuildRow, ReleasesRow
+from lockgen.catalogue.rows import BuildRow, ReleasesRow
 from lockgen.catalogue.schema import to_row
-from lockgen.catalogue.store import SHIPPED
+from lockgen.catalogue.store import KINDS, SHIPPED
 
 FILES = sorted(SHIPPED.rglob("*.toml"))
 

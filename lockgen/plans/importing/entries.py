@@ -10,8 +10,7 @@ from packaging.version import Version
 
 from lockgen.model.build import TORCH
 from lockgen.model.spec import Wanted
-from lockgen.plans import knowledge
-from lockgen.plans.replay.conda_install import parse_spec
+from lockgen.plans.replay.conda_install import CondaSpec, parse_spec
 from lockgen.plans.replay.environment import Environment, RequestedPackage
 from lockgen.session import Session
 
@@ -37,6 +36,10 @@ class Entries:
     """The packages that the plan leaves broken."""
     dropped: list[str] = field(default_factory=list)
 
+    @property
+    def _specs(self) -> list[CondaSpec]:
+        return [parse_spec(word, self.session.catalogue.plans) for word in self.environment.conda_specs.values()]
+
     def python_side(self) -> list[Entry]:
         by_name: dict[str, list[RequestedPackage]] = {}
         for wish in (*self._from_conda(), *self.environment.wishes):
@@ -47,19 +50,17 @@ class Entries:
     def conda_side(self) -> list[str]:
         """Without build strings, which belong to one channel."""
         taken = {wish.name for wish in (*self._from_conda(), *self.environment.wishes)}
-        specs = [
-            spec for spec in map(parse_spec, self.environment.conda_specs.values()) if spec.distribution not in taken
-        ]
-        implied = [spec for spec in specs if re.fullmatch(knowledge.table("conda")["implied"], spec.name)]
+        specs = [spec for spec in self._specs if spec.distribution not in taken]
+        implied = [spec for spec in specs if self.session.catalogue.plans.matches("conda-implied", spec.name)]
         if names := [spec.name for spec in implied if spec.name not in ("python", "pip")]:
             self.dropped.append(f"conda packages that the lock brings where they are needed: {', '.join(names)}")
         return [f"{spec.name} {spec.versions}".strip() for spec in specs if spec not in implied]
 
     def _from_conda(self) -> Iterator[RequestedPackage]:
         """torch and what stands on it come from the index, where their builds are known."""
-        for spec in map(parse_spec, self.environment.conda_specs.values()):
+        for spec in self._specs:
             name, row = spec.distribution, self.session.catalogue.package(spec.distribution)
-            if name == TORCH or spec.name in knowledge.table("conda")["needs_torch"] or (row and row.links_torch):
+            if name == TORCH or self.session.catalogue.plans.project(name).needs_torch or (row and row.links_torch):
                 versions = re.sub(r"(==\d+\.\d+\.\d+)\.\*", r"\1", str(spec.versions))
                 yield RequestedPackage(Requirement(name + versions), spec.word, name, note=_FROM_CONDA)
 

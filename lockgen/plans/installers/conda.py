@@ -79,7 +79,7 @@ def conda(world: SimulatedMachine, shell: Shell, command: Command) -> Outcome | 
         if verbs[0] == "env" or "--all" in command.args:
             world.environments.pop(world.key(prefix), None)
         else:
-            conda_remove(world.at(prefix), command, words)
+            conda_remove(world.at(prefix), command, [parse_spec(word, world.facts) for word in words])
         return UNKNOWN_OUTPUT
     return _install(world, command, line, words, named, creates=verb == "create", from_file=verbs[0] == "env")
 
@@ -157,7 +157,8 @@ def install_file(
 
 
 def _environment(world: SimulatedMachine, prefix: str, words: Sequence[Word], creates: bool) -> Environment:
-    pythons = [spec for spec in map(parse_spec, words) if spec.name == "python" and spec.versions]
+    specs = (parse_spec(word, world.facts) for word in words)
+    pythons = [spec for spec in specs if spec.name == "python" and spec.versions]
     python = pythons[-1].version if pythons else None
     if pythons and (python is None or len(python.release) < 2):
         minors = [world.setting.machine.python, *(Version(f"3.{minor}") for minor in range(13, 6, -1))]
@@ -183,6 +184,6 @@ def _change(
     updates: bool = False,
 ) -> bool:
     world.journal.installs += 1
-    if any(parse_spec(word).name not in ("python", "conda", "mamba") for word in words):
+    if any(parse_spec(word, world.facts).name not in ("python", "conda", "mamba") for word in words):
         world.touch(environment)
     return conda_install(world, environment, command, words, [*channels, *world.conda_channels], updates=updates)

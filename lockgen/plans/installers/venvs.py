@@ -2,7 +2,6 @@
 
 from packaging.version import Version
 
-from lockgen.plans import knowledge
 from lockgen.plans.replay.machine import CONDA_ROOT, SimulatedMachine, python_in
 from lockgen.plans.shell.state import State
 from lockgen.plans.words import DONE, Command, Outcome
@@ -25,7 +24,7 @@ def create_venv(
     )
     minor = Version(environment.target.python_minor)
     if seeds is None:
-        environment.old_pip |= minor <= Version(knowledge.table("pip")["old_pip_in_venv"])
+        environment.old_pip |= minor <= world.facts.milestones["last-venv-with-old-pip"].version
         environment.old_pip &= "--upgrade-deps" not in command.args or world.setting.is_before_isolation
         seeds = {"pip", "setuptools"}
     environment.seeds = seeds if minor < Version("3.12") else seeds & {"pip"}

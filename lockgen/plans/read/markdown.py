@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 
-from lockgen.plans import knowledge
+from lockgen.catalogue.plan_rows import PlanFacts
 from lockgen.plans.words import Text
 
 _SHELL_TAGS = ("", "bash", "sh", "shell", "zsh", "console", "shell-session", "shellscript", "commandline", "text")
@@ -22,7 +22,7 @@ _INLINE = re.compile(r"`((?:uv pip|python3? -m pip|pip3?|conda|mamba) install [^
 _PLACEHOLDER = re.compile(r"<[A-Za-z][\w /.-]*>")
 
 
-def shell_blocks(text: Text, unknown: str) -> Iterator[tuple[int, Text]]:
+def shell_blocks(text: Text, facts: PlanFacts, unknown: str) -> Iterator[tuple[int, Text]]:
     """Each with the number of its section. `unknown` takes the place of placeholders such as <your-cuda-version>."""
     section, under_set_up = 0, False
     headings: dict[str, str] = {}
@@ -36,13 +36,13 @@ def shell_blocks(text: Text, unknown: str) -> Iterator[tuple[int, Text]]:
         elif token.type == "inline":
             for closes, title in re.findall(r"(</details>)|<summary>(.{0,200}?)</summary>", token.content):
                 headings["summary"] = "" if closes else title
-        if any(map(_is_for_another_system, (title for tag, title in headings.items() if tag != "h1"))):
+        if any(_is_for_another_system(title, facts) for tag, title in headings.items() if tag != "h1"):
             continue
         tag = token.info.strip("{.} ").lower().partition(" ")[0]
         if token.type not in ("fence", "code_block") or not token.map or tag not in _SHELL_TAGS + _MISTAGGED:
             continue
         lines = _commands(token.content.split("\n"))
-        prepares = under_set_up and all(map(_prepares, lines))
+        prepares = under_set_up and all(_prepares(line, facts) for line in lines)
         if prepares or any(_SET_UP.match(line[:300]) for line in lines):
             script = _PLACEHOLDER.sub(unknown, "\n".join(lines))
             yield section, Text(script, text.place_of(token.map[0] + (token.type == "fence")))
@@ -54,14 +54,13 @@ def inline_installs(text: Text) -> list[Text]:
     return [Text(match[1], text.place_of(row)) for row, match in found]
 
 
-def _prepares(line: str) -> bool:
+def _prepares(line: str, facts: PlanFacts) -> bool:
     script = re.fullmatch(r"\s*(?:(?:ba)?sh +|\./)(\S+\.sh)\s*", line)
-    return not knowledge.is_task_script(script[1]) if script else bool(re.match(r"\s*(cd |export |#|$)", line))
+    return not facts.is_task_script(script[1]) if script else bool(re.match(r"\s*(cd |export |#|$)", line))
 
 
-def _is_for_another_system(title: str) -> bool:
-    rows = knowledge.table("readme")
-    return bool(re.search(rows["elsewhere"], title.lower())) and not re.search(rows["here"], title.lower())
+def _is_for_another_system(title: str, facts: PlanFacts) -> bool:
+    return facts.matches("other-system-heading", title) and not facts.matches("this-system-heading", title)
 
 
 def _commands(lines: list[str]) -> list[str]:

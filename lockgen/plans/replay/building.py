@@ -10,7 +10,6 @@ from lockgen.model.completion import UvConflict, UvRequest
 from lockgen.model.markers import active_requirements
 from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code
-from lockgen.plans import knowledge
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.environment import Environment, Installed, Step
 from lockgen.plans.replay.machine import CachedWheel, SimulatedMachine
@@ -61,7 +60,7 @@ class Builder:
         return built
 
     def _as_asked(self, name: str, recipe: Recipe) -> Recipe:
-        if (switch := knowledge.table("builds")["compile_only_with"].get(name)) is None:
+        if (switch := self.world.facts.project(name).compiles_only_with) is None:
             return recipe
         command = self.request.command
         asked = " ".join([*command.args, *map("=".join, command.env.items())])
@@ -80,7 +79,7 @@ class Builder:
         if request.tool == "uv" or recipe.has_pyproject or request.has("use-pep517") or request.has("config-settings"):
             return True
         pip = environment.packages["pip"].build.version if "pip" in environment.packages else None
-        is_old = pip < Version(knowledge.table("pip")["always_isolates"]["version"]) if pip else environment.old_pip
+        is_old = pip < self.world.facts.milestones["pip-always-isolates"].version if pip else environment.old_pip
         is_old |= pip is None and environment.unknown_contents
         if pip is None and not is_old:
             self.world.journal.assume("pip is the newest of the day, which builds every sdist in isolation.")

@@ -17,7 +17,6 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
 from lockgen.model.problem import Code
 from lockgen.model.versions import version_or_none
-from lockgen.plans import knowledge
 from lockgen.plans.replay.indexes import variant_constraint
 from lockgen.plans.replay.origins import UNKNOWN_VERSION, Source
 from lockgen.plans.replay.resolving import releases, resolve
@@ -177,9 +176,10 @@ class Chooser:
 
     @property
     def _vanished(self) -> list[Metadata]:
-        as_of, rows = self.demands.world.setting.as_of, knowledge.table("pip")["vanished"]
-        pins = (pin.split("==") for pin, day in rows.items() if as_of and day <= as_of.date())
-        return [Metadata(name, Version(version)) for name, version in pins if name not in self.demands.sources]
+        """Without these, a replay of an earlier day would step back to a release that nobody got."""
+        as_of = self.demands.world.setting.as_of
+        rows = (row for row in self.demands.world.facts.projects if row.package not in self.demands.sources)
+        return [Metadata(r.package, each) for r in rows for each, day in r.deleted.items() if as_of and day <= as_of]
 
     def _overrides(self) -> list[Requirement]:
         """Nothing can be said against a version that is not known."""
@@ -216,7 +216,7 @@ class Chooser:
             root = next((root for root in demands.roots if root.requirement.name == name), None)
             links = name == TORCH or bool(row and row.links_torch)
             elsewhere = demands.indexes.others or demands.indexes.variant is not None
-            may_have_it = demands.indexes.others or (elsewhere and name in knowledge.table("pip")["on_pytorch_index"])
+            may_have_it = demands.indexes.others or (elsewhere and world.facts.project(name).on_pytorch_index)
             is_missing = (name, pin) in unserved or self._is_gone(name, pin)
             if name in demands.sources or not is_missing or (links and not may_have_it):
                 continue

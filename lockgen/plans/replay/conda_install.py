@@ -14,16 +14,16 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from lockgen.catalogue.labels import read_label, variant_of
+from lockgen.catalogue.plan_rows import PlanFacts
 from lockgen.catalogue.rows import TorchRow
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Conda
 from lockgen.model.problem import Code
-from lockgen.plans import knowledge
 from lockgen.plans.masking import masked
 from lockgen.plans.replay.environment import Environment, Failure, Installed, Root, Step
 from lockgen.plans.replay.indexes import has_variant
-from lockgen.plans.replay.machine import SimulatedMachine, presume
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import UNKNOWN_VERSION
 from lockgen.plans.replay.resolving import releases
 from lockgen.plans.replay_log import Unreadable
@@ -36,14 +36,10 @@ _SPEC = re.compile(r"(?:(?P<channel>[^\s:]+)::)?(?P<name>[A-Za-z0-9_][\w.-]*)\s*
 class CondaSpec:
     word: Word
     name: str
+    distribution: str
     versions: SpecifierSet
     build: str = ""
     channel: str | None = None
-
-    @property
-    def distribution(self) -> str:
-        name: str = knowledge.table("conda")["names"].get(self.name, self.name)
-        return canonicalize_name(name).strip("-") or "unnamed"
 
     @property
     def version(self) -> Version | None:
@@ -55,9 +51,9 @@ class CondaSpec:
             return None
 
 
-def parse_spec(word: Word) -> CondaSpec:
+def parse_spec(word: Word, facts: PlanFacts) -> CondaSpec:
     match = _SPEC.fullmatch(word.text.strip())
-    if not match or not (is_known(word.text) or _is_beside_the_stack(match["name"], match["rest"])):
+    if not match or not (is_known(word.text) or _is_beside_the_stack(match["name"], match["rest"], facts)):
         raise Unreadable(
             f"{masked(shown(word.raw or word.text))} is not a conda requirement that can be read", word.place
         )
@@ -69,13 +65,16 @@ def parse_spec(word: Word) -> CondaSpec:
         versions = SpecifierSet(re.sub(r"(?<=\d)\*", ".*", version))
     except InvalidSpecifier:
         versions = SpecifierSet()
-    return CondaSpec(word, match["name"].lower(), versions, build, match["channel"])
+    name = match["name"].lower()
+    distribution = canonicalize_name(facts.by_conda_name.get(name, name)).strip("-") or "unnamed"
+    return CondaSpec(word, name, distribution, versions, build, match["channel"])
 
 
-def _is_beside_the_stack(name: str, rest: str) -> bool:
+def _is_beside_the_stack(name: str, rest: str, facts: PlanFacts) -> bool:
     """Whether its version may stay unknown."""
-    rows = knowledge.table("conda")
-    return rest[:1] in "=<>" and (name in rows["toolkits"] or name.startswith(("cuda-", "lib", "gcc", "gxx", "cudnn")))
+    return rest[:1] in "=<>" and (
+        facts.matches("conda-toolkit", name) or name.startswith(("cuda-", "lib", "gcc", "gxx", "cudnn"))
+    )
 
 
 def conda_install(
@@ -88,8 +87,8 @@ def conda_install(
     updates: bool,
 ) -> bool:
     """False if conda would fail."""
-    rows, catalogue = knowledge.table("conda"), world.session.catalogue
-    new = [parse_spec(word) for word in words]
+    facts, catalogue = world.facts, world.session.catalogue
+    new = [parse_spec(word, facts) for word in words]
     environment.conda_specs |= {spec.name: spec.word for spec in new}
     environment.conda_channels += [*channels, *(spec.channel for spec in new if spec.channel)]
     step = Step(
@@ -102,9 +101,9 @@ def conda_install(
     needs_torch = False
     for spec in new:
         row, name = catalogue.package(spec.distribution), spec.distribution
-        if spec.name in rows["toolkits"]:
+        if facts.matches("conda-toolkit", spec.name):
             world.nvcc, world.lacks_nvcc = None, False
-        if name == TORCH or spec.name in rows["needs_torch"] or (row and row.links_torch):
+        if name == TORCH or facts.project(name).needs_torch or (row and row.links_torch):
             needs_torch = True
         elif spec.version and spec.name != "python":
             known = name in bound and _newest(world, environment, spec)
@@ -113,16 +112,16 @@ def conda_install(
             elif len(spec.version.release) > 2:
                 environment.likely[name] = spec.version
     torch = environment.torch
-    moves = torch and any(_rules_out(spec, torch) or (updates and spec.distribution == TORCH) for spec in new)
+    moves = torch and any(_rules_out(spec, torch, facts) or (updates and spec.distribution == TORCH) for spec in new)
     if torch and torch.artifact and torch.artifact.is_provided and not moves:
         _add_extensions(world, environment, step, new, None)
         return True
     return _add_torch(world, environment, step) if needs_torch or moves else True
 
 
-def _rules_out(spec: CondaSpec, torch: Build) -> bool:
+def _rules_out(spec: CondaSpec, torch: Build, facts: PlanFacts) -> bool:
     cuda = torch.torch.cuda if torch.torch and torch.artifact == Artifact(Conda()) else None
-    if cuda and spec.version and spec.name in knowledge.table("conda")["cuda"]:
+    if cuda and spec.version and facts.matches("conda-cuda", spec.name):
         return spec.version.major != cuda.major
     return spec.distribution == TORCH and not spec.versions.contains(torch.version.public, prereleases=True)
 
@@ -141,13 +140,17 @@ def _newest(world: SimulatedMachine, environment: Environment, spec: CondaSpec) 
 
 
 def _add_torch(world: SimulatedMachine, environment: Environment, step: Step) -> bool:
-    rows, target = knowledge.table("conda"), environment.target
-    specs = [parse_spec(word) for word in environment.conda_specs.values()]
+    facts, target = world.facts, environment.target
+    specs = [parse_spec(word, facts) for word in environment.conda_specs.values()]
     own = next((spec for spec in reversed(specs) if spec.distribution == TORCH), None)
     official = any(re.search(r"(^|/)pytorch(-\w+)?/?$", channel) for channel in environment.conda_channels)
     official = own.build.startswith("py") if own and own.build.strip("*") and "*" not in own.build else official
     cuda = read_label(own.build if own else "").cuda or next(
-        (Version(".".join(map(str, s.version.release[:2]))) for s in specs if s.name in rows["cuda"] and s.version),
+        (
+            Version(".".join(map(str, s.version.release[:2])))
+            for s in specs
+            if facts.matches("conda-cuda", s.name) and s.version
+        ),
         None,
     )
     cpu = any(spec.name in ("cpuonly", "pytorch-cpu") for spec in specs) or bool(own and "cpu" in own.build)
@@ -168,7 +171,7 @@ def _add_torch(world: SimulatedMachine, environment: Environment, step: Step) ->
     channel = "The pytorch channel" if official else "conda's channel"
     world.journal.assume(f"{channel} is not read. Going by the catalogue, it gives torch {version}.")
     _put(environment, replace(torch, artifact=Artifact(Conda())), step)
-    presume(environment)
+    world.presume(environment)
     return _add_extensions(world, environment, step, specs, row)
 
 
@@ -176,7 +179,7 @@ def _torch_row(
     world: SimulatedMachine, environment: Environment, specs: list[CondaSpec], cuda: Version | None, official: bool
 ) -> TorchRow | None:
     catalogue, target, as_of = world.session.catalogue, environment.target, world.setting.as_of
-    last = Version(knowledge.table("conda")["last_on_pytorch_channel"])
+    last = world.facts.milestones["last-on-pytorch-channel"].version
     rows = [
         row
         for row in reversed(catalogue.torches.releases.values())
@@ -222,9 +225,9 @@ def _add_extensions(
     return True
 
 
-def conda_remove(environment: Environment, command: Command, words: Sequence[Word]) -> None:
+def conda_remove(environment: Environment, command: Command, specs: Sequence[CondaSpec]) -> None:
     step = Step(command, "conda")
-    for spec in map(parse_spec, words):
+    for spec in specs:
         environment.conda_specs.pop(spec.name, None)
         # conda also removes what depends on it.
         for name, installed in list(environment.packages.items()):

@@ -37,7 +37,9 @@ class _Built:
     def process(self, place: Place) -> Shell:
         state = State.starting(self.cwd, self.args | self.env, inherits=False)
         world = self.world
-        return Shell(state, world.workspace, world.journal, Dispatcher(world), Text("", place, exact=False))
+        return Shell(
+            state, world.workspace, world.journal, world.facts, Dispatcher(world), Text("", place, exact=False)
+        )
 
     def expand(self, raw: str, place: Place) -> str:
         """Docker expands variables, and nothing else."""

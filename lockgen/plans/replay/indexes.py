@@ -11,7 +11,6 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH
 from lockgen.model.platform import Platform
 from lockgen.model.urls import without_credentials
-from lockgen.plans import knowledge
 from lockgen.plans.installers.pip_request import PipRequest
 from lockgen.plans.replay.machine import SimulatedMachine
 
@@ -94,5 +93,5 @@ def is_on_pytorch_index(catalogue: Catalogue, name: str) -> bool:
     companions = {str(each) for row in catalogue.torches.releases.values() for each in row.companions}
     wheels = catalogue.wheels(name)
     first = wheels.named(wheels.names[0]) if name != TORCH and catalogue.package(name) and wheels.names else None
-    listed = {TORCH, *companions, *knowledge.table("pip")["on_pytorch_index"]}
-    return name in listed or bool(first and first.row.variant)
+    listed = name in (TORCH, *companions) or catalogue.plans.project(name).on_pytorch_index
+    return listed or bool(first and first.row.variant)

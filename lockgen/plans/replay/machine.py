@@ -3,20 +3,21 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, timezone
+from datetime import datetime, timezone
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Image
+from lockgen.catalogue.plan_rows import PlanFacts
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput, Unreachable
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromImage
 from lockgen.model.platform import Platform
 from lockgen.model.target import Target
-from lockgen.plans import knowledge, limits
+from lockgen.plans import limits
 from lockgen.plans.replay.environment import Environment, Installed
 from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.words import Command, Place, Text, is_known, shown
@@ -43,8 +44,8 @@ class Setting:
 
     @property
     def is_before_isolation(self) -> bool:
-        day: date = knowledge.table("pip")["always_isolates"]["day"]
-        return (self.as_of or datetime.now(timezone.utc)).date() < day
+        isolating = self.session.catalogue.plans.milestones["pip-always-isolates"]
+        return (self.as_of or datetime.now(timezone.utc)) < isolating.released
 
 
 class CachedWheel(NamedTuple):
@@ -75,6 +76,10 @@ class SimulatedMachine:
     @property
     def session(self) -> Session:
         return self.setting.session
+
+    @property
+    def facts(self) -> PlanFacts:
+        return self.session.catalogue.plans
 
     @property
     def main_environment(self) -> Environment | None:
@@ -189,62 +194,59 @@ class SimulatedMachine:
             SYSTEM, replace(self.target, python=image.python, base=reference)
         )
         self.nvcc, self.lacks_nvcc = image.cuda if image.has_nvcc else None, not image.has_nvcc
-        self._provide(system, image)
+        self._fill(system, image)
         for assumption in image.assumptions:
             self.journal.assume(assumption)
 
-    def _provide(self, system: Environment, image: Image) -> None:
+    def _fill(self, system: Environment, image: Image) -> None:
         for build in image.stack.values():
             row = self.session.catalogue.package(build.name)
             pin = (f"{TORCH}=={image.stack[TORCH].version}",) if row and row.follows_torch else ()
-            provide(system, build, build.requires or pin)
-        day = knowledge.table("pip")["always_isolates"]["day"]
+            self.provide(system, build, build.requires or pin)
+        day = self.facts.milestones["pip-always-isolates"].released
         release = self.session.catalogue.torches.default(
             Version(image.stack[TORCH].version.base_version), Platform.LINUX_64
         )
-        system.old_pip = release is not None and (release.released is None or release.released.date() < day)
+        system.old_pip = release is not None and (release.released is None or release.released < day)
 
     def _start_from_name(self, reference: str) -> None:
-        rows, name = knowledge.table("images"), reference.lower().partition("@")[0]
+        name = reference.lower().partition("@")[0]
         repository, _, tag = name.rpartition("/")[2].partition(":")
-        os_row: dict[str, str] = next((row for word, row in rows["systems"].items() if word in tag), {})
-        self.target = replace(self.target, glibc=self.setting.given.glibc or _version(os_row.get("glibc")))
+        os_row = next((row for row in self.session.catalogue.systems if any(word in tag for word in row.tags)), None)
+        glibc, python = (os_row.glibc, os_row.python) if os_row else (None, None)
+        self.target = replace(self.target, glibc=self.setting.given.glibc or glibc)
         named = re.search(r"py(?:thon)?[:-]?(3\.?\d\d?)\b", f"{repository}:{tag}".replace("_", "-"))
-        bare, has_conda = re.match(rows["bare"], name), re.search("conda|forge|mamba", name)
-        python = python_in(f"python{named[1]}") if named else None if has_conda else _version(os_row.get("python"))
+        bare, has_conda = self.facts.matches("bare-image", name), re.search("conda|forge|mamba", name)
+        python = python_in(f"python{named[1]}") if named else None if has_conda else python
         system = self.create(SYSTEM, python if bare or named else None)
         self.conda_is_system = bool(has_conda or not bare)
         system.old_pip = system.old_pip or not (bare and has_conda)
         if bare:
             cuda = re.match(r"(\d+\.\d+).*-devel", tag) if repository.startswith("cuda") else None
-            self.nvcc, self.lacks_nvcc = _version(cuda and cuda[1]), "devel" not in tag
+            self.nvcc, self.lacks_nvcc = Version(cuda[1]) if cuda else None, "devel" not in tag
             return
         system.unknown_contents = True
         holds = "no Python packages"
         if torch := _torch_in(f"{repository}:{tag}"):
-            provide(system, self.session.catalogue.describe(TORCH, torch, artifact=Artifact(FromImage())))
+            self.provide(system, self.session.catalogue.describe(TORCH, torch, artifact=Artifact(FromImage())))
             holds = f"torch {torch}, as its name says, and nothing built on it"
         self.journal.assume(f"The image {reference} is not in the catalogue. It is taken to hold {holds}.")
 
+    def provide(self, environment: Environment, build: Build, requires: tuple[str, ...] = ()) -> None:
+        environment.packages[build.name] = Installed(build, stand_in=Metadata(build.name, build.version, requires))
+        self.presume(environment)
 
-def provide(environment: Environment, build: Build, requires: tuple[str, ...] = ()) -> None:
-    environment.packages[build.name] = Installed(build, stand_in=Metadata(build.name, build.version, requires))
-    presume(environment)
-
-
-def presume(environment: Environment) -> None:
-    for requirement in map(Requirement, knowledge.table("images")["presumed"]):
-        environment.likely.setdefault(requirement.name, requirement)
+    def presume(self, environment: Environment) -> None:
+        """Images, and conda's torch, come with packages that are not on record. pip keeps those while they satisfy."""
+        for row in self.facts.projects:
+            if row.presumed:
+                environment.likely.setdefault(row.package, Requirement(f"{row.package}{row.presumed}"))
 
 
 def python_in(text: str) -> Version | None:
     """From python3.11, pip3.11, 3.11.4 or a path that ends in one."""
     match = re.search(r"(?:^|python|pip|[=@-])3\.?(\d\d?)(\.\d{1,3})?(?:\.\*)?$", text, re.ASCII)
     return Version(f"3.{match[1]}{match[2] or ''}") if match else None
-
-
-def _version(text: str | None) -> Version | None:
-    return Version(text) if text else None
 
 
 def _torch_in(name: str) -> Version | None:

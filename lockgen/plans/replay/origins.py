@@ -21,7 +21,6 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromIndex, Git, Local, Url, pytorch_index
 from lockgen.model.problem import Code
 from lockgen.model.urls import redact
-from lockgen.plans import knowledge
 from lockgen.plans.replay.environment import Environment, Installed
 from lockgen.plans.replay.indexes import Indexes
 from lockgen.plans.replay.machine import SimulatedMachine
@@ -171,7 +170,7 @@ class Origins:
 
     def _links(self, name: str) -> bool:
         row = self.world.session.catalogue.package(name)
-        return name in knowledge.table("git")["extensions"] or bool(row and row.links_torch)
+        return self.world.facts.project(name).source_only_extension or bool(row and row.links_torch)
 
     def _checkout(self, url: str, word: Word) -> Source | None:
         from lockgen.backends.git import checkout
@@ -191,14 +190,14 @@ class Origins:
             home = (row.releases.github or "") if row and row.releases else ""
             if home.lower().partition("/")[2] == repository.lower() and known.count("-") < 2:
                 name = known
-        name = str(knowledge.table("git")["names"].get(name, name))
-        if inner and inner.strip("/") != "python" and name not in knowledge.table("git")["extensions"]:
+        name = self.world.facts.by_repository.get(name, name)
+        if inner and inner.strip("/") != "python" and not self.world.facts.project(name).source_only_extension:
             return canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", f"{name}-{inner}").strip("-"))
         return name
 
     def _has_release(self, name: str) -> bool:
         row = self.world.session.catalogue.package(name)
-        if name in knowledge.table("git")["extensions"] or (row and row.unrelated_on_index):
+        if self.world.facts.project(name).source_only_extension or (row and row.unrelated_on_index):
             return False
         return bool(releases(self.world, name, self.environment.target))
 

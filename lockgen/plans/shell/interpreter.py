@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 
+from lockgen.catalogue.plan_rows import PlanFacts
 from lockgen.plans import limits
 from lockgen.plans.choices import Matters
 from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog
@@ -27,6 +28,7 @@ class Shell:
     state: State
     workspace: Workspace
     journal: ReplayLog
+    facts: PlanFacts
     dispatch: Callable[["Shell", Command], Outcome]
     """Answers for each command."""
     script: Text

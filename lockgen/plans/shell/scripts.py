@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 
 from lockgen.model.problem import Code
-from lockgen.plans import knowledge
 from lockgen.plans.shell.builtins import Handler, option
 from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.simple import call
@@ -81,10 +80,10 @@ def _is_fetched(text: Text) -> bool:
 
 def _unread_script(shell: Shell, command: Command, origin: str) -> None:
     shell.journal.leave_out(command)
-    if knowledge.is_harmless_script(origin):
+    if shell.facts.matches("harmless-script", origin):
         return
     name = shown(origin.lstrip(markers_in(origin))) or "what this line runs"
-    if knowledge.is_task_script(origin):
+    if shell.facts.is_task_script(origin):
         shell.journal.assume(f"{name} ({command.place}) cannot be read; going by its name, it installs nothing.")
     else:
         shell.journal.choices.need(origin)
@@ -99,7 +98,7 @@ def _source(shell: Shell, command: Command) -> Outcome:
     if posixpath.basename(word.text) == "activate":
         return shell.dispatch(shell, command.with_words([word, *command.words[2:]]))
     path = absolute(command.cwd, word.text)
-    if shell.workspace.read(path) is None and knowledge.is_profile(path):
+    if shell.workspace.read(path) is None and shell.facts.matches("profile", path):
         return DONE
     text = _script(shell, command, word)
     return Outcome(run_file(shell, text, word.text, command.args[1:] or None)) if text else DONE

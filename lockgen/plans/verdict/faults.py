@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from lockgen.model.build import TORCH, Build
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.stack import Stack
-from lockgen.plans import knowledge
 from lockgen.plans.replay.blame import cause_of, root_of
 from lockgen.plans.replay.environment import Change, Environment, Failure, Installed, Step
 from lockgen.plans.replay.machine import SimulatedMachine
@@ -153,8 +152,8 @@ class _Tracer:
         message = f"{mover or 'This step'} {change} under {extension}, which was built for the old one."
         if problem.code != Code.TORCH_MISMATCH:
             message += f" {problem.message}"
-        in_use = {*self.environment.wanted, *knowledge.table("images")["imported_unasked"]}
-        asked_for = installed.step is not None or extension.name in in_use
+        in_use = extension.name in self.environment.wanted or self.world.facts.project(extension.name).imported_unasked
+        asked_for = installed.step is not None or in_use
         problem = problem.reworded(
             code=Code.TORCH_CHANGED, message=message, severity="error" if asked_for else "warning"
         )

@@ -1,0 +1,109 @@
+"""The rows on what install plans and logs mention: Linux distributions, scripts, programs and projects."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Literal
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from lockgen.catalogue.rows import Sourced
+from lockgen.catalogue.schema import Name, Regex
+
+Meaning = Literal[
+    "harmless-script",
+    "task-script",
+    "setup-script",
+    "profile",
+    "unmodelled-installer",
+    "opaque-program",
+    "present-program",
+    "conda-cuda",
+    "conda-toolkit",
+    "conda-implied",
+    "bare-image",
+    "other-system-heading",
+    "this-system-heading",
+]
+Event = Literal["pip-always-isolates", "last-venv-with-old-pip", "last-on-pytorch-channel"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SystemRow(Sourced):
+    """A release of a Linux distribution."""
+
+    name: str
+    release: str
+    glibc: Version
+    tags: tuple[str, ...] = ()
+    """What stands for it in an image's tag."""
+    python: Version | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamesRow(Sourced):
+    means: Meaning
+    group: str
+    patterns: tuple[Regex, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectRow(Sourced):
+    """What a replay has to know of a package, since it reads neither conda channels nor unreachable repositories."""
+
+    package: Name
+    conda_names: tuple[str, ...] = ()
+    repositories: tuple[str, ...] = ()
+    needs_torch: bool = False
+    source_only_extension: bool = False
+    compiles_only_with: Regex | None = None
+    imported_unasked: bool = False
+    on_pytorch_index: bool = False
+    presumed: SpecifierSet | None = None
+    deleted: Mapping[Version, datetime] = field(default_factory=dict)
+    """Releases that the index has lost, each with a day on which it was still there."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MilestoneRow(Sourced):
+    event: Event
+    version: Version
+    released: datetime
+
+
+KINDS: dict[str, tuple[type, tuple[str, ...]]] = {
+    "system": (SystemRow, ("name", "release")),
+    "names": (NamesRow, ("means", "group")),
+    "project": (ProjectRow, ("package",)),
+    "milestone": (MilestoneRow, ("event",)),
+}
+
+
+@dataclass
+class PlanFacts:
+    names: list[NamesRow]
+    projects: list[ProjectRow]
+    milestones: Mapping[Event, MilestoneRow]
+
+    def matches(self, meaning: Meaning, text: str) -> bool:
+        patterns = (pattern for row in self.names if row.means == meaning for pattern in row.patterns)
+        return any(re.search(pattern, text, re.IGNORECASE) for pattern in patterns)
+
+    def is_task_script(self, origin: str) -> bool:
+        name = posixpath.basename(origin)
+        return self.matches("task-script", name) and not self.matches("setup-script", name)
+
+    def project(self, name: str) -> ProjectRow:
+        return next((row for row in self.projects if row.package == name), ProjectRow(package=Name(name)))
+
+    @cached_property
+    def by_conda_name(self) -> dict[str, str]:
+        return {name: row.package for row in self.projects for name in row.conda_names}
+
+    @cached_property
+    def by_repository(self) -> dict[str, str]:
+        return {name: row.package for row in self.projects for name in row.repositories}
