@@ -4,21 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from packaging.version import Version
-
 from lockgen.diagnose.layout import layout_problems
 from lockgen.diagnose.libraries import library_problems
-from lockgen.diagnose.nvcc import find_nvcc, nvcc_problems
 from lockgen.model.accelerator import CPU
+from lockgen.model.machine import Nvcc
 from lockgen.model.platform import Platform
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit
+from lockgen.rules.nvcc import installed_nvcc
 from lockgen.scan.installed import Environment, active_prefix, read_environment
 from lockgen.scan.loader import Loader
-from lockgen.scan.machine import local_glibc, local_nvidia, local_platform
+from lockgen.scan.machine import find_nvcc, local_glibc, local_nvidia, local_platform
 from lockgen.scan.stack import environment_stack
 from lockgen.session import Session
 
@@ -50,10 +49,10 @@ def examine(session: Session, environment: Environment) -> tuple[Report, Target]
 
     # These tell of one break in other words, so they speak only of packages that the rules found sound.
     broken = {problem.package for problem in errors_in(problems) if problem.package != "torch"}
-    nvcc = find_nvcc(environment) if torch else None
+    nvcc = find_nvcc(environment.prefix) if torch else None
     further = [*library_problems(Loader(environment), stack), *layout_problems(environment, stack, target)]
     problems += [f for f in further if f.package not in broken or f.code not in ("cuda-runtime", "unmet-requirement")]
-    problems += nvcc_problems(nvcc, stack, session.catalogue)
+    problems += installed_nvcc(nvcc, stack, session.catalogue)
 
     assumptions = () if machine.gpus else ("No NVIDIA GPU was found here, so the GPU and the driver are not judged.",)
     problems.sort(key=lambda problem: _ORDER.index(problem.severity))
@@ -61,14 +60,14 @@ def examine(session: Session, environment: Environment) -> tuple[Report, Target]
     return Report(tuple(problems), stack, assumptions, data=data, style="pip"), target
 
 
-def _facts(environment: Environment, machine: Target, nvcc: tuple[Path, Version] | None) -> dict[str, Any]:
+def _facts(environment: Environment, machine: Target, nvcc: Nvcc | None) -> dict[str, Any]:
     return {
         "environment": {"prefix": str(environment.prefix), "kind": environment.kind, "python": str(machine.python)},
         "machine": {
             "driver": machine.driver and str(machine.driver),
             "gpus": [str(gpu) for gpu in machine.gpus or ()],
             "glibc": machine.glibc and str(machine.glibc),
-            "nvcc": nvcc and str(nvcc[1]),
+            "nvcc": nvcc and str(nvcc.version),
         },
     }
 

@@ -14,14 +14,15 @@ from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.runtime.files import sha256_of
-from lockgen.scan.installed import Distribution, Environment
+from lockgen.scan.distribution import Distribution
+from lockgen.scan.installed import Environment
 
 _CUDA_SUFFIX = re.compile(r"-cu(?:da)?(\d\d)x?$")
 _PLACES = {"user": "the user's site-packages", "pythonpath": "PYTHONPATH", "inherited": "the base Python"}
 
 
 def layout_problems(environment: Environment, stack: Stack, target: Target) -> Iterator[Problem]:
-    for path in environment.unreadable:
+    for path in (each.info for each in environment.all_distributions if not each.is_readable):
         message = f"{path} gives no name and version, so that package was not checked."
         yield Problem.plain(
             Code.UNREADABLE_METADATA, message, "warning", fix="reinstall the package, or delete the folder"
@@ -33,7 +34,7 @@ def layout_problems(environment: Environment, stack: Stack, target: Target) -> I
 
 
 def _second_copies(environment: Environment, name: str) -> Iterator[Problem]:
-    copies = [each for each in environment.all_distributions if each.name == name]
+    copies = [each for each in environment.all_distributions if each.name == name and each.is_readable]
     for hidden in copies[1:]:
         used = copies[0]
         if used.root == hidden.root:
@@ -66,7 +67,7 @@ def _overwritten(environment: Environment, stack: Stack) -> Iterator[Problem]:
         # The one for torch's CUDA comes first.
         family.sort(key=lambda each: (not (cuda and each.name.endswith(str(cuda.major))), each.name))
         for wanted, other in combinations(family, 2):
-            ours, theirs = wanted.record(), other.record()
+            ours, theirs = ({row[0]: row[1:] for row in each.record()} for each in (wanted, other))
             shared = sorted(path for path in ours.keys() & theirs.keys() if ours[path][0] != theirs[path][0])
             if not shared or wanted.root != other.root:
                 continue

@@ -54,6 +54,6 @@ def plan_repair(
     flags = [
         *(word for name in sorted(options.build) for word in ("--build", name)),
         "--prefix",
-        str(environment.address),
+        str(environment.location),
     ]
     return RepairPlan(proposal, proposal.command(*flags))

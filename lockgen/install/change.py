@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockgen.install import uv_install
-from lockgen.install.inventory import pip_packages
 from lockgen.install.selection import Selection, select
 from lockgen.install.state import is_ours
 from lockgen.install.sync import record_origin
@@ -17,7 +16,7 @@ from lockgen.model.origin import Conda
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
-from lockgen.scan.installed import Environment
+from lockgen.scan.installed import Environment, pip_packages
 from lockgen.session import Session
 from lockgen.solver.hashes import with_hashes
 from lockgen.solver.locking.recipes import add_recipes
@@ -31,7 +30,7 @@ def apply_change(session: Session, environment: Environment, proposal: Proposal)
     if not names:
         return []
     selection = _selection(session, proposal, names)
-    place = ("--prefix", str(environment.address))
+    place = ("--prefix", str(environment.location))
     supply = WheelProvider(session, selection, None, lambda *flags: proposal.command(*place, *flags))
     try:
         supply.require_reach(names)

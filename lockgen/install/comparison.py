@@ -6,18 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lockgen.install.integrity import HashPolicy, damaged_files
-from lockgen.install.inventory import (
-    CondaRecord,
-    Listed,
-    PipPackage,
-    conda_records,
-    distribution_name,
-    pip_packages,
-)
 from lockgen.install.selection import Item, Selection
 from lockgen.install.state import State
 from lockgen.model.lock import CondaPackage
 from lockgen.model.problem import Code, Problem
+from lockgen.scan.conda_meta import CondaRecord, conda_records
+from lockgen.scan.distribution import Distribution, Listed, distribution_name
+from lockgen.scan.installed import pip_packages
 
 Owner = tuple[str | None, str]
 """A package: the place of its conda prefix, or None on pip's side, and its name."""
@@ -29,7 +24,7 @@ _FILES_SHOWN = 5
 class Drift:
     problems: list[Problem] = field(default_factory=list)
     install: set[str] = field(default_factory=set)
-    remove: list[PipPackage] = field(default_factory=list)
+    remove: list[Distribution] = field(default_factory=list)
     """What is extra, and what is in the way of `install`."""
     conda: set[str] = field(default_factory=set)
     """The conda prefixes that differ."""
@@ -66,7 +61,7 @@ def compare(
     for name in sorted(installed.keys() - selection.items.keys()):
         for package in installed[name]:
             if package.info.name not in condas_own or state.records.get(name) == package.fingerprint:
-                drift.note(name, f"{name} {package.version}".strip() + " is installed but is not in the lock")
+                drift.note(name, f"{name} {package.folder_version}".strip() + " is installed but is not in the lock")
                 drift.remove.append(package)
 
     drift.damaged = damaged_files(prefix, listed, hash_policy, fresh)
@@ -114,7 +109,7 @@ def _not_replaced(record: CondaRecord, selection: Selection) -> Sequence[Listed]
     return record.files
 
 
-def _problem(item: Item, found: Sequence[PipPackage], selection: Selection, state: State) -> str | None:
+def _problem(item: Item, found: Sequence[Distribution], selection: Selection, state: State) -> str | None:
     build = item.build
     if not found:
         return f"{build} is missing"
@@ -127,10 +122,10 @@ def _problem(item: Item, found: Sequence[PipPackage], selection: Selection, stat
     same_files = state.records.get(build.name) == package.fingerprint
     if same_source and same_files:
         return None
-    if package.version.partition("+")[0] != build.version.public and not item.from_source:
-        return f"{build.name} is {package.version}, but the lock has {build.version}"
+    if package.folder_version.partition("+")[0] != build.version.public and not item.from_source:
+        return f"{build.name} is {package.folder_version}, but the lock has {build.version}"
     if not package.rows:
         return f"{build} has no RECORD of its files"
     if same_files and item.artifact.source == "path" and item.from_source:
         return f"{build} was built from another state of {item.artifact.location}, or for another stack"
-    return f"{build.name} {package.version} is another build than the locked one"
+    return f"{build.name} {package.folder_version} is another build than the locked one"

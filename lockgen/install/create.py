@@ -12,7 +12,6 @@ from lockgen.install.bundle_format import Bundle
 from lockgen.install.comparison import Drift, compare
 from lockgen.install.guard import guard_files
 from lockgen.install.integrity import HashPolicy, content_hash
-from lockgen.install.inventory import pip_packages
 from lockgen.install.layer import add_shims, find_image, image_problems, layer_files, make_layer, remove_layer
 from lockgen.install.location import (
     activation_command,
@@ -44,7 +43,7 @@ from lockgen.model.errors import Refusal
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.runtime.files import write_atomically
-from lockgen.scan.installed import Environment
+from lockgen.scan.installed import Environment, pip_packages
 from lockgen.session import Session
 
 

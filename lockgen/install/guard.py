@@ -8,7 +8,6 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from lockgen.catalogue.catalogue import Catalogue
-from lockgen.install.inventory import pip_packages
 from lockgen.install.state import CONSTRAINTS
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput
@@ -16,6 +15,7 @@ from lockgen.model.lock import Lock
 from lockgen.model.stack import Stack
 from lockgen.projects.project import UNKNOWN_VERSION
 from lockgen.runtime.files import read_text
+from lockgen.scan.installed import pip_packages
 
 _CONDA_TORCH = ("pytorch", "libtorch")
 _EXACT_PIN = re.compile(r"^Requires-Dist: *([\w.-]+)[^;\n]*==", re.MULTILINE)

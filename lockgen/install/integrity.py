@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from lockgen.install.inventory import Listed, record_digest
 from lockgen.runtime.files import sha256_of
+from lockgen.scan.distribution import Listed, record_digest
 
 Owner = TypeVar("Owner")
 

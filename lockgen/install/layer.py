@@ -8,15 +8,17 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from lockgen.install.inventory import pip_packages
 from lockgen.install.removal import uninstall
 from lockgen.install.state import is_ours
+from lockgen.model.accelerator import CPU, Cuda
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
 from lockgen.runtime.files import head_of, write_atomically
-from lockgen.scan.installed import Distribution, Environment, read_environment
+from lockgen.scan.distribution import Distribution
+from lockgen.scan.installed import Environment, pip_packages, read_environment
+from lockgen.scan.torch_version import read_torch_version
 from lockgen.session import Session
 
 _SHIM = "# Runs the base image's script with this layer's Python."
@@ -107,7 +109,7 @@ def add_shims(image: Environment, prefix: Path) -> None:
 
 
 def _scripts(distribution: Distribution) -> Iterator[Path]:
-    for path in distribution.files("bin/"):
+    for path in distribution.paths("bin/"):
         script = Path(os.path.normpath(distribution.root / path))
         if path.startswith("../") and script.parent.name == "bin" and script.is_file():
             with script.open("rb") as file:
@@ -137,12 +139,9 @@ def _torch_difference(found: Distribution, locked: Build) -> str | None:
     if not _same_version(found.version, locked.version):
         return f"has {found}, not {locked.version}"
     # One release has images for several CUDAs.
-    file, expected = found.root / TORCH / "version.py", locked.torch.cuda if locked.torch else None
-    stated = (
-        re.search(r"^cuda\b.*= *(?:['\"](\d+\.\d+)|None)", file.read_text("utf-8"), re.M) if file.exists() else None
-    )
-    if stated and expected and (not stated[1] or Version(stated[1]).release != expected.release[:2]):
-        return f"has a torch for {f'CUDA {stated[1]}' if stated[1] else 'the CPU'}, not for CUDA {expected}"
+    stated, expected = read_torch_version(found).accelerator, locked.torch.cuda if locked.torch else None
+    if stated and expected and not (isinstance(stated, Cuda) and stated.version.release[:2] == expected.release[:2]):
+        return f"has a torch for {'the CPU' if stated == CPU else stated}, not for CUDA {expected}"
     return None
 
 

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from lockgen.install.build.jobs import available_resources
-from lockgen.install.inventory import pip_packages, site_folders
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Refusal
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
+from lockgen.scan.installed import pip_packages, site_folders
 from lockgen.session import Session
 
 _SECONDS = 600

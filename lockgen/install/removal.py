@@ -6,15 +6,15 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from lockgen.install.inventory import PipPackage
 from lockgen.install.state import OWN_FOLDER
 from lockgen.runtime.files import write_atomically
+from lockgen.scan.distribution import Distribution
 from lockgen.session import Session
 
 _JOURNAL = f"{OWN_FOLDER}/removing"
 
 
-def uninstall(session: Session, prefix: Path, packages: Collection[PipPackage]) -> None:
+def uninstall(session: Session, prefix: Path, packages: Collection[Distribution]) -> None:
     if not packages:
         return
     # uv may delete a RECORD before the files that it lists.

@@ -1,5 +1,6 @@
 """Brings one prefix to a selection: changes what differs, looks again, and repeats until nothing does."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Collection
@@ -12,12 +13,14 @@ from lockgen.formats.lock_format import build_to_table
 from lockgen.install import uv_install
 from lockgen.install.comparison import Drift, Owner, compare
 from lockgen.install.integrity import HashPolicy, content_hash
-from lockgen.install.inventory import PipPackage, pip_packages
 from lockgen.install.removal import finish_removal, uninstall
 from lockgen.install.selection import TOOLCHAIN, Item, Selection
 from lockgen.install.state import State, clock_of, write_state
 from lockgen.install.wheel_provider import Wheel, WheelProvider
 from lockgen.model.errors import Undecided
+from lockgen.runtime.files import write_atomically
+from lockgen.scan.distribution import Distribution, record_digest
+from lockgen.scan.installed import pip_packages
 from lockgen.session import Session
 
 BUILD_RECORD = "lockgen-build.json"
@@ -126,15 +129,25 @@ class EnvironmentSync:
             self._installs[None, package.name] += 1
         write_state(self._prefix, self._state)
 
-    def _installed(self, names: Collection[str]) -> list[PipPackage]:
+    def _installed(self, names: Collection[str]) -> list[Distribution]:
         return [package for package in pip_packages(self._prefix) if package.name in names]
 
 
-def record_origin(package: PipPackage, item: Item, folder: Path) -> None:
+def _add_file(package: Distribution, name: str, text: str) -> None:
+    """Listed in RECORD, so that any installer removes it with the package."""
+    write_atomically(package.info / name, text)
+    path, content = f"{package.info.name}/{name}", text.encode()
+    rows = [row for row in package.rows if not row.startswith(f"{path},")]
+    rows.append(f"{path},sha256={record_digest(hashlib.sha256(content).digest())},{len(content)}")
+    write_atomically(package.info / "RECORD", "\n".join(rows) + "\n")
+    package.rows[:] = rows
+
+
+def record_origin(package: Distribution, item: Item, folder: Path) -> None:
     """What it was built for and, for pip and doctor, PEP 610's record of its commit or folder (from `folder`)."""
     artifact = item.artifact
     if item.build.built_for:
-        package.add_file(BUILD_RECORD, json.dumps(build_to_table(item.build), indent=2) + "\n")
+        _add_file(package, BUILD_RECORD, json.dumps(build_to_table(item.build), indent=2) + "\n")
     origin: dict[str, object]
     if artifact.source == "git":
         url = str(artifact.location).removeprefix("git+")
@@ -145,7 +158,7 @@ def record_origin(package: PipPackage, item: Item, folder: Path) -> None:
     else:
         return
     inside = {"subdirectory": artifact.subdirectory} if artifact.subdirectory else {}
-    package.add_file("direct_url.json", json.dumps(origin | inside))
+    _add_file(package, "direct_url.json", json.dumps(origin | inside))
 
 
 def _build_order(selection: Selection, names: set[str]) -> list[str]:

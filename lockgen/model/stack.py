@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from packaging.version import Version
+
 from lockgen.model.build import TORCH, Build
 
 
@@ -26,6 +28,11 @@ class Stack(Mapping[str, Build]):
     @property
     def torch(self) -> Build | None:
         return self.get(TORCH)
+
+    @property
+    def cuda(self) -> Version | None:
+        """That of its torch."""
+        return self.torch.torch.cuda if self.torch and self.torch.torch else None
 
     @property
     def extensions(self) -> list[Build]:

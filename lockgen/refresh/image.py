@@ -8,7 +8,6 @@ from packaging.requirements import Requirement
 
 from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, short_reference
-from lockgen.diagnose.nvcc import find_nvcc
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput
@@ -19,7 +18,7 @@ from lockgen.model.target import Target
 from lockgen.refresh.writing import render_rows
 from lockgen.runtime.files import read_text, write_atomically
 from lockgen.scan.installed import Environment, read_environment
-from lockgen.scan.machine import local_glibc, local_platform
+from lockgen.scan.machine import find_nvcc, local_glibc, local_platform
 from lockgen.scan.stack import environment_stack
 from lockgen.session import Session
 
@@ -56,7 +55,7 @@ def _row(session: Session, reference: str, environment: Environment, stack: Stac
         "cpu_only": facts.accelerator == CPU or None,
         "cxx11_abi": facts.cxx11_abi,
         "gpu_archs": list(torch.gpu_archs) if torch.gpu_archs and not is_rebuilt else None,
-        "has_nvcc": find_nvcc(environment) is not None,
+        "has_nvcc": find_nvcc(environment.prefix) is not None,
         "extensions": [build.name for build in others.extensions],
         "complete": True,
         "source": "lockgen catalogue record-image",

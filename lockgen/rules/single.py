@@ -13,6 +13,7 @@ from lockgen.model.finding import Severity
 from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
+from lockgen.rules.nvcc import nvcc_problem
 
 
 def audit_build(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
@@ -71,8 +72,8 @@ def _source_build(build: Build, target: Target, catalogue: Catalogue) -> Iterato
     if recipe.torch and not recipe.torch.contains(torch.base_version):
         cause = causes.WillNotCompile(build, torch, recipe.torch, recipe.torch_reason)
         yield Problem.of(Code.TORCH_MISMATCH, cause, build, severity="error" if is_release else "warning")
-    if recipe.min_nvcc and cuda and cuda.major < recipe.min_nvcc.major:
-        yield Problem.of(Code.TOOLKIT_MISMATCH, causes.NeedsNewerNvcc(build, recipe.min_nvcc, torch, cuda), build)
+    if problem := nvcc_problem(build, cuda, None, recipe.min_nvcc):
+        yield problem
     if not recipe.sdist_compiles and is_release:
         yield Problem.of(Code.UNBUILDABLE, causes.IncompleteSdist(build), build)
 

@@ -1,25 +1,24 @@
 """Which build an installed torch is, from its own files."""
 
-import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from lockgen.model.accelerator import CPU, Accelerator, Cuda, Rocm, Xpu
 from lockgen.model.build import TORCH, Artifact, Build, TorchBuild
 from lockgen.model.needs import Needs
+from lockgen.model.origin import Conda
 from lockgen.model.platform import Platform
 from lockgen.model.symbols import abi_of
-from lockgen.model.versions import version_or_none
 from lockgen.scan.binary.elf import Elf, MalformedElf, read_elf_file
 from lockgen.scan.binary.exports import ReadExports
 from lockgen.scan.binary.inspect import with_exports
 from lockgen.scan.binary.needs import highest
 from lockgen.scan.binary.torch_exports import TORCH_LIBRARY, exports_of_files
-from lockgen.scan.installed import Distribution, Environment
+from lockgen.scan.distribution import Distribution
+from lockgen.scan.installed import Environment
 from lockgen.scan.machine import local_platform
+from lockgen.scan.torch_version import read_torch_version
 from lockgen.session import Session
 
 
@@ -35,11 +34,10 @@ def torch_libraries(environment: Environment, distribution: Distribution) -> lis
 def installed_torch(
     session: Session, environment: Environment, distribution: Distribution, artifact: Artifact
 ) -> Build:
-    stated = _version_file(distribution.root / "torch" / "version.py")
-    build = _described(session, distribution, artifact, stated)
+    stated = read_torch_version(distribution)
+    build = _described(session, distribution, artifact, stated.version)
     facts = build.torch or TorchBuild(distribution.version, catalogued=False)
-    if "cuda" in stated:
-        facts = replace(facts, accelerator=_accelerator(stated))
+    facts = replace(facts, accelerator=stated.accelerator or facts.accelerator)
 
     paths = torch_libraries(environment, distribution)
     elves: list[Elf] = []
@@ -63,7 +61,7 @@ def installed_torch(
     return replace(build, torch=indexed.torch)
 
 
-def _described(session: Session, distribution: Distribution, artifact: Artifact, stated: dict[str, str]) -> Build:
+def _described(session: Session, distribution: Distribution, artifact: Artifact, running: Version | None) -> Build:
     """The catalogue's row. Metadata can lack the variant's label that version.py has."""
     platform = local_platform() or Platform.LINUX_64
 
@@ -72,28 +70,11 @@ def _described(session: Session, distribution: Distribution, artifact: Artifact,
         return session.catalogue.describe(TORCH, version, artifact=artifact, requires=requires, platform=platform)
 
     build = describe(distribution.version)
-    running = version_or_none(stated.get("__version__", ""))
-    if running and running.local and not distribution.version.local and artifact.source != "conda":
+    if running and running.local and not distribution.version.local and not isinstance(artifact.origin, Conda):
         variant = describe(running)
         if variant.torch and build.torch and variant.torch.cuda != build.torch.cuda:
             build = variant
     return replace(build, version=distribution.version)
-
-
-def _accelerator(stated: dict[str, str]) -> Accelerator:
-    if cuda := version_or_none(stated["cuda"]):
-        return Cuda(cuda)
-    if hip := stated.get("hip"):
-        return Rocm(version_or_none(".".join(hip.split(".")[:2])))
-    return Xpu() if stated.get("xpu") else CPU
-
-
-def _version_file(path: Path) -> dict[str, str]:
-    """Its assignments of a string or None, which becomes empty."""
-    with suppress(OSError):
-        assignment = r"""^(\w+)(?::[^=\n]*)? *= *(?:None|['"]([^'"\n]*)['"])"""
-        return dict(re.findall(assignment, path.read_text(errors="replace"), re.MULTILINE))
-    return {}
 
 
 def _exports(paths: list[Path]) -> frozenset[str] | None:

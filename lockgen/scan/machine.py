@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.errors import BadInput, did_you_mean
+from lockgen.model.machine import Nvcc
 from lockgen.model.platform import Platform
 from lockgen.model.target import Gpu, Target
 
@@ -68,6 +70,19 @@ def local_nvidia(catalogue: Catalogue) -> Nvidia:
         except (OSError, subprocess.SubprocessError, BadInput):
             continue
     return Nvidia()
+
+
+def find_nvcc(prefix: Path) -> Nvcc | None:
+    """In the order of torch.utils.cpp_extension, once the environment is activated."""
+    # `create` puts the toolkit that activation makes CUDA_HOME in opt/cuda.
+    homes = [prefix / "opt/cuda", os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")]
+    candidates = [Path(home, "bin/nvcc") for home in (*homes, prefix) if home]
+    for nvcc in (*candidates, Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc")):
+        with suppress(OSError, subprocess.SubprocessError):
+            said = subprocess.run([nvcc, "--version"], capture_output=True, errors="replace", timeout=10).stdout
+            if release := re.search(r"release (\d+\.\d+)", said):
+                return Nvcc(Version(release[1]), nvcc)
+    return None
 
 
 def local_glibc() -> Version | None:
@@ -128,11 +143,10 @@ def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, l
         if driver is None and here.driver:
             driver = here.driver
             assumptions.append(f"Driver {driver}, as on this machine (--driver).")
-        if unjudged := [name for name, value in (("GPU", gpus), ("driver", driver)) if value is None]:
-            flags = ", ".join(f"--{name.lower()}" for name in unjudged)
-            assumptions.append(
-                f"Not judged, as none was given or found here: the {' and the '.join(unjudged)} ({flags})."
-            )
+        if unknown := [name for name, value in (("GPU", gpus), ("driver", driver)) if value is None]:
+            flags = " and ".join(f"--{name.lower()}" for name in unknown)
+            skipped = "checks: neither was" if unknown[1:] else "check: none was"
+            assumptions.append(f"Skipped the {' and '.join(unknown)} {skipped} detected. Pass {flags} to check.")
     target = Target(python, hints.platform or local_platform() or Platform.LINUX_64, glibc, driver, gpus, hints.base)
     return target, assumptions
 

@@ -19,7 +19,8 @@ from lockgen.rules.audit import audit, audit_pair
 from lockgen.rules.link import link_problems
 from lockgen.scan.binary.elf import Elf, MalformedElf, is_shared_object, read_elf_file
 from lockgen.scan.binary.needs import is_vendored, needs_of, with_needs
-from lockgen.scan.installed import Distribution, Environment, read_environment
+from lockgen.scan.distribution import Distribution
+from lockgen.scan.installed import Environment, read_environment
 from lockgen.scan.installed_torch import installed_torch
 from lockgen.scan.machine import local_platform
 from lockgen.session import Session
@@ -50,7 +51,7 @@ def link_check(session: Session, prefix: Path, target: Target) -> list[Problem]:
 
 
 def shared_objects(distribution: Distribution) -> dict[str, Path]:
-    return {name: path for name, path in distribution.files(".so").items() if is_shared_object(name)}
+    return {name: path for name, path in distribution.paths(".so").items() if is_shared_object(name)}
 
 
 def _build(session: Session, environment: Environment, distribution: Distribution, artifact: Artifact) -> Build:
@@ -63,7 +64,7 @@ def _build(session: Session, environment: Environment, distribution: Distributio
     files = {name: _read(name, path) for name, path in shared_objects(distribution).items()}
     if not files:
         # A catalogue row or a pin can promise a binary that this copy was built without.
-        return build if not (distribution.path / "RECORD").exists() else replace(build, built_for=None, glibc=None)
+        return build if not (distribution.info / "RECORD").exists() else replace(build, built_for=None, glibc=None)
     return with_needs(replace(build, glibc=None), needs_of(files))
 
 

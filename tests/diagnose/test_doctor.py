@@ -12,6 +12,7 @@ from lockgen.model.build import Artifact, Build, BuiltFor
 from lockgen.model.errors import BadInput
 from lockgen.model.origin import FromIndex
 from lockgen.model.target import Target
+from lockgen.report.findings import findings_of
 from lockgen.scan.installed import read_environment
 from lockgen.scan.stack import link_check
 from tests.support.elves import (
@@ -57,7 +58,7 @@ def add_torch(env, version="2.5.1", into=None, **options):
 
 
 def found(session, env):
-    return [(finding.severity, finding.code, finding.package) for finding in doctor(session, env.prefix).findings]
+    return [(finding.severity, finding.code, finding.package) for finding in findings_of(doctor(session, env.prefix))]
 
 
 @pytest.mark.parametrize("version", TORCHES)
@@ -128,7 +129,7 @@ def test_a_system_library_is_missed_only_if_nothing_loads_without_it(session, en
 def test_a_damaged_file_is_named_and_the_rest_diagnosed(session, env):
     add_torch(env)
     env.add("cut", "1.0", {"cut/_C.so": extension(ALWAYS)[:5000], "cut/other.so": extension(SINCE_26)})
-    error, warning = doctor(session, env.prefix).findings
+    error, warning = findings_of(doctor(session, env.prefix))
     assert (error.code, warning.severity) == ("torch-mismatch", "warning")
     assert "cut/_C.so" in warning.message
 
@@ -185,7 +186,7 @@ def test_a_library_on_ld_library_path_hides_the_environments(session, env, tmp_p
     (tmp_path / "cuda").mkdir()
     (tmp_path / "cuda" / JITLINK).write_bytes(library(exports=exports, soname=JITLINK))
     monkeypatch.setenv("LD_LIBRARY_PATH", f"/keep:{tmp_path}/cuda")
-    (finding,) = doctor(session, env.prefix).findings
+    (finding,) = findings_of(doctor(session, env.prefix))
     assert (finding.code, finding.severity, finding.fix) == (
         "library-shadowed",
         severity,
@@ -205,7 +206,7 @@ def test_cu11_and_cu12_wheels_overwrite_each_other(session, env, order, severity
     add_torch(env)
     for major in order:
         env.add(f"nvidia-nccl-cu{major}", "2.21", {"nvidia/nccl/libnccl.so.2": library(exports=(f"nccl{major}",))})
-    (finding,) = doctor(session, env.prefix).findings
+    (finding,) = findings_of(doctor(session, env.prefix))
     assert (finding.severity, finding.package) == (severity, "nvidia-nccl-cu12")
     assert finding.fix.startswith("pip uninstall -y nvidia-nccl-cu11")
 
@@ -219,7 +220,7 @@ def test_a_second_torch_in_the_users_site_hides_a_conda_environments(session, en
     (env.prefix / "conda-meta").mkdir()
     (env.prefix / f"conda-meta/python-3.{sys.version_info.minor}.9-h0_cpython.json").write_text("{}")
     report = doctor(session, env.prefix)
-    assert [(f.code, f.severity, f.fix) for f in report.problems] == [
+    assert [(f.code, f.severity, f.fix) for f in findings_of(report)] == [
         ("library-shadowed", "error", "export PYTHONNOUSERSITE=1")
     ]
     assert report.stack.torch.version == Version("2.6.0")
@@ -252,7 +253,7 @@ def test_eggs_and_damaged_metadata(env):
     (env.site / "broken-1.dist-info").mkdir()
     environment = read_environment(env.prefix)
     assert environment.distributions["old-ops"].requires == ("torch", 'pytest; extra == "test"')
-    assert [path.name for path in environment.unreadable] == ["broken-1.dist-info"]
+    assert [each.info.name for each in environment.all_distributions if not each.is_readable] == ["broken-1.dist-info"]
 
 
 def test_a_folder_that_is_no_environment(session, env):

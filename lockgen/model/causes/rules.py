@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from lockgen.model.accelerator import Accelerator
 from lockgen.model.build import Build, BuiltFor, TorchBuild
+from lockgen.model.machine import Nvcc
 from lockgen.model.problem import Cause
 from lockgen.model.target import Gpu
 
@@ -126,10 +127,38 @@ class WillNotCompile(Cause):
 
 @dataclass(frozen=True)
 class NeedsNewerNvcc(Cause):
-    build: Build
+    build: Build | None
     needed: Version
-    torch: Version
     cuda: Version
+    nvcc: Nvcc | None
+
+
+@dataclass(frozen=True)
+class OtherNvcc(Cause):
+    build: Build | None
+    nvcc: Nvcc
+    cuda: Version
+
+
+@dataclass(frozen=True)
+class NoNvcc(Cause):
+    build: Build | None
+
+
+@dataclass(frozen=True)
+class NoSuitableNvcc(Cause):
+    """On conda-forge."""
+
+    cuda: Version
+    minimum: Version | None
+    archs: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class CompilesAtRunTime(Cause):
+    packages: tuple[str, ...]
+    cuda: Version
+    because: Cause
 
 
 @dataclass(frozen=True)

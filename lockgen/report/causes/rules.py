@@ -91,10 +91,32 @@ def word(cause: Cause) -> Wording:
         case rules.WillNotCompile(build, version, supported, why):
             reason = f": {why}" if why else ""
             return Wording(f"{build} compiles only against torch{version_range(supported)}, not {version}{reason}.")
-        case rules.NeedsNewerNvcc(build, needed, version, cuda):
+        case rules.NeedsNewerNvcc(build, needed, cuda, nvcc):
+            limit = f"this nvcc is {nvcc.version}" if nvcc else f"a torch for CUDA {cuda} takes only nvcc {cuda.major}"
+            message = f"{build or 'It'} needs nvcc {needed} or newer, and {limit}."
+            return Wording(message, f"use a torch and a toolkit for CUDA {needed} or newer")
+        case rules.OtherNvcc(build, nvcc, cuda):
+            effect = f"Compiling {build or 'an extension'} with it will fail."
+            if nvcc.version.major == cuda.major:
+                effect = "Compiling across minor versions mostly works, but a few packages refuse it."
+            name = f"nvcc ({nvcc.path})" if nvcc.path else "nvcc"
             return Wording(
-                f"{build} needs nvcc {needed} or newer, and torch {version} takes only nvcc {cuda.major}.",
-                f"use a torch built for CUDA {needed} or newer",
+                f"{name} is CUDA {nvcc.version}, but torch was built with CUDA {cuda}. {effect}",
+                f"point CUDA_HOME at a CUDA {cuda} toolkit, or let `lockgen install` or `create` compile with theirs",
+            )
+        case rules.NoNvcc(build):
+            message = f"Compiling {build} needs nvcc, and there is none." if build else "There is no nvcc here."
+            return Wording(message, "install the CUDA toolkit, or use a devel image")
+        case rules.NoSuitableNvcc(cuda, minimum, archs):
+            newer = f", {minimum} or newer," if minimum else ""
+            able = f" that can compile for {listed(f'sm_{arch}' for arch in archs)}" if archs else ""
+            message = f"conda-forge has no nvcc{newer} for torch's CUDA {cuda.major}{able}."
+            return Wording(message, "use a torch built for another CUDA, or a base image that has nvcc")
+        case rules.CompilesAtRunTime(packages, cuda, because):
+            return Wording(
+                f"{listed(packages)} {'compile' if packages[1:] else 'compiles'} CUDA code at run time. "
+                f"{wording_of(because).message}",
+                f"point CUDA_HOME at a CUDA {cuda} toolkit; `lockgen create` installs one for {packages[0]}",
             )
         case rules.IncompleteSdist(build):
             message = f"The sdist of {build} lacks its CUDA sources, so it cannot be compiled."

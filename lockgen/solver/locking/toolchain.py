@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
 from lockgen.backends.conda.solve import DEFAULT_GLIBC, conda_versions, solve_conda
 from lockgen.catalogue.catalogue import Catalogue
+from lockgen.model.causes.rules import NoSuitableNvcc
 from lockgen.model.errors import Refusal
 from lockgen.model.lock import CondaPackage, Lock
+from lockgen.model.machine import Nvcc
 from lockgen.model.problem import Code, Problem
+from lockgen.rules.nvcc import nvcc_problem
 from lockgen.session import Session
 
 _GCC = 12
@@ -29,8 +32,7 @@ class Toolchain:
 
 
 class NoToolchain(Refusal):
-    def __init__(self, reason: str, fix: str | None = None) -> None:
-        super().__init__(Problem.plain(Code.TOOLKIT_MISMATCH, reason, fix=fix))
+    """No compilers on conda-forge suit this torch and target."""
 
 
 def choose_toolchain(
@@ -38,7 +40,7 @@ def choose_toolchain(
 ) -> Toolchain:
     """Raises NoToolchain. The as-of date does not apply: nothing of a toolchain is imported by the environment."""
     target, torch = lock.target, lock.stack.torch
-    cuda = torch.torch.cuda if torch and torch.torch and not target.cpu_only else None
+    cuda = None if target.cpu_only else lock.stack.cuda
     image = session.catalogue.image(target.base) if target.base else None
     if image and image.has_nvcc:
         return Toolchain(None, (), image.cuda if cuda else None)
@@ -64,21 +66,19 @@ def nearest_nvccs(
     min_nvcc: Version | None = None,
 ) -> list[Version]:
     """Those that can serve, nearest first; of two as near the older, whose code torch's CUDA runtime surely knows."""
-    same_major = [version for version in offered if version.major == cuda.major]
-    if not same_major:
-        raise NoToolchain(
-            f"conda-forge has no nvcc for torch's CUDA {cuda.major}",
-            "choose a torch built for a CUDA that it has, or a base image that holds nvcc",
-        )
-    choices = [version for version in same_major if min_nvcc is None or version >= min_nvcc]
+    problems = {version: nvcc_problem(None, cuda, Nvcc(version), min_nvcc) for version in offered}
+    choices = [version for version, problem in problems.items() if not problem or problem.severity != "error"]
     if not choices:
-        raise NoToolchain(f"it needs nvcc {min_nvcc} or later, and torch is built for CUDA {cuda}", "use a newer torch")
+        raise NoToolchain(nvcc_problem(None, cuda, None, min_nvcc) or _not_on_conda_forge(cuda, min_nvcc, ()))
     for arch in archs:
         choices = [version for version in choices if catalogue.can_compile(version, arch)]
         if not choices:
-            gpus = ", ".join(f"sm_{each}" for each in archs)
-            raise NoToolchain(f"conda-forge has no nvcc of torch's CUDA {cuda.major} that can compile for {gpus}")
+            raise NoToolchain(_not_on_conda_forge(cuda, min_nvcc, archs))
     return sorted(choices, key=lambda version: (abs(version.minor - cuda.minor), version))
+
+
+def _not_on_conda_forge(cuda: Version, min_nvcc: Version | None, archs: Sequence[int]) -> Problem:
+    return Problem(Code.TOOLKIT_MISMATCH, NoSuitableNvcc(cuda, min_nvcc, tuple(archs)))
 
 
 def _solve(session: Session, lock: Lock, cuda: Version | None, kept: Sequence[tuple[CondaPackage, ...]]) -> Toolchain:
@@ -99,7 +99,7 @@ def _solve(session: Session, lock: Lock, cuda: Version | None, kept: Sequence[tu
             lambda: solve_conda(session, specs, target, prefer=prefer, cuda=session.catalogue.newest_cuda(target)),
         )
     except Refusal as error:
-        raise NoToolchain(error.problems[0].message) from error
+        raise NoToolchain(replace(error.problems[0], code=Code.TOOLKIT_MISMATCH)) from error
     return Toolchain(key, packages, cuda)
 
 
