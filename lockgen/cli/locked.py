@@ -8,9 +8,11 @@ from lockgen.report.wording import count
 
 
 def locked(lock: Lock, report: Report) -> Outcome:
+    resolution = lock.pick()
+
     def before() -> None:
-        output.show_stack(lock.stack)
+        output.show_stack(resolution.stack)
         output.show_lines(change["text"] for change in report.data["changes"])
 
-    counts = f"{count(len(lock.stack), 'Python package')} and {count(len(lock.conda), 'conda package')}"
+    counts = f"{count(len(resolution.stack), 'Python package')} and {count(len(resolution.conda), 'conda package')}"
     return Outcome(report, before, after=lambda: output.echo(f"Locked {counts} in {report.data['folder']}."))

@@ -2,40 +2,62 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from lockgen.catalogue.catalogue import Catalogue
 from lockgen.formats.names import LOCK_FILE
 from lockgen.model.build import Artifact, Build
-from lockgen.model.lock import Edit, Lock
+from lockgen.model.causes.locks import InTarget
+from lockgen.model.lock import DEFAULT_TARGET, Edit, Inputs, Lock, Resolution
 from lockgen.model.problem import Code, Problem
+from lockgen.rules.audit import audit
+
+
+def audit_lock(lock: Lock, catalogue: Catalogue) -> Iterator[Problem]:
+    for name, resolution in lock.resolutions.items():
+        yield from (_in_target(name, problem) for problem in audit(resolution.stack, resolution.target, catalogue))
 
 
 def inconsistencies(lock: Lock) -> Iterator[Problem]:
-    """Findings without a file or a fix, which depend on where the lock is."""
-    yield from map(_edit_problem, lock.edits)
-    yield from _gaps_in_graph(lock)
-    for build in lock.stack.values():
-        yield from _broken_pins(build.requires, str(build), lock, among=lock.dependencies.get(build.name, ()))
+    """Problems without a file or a fix, which depend on where the lock is."""
+    yield from (_in_target(edit.target, _edit_problem(edit)) for edit in lock.edits)
+    for name, resolution in lock.resolutions.items():
+        yield from (_in_target(name, problem) for problem in _faults(lock.inputs, resolution))
+
+
+def _in_target(name: str, problem: Problem) -> Problem:
+    return problem if name == DEFAULT_TARGET else replace(problem, cause=InTarget(name, problem.cause))
+
+
+def _faults(inputs: Inputs, resolution: Resolution) -> Iterator[Problem]:
+    yield from _gaps_in_graph(resolution)
+    for build in resolution.stack.values():
+        yield from _broken_pins(
+            build.requires, str(build), resolution, among=resolution.dependencies.get(build.name, ())
+        )
         yield from _artifact_faults(build)
-        if (source := build.artifact) and not (source.is_wheel or source.is_provided or build.name in lock.recipes):
+        if (source := build.artifact) and not (
+            source.is_wheel or source.is_provided or build.name in resolution.recipes
+        ):
             yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no recipe for building {build}", package=build.name)
-    yield from _broken_pins(lock.inputs.requires, "the spec", lock, among=lock.roots)
-    for name, recipe in lock.recipes.items():
+    yield from _broken_pins(inputs.requires, "the spec", resolution, among=resolution.roots)
+    for name, recipe in resolution.recipes.items():
         yield from _unpinned(name, recipe.source)
         for tool in recipe.requires:
             yield from _artifact_faults(tool)
-    users = {recipe.toolchain: name for name, recipe in lock.recipes.items()}
-    for key in sorted(filter(None, {lock.runtime_toolchain, *users})):
-        if key not in lock.toolchains:
+    users = {recipe.toolchain: name for name, recipe in resolution.recipes.items()}
+    for key in sorted(filter(None, {resolution.runtime_toolchain, *users})):
+        if key not in resolution.toolchains:
             yield Problem.plain(Code.DRIFT, f"the toolchain {key} is missing from {LOCK_FILE}", package=users.get(key))
 
 
 def _edit_problem(edit: Edit) -> Problem:
     kind = edit.section[0] if edit.section else None
     if edit.package is None:
-        what = f"[{'.'.join(edit.section)}]" if kind else "the head"
+        what = f"[{'.'.join(edit.section)}]" if kind else "the top-level table"
     elif kind == "toolchain":
         what = f"{edit.package} of the toolchain {edit.section[1]}"
     else:
@@ -44,18 +66,20 @@ def _edit_problem(edit: Edit) -> Problem:
     return Problem.plain(Code.DRIFT, message, package=edit.package, line=edit.line)
 
 
-def _gaps_in_graph(lock: Lock) -> Iterator[Problem]:
-    needed_by = dict.fromkeys(lock.roots, "the spec")
-    for name, dependencies in lock.dependencies.items():
+def _gaps_in_graph(resolution: Resolution) -> Iterator[Problem]:
+    needed_by = dict.fromkeys(resolution.roots, "the spec")
+    for name, dependencies in resolution.dependencies.items():
         for dependency in dependencies:
             needed_by.setdefault(dependency, name)
-    for name in sorted(needed_by.keys() - lock.stack.keys()):
+    for name in sorted(needed_by.keys() - resolution.stack.keys()):
         yield Problem.plain(
             Code.DRIFT, f"{name} is missing from {LOCK_FILE}, and {needed_by[name]} needs it", package=name
         )
 
 
-def _broken_pins(requires: tuple[str, ...], asker: str, lock: Lock, among: tuple[str, ...]) -> Iterator[Problem]:
+def _broken_pins(
+    requires: tuple[str, ...], asker: str, resolution: Resolution, among: tuple[str, ...]
+) -> Iterator[Problem]:
     """Only requirements without a marker: which of the others apply was settled when the lock was made."""
     for text in requires:
         if ";" in text or not any(sign in text for sign in "=<>"):
@@ -63,7 +87,7 @@ def _broken_pins(requires: tuple[str, ...], asker: str, lock: Lock, among: tuple
         with suppress(InvalidRequirement):
             requirement = Requirement(text)
             name = canonicalize_name(requirement.name)
-            found = lock.stack.get(name) if name in among else None
+            found = resolution.stack.get(name) if name in among else None
             if found is None or (found.artifact is not None and found.artifact.is_provided):
                 continue
             if not requirement.specifier.contains(found.version, prereleases=True):

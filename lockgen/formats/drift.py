@@ -25,7 +25,7 @@ def staleness(spec: Spec, lock: Lock, without: Collection[str] = ()) -> list[Pro
 
     A local project among the packages in `without` is not read, and need not be there.
     """
-    artifacts = [build.artifact for name, build in lock.stack.items() if name in without and build.artifact]
+    artifacts = [build.artifact for name, build in lock.pick().stack.items() if name in without and build.artifact]
     skipped = {normal_path(artifact.location or "") for artifact in artifacts if artifact.source == "path"}
     file = str(spec.folder / LOCK_FILE)
     problems = [
@@ -56,7 +56,7 @@ def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[P
                     Code.DRIFT, f"the local project {path} {change}", package=name, file=str(spec.folder / path)
                 )
     wanted = {"as-of": now.get("as-of"), **_target_facts(spec.target)}
-    locked = {"as-of": then.get("as-of"), **_target_facts(lock.target)}
+    locked = {"as-of": then.get("as-of"), **_target_facts(lock.pick().target)}
     for key in _differing(wanted, locked):
         has, had = (
             f"no {key}" if side.get(key) is None else f"{key} = {value(side[key])}" for side in (wanted, locked)

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import tomli
 
+from lockgen.formats.consistency import audit_lock
 from lockgen.formats.drift import relock_command, staleness
 from lockgen.formats.foreign.conda_lock import conda_lock_drift, load_conda_lock
 from lockgen.formats.foreign.ownership import conda_lock_obstacle, uv_obstacle
 from lockgen.formats.foreign.uv_lock import uv_lock_drift
 from lockgen.formats.foreign.uv_project import recorded_files, uv_project_drift
-from lockgen.formats.lock_format import read_lock
+from lockgen.formats.lock_format import lock_digest, read_lock
 from lockgen.formats.names import CONDA_LOCK_FILE, LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.formats.spec_file import read_spec
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
-from lockgen.rules.audit import audit
 from lockgen.runtime.files import read_text
 from lockgen.session import Session
 
@@ -33,20 +33,25 @@ def check_locks(session: Session, folder: Path) -> Report:
         return Report((Problem.plain(Code.DRIFT, f"there is no {LOCK_FILE}", fix=fix, file=file),))
     problems = staleness(spec, lock)
     problems += [problem.reworded(fix=problem.fix or fix) for problem in _foreign_drift(folder, lock)]
-    problems += [replace(problem, file=file) for problem in audit(lock.stack, lock.target, session.catalogue)]
-    return Report(tuple(problems), lock.stack)
+    problems += [replace(problem, file=file) for problem in audit_lock(lock, session.catalogue)]
+    return Report(tuple(problems), lock.pick().stack)
 
 
 def _foreign_drift(folder: Path, lock: Lock) -> Iterator[Problem]:
-    marks = None
+    # An edit of the lock is reported once, not again for each file that holds its digest.
+    resolution, digest, marks = lock.pick(), None if lock.edits else lock_digest(lock), None
     with suppress(*_MALFORMED):
         if (folder / PYPROJECT_FILE).is_file():
             marks = recorded_files(tomli.loads(read_text(folder / PYPROJECT_FILE)))
     no_uv = uv_obstacle(folder)
     checks: list[tuple[str, str | None, Callable[[str], Iterable[Problem]]]] = [
-        (PYPROJECT_FILE, no_uv, lambda text: uv_project_drift(tomli.loads(text), lock)),
-        (UV_LOCK_FILE, no_uv, lambda text: uv_lock_drift(tomli.loads(text), lock, marks)),
-        (CONDA_LOCK_FILE, conda_lock_obstacle(folder), lambda text: conda_lock_drift(load_conda_lock(text), lock)),
+        (PYPROJECT_FILE, no_uv, lambda text: uv_project_drift(tomli.loads(text), resolution, digest)),
+        (UV_LOCK_FILE, no_uv, lambda text: uv_lock_drift(tomli.loads(text), resolution, marks)),
+        (
+            CONDA_LOCK_FILE,
+            conda_lock_obstacle(folder),
+            lambda text: conda_lock_drift(load_conda_lock(text), resolution, digest),
+        ),
     ]
     for name, obstacle, compare in checks:
         file = folder / name

@@ -40,7 +40,7 @@ def list_environments(catalogue: Catalogue) -> tuple[list[Entry], list[Problem]]
                 entry,
                 state="none" if lock is None else "stale" if staleness(spec, lock) else "current",
                 python=str(spec.target.python),
-                torch=str(lock.stack.torch.version) if lock and lock.stack.torch else None,
+                torch=str(torch.version) if lock and (torch := lock.pick().stack.torch) else None,
                 target=_summary(spec.target),
             )
         except LockgenError as error:

@@ -16,14 +16,19 @@ from lockgen.formats.fields import Fields, line_of, load_toml
 from lockgen.formats.lock_tables import Table
 from lockgen.formats.names import LOCK_FILE
 from lockgen.model.build import Build
-from lockgen.model.lock import CondaPackage, Edit, Lock
+from lockgen.model.lock import DEFAULT_TARGET, CondaPackage, Edit, Lock, Resolution
+from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.stack import Stack
 from lockgen.runtime.files import read_text
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. It is written only for a lock with several resolutions, which format 1 cannot express."""
+_RESOLUTION_KEYS = ("roots", "runtime-toolchain", "seal", "target", "package", "conda", "toolchain")
 _HEADER = "Written by `lockgen lock` from env.toml. Change that file, not this one."
 _RESTORE = f"restore {LOCK_FILE} from version control (either side of a merge) or delete it; then run `lockgen lock`"
 _MAX_LOCATED_EDITS = 20
+
+TablePath = tuple[str, ...]
 
 
 def read_lock(folder: Path) -> Lock | None:
@@ -61,31 +66,43 @@ def render_lock(lock: Lock) -> str:
     return "".join(text)
 
 
-def _is_conda_group(path: tuple[str, ...]) -> bool:
-    return path[:1] in (("conda",), ("toolchain",))
+def _prefix(target: str) -> TablePath:
+    return () if target == DEFAULT_TARGET else ("targets", target)
 
 
-def _sections(lock: Lock) -> list[tuple[tuple[str, ...], Table]]:
-    top = {"format": FORMAT, "roots": sorted(set(lock.roots)), "runtime-toolchain": lock.runtime_toolchain}
+def _is_conda_group(path: TablePath) -> bool:
+    return (path[2:] if path[:1] == ("targets",) else path)[:1] in (("conda",), ("toolchain",))
+
+
+def _sections(lock: Lock) -> list[tuple[TablePath, Table]]:
+    further = sorted(lock.resolutions.keys() - {DEFAULT_TARGET})
+    (_, head), target, *rest = _resolution_sections(lock.resolutions[DEFAULT_TARGET])
+    top = {"format": 2, "target-names": further} if further else {"format": 1}
+    sections = [((), top | head), target, (("spec",), lock_tables.inputs_table(lock.inputs)), *rest]
+    for name in further:
+        sections += [(_prefix(name) + path, table) for path, table in _resolution_sections(lock.resolutions[name])]
+    return sections
+
+
+def _resolution_sections(resolution: Resolution) -> list[tuple[TablePath, Table]]:
+    head = {"roots": sorted(set(resolution.roots)), "runtime-toolchain": resolution.runtime_toolchain}
     return [
-        ((), toml_text.present(top)),
-        (("target",), lock_tables.target_table(lock.target)),
-        (("spec",), lock_tables.inputs_table(lock.inputs)),
-        *((("package", name), _package_table(lock, build)) for name, build in lock.stack.items()),
-        (("conda",), _conda_rows(lock.conda)),
-        *((("toolchain", key), _conda_rows(packages)) for key, packages in sorted(lock.toolchains.items())),
+        ((), toml_text.present(head)),
+        (("target",), lock_tables.target_table(resolution.target)),
+        *((("package", name), _package_table(resolution, build)) for name, build in resolution.stack.items()),
+        (("conda",), _conda_rows(resolution.conda)),
+        *((("toolchain", key), _conda_rows(packages)) for key, packages in sorted(resolution.toolchains.items())),
     ]
 
 
-def _package_table(lock: Lock, build: Build) -> Table:
-    artifact = build.artifact
-    from_an_index = artifact is not None and artifact.source == "index" and artifact.is_wheel
+def _package_table(resolution: Resolution, build: Build) -> Table:
+    from_an_index = build.artifact is not None and build.origin == FROM_DEFAULT_INDEX and build.artifact.is_wheel
     table = lock_tables.build_table(
         replace(build, requires=()) if from_an_index and not (build.torch or build.built_for) else build
     )
-    if dependencies := lock.dependencies.get(build.name):
+    if dependencies := resolution.dependencies.get(build.name):
         table["dependencies"] = sorted(set(dependencies))
-    if recipe := lock.recipes.get(build.name):
+    if recipe := resolution.recipes.get(build.name):
         requires = tuple(replace(tool, requires=()) for tool in recipe.requires)
         table["recipe"] = lock_tables.recipe_table(replace(recipe, requires=requires))
     return table
@@ -95,11 +112,11 @@ def _conda_rows(packages: Iterable[CondaPackage]) -> Table:
     return {package.name: lock_tables.conda_table(package) for package in sorted(packages, key=lambda one: one.name)}
 
 
-def _sealed(path: tuple[str, ...], table: Table) -> Table:
+def _sealed(path: TablePath, table: Table) -> Table:
     return {**table, "seal": _seal(path, table)}
 
 
-def _seal(path: tuple[str, ...], table: Table) -> str:
+def _seal(path: TablePath, table: Table) -> str:
     content = unordered({key: item for key, item in table.items() if key != "seal"})
     return hashlib.sha256(json.dumps([path, content], default=str).encode()).hexdigest()[:8]
 
@@ -113,15 +130,27 @@ def unordered(item: object) -> object:
 def parse_lock(text: str, file: Path | str = LOCK_FILE) -> Lock:
     top = load_toml(text, file, fix=_RESTORE)
     found = top.need("format", top.number("format"))
-    if found != FORMAT:
+    if not 1 <= found <= FORMAT:
         fix = "upgrade lockgen" if found > FORMAT else None
-        raise top.error("format", f"this lock has format {found}, and this lockgen reads format {FORMAT}", fix)
-    top.only("format", "roots", "runtime-toolchain", "seal", "target", "spec", "package", "conda", "toolchain")
+        raise top.error("format", f"this lock has format {found}, and this lockgen reads formats 1 to {FORMAT}", fix)
+    top.only("format", "spec", *_RESOLUTION_KEYS, *(("target-names", "targets") if found > 1 else ()))
+    further = {name: table.only(*_RESOLUTION_KEYS) for name, table in top.table("targets").tables(safe.WORD)}
+    if DEFAULT_TARGET in further:
+        raise top.table("targets").error(DEFAULT_TARGET, "the default target's tables take no prefix")
+    tables = {DEFAULT_TARGET: top, **further}
+    resolutions = {name: _read_resolution(table) for name, table in tables.items()}
+    edits = [edit for name, table in tables.items() for edit in _edits(name, table)]
+    for name in sorted(further.keys() ^ set(top.texts("target-names", safe.WORD))):
+        edits.append(Edit((), change="added" if name in further else "removed", target=name))
+    edits[:_MAX_LOCATED_EDITS] = [_located(edit, text) for edit in edits[:_MAX_LOCATED_EDITS]]
+    return Lock(lock_tables.read_inputs(top.table("spec")), resolutions, tuple(edits))
+
+
+def _read_resolution(top: Fields) -> Resolution:
     packages = dict(top.table("package").tables(safe.NAME))
     builds = [lock_tables.read_build(name, table, "dependencies", "recipe", "seal") for name, table in packages.items()]
-    lock = Lock(
+    return Resolution(
         target=lock_tables.read_target(top.table("target")),
-        inputs=lock_tables.read_inputs(top.table("spec")),
         stack=Stack(builds),
         roots=tuple(sorted(top.texts("roots", safe.NAME))),
         dependencies={name: tuple(sorted(table.texts("dependencies", safe.NAME))) for name, table in packages.items()},
@@ -134,7 +163,6 @@ def parse_lock(text: str, file: Path | str = LOCK_FILE) -> Lock:
         toolchains={key: _read_conda_group(group) for key, group in top.table("toolchain").tables(safe.WORD)},
         runtime_toolchain=top.text("runtime-toolchain", safe.WORD),
     )
-    return replace(lock, edits=_edits(top, text))
 
 
 def _read_conda_group(group: Fields) -> tuple[CondaPackage, ...]:
@@ -142,19 +170,19 @@ def _read_conda_group(group: Fields) -> tuple[CondaPackage, ...]:
     return tuple(lock_tables.read_conda(name, rows[name]) for name in sorted(rows))
 
 
-def _edits(top: Fields, text: str) -> tuple[Edit, ...]:
+def _edits(target: str, top: Fields) -> list[Edit]:
     edits: list[Edit] = []
 
-    def examine(path: tuple[str, ...], table: Table, package: str | None = None) -> None:
-        if table.get("seal") != _seal(path, table):
+    def examine(path: TablePath, table: Table, package: str | None = None) -> None:
+        if table.get("seal") != _seal(_prefix(target) + path, table):
             edits.append(Edit(path, package, "edited" if "seal" in table or not package else "added"))
 
     examine((), {key: item for key, item in top.raw.items() if not isinstance(item, dict)})
-    for key in ("target", "spec"):
+    for key in ("target", "spec") if target == DEFAULT_TARGET else ("target",):
         examine((key,), top.table(key).raw)
     for name, table in top.table("package").tables():
         examine(("package", name), table.raw, name)
-    groups: dict[tuple[str, ...], Fields] = {("toolchain", key): one for key, one in top.table("toolchain").tables()}
+    groups: dict[TablePath, Fields] = {("toolchain", key): one for key, one in top.table("toolchain").tables()}
     groups["conda",] = top.table("conda")
     for path, group in groups.items():
         names, rows = (group.text("names") or "").split(), dict(group.table("packages").tables())
@@ -163,33 +191,29 @@ def _edits(top: Fields, text: str) -> tuple[Edit, ...]:
             examine((*path, name), row.raw, name)
         edits += [Edit((*path, name), name, "removed") for name in names if name not in rows]
         edits += [Edit((*path, name), name, "added") for name in rows if name not in names]
-    return tuple(_located(edit, text) if count < _MAX_LOCATED_EDITS else edit for count, edit in enumerate(edits))
+    return [replace(edit, target=target) for edit in edits]
 
 
 def _located(edit: Edit, text: str) -> Edit:
     path = edit.section
     if edit.package and _is_conda_group(path):
         path = (*path[:-1], "packages", path[-1])
-    return replace(edit, line=line_of(text, path))
+    return replace(edit, line=line_of(text, _prefix(edit.target) + path))
 
 
-def without_edits(lock: Lock) -> Lock:
-    """What a new solve may keep of this lock, so that locking again never seals an edit."""
-    if not lock.edits:
-        return lock
-    names = {edit.package for edit in lock.edits if edit.section[:1] == ("package",)}
-    groups = {edit.section[:2] if edit.section[:1] == ("toolchain",) else edit.section[:1] for edit in lock.edits}
-    conda_names = {edit.package for edit in lock.edits if edit.section[:1] == ("conda",)}
-    toolchains = {key: packages for key, packages in lock.toolchains.items() if ("toolchain", key) not in groups}
+def without_edits(lock: Lock, target: str = DEFAULT_TARGET) -> Resolution:
+    """What a new solve may keep of a resolution, so that locking again never seals an edit."""
+    old, edited = lock.pick(target), {edit.section[:2] for edit in lock.edits if edit.target == target}
+    toolchains = {key: packages for key, packages in old.toolchains.items() if ("toolchain", key) not in edited}
     return replace(
-        lock,
-        stack=Stack(build for build in lock.stack.values() if build.name not in names),
-        conda=tuple(package for package in lock.conda if package.name not in conda_names),
+        old,
+        stack=Stack(build for build in old.stack.values() if ("package", build.name) not in edited),
+        conda=tuple(package for package in old.conda if ("conda", package.name) not in edited),
         recipes={
             name: recipe
-            for name, recipe in lock.recipes.items()
-            if name not in names and recipe.toolchain in (None, *toolchains)
+            for name, recipe in old.recipes.items()
+            if ("package", name) not in edited and recipe.toolchain in (None, *toolchains)
         },
         toolchains=toolchains,
-        runtime_toolchain=lock.runtime_toolchain if lock.runtime_toolchain in toolchains else None,
+        runtime_toolchain=old.runtime_toolchain if old.runtime_toolchain in toolchains else None,
     )

@@ -50,7 +50,7 @@ _TARGET_ADVICE = _MOVE_UP | {"cuda": "give the driver instead: lockgen chooses a
 
 def read_spec(folder: Path, catalogue: "Catalogue", lock: "Lock | None" = None) -> Spec:
     """With `lock`, an image or a GPU that only the locking user's catalogue has is taken as it was locked."""
-    return parse_spec(read_text(folder / SPEC_FILE), folder, catalogue, lock.target if lock else None)
+    return parse_spec(read_text(folder / SPEC_FILE), folder, catalogue, lock.pick().target if lock else None)
 
 
 def read_spec_text(folder: Path) -> str:

@@ -11,7 +11,7 @@ from lockgen.formats.foreign.conda_lock_models import load_models
 from lockgen.formats.foreign.ownership import conda_lock_obstacle, uv_obstacle
 from lockgen.formats.foreign.packages import addresses_of, packages_of
 from lockgen.formats.foreign.uv_lock import UvDisagrees, make_uv_files
-from lockgen.formats.lock_format import parse_lock, render_lock
+from lockgen.formats.lock_format import lock_digest, parse_lock, render_lock
 from lockgen.formats.names import CONDA_LOCK_FILE, LOCK_FILE, PYPROJECT_FILE, SPEC_FILE, UV_LOCK_FILE
 from lockgen.formats.transaction import Snapshot, replace_together
 from lockgen.model.lock import Lock
@@ -28,7 +28,7 @@ def write_locks(
     if spec_text is not None:
         files[SPEC_FILE] = spec_text
     no_uv, no_conda = uv_obstacle(folder), conda_lock_obstacle(folder)
-    wants_conda = not no_conda and bool(lock.conda)
+    wants_conda = not no_conda and bool(lock.pick().conda)
     written = session.store("locks-written")
     if written.get(_state(session, folder, text)):
         replace_together(folder, files, read)
@@ -39,7 +39,7 @@ def write_locks(
         if refusal is None:
             written.put(_state(session, folder, text), True)
         no_uv = no_uv or refusal
-    return list(limits.limits_of_locks(lock, no_uv, no_conda))
+    return list(limits.limits_of_locks(lock.inputs, lock.pick(), no_uv, no_conda))
 
 
 def _foreign_files(
@@ -49,7 +49,7 @@ def _foreign_files(
     files: dict[str, str | None] = dict.fromkeys((PYPROJECT_FILE, UV_LOCK_FILE) if wants_uv else ())
     known, refusal = {}, None
     with session.progress.task("Writing the lock files"), ThreadPoolExecutor(1) as pool:
-        making = pool.submit(make_uv_files, session, folder, lock) if wants_uv else None
+        making = pool.submit(make_uv_files, session, folder, lock.pick(), lock_digest(lock)) if wants_uv else None
         if wants_conda:
             load_models()
         try:
@@ -58,8 +58,8 @@ def _foreign_files(
         except UvDisagrees as error:
             refusal = f"uv cannot lock these packages ({error})"
         if wants_conda:
-            addresses = addresses_of(session, filter(conda_lock.is_held, packages_of(lock)), known)
-            files[CONDA_LOCK_FILE] = conda_lock.render_conda_lock(session, lock, addresses)
+            addresses = addresses_of(session, filter(conda_lock.is_held, packages_of(lock.pick())), known)
+            files[CONDA_LOCK_FILE] = conda_lock.render_conda_lock(session, lock.pick(), lock_digest(lock), addresses)
     return files, refusal
 
 

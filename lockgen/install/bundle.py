@@ -33,8 +33,9 @@ def make_bundle(
 ) -> Report:
     record = _earlier_record(root, folder)
     lock, problems = installable_lock(session, folder, without)
-    require_this_machine(lock)
-    selection = select(session, lock, folder, without, build)
+    resolution = lock.pick()
+    require_this_machine(resolution.target)
+    selection = select(session, resolution, folder, without, build)
     retry = partial(command_line, "bundle", folder, None, str(root), *selection.flags())
     supply = WheelProvider(session, selection, None, retry)
     supply.require_reach(selection.items)
@@ -45,7 +46,7 @@ def make_bundle(
     later = _build_here(session, selection, supply)
     for name in later:
         files += _sources(session, selection, name)
-        message = f"{name} is bundled as source: it can be built only inside {lock.target.base}"
+        message = f"{name} is bundled as source: it can be built only inside {resolution.target.base}"
         problems.append(Problem.plain(Code.BUILT_LATER, message, "note", name))
     wheels = {name: wheel for name, item in items.items() if item.from_source and (wheel := supply.built(name))}
     for name in (name for name in wheels if items[name].artifact.editable):
@@ -60,7 +61,7 @@ def make_bundle(
         if file.is_file() and sha256_of(file) in record:
             file.unlink()
     _place([folder / SPEC_FILE, folder / LOCK_FILE], bundle.spec_folder, link=False)
-    add_tool(session, root, lock.target)
+    add_tool(session, root, resolution.target)
     built = {name: BuiltWheel(wheel.name, sha256_of(wheel), items[name].identity) for name, wheel in wheels.items()}
     write_manifest(replace(bundle, lock=lock_digest(lock), built=built))
     size = sum(file.stat().st_size for file in root.rglob("*") if file.is_file())
@@ -87,12 +88,12 @@ def _earlier_record(root: Path, folder: Path) -> str:
 
 def _build_here(session: Session, selection: Selection, supply: WheelProvider) -> list[str]:
     """Returns those that must wait for the base image."""
-    lock = selection.lock
+    resolution = selection.resolution
     unbuilt = [name for name, item in selection.items.items() if item.from_source and not supply.built(name)]
     if not unbuilt:
         return []
     try:
-        image = find_image(session, lock) if lock.target.base else None
+        image = find_image(session, resolution) if resolution.target.base else None
     except Refusal:
         if any(selection.items[name].artifact.source in ("git", "path") for name in unbuilt):
             raise
@@ -102,11 +103,11 @@ def _build_here(session: Session, selection: Selection, supply: WheelProvider) -
 
 
 def _sources(session: Session, selection: Selection, name: str) -> list[Path]:
-    lock = selection.lock
-    recipe = lock.recipes[name]
+    resolution = selection.resolution
+    recipe = resolution.recipes[name]
     artifacts: dict[str, Artifact] = {tool.name: tool.artifact for tool in recipe.requires if tool.artifact}
     files = [fetch_artifact(session, *entry) for entry in [*artifacts.items(), (name, recipe.source)]]
-    return files + fetch_conda(session, lock.toolchains.get(recipe.toolchain or "", ()))
+    return files + fetch_conda(session, resolution.toolchains.get(recipe.toolchain or "", ()))
 
 
 def _place(files: Iterable[Path], folder: Path, *, link: bool = True) -> set[Path]:

@@ -11,7 +11,7 @@ from lockgen.install.sync import record_origin
 from lockgen.install.wheel_provider import WheelProvider
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import LockgenError, Undecided
-from lockgen.model.lock import Inputs, Lock
+from lockgen.model.lock import Resolution
 from lockgen.model.origin import Conda
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
@@ -67,17 +67,21 @@ def _selection(session: Session, proposal: Proposal, names: set[str]) -> Selecti
     arriving = with_hashes(session, spec, Options(), Stack(proposal.stack[name] for name in names))
     staying = (replace(build, artifact=Artifact(Conda(), build.filename)) for build in proposal.stack.values())
     stack = Stack([*staying, *arriving.values()])
-    lock = Lock(proposal.target, Inputs(), stack, tuple(names), proposal.solution.dependencies)
+    resolution = Resolution(proposal.target, stack, tuple(names), proposal.solution.dependencies)
     if not all(build.artifact and build.artifact.is_wheel for build in arriving.values()):
-        lock, _ = add_recipes(session, spec, lock, None)
-    return select(session, replace(lock, runtime_toolchain=None), Path()).only(names)
+        resolution, _ = add_recipes(session, spec, resolution, None)
+    return select(session, replace(resolution, runtime_toolchain=None), Path()).only(names)
 
 
 def _must_wait(selection: Selection, name: str) -> bool:
     """Its build sees the environment, in which something that it needs has yet to change."""
-    lock = selection.lock
-    needed = {TORCH, *lock.dependencies.get(name, ())}
-    return selection.items[name].from_source and lock.recipes[name].uses_torch and bool(needed & selection.items.keys())
+    resolution = selection.resolution
+    needed = {TORCH, *resolution.dependencies.get(name, ())}
+    return (
+        selection.items[name].from_source
+        and resolution.recipes[name].uses_torch
+        and bool(needed & selection.items.keys())
+    )
 
 
 def _with_ways_on(session: Session, proposal: Proposal, place: Collection[str], problem: Problem) -> Problem:

@@ -116,7 +116,7 @@ def _problem(item: Item, found: Sequence[Distribution], selection: Selection, st
     if len(found) > 1:
         return f"{build.name} is installed {len(found)} times: {', '.join(package.info.name for package in found)}"
     (package,) = found
-    if f"python{selection.lock.target.python_minor}" not in (package.info.parts[-3], package.info.parts[-3][:-1]):
+    if f"python{selection.resolution.target.python_minor}" not in (package.info.parts[-3], package.info.parts[-3][:-1]):
         return f"{build.name} is installed for another Python"
     same_source = state.sources.get(build.name) == item.identity
     same_files = state.records.get(build.name) == package.fingerprint

@@ -59,23 +59,24 @@ class CreateOptions:
 def create(session: Session, folder: Path, options: CreateOptions) -> Report:
     bundle = options.bundle
     lock, problems = installable_lock(session, folder, options.without, bundle)
-    require_this_machine(lock)
-    layer = lock.target.base is not None
+    resolution = lock.pick()
+    require_this_machine(resolution.target)
+    layer = resolution.target.base is not None
     prefix = choose_prefix(folder, options.prefix, layer=layer)
     require_claimable(prefix)
-    if lock.conda:
+    if resolution.conda:
         require_plain_path(prefix)
     if options.prefix is None:
         require_same_spec(folder, prefix)
-    image = find_image(session, lock, read_state(prefix).base_python) if layer else None
-    problems += image_problems(image, lock) if image else []
+    image = find_image(session, resolution, read_state(prefix).base_python) if layer else None
+    problems += image_problems(image, resolution) if image else []
     if errors_in(problems):
         raise Refusal(*problems)
     if bundle:
         identities = {name: wheel.identity for name, wheel in bundle.built.items()}
-        selection = select(session, lock, folder, (*options.without, *bundle.without), bundle.build, identities)
+        selection = select(session, resolution, folder, (*options.without, *bundle.without), bundle.build, identities)
     else:
-        selection = select(session, lock, folder, options.without, options.build)
+        selection = select(session, resolution, folder, options.without, options.build)
     supply = WheelProvider(
         session, selection, bundle, partial(command_line, "create", folder, options.prefix, *selection.flags())
     )
@@ -85,7 +86,7 @@ def create(session: Session, folder: Path, options: CreateOptions) -> Report:
     with claimed(prefix, session.progress):
         job = _Job(session, selection, supply, prefix, image)
         drift = job.update()
-        problems += job.finish()
+        problems += job.finish(lock_digest(lock))
         if options.compile_bytecode:
             compile_bytecode(session, prefix)
     if options.prefix is None:
@@ -138,7 +139,12 @@ class _Job:
         state.forget({name for name in in_place if not self._supply.built(name)})
         now = clock_of(prefix)
         drift = compare(prefix, selection, state, HashPolicy(False, state.checked_ns, suspects, state.accepted))
-        if not drift and state.finished and state.base == selection.lock.target.base and not state.lost_parts(prefix):
+        if (
+            not drift
+            and state.finished
+            and state.base == selection.resolution.target.base
+            and not state.lost_parts(prefix)
+        ):
             state.checked_ns = now
             suspects_file(prefix).unlink(missing_ok=True)
             return drift
@@ -147,7 +153,7 @@ class _Job:
         refetched = self._rehearse(drift, suspects)
 
         state.finished = state.linked = False
-        state.prefix, state.base = str(prefix), selection.lock.target.base
+        state.prefix, state.base = str(prefix), selection.resolution.target.base
         state.without, state.build = list(selection.without), list(selection.build)
         write_state(prefix, state)
         if self._image:
@@ -156,10 +162,12 @@ class _Job:
         suspects_file(prefix).unlink(missing_ok=True)
         if self._image:
             add_shims(self._image, prefix)
-        state.variables = install_runtime_toolchain(self._session, selection.lock, prefix, local=self._supply.local)
+        state.variables = install_runtime_toolchain(
+            self._session, selection.resolution, prefix, local=self._supply.local
+        )
         return drift
 
-    def finish(self) -> list[Problem]:
+    def finish(self, digest: str) -> list[Problem]:
         prefix, selection, state = self._prefix, self._selection, self._state
         problems = []
         if not state.finished:
@@ -170,9 +178,9 @@ class _Job:
             from lockgen.scan.stack import link_check
 
             with self._session.progress.task("Checking that the binaries link"):
-                problems += link_check(self._session, prefix, selection.lock.target)
+                problems += link_check(self._session, prefix, selection.resolution.target)
         state.finished, state.linked = True, not errors_in(problems)
-        state.spec, state.lock = str(selection.folder.resolve()), lock_digest(selection.lock)
+        state.spec, state.lock = str(selection.folder.resolve()), digest
         state.without, state.build = list(selection.without), list(selection.build)
         state.bundle = str(self._supply.bundle.root) if self._supply.bundle else None
         if state != read_state(prefix):
@@ -209,9 +217,9 @@ class _Job:
         state.base_python, state.layer = str(image.python), ["bin/python", "pyvenv.cfg", *files]
 
     def _write_settings(self) -> None:
-        prefix, lock = self._prefix, self._selection.lock
-        layer_conda = prefix / LAYER_CONDA if self._image and lock.conda else None
-        files = guard_files(prefix, lock, self._selection.stack, self._session.catalogue)
+        prefix, resolution = self._prefix, self._selection.resolution
+        layer_conda = prefix / LAYER_CONDA if self._image and resolution.conda else None
+        files = guard_files(prefix, resolution, self._selection.stack, self._session.catalogue)
         files |= activation_files(
             prefix, self._state.variables, prefix / CONSTRAINTS, layer_conda=layer_conda, layer=self._image is not None
         )

@@ -11,7 +11,7 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.install.state import CONSTRAINTS
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Resolution
 from lockgen.model.stack import Stack
 from lockgen.projects.project import UNKNOWN_VERSION
 from lockgen.runtime.files import read_text
@@ -22,19 +22,19 @@ _EXACT_PIN = re.compile(r"^Requires-Dist: *([\w.-]+)[^;\n]*==", re.MULTILINE)
 _BEGIN, _END = "# begin lockgen", "# end lockgen"
 
 
-def guard_files(prefix: Path, lock: Lock, stack: Stack, catalogue: Catalogue) -> dict[str, str]:
+def guard_files(prefix: Path, resolution: Resolution, stack: Stack, catalogue: Catalogue) -> dict[str, str]:
     """By path from the prefix. `stack` is the part of the lock that is installed."""
     lines = ["# Written by `lockgen create`. Change these with `lockgen add` or `lockgen lock --upgrade`."]
-    files = {CONSTRAINTS: "\n".join([*lines, *_constraints(prefix, lock, stack, catalogue), ""])}
+    files = {CONSTRAINTS: "\n".join([*lines, *_constraints(prefix, resolution, stack, catalogue), ""])}
     files["pip.conf"] = _pip_settings(prefix)
-    if lock.target.base is None:
-        files["conda-meta/pinned"] = _conda_pins(prefix / "conda-meta/pinned", lock, stack)
+    if resolution.target.base is None:
+        files["conda-meta/pinned"] = _conda_pins(prefix / "conda-meta/pinned", resolution, stack)
     return files
 
 
-def _constraints(prefix: Path, lock: Lock, stack: Stack, catalogue: Catalogue) -> list[str]:
+def _constraints(prefix: Path, resolution: Resolution, stack: Stack, catalogue: Catalogue) -> list[str]:
     bound = {build.name for build in stack.values() if build.built_for or build.name == TORCH}
-    bound |= _pinned_by_torch(prefix, lock) & stack.keys()
+    bound |= _pinned_by_torch(prefix, resolution) & stack.keys()
     # An image's own version labels are not known exactly, and == takes any label; === takes none, such as +cpu.
     pins = {
         f"{name}=={build.version.public}"
@@ -51,7 +51,7 @@ def _constraints(prefix: Path, lock: Lock, stack: Stack, catalogue: Catalogue) -
     return sorted(pins)
 
 
-def _pinned_by_torch(prefix: Path, lock: Lock) -> set[str]:
+def _pinned_by_torch(prefix: Path, resolution: Resolution) -> set[str]:
     """Its CUDA libraries and triton, however indirectly. pip would move them with only a warning."""
     metadata = {package.name: package.info / "METADATA" for package in pip_packages(prefix)}
     pinned, waiting = set(), [TORCH]
@@ -59,7 +59,7 @@ def _pinned_by_torch(prefix: Path, lock: Lock) -> set[str]:
         pinned.add(name := waiting.pop())
         if name in metadata and metadata[name].exists():
             exact = map(canonicalize_name, _EXACT_PIN.findall(metadata[name].read_text("utf-8", "replace")))
-            waiting += set(lock.dependencies.get(name, ())).intersection(exact) - pinned
+            waiting += set(resolution.dependencies.get(name, ())).intersection(exact) - pinned
     return pinned
 
 
@@ -78,9 +78,9 @@ def _pip_settings(prefix: Path) -> str:
     return text.getvalue()
 
 
-def _conda_pins(file: Path, lock: Lock, stack: Stack) -> str:
-    conda = {package.name: package for package in lock.conda}
-    pins = [f"python {lock.target.python_minor}.*"]
+def _conda_pins(file: Path, resolution: Resolution, stack: Stack) -> str:
+    conda = {package.name: package for package in resolution.conda}
+    pins = [f"python {resolution.target.python_minor}.*"]
     for name in _CONDA_TORCH if TORCH in stack else ():
         # No version is below 0a0: conda's torch would overwrite pip's.
         pins.append(f"{name} =={conda[name].version} {conda[name].build}" if name in conda else f"{name} <0a0")

@@ -13,7 +13,7 @@ from lockgen.install.state import is_ours
 from lockgen.model.accelerator import CPU, Cuda
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput, Refusal
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Resolution
 from lockgen.model.problem import Code, Problem
 from lockgen.runtime.files import head_of, write_atomically
 from lockgen.scan.distribution import Distribution
@@ -24,9 +24,9 @@ from lockgen.session import Session
 _SHIM = "# Runs the base image's script with this layer's Python."
 
 
-def find_image(session: Session, lock: Lock, known_python: str | None = None) -> Environment:
+def find_image(session: Session, resolution: Resolution, known_python: str | None = None) -> Environment:
     """The image's Python, after checking that this really is the image."""
-    base = lock.target.base or ""
+    base = resolution.target.base or ""
     image = session.catalogue.image(base)
     # sshd and some launchers drop the image's variables, so only a different value counts against it.
     reasons = [
@@ -39,7 +39,7 @@ def find_image(session: Session, lock: Lock, known_python: str | None = None) ->
             environment = read_environment(python, outside=False)
         except BadInput:
             continue
-        if (reason := _difference(environment, lock)) is None:
+        if (reason := _difference(environment, resolution)) is None:
             return environment
         reasons.append(f"{python} {reason}")
     fix = (
@@ -52,11 +52,11 @@ def find_image(session: Session, lock: Lock, known_python: str | None = None) ->
     )
 
 
-def image_problems(image: Environment, lock: Lock) -> list[Problem]:
+def image_problems(image: Environment, resolution: Resolution) -> list[Problem]:
     """Where the packages that the lock takes from the image are not as the catalogue had them."""
     problems = []
-    fix = f"lockgen catalogue record-image {shlex.quote(lock.target.base or '')}   # then lock again"
-    for build in lock.stack.values():
+    fix = f"lockgen catalogue record-image {shlex.quote(resolution.target.base or '')}   # then lock again"
+    for build in resolution.stack.values():
         if build.artifact and build.artifact.source == "image":
             found = image.distributions.get(build.name)
             if found is None:
@@ -123,10 +123,10 @@ def _pythons(known: str | None) -> list[Path]:
     return list(dict.fromkeys(filter(None, [Path(known) if known else None, *found])))
 
 
-def _difference(environment: Environment, lock: Lock) -> str | None:
-    if environment.python_version.release[:2] != lock.target.python.release[:2]:
-        return f"is Python {environment.python_version}, not {lock.target.python_minor}"
-    locked = lock.stack.torch
+def _difference(environment: Environment, resolution: Resolution) -> str | None:
+    if environment.python_version.release[:2] != resolution.target.python.release[:2]:
+        return f"is Python {environment.python_version}, not {resolution.target.python_minor}"
+    locked = resolution.stack.torch
     if locked is None:
         return None
     found = environment.distributions.get(TORCH)

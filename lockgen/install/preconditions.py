@@ -13,6 +13,7 @@ from lockgen.install.bundle_format import Bundle
 from lockgen.model.errors import Refusal
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
+from lockgen.model.target import Target
 from lockgen.scan.machine import local_glibc, local_platform
 from lockgen.session import Session
 
@@ -45,9 +46,9 @@ def installable_lock(
     return lock, []
 
 
-def require_this_machine(lock: Lock) -> None:
+def require_this_machine(target: Target) -> None:
     """The driver and the GPUs are not judged: environments are often made where there are none."""
-    target, glibc = lock.target, local_glibc()
+    glibc = local_glibc()
     if local_platform() != target.platform:
         message = f"the lock is for {target.platform}, and this machine is {local_platform() or 'not supported'}"
         raise Refusal(Problem.plain(Code.PLATFORM, message, fix="run this on the target, or in a container"))

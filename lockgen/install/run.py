@@ -12,7 +12,7 @@ from lockgen.install.activation import SCRIPT
 from lockgen.install.location import choose_prefix, command_line, require_same_spec
 from lockgen.install.state import CONSTRAINTS, State, is_ours, read_state
 from lockgen.model.errors import Refusal
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Lock, Resolution
 from lockgen.model.problem import Code, Problem
 from lockgen.session import Session
 
@@ -20,6 +20,7 @@ from lockgen.session import Session
 @dataclass(frozen=True)
 class Created:
     lock: Lock
+    resolution: Resolution
     prefix: Path
     state: State
     repair: str
@@ -31,10 +32,11 @@ def find_created(folder: Path, given: Path | None) -> Created:
     lock = read_lock(folder)
     if lock is None:
         raise Refusal(Problem.plain(Code.NOT_CREATED, f"{folder} has no lock yet", fix=relock_command(folder)))
-    prefix = choose_prefix(folder, given, layer=lock.target.base is not None)
+    resolution = lock.pick()
+    prefix = choose_prefix(folder, given, layer=resolution.target.base is not None)
     state = read_state(prefix)
-    left_out = [word for name in state.without if name in lock.stack for word in ("--without", name)]
-    built = [word for name in state.build if name in lock.stack for word in ("--build", name)]
+    left_out = [word for name in state.without if name in resolution.stack for word in ("--without", name)]
+    built = [word for name in state.build if name in resolution.stack for word in ("--build", name)]
     repair = command_line("create", folder, given, *left_out, *(["--from", state.bundle] if state.bundle else built))
     if not is_ours(prefix):
         raise Refusal(Problem.plain(Code.NOT_CREATED, f"lockgen has made no environment in {prefix}", fix=repair))
@@ -46,16 +48,16 @@ def find_created(folder: Path, given: Path | None) -> Created:
     if state.prefix != str(prefix):
         message = f"this environment was made in {state.prefix} and moved, and its scripts still point there"
         raise Refusal(Problem.plain(Code.DRIFT, message, fix=repair))
-    return Created(lock, prefix, state, repair)
+    return Created(lock, resolution, prefix, state, repair)
 
 
 def run_notices(session: Session, created: Created) -> list[Problem]:
     """What to say before running. Refuses a layer outside its image."""
     state, problems = created.state, []
-    if created.lock.target.base and state.base:
+    if created.resolution.target.base and state.base:
         from lockgen.install.layer import find_image
 
-        find_image(session, created.lock, state.base_python)
+        find_image(session, created.resolution, state.base_python)
     if not os.path.isfile(created.prefix / SCRIPT):
         raise Refusal(Problem.plain(Code.DRIFT, f"{created.prefix / SCRIPT} is missing", fix=created.repair))
     if state.lock != lock_digest(created.lock):

@@ -10,7 +10,7 @@ from lockgen.install.build.runtime import toolchain_prefix
 from lockgen.install.build.wheels import build_key, built_build
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput, did_you_mean
-from lockgen.model.lock import CondaPackage, Lock
+from lockgen.model.lock import CondaPackage, Resolution
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.session import Session
@@ -40,7 +40,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Selection:
-    lock: Lock
+    resolution: Resolution
     folder: Path
     items: Mapping[str, Item]
     conda: Mapping[str, tuple[CondaPackage, ...]]
@@ -50,7 +50,7 @@ class Selection:
 
     @property
     def stack(self) -> Stack:
-        return self.lock.stack.without(*self.without).with_builds(*(item.build for item in self.items.values()))
+        return self.resolution.stack.without(*self.without).with_builds(*(item.build for item in self.items.values()))
 
     def only(self, names: Collection[str]) -> "Selection":
         return replace(self, items={name: item for name, item in self.items.items() if name in names})
@@ -63,9 +63,9 @@ class Selection:
         """How it differs from the full lock."""
         problems = []
         for name in self.without:
-            users = [user for user in self.stack if name in self.lock.dependencies.get(user, ())]
+            users = [user for user in self.stack if name in self.resolution.dependencies.get(user, ())]
             need = f"; {', '.join(users)} {'needs' if len(users) == 1 else 'need'} it and may fail" if users else ""
-            message = f"{self.lock.stack[name]} is left out (--without){need}"
+            message = f"{self.resolution.stack[name]} is left out (--without){need}"
             problems.append(Problem.plain(Code.LEFT_OUT, message, "warning" if users else "note", name))
         for name in self.build:
             message = f"{name} is compiled here in place of its locked wheel (--build)"
@@ -75,20 +75,20 @@ class Selection:
 
 def select(
     session: Session,
-    lock: Lock,
+    resolution: Resolution,
     folder: Path,
     without: Iterable[str] = (),
     build: Iterable[str] = (),
     identities: Mapping[str, str] | None = None,
 ) -> Selection:
     """`identities` are those of wheels that were built elsewhere, from sources that are not here."""
-    artifacts = {name: b.artifact for name, b in lock.stack.items() if b.artifact and not b.artifact.is_provided}
-    left_out = _named("--without", without, lock, artifacts)
-    to_build = tuple(name for name in _named("--build", build, lock, artifacts) if artifacts[name].is_wheel)
+    artifacts = {name: b.artifact for name, b in resolution.stack.items() if b.artifact and not b.artifact.is_provided}
+    left_out = _named("--without", without, resolution, artifacts)
+    to_build = tuple(name for name in _named("--build", build, resolution, artifacts) if artifacts[name].is_wheel)
     for name in to_build:
         if name in left_out:
             raise BadInput(f"{name} cannot be both built and left out")
-        if name not in lock.recipes:
+        if name not in resolution.recipes:
             fix = f"add a [build.{name}] table to env.toml and lock again; it has to publish its source"
             raise BadInput(f"the lock holds no recipe for building {name}", fix=fix)
     items = {}
@@ -96,23 +96,23 @@ def select(
         if name in left_out:
             continue
         if artifact.is_wheel and name not in to_build:
-            items[name] = Item(lock.stack[name], artifact, f"sha256:{artifact.sha256}")
+            items[name] = Item(resolution.stack[name], artifact, f"sha256:{artifact.sha256}")
             continue
-        recipe = lock.recipes[name]
+        recipe = resolution.recipes[name]
         if recipe.uses_torch and TORCH in left_out:
             raise BadInput(f"{name} is built against torch, which is left out", fix=f"add --without {name}")
-        identity = (identities or {}).get(name) or f"built:{build_key(session, lock, name, folder)}"
-        items[name] = Item(built_build(session, lock, name), recipe.source, identity)
-    conda = {LAYER_CONDA if lock.target.base else "": lock.conda}
-    conda[TOOLCHAIN] = lock.toolchains[lock.runtime_toolchain] if lock.runtime_toolchain else ()
-    return Selection(lock, folder, items, conda, left_out, to_build)
+        identity = (identities or {}).get(name) or f"built:{build_key(session, resolution, name, folder)}"
+        items[name] = Item(built_build(session, resolution, name), recipe.source, identity)
+    conda = {LAYER_CONDA if resolution.target.base else "": resolution.conda}
+    conda[TOOLCHAIN] = resolution.toolchains[resolution.runtime_toolchain] if resolution.runtime_toolchain else ()
+    return Selection(resolution, folder, items, conda, left_out, to_build)
 
 
-def _named(flag: str, typed: Iterable[str], lock: Lock, installable: Collection[str]) -> tuple[str, ...]:
+def _named(flag: str, typed: Iterable[str], resolution: Resolution, installable: Collection[str]) -> tuple[str, ...]:
     names = sorted({str(canonicalize_name(word.strip())) for text in typed for word in text.split(",") if word.strip()})
     for name in names:
-        if name not in lock.stack:
+        if name not in resolution.stack:
             raise BadInput(f"{flag}: the lock has no Python package called {name}", fix=did_you_mean(name, installable))
         if name not in installable:
-            raise BadInput(f"{flag}: {name} comes with {'the base image' if lock.target.base else 'conda'}")
+            raise BadInput(f"{flag}: {name} comes with {'the base image' if resolution.target.base else 'conda'}")
     return tuple(names)

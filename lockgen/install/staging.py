@@ -32,7 +32,7 @@ def prefetch_and_build(
 
     Returns the packages that had to be fetched again.
     """
-    items, recipes = selection.items, selection.lock.recipes
+    items, recipes = selection.items, selection.resolution.recipes
     built = [name for name in names if items[name].from_source]
     to_import = [items[name].build for name in built if items[name].is_compiled_extension]
     whole = bool(to_import) or any(recipes[name].uses_torch and not supply.built(name) for name in built)
@@ -61,7 +61,7 @@ def fetch_conda_side(session: Session, selection: Selection, supply: WheelProvid
 @contextmanager
 def _stage(session: Session, selection: Selection, *, keep: bool) -> Iterator[Path]:
     """With `keep` it outlives a failure, at a path that is the same next time, so that a build can resume."""
-    torch, target = selection.lock.stack.torch, selection.lock.target
+    torch, target = selection.resolution.stack.torch, selection.resolution.target
     key = (selection.folder.resolve(), torch and torch.artifact, target.python_minor, target.base, keep)
     stage = session.writable_cache("stages") / hashlib.sha256(repr(key).encode()).hexdigest()[:16]
     with exclusively(stage.with_suffix(".lock"), session.progress):

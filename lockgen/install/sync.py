@@ -107,7 +107,7 @@ class EnvironmentSync:
                 future.result()
 
     def _install_conda(self, selection: Selection, drift: Drift, place: str) -> None:
-        packages, platform = selection.conda[place], selection.lock.target.platform
+        packages, platform = selection.conda[place], selection.resolution.target.platform
         damaged = {name for within, name in drift.damaged if within == place}
         label = "the run-time compilers" if place == TOOLCHAIN else "conda packages"
         prefix, local = self._prefix / place, self._supply.local
@@ -163,7 +163,7 @@ def record_origin(package: Distribution, item: Item, folder: Path) -> None:
 
 def _build_order(selection: Selection, names: set[str]) -> list[str]:
     """A setup.py may import what its package depends on."""
-    needs = selection.lock.dependencies
+    needs = selection.resolution.dependencies
     try:
         return list(
             TopologicalSorter({name: sorted(names & {*needs.get(name, ())}) for name in sorted(names)}).static_order()

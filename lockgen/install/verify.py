@@ -26,10 +26,12 @@ def verify(
     session: Session, folder: Path, prefix: Path | None = None, *, deep: bool = False, gpu_test: bool = False
 ) -> Report:
     created = find_created(folder, prefix)
-    lock, prefix, state = created.lock, created.prefix, created.state
-    if edits := list(inconsistencies(lock)):
+    resolution, prefix, state = created.resolution, created.prefix, created.state
+    if edits := list(inconsistencies(created.lock)):
         raise Refusal(*(problem.reworded(fix=relock_command(folder)) for problem in edits))
-    problems = image_problems(find_image(session, lock, state.base_python), lock) if lock.target.base else []
+    problems = (
+        image_problems(find_image(session, resolution, state.base_python), resolution) if resolution.target.base else []
+    )
     selection = _as_created(session, created, folder)
     hash_policy = HashPolicy(deep, state.checked_ns, read_suspects(prefix), state.accepted)
     with session.progress.task("Hashing every file") if deep else nullcontext():
@@ -54,12 +56,14 @@ def verify(
 
 
 def _as_created(session: Session, created: Created, folder: Path) -> Selection:
-    lock, state = created.lock, created.state
-    ours = {name for name, build in lock.stack.items() if build.artifact and not build.artifact.is_provided}
-    local = {name for name, recipe in lock.recipes.items() if recipe.source.source == "path"}
+    resolution, state = created.resolution, created.state
+    ours = {name for name, build in resolution.stack.items() if build.artifact and not build.artifact.is_provided}
+    local = {name for name, recipe in resolution.recipes.items() if recipe.source.source == "path"}
     # A bundle holds the wheels of local projects, and not their folders.
     known = {name: state.sources.get(name, "unknown") for name in local} if state.bundle else None
-    return select(session, lock, folder, ours & {*state.without}, lock.recipes.keys() & {*state.build}, known)
+    return select(
+        session, resolution, folder, ours & {*state.without}, resolution.recipes.keys() & {*state.build}, known
+    )
 
 
 def _spec_problems(session: Session, created: Created, folder: Path) -> list[Problem]:
@@ -78,8 +82,8 @@ def _settings_problems(created: Created) -> list[Problem]:
         if content_hash(prefix / path) != sha256
     ]
     problems += [Problem.plain(Code.DRIFT, f"{path} is missing") for path in state.lost_parts(prefix)]
-    if state.base != created.lock.target.base:
-        made, locked = (base or "conda's Python" for base in (state.base, created.lock.target.base))
+    if state.base != created.resolution.target.base:
+        made, locked = (base or "conda's Python" for base in (state.base, created.resolution.target.base))
         problems.append(Problem.plain(Code.DRIFT, f"the environment was made on {made}, but the lock is for {locked}"))
     return problems
 

@@ -71,13 +71,13 @@ class WheelProvider:
         if name not in self._files:
             if self.bundle and name in self.bundle.built:
                 return self.bundle.files / self.bundle.built[name].filename
-            if wheel := cached_wheel(self._session, self._selection.lock, name, self._selection.folder):
+            if wheel := cached_wheel(self._session, self._selection.resolution, name, self._selection.folder):
                 self._files[name] = wheel
         return self._files.get(name)
 
     def build(self, name: str, python: Path) -> None:
-        lock, folder = self._selection.lock, self._selection.folder
-        self._files[name] = build_wheel(self._session, lock, name, folder, python, local=self.local)
+        resolution, folder = self._selection.resolution, self._selection.folder
+        self._files[name] = build_wheel(self._session, resolution, name, folder, python, local=self.local)
 
     def fetch(self, name: str) -> Path:
         """A prebuilt wheel as a file, which uv is then given in place of its address."""
@@ -151,7 +151,7 @@ class WheelProvider:
         address = PYTORCH_INDEX_URL if artifact.source == "pytorch" else str(artifact.location).removeprefix("git+")
         origin = "/".join(address.split("/")[:3])
         ways = [f"{self._retry('--mirror', f'{origin}=https://YOUR-MIRROR')}   # a folder will do too"]
-        if name in self._selection.lock.recipes and not item.from_source:
+        if name in self._selection.resolution.recipes and not item.from_source:
             ways.append(f"{self._retry('--build', name)}   # compile it here")
         if name != TORCH:
             ways.append(f"{self._retry('--without', name)}   # leave it out")

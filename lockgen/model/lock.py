@@ -9,6 +9,8 @@ from lockgen.model.spec import BuildSettings
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 
+DEFAULT_TARGET = "default"
+
 
 @dataclass(frozen=True)
 class CondaPackage:
@@ -33,7 +35,7 @@ class Recipe:
     requires: tuple[Build, ...] = ()
     """Every package of the build environment that the locked stack does not supply, each with its hash."""
     toolchain: str | None = None
-    """A key of `Lock.toolchains`. None where nothing is compiled against torch, or the base image compiles it."""
+    """A key of `Resolution.toolchains`. None where nothing is compiled against torch, or the base image compiles it."""
     settings: BuildSettings = field(default_factory=BuildSettings)
     env: Mapping[str, str] = field(default_factory=dict)
     """The variables that the catalogue, the target's GPUs and `settings` come to."""
@@ -58,16 +60,18 @@ class Edit:
     """A part of a lockgen.lock that is no longer as lockgen wrote it."""
 
     section: tuple[str, ...]
-    """The path of its table: ("package", "torch"), ("conda",), ("target",)."""
+    """The path of its table within the resolution: ("package", "torch"), ("conda",), ("target",)."""
     package: str | None = None
     change: str = "edited"
     line: int | None = None
+    target: str = DEFAULT_TARGET
 
 
 @dataclass(frozen=True)
-class Lock:
+class Resolution:
+    """All that is locked for one target."""
+
     target: Target
-    inputs: Inputs
     stack: Stack
     """Every Python package. Of a base image's and conda's, only those that the others use."""
     roots: tuple[str, ...] = ()
@@ -80,5 +84,16 @@ class Lock:
     toolchains: Mapping[str, tuple[CondaPackage, ...]] = field(default_factory=dict)
     runtime_toolchain: str | None = None
     """The toolchain to put in the environment, for packages that compile at run time."""
+
+
+@dataclass(frozen=True)
+class Lock:
+    inputs: Inputs
+    resolutions: Mapping[str, Resolution]
+    """By the target's name. The default one is always there."""
     edits: tuple[Edit, ...] = field(default=(), compare=False)
     """What the reader found changed by hand. Nothing in those parts may be trusted."""
+
+    def pick(self, target: str = DEFAULT_TARGET) -> Resolution:
+        """The resolution that a command works on."""
+        return self.resolutions[target]

@@ -17,7 +17,7 @@ SYMBOL = "flash_attn_2_cuda.so: undefined symbol: _ZNK3c1011StorageImpl27throw_d
 
 def _inputs():
     session = Session.open()
-    return session, read_spec(SHIPPED, session.catalogue), read_lock(SHIPPED)
+    return session, read_spec(SHIPPED, session.catalogue), read_lock(SHIPPED).pick()
 
 
 def lock(work, rounds, *, with_conda_lock=False):

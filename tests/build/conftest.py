@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from lockgen.model.accelerator import CPU, Cuda
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
-from lockgen.model.lock import Inputs, Lock
+from lockgen.model.lock import Resolution
 from lockgen.model.origin import FromIndex, Local
 from lockgen.model.progress import Progress
 from lockgen.model.spec import Spec
@@ -59,7 +59,7 @@ class Bench:
     def lock(self, *builds, settings=None, previous=None, as_of=None, **target):
         spec = Spec(replace(self.target, **target), build=settings or {}, as_of=as_of, folder=self.folder)
         cublas = Build("nvidia-cublas-cu12", Version("12"), Artifact(FromIndex(), "cublas.whl", "0" * 64))
-        bare = Lock(spec.target, Inputs(), Stack([*builds, cublas]))
+        bare = Resolution(spec.target, Stack([*builds, cublas]))
         lock, self.findings = add_recipes(self.session(), spec, bare, previous)
         return lock
 

@@ -38,7 +38,7 @@ def test_uv_builds_an_extension_against_the_locked_torch(mixed):
 
 def test_every_edit_of_another_tools_file_is_drift(mixed):
     mixed.solve()
-    lock, texts = read_lock(mixed.folder), mixed.files()
+    lock, texts = read_lock(mixed.folder).pick(), mixed.files()
     wheel, sdist = (
         lock.stack["alpha"].artifact.sha256,
         mixed.index.projects["alpha"]["alpha-1.0.tar.gz"]["hashes"]["sha256"],
@@ -140,9 +140,9 @@ def test_writing_them_contacts_only_the_index(mixed, cache_dir):
     """Shipped locks name wheels and repositories that a firewalled machine cannot reach."""
     mixed.solve(*mixed.downloaded, *mixed.checked_out)
     lock = read_lock(mixed.folder)
-    checkout = lock.stack["checkout"]
+    checkout = lock.pick().stack["checkout"]
     moved = replace(checkout, artifact=Artifact(replace(checkout.origin, url=f"{mixed.server.root}/repo.git")))
-    mixed.rewrite(lock, stack=lock.stack.with_builds(moved))
+    mixed.rewrite(lock, stack=lock.pick().stack.with_builds(moved))
     shutil.rmtree(cache_dir / "uv")
     mixed.server.requests.clear()
     mixed.index.requests.clear()

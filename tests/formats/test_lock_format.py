@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from lockgen.formats import toml_text
 from lockgen.formats.drift import staleness
+from lockgen.formats.drift_check import check_locks
 from lockgen.formats.inputs import inputs_of
 from lockgen.formats.lock_format import (
     build_from_table,
@@ -25,12 +26,14 @@ from lockgen.formats.transaction import replace_together
 from lockgen.install.selection import select
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Undecided
+from lockgen.model.problem import Code
+from lockgen.report.findings import render
 from lockgen.rules.audit import audit
-from tests.support.locks import SPEC, sample_lock, sample_spec
+from tests.support.locks import SPEC, changed, sample_lock, sample_spec
 from tests.support.repositories import write_files
 
 LOCK, READ_SPEC = sample_lock(), sample_spec()
-TEXT = render_lock(LOCK)
+DEFAULT, TEXT = LOCK.pick(), render_lock(LOCK)
 
 
 def edited(old, new):
@@ -46,15 +49,15 @@ def test_a_lock_of_format_1_opens_whole():
 
 
 def test_order_makes_no_difference_to_the_bytes():
-    shuffled = replace(
-        LOCK, roots=LOCK.roots[::-1], conda=LOCK.conda[::-1], recipes=dict(reversed(LOCK.recipes.items()))
+    shuffled = changed(
+        LOCK, roots=DEFAULT.roots[::-1], conda=DEFAULT.conda[::-1], recipes=dict(reversed(DEFAULT.recipes.items()))
     )
     assert render_lock(shuffled) == render_lock(parse_lock(TEXT)) == TEXT
-    assert lock_digest(shuffled) == lock_digest(LOCK) != lock_digest(replace(LOCK, runtime_toolchain=None))
+    assert lock_digest(shuffled) == lock_digest(LOCK) != lock_digest(changed(LOCK, runtime_toolchain=None))
 
 
 def test_a_build_survives_json():
-    for build in LOCK.stack.values():
+    for build in DEFAULT.stack.values():
         assert build_from_table(json.loads(json.dumps(build_to_table(build)))) == build
 
 
@@ -67,16 +70,16 @@ def test_no_credential_reaches_a_lock():
     spec = sample_spec(
         SPEC.replace("https://", "https://me:hunter2@") + 'env = { URL = "https://h.example/?token=hunter2" }'
     )
-    tool = LOCK.stack["tool"]
+    tool = DEFAULT.stack["tool"]
     tool = replace(tool, artifact=Artifact(replace(tool.origin, url="https://me:hunter2@git.example/tool.git")))
-    text = render_lock(replace(LOCK, inputs=inputs_of(spec), stack=LOCK.stack.with_builds(tool)))
+    text = render_lock(changed(replace(LOCK, inputs=inputs_of(spec)), stack=DEFAULT.stack.with_builds(tool)))
     assert "hunter2" not in text
     assert staleness(spec, parse_lock(text)) == []
 
 
 def test_a_later_format_asks_for_a_later_lockgen():
-    with pytest.raises(BadInput, match="format 2") as caught:
-        parse_lock("format = 2\n[whatever]\nnew = 1")
+    with pytest.raises(BadInput, match="format 3") as caught:
+        parse_lock("format = 3\n[whatever]\nnew = 1")
     assert caught.value.problems[0].fix == "upgrade lockgen"
 
 
@@ -113,12 +116,12 @@ def test_a_strangers_lock_cannot_carry_a_path_or_an_option(old, new, field):
     ("text", "package"),
     [
         (edited('version = "1.2"', 'version = "1.3"'), "helper"),
-        (edited(LOCK.stack["helper"].artifact.sha256, "0" * 64), "helper"),
+        (edited(DEFAULT.stack["helper"].artifact.sha256, "0" * 64), "helper"),
         (edited('"80;90"', '"80"'), "flash-attn"),
         (edited('torch = "2.5"', 'torch = "2.6"'), "flash-attn"),
         (re.sub(r"\[package.helper\].*?\n\n", "", TEXT, flags=re.S), "helper"),
         (TEXT + '[package.extra]\nversion = "1"\nsource = "index"', "extra"),
-        (edited(LOCK.conda[0].md5, "0" * 32), "ffmpeg"),
+        (edited(DEFAULT.conda[0].md5, "0" * 32), "ffmpeg"),
         (re.sub(r"(?m)^ffmpeg = .*", "", TEXT), "ffmpeg"),
         (re.sub(r"(?m)^cuda-nvcc = .*", "", TEXT), "cuda-nvcc"),
         (edited('roots = ["flash-attn", ', "roots = ["), None),
@@ -134,12 +137,12 @@ def test_a_hand_edit_is_seen_and_named(text, package):
 def test_a_new_solve_keeps_nothing_that_was_edited():
     kept = without_edits(parse_lock(edited('version = "1.2"', 'version = "1.3"').replace("12.4.131", "12.4.99")))
     assert list(kept.stack) == ["flash-attn", "tool", "torch"]
-    assert (list(kept.recipes), kept.toolchains, kept.conda) == (["tool"], {}, LOCK.conda)
+    assert (list(kept.recipes), kept.toolchains, kept.conda) == (["tool"], {}, DEFAULT.conda)
 
 
 def test_a_resealed_lock_must_still_meet_its_pins():
-    helper = replace(LOCK.stack["helper"], version=type(LOCK.target.python)("1.0"))
-    findings = staleness(READ_SPEC, parse_lock(render_lock(replace(LOCK, stack=LOCK.stack.with_builds(helper)))))
+    helper = replace(DEFAULT.stack["helper"], version=type(DEFAULT.target.python)("1.0"))
+    findings = staleness(READ_SPEC, parse_lock(render_lock(changed(LOCK, stack=DEFAULT.stack.with_builds(helper)))))
     assert "lockgen.lock has helper 1.0, but torch 2.5.1 asks for helper>=1.1" in [one.message for one in findings]
 
 
@@ -213,9 +216,9 @@ def test_any_value_in_any_place_is_refused_or_can_be_judged(session):
         except BadInput as error:
             assert error.problems[0].file == "lockgen.lock"
             continue
-        audit(lock.stack, lock.target, session.catalogue)
+        audit(lock.pick().stack, lock.pick().target, session.catalogue)
         if not staleness(READ_SPEC, lock):
-            assert select(session, lock, Path()).items.keys() == lock.stack.keys()
+            assert select(session, lock.pick(), Path()).items.keys() == lock.pick().stack.keys()
 
 
 def test_a_failed_rename_puts_the_old_files_back(tmp_path, monkeypatch):
@@ -241,3 +244,59 @@ def test_writing_follows_no_link_to_an_unknown_file_and_leaves_equal_files_alone
     replace_together(folder, {"same": "text", "linked": "new"})
     assert (tmp_path / "outside").read_text() == "kept" and not (tmp_path / "absent").exists()
     assert (sorted(os.listdir(folder)), (folder / "same").stat().st_ino) == (["linked", "same"], before)
+
+
+LAPTOP = replace(
+    DEFAULT,
+    target=replace(DEFAULT.target, gpus=()),
+    stack=DEFAULT.stack.without("flash-attn"),
+    roots=("helper", "tool"),
+    dependencies={"helper": (), "tool": (), "torch": ("helper",)},
+    recipes={"tool": DEFAULT.recipes["tool"]},
+)
+SEVERAL = replace(LOCK, resolutions={"laptop": LAPTOP, "default": DEFAULT, "conda": DEFAULT})
+DEFAULT_PART, _, LAPTOP_PART = render_lock(SEVERAL).partition("[targets.laptop]")
+
+
+def test_several_resolutions_are_format_2_and_survive_a_round_trip():
+    text = render_lock(SEVERAL)
+    assert (tomli.loads(TEXT)["format"], tomli.loads(text)["format"]) == (1, 2)
+    assert TEXT[TEXT.index("[target]") :] in text
+    read = parse_lock(text)
+    assert (read, read.edits, render_lock(read)) == (SEVERAL, (), text)
+    assert staleness(READ_SPEC, read) == []
+    assert lock_digest(read) == lock_digest(SEVERAL) != lock_digest(LOCK)
+    with pytest.raises(BadInput, match="unknown key"):
+        parse_lock(text.replace("format = 2", "format = 1"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "package"),
+    [
+        ('version = "1.2"', 'version = "1.3"', "helper"),
+        (DEFAULT.conda[0].md5, "0" * 32, "ffmpeg"),
+        ("12.4.131", "12.4.99", "cuda-nvcc"),
+        ('python = "3.11"', 'python = "3.12"', None),
+        ('roots = ["helper", ', "roots = [", None),
+    ],
+)
+def test_an_edit_of_a_further_resolution_is_seen_and_named(old, new, package):
+    text = f"{DEFAULT_PART}[targets.laptop]{LAPTOP_PART.replace(old, new, 1)}"
+    lock = parse_lock(text)
+    problem, *_ = staleness(READ_SPEC, lock)
+    assert problem.package == package and problem.line > DEFAULT_PART.count("\n")
+    assert "target laptop" in render(problem).message
+    assert without_edits(lock) == DEFAULT
+
+
+def test_a_removed_resolution_is_seen():
+    assert [(edit.target, edit.change) for edit in parse_lock(DEFAULT_PART).edits] == [("laptop", "removed")]
+
+
+def test_check_audits_every_resolution(session, tmp_path):
+    old_driver = replace(LAPTOP, target=replace(DEFAULT.target, driver=type(DEFAULT.target.python)("450")))
+    for resolution, expected in ((LAPTOP, 0), (old_driver, 1)):
+        text = render_lock(replace(LOCK, resolutions={"default": DEFAULT, "other": resolution}))
+        report = check_locks(session, write_files(tmp_path / "env", {"env.toml": SPEC, "lockgen.lock": text}))
+        assert report.status == expected
+    assert any(one.code == Code.DRIVER and "target other" in render(one).message for one in report.problems)

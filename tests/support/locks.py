@@ -11,7 +11,7 @@ from lockgen.formats.inputs import inputs_of
 from lockgen.formats.spec_file import parse_spec
 from lockgen.model.accelerator import Cuda
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
-from lockgen.model.lock import CondaPackage, Lock, Recipe
+from lockgen.model.lock import CondaPackage, Lock, Recipe, Resolution
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Git, Url
 from lockgen.model.spec import BuildSettings
 from lockgen.model.stack import Stack
@@ -76,9 +76,8 @@ def sample_lock():
         BuildSettings(("dropout",)),
         {"FLASH_ATTN_CUDA_ARCHS": "80;90"},
     )
-    return Lock(
+    resolution = Resolution(
         target=spec.target,
-        inputs=inputs_of(spec),
         stack=Stack(
             [
                 torch,
@@ -94,3 +93,9 @@ def sample_lock():
         toolchains={"cuda12.4-gcc12": (conda_package("cuda-nvcc", "12.4.131"),)},
         runtime_toolchain="cuda12.4-gcc12",
     )
+    return Lock(inputs_of(spec), {"default": resolution})
+
+
+def changed(lock, **changes):
+    """With those fields of its default resolution replaced."""
+    return replace(lock, resolutions={**lock.resolutions, "default": replace(lock.pick(), **changes)})

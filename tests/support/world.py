@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -17,7 +16,7 @@ from lockgen.formats.inputs import inputs_of
 from lockgen.formats.lock_format import render_lock
 from lockgen.formats.spec_file import read_spec
 from lockgen.model.build import Artifact
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Lock, Resolution
 from lockgen.model.origin import Url
 from lockgen.model.stack import Stack
 from lockgen.session import Session
@@ -25,6 +24,7 @@ from lockgen.solver.locking.recipes import add_recipes
 from tests.support.builds import add_build_tools
 from tests.support.channel import ToyChannel
 from tests.support.cli import LOCKGEN, Result
+from tests.support.locks import changed
 from tests.support.wheels import LINUX, make_wheel
 
 MINOR = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -122,14 +122,13 @@ class World:
         specs = [*conda] if base else [f"python {MINOR}.*", "pip", *conda]
         packages = solve_conda(session, specs, spec.target) if specs else ()
         roots = tuple(pin.split("==")[0] for pin in pins)
-        lock, _ = add_recipes(
-            session, spec, Lock(spec.target, inputs_of(spec), stack, roots, needs or {}, packages), None
-        )
+        resolution, _ = add_recipes(session, spec, Resolution(spec.target, stack, roots, needs or {}, packages), None)
+        lock = Lock(inputs_of(spec), {"default": resolution})
         self.rewrite(lock)
         return lock
 
     def rewrite(self, lock, **changes):
-        (self.folder / "lockgen.lock").write_text(render_lock(replace(lock, **changes)))
+        (self.folder / "lockgen.lock").write_text(render_lock(changed(lock, **changes)))
 
     def call(self, *words, status=0):
         """In this process, which is several times quicker."""

@@ -56,9 +56,11 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
     if stale := staleness(spec, lock):
         raise Refusal(*stale)
     module = import_module(f"lockgen.formats.exports.{_WRITERS[kind]}")
-    request = Request(session, folder, lock, file.parent if file else Path())
+    request = Request(session, folder, lock.inputs, lock.pick(), file.parent if file else Path())
     export: Export = getattr(module, f"export_{kind.replace('-', '_')}")(request)
-    report = Report(tuple(export.problems), lock.stack, data={"format": kind, "file": file, "text": export.text})
+    report = Report(
+        tuple(export.problems), request.resolution.stack, data={"format": kind, "file": file, "text": export.text}
+    )
     if file:
         if file.exists() and not file.is_file():  # a pipe, or /dev/null
             file.write_text(export.text, encoding="utf-8")

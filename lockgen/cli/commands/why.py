@@ -31,7 +31,7 @@ def command(session: Session, name: str, package: str) -> Outcome:
     if not (lock := read_lock(folder)):
         raise BadInput(f"{name} has no lock yet", fix=relock_command(folder))
     answer = why(session, read_spec(folder, session.catalogue, lock), lock, package)
-    build = lock.stack.get(answer.name)
+    build = lock.pick().stack.get(answer.name)
 
     def show() -> None:
         output.echo(f"{build or answer.name} is needed by:")

@@ -44,7 +44,7 @@ class _Plan:
 def export_dockerfile(request: Request) -> Export:
     plan = _plan(request)
     lines = [f"FROM {plan.image}", f"ENV LOCKGEN_CACHE_DIR={_CACHE}"]
-    if not request.lock.target.base and not request.lock.target.cpu_only:
+    if not request.resolution.target.base and not request.resolution.target.cpu_only:
         lines.append("ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility")
     run = f"RUN --mount=type=cache,target={_CACHE} "
     for step in plan.steps:
@@ -77,8 +77,8 @@ def export_apptainer(request: Request) -> Export:
 def _plan(request: Request) -> _Plan:
     from lockgen.runtime.self_wheel import own_wheel
 
-    lock, context = request.lock, request.destination.resolve()
-    packages = packages_of(lock)
+    resolution, context = request.resolution, request.destination.resolve()
+    packages = packages_of(resolution)
     local = {
         one.name: _in_context(request.folder / one.path, context) for one in packages if one.artifact.source == "path"
     }
@@ -124,7 +124,7 @@ def _install_lockgen(wheel: str) -> list[list[str]]:
 
 
 def _image(request: Request) -> str:
-    target = request.lock.target
+    target = request.resolution.target
     image = target.base or next((name for glibc, name in _IMAGES if not target.glibc or target.glibc <= glibc), None)
     if image is None:
         raise BadInput(f"lockgen knows no image with glibc {target.glibc}", fix="lower glibc in the spec, or set base")

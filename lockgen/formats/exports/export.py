@@ -7,7 +7,7 @@ from pathlib import Path
 from lockgen.formats import toml_text
 from lockgen.formats.foreign.packages import Package
 from lockgen.formats.safe import normal_path
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Inputs, Resolution
 from lockgen.model.problem import Problem
 from lockgen.session import Session
 
@@ -25,7 +25,8 @@ class Export:
 class Request:
     session: Session
     folder: Path
-    lock: Lock
+    inputs: Inputs
+    resolution: Resolution
     destination: Path
     """The folder in which the export will lie."""
 
@@ -34,7 +35,7 @@ class Request:
 
     def header(self, usage: str, problems: list[Problem]) -> str:
         """The warnings go into the file too, since it will be read without them."""
-        target = self.lock.target
+        target = self.resolution.target
         lines = [f"{MARK}, for Python {target.python} on {target.platform}.", f"  {usage}"]
         for problem in problems:
             lines += [f"{problem.message}.", *([f"  {problem.fix}"] if problem.fix else [])]

@@ -16,9 +16,9 @@ def export_pylock(request: Request) -> Export:
     import tomli
     from packaging.pylock import Pylock
 
-    target, packages = request.lock.target, packages_of(request.lock)
+    target, packages = request.resolution.target, packages_of(request.resolution)
     addresses = addresses_of(request.session, packages)
-    problems = [*beyond_python(_FILE, request.lock)]
+    problems = [*beyond_python(_FILE, request.inputs, request.resolution)]
     problems += [install_afterwards(_FILE, request, one, addresses) for one in packages if one.needs_torch_to_build]
     held = [package for package in packages if not package.needs_torch_to_build]
     if any(one.artifact.source == "git" or (request.folder / one.path).is_dir() for one in held if not one.is_download):

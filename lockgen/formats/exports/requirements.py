@@ -12,10 +12,10 @@ from lockgen.model.problem import Problem
 
 def export_requirements(request: Request) -> Export:
     """Once one line has a hash, pip wants one on every line, which rules out git and local projects."""
-    file, packages = "requirements.txt", packages_of(request.lock)
+    file, packages = "requirements.txt", packages_of(request.resolution)
     addresses = _off_index_addresses(request, packages)
     held = [package for package in packages if package.is_download and not package.needs_torch_to_build]
-    problems = [*beyond_python(file, request.lock)]
+    problems = [*beyond_python(file, request.inputs, request.resolution)]
     problems += [install_afterwards(file, request, one, addresses) for one in packages if one not in held]
     lines = [f"{_requirement(request, one, addresses)} --hash=sha256:{one.artifact.sha256}\n" for one in held]
     return Export(request.header(f"pip install --no-deps -r {file}", problems) + "".join(lines), problems)
@@ -24,19 +24,19 @@ def export_requirements(request: Request) -> Export:
 def export_environment_yml(request: Request) -> Export:
     import yaml
 
-    file, lock, packages = "environment.yml", request.lock, packages_of(request.lock)
-    if not lock.conda:
-        raise BadInput(f"an {file} cannot describe a layer on {lock.target.base}", fix="--format dockerfile")
+    file, resolution, packages = "environment.yml", request.resolution, packages_of(request.resolution)
+    if not resolution.conda:
+        raise BadInput(f"an {file} cannot describe a layer on {resolution.target.base}", fix="--format dockerfile")
     addresses = _off_index_addresses(request, packages)
     problems = [limit(f"{file} pins versions but not hashes; conda-lock.yml has both", severity="note")]
-    problems += beyond_python(file, lock, holds_conda=True)
+    problems += beyond_python(file, request.inputs, resolution, holds_conda=True)
     problems += [install_afterwards(file, request, one, addresses) for one in packages if one.needs_torch_to_build]
     pip = [_line(request, package, addresses) for package in packages if not package.needs_torch_to_build]
     document = {
         "name": request.folder.resolve().name,
         "channels": ["conda-forge", "nodefaults"],
         "dependencies": [
-            *(f"{one.name}={one.version}={one.build}" for one in lock.conda),
+            *(f"{one.name}={one.version}={one.build}" for one in resolution.conda),
             *([{"pip": pip}] if pip else []),
         ],
     }

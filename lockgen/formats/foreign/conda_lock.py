@@ -10,9 +10,8 @@ from lockgen.formats import toml_text
 from lockgen.formats.foreign.comparison import Facts, differences
 from lockgen.formats.foreign.conda_lock_models import load_models
 from lockgen.formats.foreign.packages import Package, filename_in, packages_of
-from lockgen.formats.lock_format import lock_digest
 from lockgen.formats.names import CONDA_LOCK_FILE, LOCK_FILE, SPEC_FILE
-from lockgen.model.lock import CondaPackage, Lock
+from lockgen.model.lock import CondaPackage, Resolution
 from lockgen.model.problem import Code, Problem
 from lockgen.session import Session
 
@@ -27,22 +26,23 @@ def is_held(package: Package) -> bool:
     return package.artifact.source != "path" and not package.needs_torch_to_build
 
 
-def render_conda_lock(session: Session, lock: Lock, addresses: Mapping[str, str]) -> str:
+def render_conda_lock(session: Session, resolution: Resolution, digest: str, addresses: Mapping[str, str]) -> str:
     import yaml
 
     from lockgen.backends.conda.channel import channel_urls, package_path
 
-    platform, channel = lock.target.platform.value, channel_urls(session)[0]
-    packages = packages_of(lock)
+    platform, channel = resolution.target.platform.value, channel_urls(session)[0]
+    packages = packages_of(resolution)
     left_out = " ".join(package.name for package in packages if not is_held(package))
     entries = [
-        _conda_entry(one, f"{channel}/{package_path(one)}") for one in sorted(lock.conda, key=lambda one: one.name)
+        _conda_entry(one, f"{channel}/{package_path(one)}")
+        for one in sorted(resolution.conda, key=lambda one: one.name)
     ]
     entries += [_pip_entry(package, addresses[package.name]) for package in packages if is_held(package)]
     document = {
         "version": 1,
         "metadata": {
-            "content_hash": {platform: lock_digest(lock)},
+            "content_hash": {platform: digest},
             "channels": [{"url": channel, "used_env_vars": []}],
             "platforms": [platform],
             "sources": [SPEC_FILE],
@@ -95,13 +95,13 @@ def load_conda_lock(text: str) -> Table:
     return document
 
 
-def conda_lock_drift(document: Table, lock: Lock) -> Iterator[Problem]:
-    common = {"platform": lock.target.platform, "category": "main", "optional flag": "false"}
+def conda_lock_drift(document: Table, resolution: Resolution, digest: str | None) -> Iterator[Problem]:
+    common = {"platform": resolution.target.platform, "category": "main", "optional flag": "false"}
     conda = {
         one.name: {"version": one.version, "file": one.filename, "sha256": one.sha256, "md5": one.md5, **common}
-        for one in lock.conda
+        for one in resolution.conda
     }
-    pip = {one.name: {**_expected(one), **common} for one in packages_of(lock) if is_held(one)}
+    pip = {one.name: {**_expected(one), **common} for one in packages_of(resolution) if is_held(one)}
     entries = document["package"]
     problems = [
         *differences(
@@ -114,11 +114,7 @@ def conda_lock_drift(document: Table, lock: Lock) -> Iterator[Problem]:
         ),
     ]
     yield from problems
-    if (
-        not problems
-        and not lock.edits
-        and document["metadata"]["content_hash"] != {lock.target.platform: lock_digest(lock)}
-    ):
+    if not problems and digest and document["metadata"]["content_hash"] != {resolution.target.platform: digest}:
         yield Problem.plain(Code.DRIFT, f"{CONDA_LOCK_FILE} was written for another {LOCK_FILE}")
 
 

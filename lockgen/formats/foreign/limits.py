@@ -7,7 +7,7 @@ from lockgen.formats.foreign.conda_lock import is_held
 from lockgen.formats.foreign.packages import Package, packages_of
 from lockgen.formats.names import CONDA_LOCK_FILE, UV_LOCK_FILE
 from lockgen.model.finding import Severity
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Inputs, Resolution
 from lockgen.model.problem import Code, Problem
 
 _COMPILER = "the CUDA compiler that this stack needs at run time"
@@ -28,13 +28,15 @@ def left_out(file: str, package: Package, *, fix: str | None = None) -> Problem:
     return limit(f"{file} leaves out {package.name}: {reason}", package.name, fix=fix)
 
 
-def beyond_python(file: str, lock: Lock, *, holds_conda: bool = False, toolchain: bool = True) -> Iterator[Problem]:
+def beyond_python(
+    file: str, inputs: Inputs, resolution: Resolution, *, holds_conda: bool = False, toolchain: bool = True
+) -> Iterator[Problem]:
     """The parts of a lock that are no Python packages."""
-    if lock.target.base:
-        yield limit(f"{file} holds only what goes on top of {lock.target.base}, whose torch it does not install")
-    if lock.inputs.conda and not holds_conda:
-        yield limit(f"{file} cannot hold the conda packages: {', '.join(lock.inputs.conda)}")
-    if lock.runtime_toolchain and toolchain:
+    if resolution.target.base:
+        yield limit(f"{file} holds only what goes on top of {resolution.target.base}, whose torch it does not install")
+    if inputs.conda and not holds_conda:
+        yield limit(f"{file} cannot hold the conda packages: {', '.join(inputs.conda)}")
+    if resolution.runtime_toolchain and toolchain:
         yield limit(f"{file} does not hold {_COMPILER}")
 
 
@@ -47,22 +49,24 @@ def _suits_micromamba(package: Package) -> bool:
     return plain and re.fullmatch(r".+-.+\.(whl|tar\.gz)", artifact.filename or "") is not None
 
 
-def limits_of_locks(lock: Lock, no_uv: str | None, no_conda_lock: str | None) -> Iterator[Problem]:
+def limits_of_locks(
+    inputs: Inputs, resolution: Resolution, no_uv: str | None, no_conda_lock: str | None
+) -> Iterator[Problem]:
     """The last two say why that tool's file was not written, if so."""
-    packages = packages_of(lock)
+    packages = packages_of(resolution)
     if no_uv:
         yield limit(f"{UV_LOCK_FILE} was not written: {no_uv}")
     else:
-        yield from beyond_python(UV_LOCK_FILE, lock, toolchain=False)
+        yield from beyond_python(UV_LOCK_FILE, inputs, resolution, toolchain=False)
         for name in (package.name for package in packages if package.compiled):
             yield limit(f"`uv sync` compiles {name} only where a matching nvcc and C++ compiler are installed", name)
     if no_conda_lock:
         yield limit(f"{CONDA_LOCK_FILE} was not written: {no_conda_lock}")
-    elif not lock.conda:
+    elif not resolution.conda:
         yield limit(f"{CONDA_LOCK_FILE} was not written: nothing comes from conda", severity="note")
     else:
         yield from (left_out(CONDA_LOCK_FILE, package) for package in packages if not is_held(package))
         for name in (package.name for package in packages if is_held(package) and not _suits_micromamba(package)):
             yield limit(f"micromamba cannot read the address of {name} in {CONDA_LOCK_FILE}; conda-lock can", name)
-    if lock.runtime_toolchain:
+    if resolution.runtime_toolchain:
         yield limit(f"only `lockgen create` installs {_COMPILER}; uv and conda-lock do not", severity="note")

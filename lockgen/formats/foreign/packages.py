@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from lockgen.formats.safe import normal_path
 from lockgen.model.build import Artifact
-from lockgen.model.lock import Lock, Recipe
+from lockgen.model.lock import Recipe, Resolution
 from lockgen.model.urls import public_text
 from lockgen.session import Session
 
@@ -48,19 +48,19 @@ class Package:
         return pinned + ("#" + "&".join(fragments) if fragments else "")
 
 
-def packages_of(lock: Lock) -> list[Package]:
+def packages_of(resolution: Resolution) -> list[Package]:
     """Those that pip's side installs: not a base image's, and not conda's."""
     artifacts = {
-        name: one.artifact for name, one in lock.stack.items() if one.artifact and not one.artifact.is_provided
+        name: one.artifact for name, one in resolution.stack.items() if one.artifact and not one.artifact.is_provided
     }
     return [
         Package(
             name,
-            parse_wheel_filename(artifact.filename or "")[1] if artifact.is_wheel else lock.stack[name].version,
+            parse_wheel_filename(artifact.filename or "")[1] if artifact.is_wheel else resolution.stack[name].version,
             artifact,
-            tuple(sorted(other for other in set(lock.dependencies.get(name, ())) if other in artifacts)),
-            None if artifact.is_wheel else lock.recipes.get(name),
-            lock.stack[name].compiled,
+            tuple(sorted(other for other in set(resolution.dependencies.get(name, ())) if other in artifacts)),
+            None if artifact.is_wheel else resolution.recipes.get(name),
+            resolution.stack[name].compiled,
         )
         for name, artifact in artifacts.items()
     ]

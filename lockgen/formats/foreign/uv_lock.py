@@ -16,7 +16,7 @@ from lockgen.formats.foreign.uv_project import PROJECT_NAME, Table, render_uv_pr
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.formats.safe import normal_path
 from lockgen.model.completion import UvConflict
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Resolution
 from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.session import Session
@@ -34,33 +34,37 @@ class UvDisagrees(Exception):
     """uv cannot express this lock. That is no fault of the lock, and trying again will not help."""
 
 
-def make_uv_files(session: Session, folder: Path, lock: Lock) -> UvFiles:
-    whole_minor = replace(lock.target, python=Version(lock.target.python_minor))
+def make_uv_files(session: Session, folder: Path, resolution: Resolution, digest: str) -> UvFiles:
+    whole_minor = replace(resolution.target, python=Version(resolution.target.python_minor))
     try:
-        return _make(session, folder, lock, whole_minor, f"=={whole_minor.python}.*")
+        return _make(session, folder, resolution, digest, whole_minor, f"=={whole_minor.python}.*")
     except UvDisagrees:
         # Some package rules out the first patch releases of this Python.
-        exact = next((Version(one.version) for one in lock.conda if one.name == "python"), lock.target.python)
+        exact = next(
+            (Version(one.version) for one in resolution.conda if one.name == "python"), resolution.target.python
+        )
         if len(exact.release) < 3:
             raise
-        return _make(session, folder, lock, replace(lock.target, python=exact), f"~={exact}")
+        return _make(session, folder, resolution, digest, replace(resolution.target, python=exact), f"~={exact}")
 
 
-def _make(session: Session, folder: Path, lock: Lock, target: Target, python: str) -> UvFiles:
-    project = uv_project(session, lock, python)
-    packages = packages_of(lock)
+def _make(session: Session, folder: Path, resolution: Resolution, digest: str, target: Target, python: str) -> UvFiles:
+    project = uv_project(session, resolution, python)
+    packages = packages_of(resolution)
     with tempfile.TemporaryDirectory(dir=session.scratch) as scratch:
         stage = _stage(Path(scratch), folder, packages)
-        (stage / PYPROJECT_FILE).write_text(render_uv_project(project, lock), encoding="utf-8")
+        (stage / PYPROJECT_FILE).write_text(render_uv_project(project, digest), encoding="utf-8")
         _run_uv(session, stage, target)
         text = (stage / UV_LOCK_FILE).read_text(encoding="utf-8")
     document = tomli.loads(text)
-    if problem := next(uv_lock_drift(document, lock, None), None):
+    if problem := next(uv_lock_drift(document, resolution, None), None):
         raise UvDisagrees(problem.message)
     files = {entry["name"]: _files(entry) for entry in document["package"]}
     addresses = {one.name: files[one.name].get(one.artifact.filename or "", {}).get("url") for one in packages}
     marks = [_mark(name, file) for listed in files.values() for name, file in listed.items()]
-    return UvFiles(render_uv_project(project, lock, marks), text, {name: url for name, url in addresses.items() if url})
+    return UvFiles(
+        render_uv_project(project, digest, marks), text, {name: url for name, url in addresses.items() if url}
+    )
 
 
 def _stage(scratch: Path, folder: Path, packages: Sequence[Package]) -> Path:
@@ -114,9 +118,9 @@ def _mark(filename: str, file: Table) -> str:
     return short_hash(f"{filename} {file.get('hash')}")
 
 
-def uv_lock_drift(document: Table, lock: Lock, marks: set[str] | None) -> Iterator[Problem]:
+def uv_lock_drift(document: Table, resolution: Resolution, marks: set[str] | None) -> Iterator[Problem]:
     """`marks` are those that pyproject.toml recorded of the files in uv.lock, if it is there."""
-    packages = {package.name: package for package in packages_of(lock)}
+    packages = {package.name: package for package in packages_of(resolution)}
     entries = [entry for entry in document["package"] if entry["name"] != PROJECT_NAME]
     root: Table = next((entry for entry in document["package"] if entry["name"] == PROJECT_NAME), {})
     installed = {entry["name"] for entry in root.get("dependencies", ()) if "marker" not in entry}
@@ -133,9 +137,9 @@ def uv_lock_drift(document: Table, lock: Lock, marks: set[str] | None) -> Iterat
         yield Problem.plain(
             Code.DRIFT, f"the pin or the metadata of {name} in {UV_LOCK_FILE} is not {LOCK_FILE}'s", package=name
         )
-    if not document["requires-python"].lstrip("=~>").startswith(f"{lock.target.python_minor}."):
+    if not document["requires-python"].lstrip("=~>").startswith(f"{resolution.target.python_minor}."):
         yield Problem.plain(
-            Code.DRIFT, f"{UV_LOCK_FILE} is for another Python than {LOCK_FILE}'s {lock.target.python_minor}"
+            Code.DRIFT, f"{UV_LOCK_FILE} is for another Python than {LOCK_FILE}'s {resolution.target.python_minor}"
         )
 
 

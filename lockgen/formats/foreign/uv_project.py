@@ -15,11 +15,11 @@ from packaging.utils import canonicalize_name
 from lockgen.formats import toml_text
 from lockgen.formats.foreign.comparison import Facts, differences
 from lockgen.formats.foreign.packages import Package, filename_in, own_address, packages_of, short_hash
-from lockgen.formats.lock_format import lock_digest, unordered
+from lockgen.formats.lock_format import unordered
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE
 from lockgen.formats.safe import normal_path
 from lockgen.model.build import TORCH
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Resolution
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.problem import Code, Problem
 from lockgen.model.urls import public_text
@@ -31,14 +31,14 @@ _HEADER = "Written by `lockgen lock` so that `uv sync --locked` works here. Chan
 Table = dict[str, Any]
 
 
-def uv_project(session: Session, lock: Lock, python: str) -> Table:
+def uv_project(session: Session, resolution: Resolution, python: str) -> Table:
     """`python` is the requires-python."""
-    packages = packages_of(lock)
+    packages = packages_of(resolution)
     built = [package for package in packages if package.recipe]
     has_torch = any(package.name == TORCH for package in packages)
     settings = {
         "package": False,
-        "environments": [lock.target.platform.marker],
+        "environments": [resolution.target.platform.marker],
         "no-binary-package": [package.name for package in built if package.artifact.source == "index"],
         "no-build-isolation-package": [one.name for one in built if one.needs_torch_to_build and not has_torch],
         "dependency-metadata": [_metadata(package) for package in packages],
@@ -104,12 +104,12 @@ def _build_tools(session: Session, package: Package, packages: Sequence[Package]
     return [*([{"requirement": TORCH, "match-runtime": True}] if uses_torch else []), *sorted(pins.values())]
 
 
-def render_uv_project(project: Table, lock: Lock, files: Sequence[str] = ()) -> str:
+def render_uv_project(project: Table, digest: str, files: Sequence[str] = ()) -> str:
     """`files` are short hashes of the files that uv.lock lists, most of which lockgen.lock does not know."""
     settings = project["tool"]["uv"]
     tables = {key: item for key, item in settings.items() if isinstance(item, dict)}
     record = {
-        "lock": lock_digest(lock)[:16],
+        "lock": digest[:16],
         "seal": _seal(project),
         "files": [" ".join(group) for _, group in groupby(sorted(files), key=lambda mark: mark[0])],
     }
@@ -137,17 +137,17 @@ def recorded_files(project: Table) -> set[str]:
     return set(" ".join(project["tool"]["lockgen"]["files"]).split())
 
 
-def uv_project_drift(project: Table, lock: Lock) -> Iterator[Problem]:
+def uv_project_drift(project: Table, resolution: Resolution, digest: str | None) -> Iterator[Problem]:
     settings = project["tool"]["uv"]
     declared = {entry["name"]: entry for entry in settings.get("dependency-metadata", ())}
     requirements = map(Requirement, project["project"]["dependencies"])
     found = [_found(requirement, settings.get("sources", {}), declared) for requirement in requirements]
-    problems = list(differences(PYPROJECT_FILE, found, {one.name: _expected(one) for one in packages_of(lock)}))
+    problems = list(differences(PYPROJECT_FILE, found, {one.name: _expected(one) for one in packages_of(resolution)}))
     yield from problems
     record = project["tool"]["lockgen"]
     if not problems and record["seal"] != _seal(project):
         yield Problem.plain(Code.DRIFT, f"the settings in {PYPROJECT_FILE} were edited")
-    if not problems and not lock.edits and record["lock"] != lock_digest(lock)[:16]:
+    if not problems and digest and record["lock"] != digest[:16]:
         yield Problem.plain(Code.DRIFT, f"{PYPROJECT_FILE} was written for another {LOCK_FILE}")
 
 

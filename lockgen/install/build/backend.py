@@ -41,7 +41,7 @@ def run_backend(workspace: Workspace, project: Path, variables: Mapping[str, str
                 runner,
                 str(workspace.python),
             )
-            editable = workspace.lock.recipes[name].source.editable
+            editable = workspace.resolution.recipes[name].source.editable
             return output / (hooks.build_editable if editable else hooks.build_wheel)(str(output))
         except BackendUnavailable as error:
             log.write_text(error.traceback or str(error), encoding="utf-8")

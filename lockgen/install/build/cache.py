@@ -12,7 +12,7 @@ from typing import Any
 from lockgen.install.build.local_source import digest_of, in_place_binaries, source_digest
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput
-from lockgen.model.lock import Lock, Recipe
+from lockgen.model.lock import Recipe, Resolution
 from lockgen.runtime.files import sha256_of, write_atomically
 from lockgen.session import Session
 
@@ -41,25 +41,25 @@ class CachedBuild:
         return self.folder / self.filename
 
 
-def recipe_of(lock: Lock, name: str) -> Recipe:
-    if name not in lock.recipes:
+def recipe_of(resolution: Resolution, name: str) -> Recipe:
+    if name not in resolution.recipes:
         raise BadInput(
             f"the lock holds no recipe for building {name}",
             fix=f"add the line [build.{name}] to env.toml, and lock again",
         )
-    return lock.recipes[name]
+    return resolution.recipes[name]
 
 
-def build_key(session: Session, lock: Lock, name: str, folder: Path) -> str:
+def build_key(session: Session, resolution: Resolution, name: str, folder: Path) -> str:
     """Changes whenever the wheel might. It holds no path of this machine, but for an editable project's."""
-    recipe, target = recipe_of(lock, name), lock.target
-    torch = lock.stack.torch if recipe.uses_torch else None
+    recipe, target = recipe_of(resolution, name), resolution.target
+    torch = resolution.stack.torch if recipe.uses_torch else None
     parts = {
         "source": _source_identity(recipe.source, folder),
-        "version": str(lock.stack[name].version.public),
+        "version": str(resolution.stack[name].version.public),
         "python": [target.python_minor, target.platform, target.base],
         "torch": torch and [str(torch.version), repr(torch.artifact and torch.artifact.sha256), torch.filename],
-        "toolchain": sorted(package.sha256 for package in lock.toolchains.get(recipe.toolchain or "", ())),
+        "toolchain": sorted(package.sha256 for package in resolution.toolchains.get(recipe.toolchain or "", ())),
         "requires": sorted(f"{build} {build.artifact and build.artifact.sha256}" for build in recipe.requires),
         "env": dict(recipe.env),
     }
@@ -74,19 +74,19 @@ def find_build(folder: Path, project: Path | None) -> Path | None:
     return build.wheel if build.in_place == _in_place_digest(project) else None
 
 
-def store_build(folder: Path, wheel: Path, log: Path, lock: Lock, name: str, project: Path | None) -> Path:
+def store_build(folder: Path, wheel: Path, log: Path, resolution: Resolution, name: str, project: Path | None) -> Path:
     """The record is written last: without it the folder is no entry."""
-    recipe = lock.recipes[name]
+    recipe = resolution.recipes[name]
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     kept = Path(shutil.move(wheel, folder))
     shutil.move(log, folder)
-    torch = lock.stack.torch if recipe.uses_torch else None
+    torch = resolution.stack.torch if recipe.uses_torch else None
     record = {
         "name": name,
-        "version": lock.stack[name].version.public,
+        "version": resolution.stack[name].version.public,
         "torch": torch and str(torch.version),
-        "python": lock.target.python_minor,
+        "python": resolution.target.python_minor,
         "gpus": locked_archs(recipe),
         "toolchain": recipe.toolchain,
         "disabled": recipe.settings.disable,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lockgen.install.build.cache import locked_archs
 from lockgen.install.build.jobs import GB, available_resources, requested_jobs
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Resolution
 from lockgen.session import Session
 
 _GB_PER_JOB = 2.0
@@ -21,17 +21,17 @@ class Cost:
     sentences: tuple[str, ...]
 
 
-def estimate_cost(session: Session, lock: Lock, name: str, project: Path, finished: int) -> Cost:
-    recipe, package = lock.recipes[name], session.catalogue.package(name, lock.stack[name].version)
+def estimate_cost(session: Session, resolution: Resolution, name: str, project: Path, finished: int) -> Cost:
+    recipe, package = resolution.recipes[name], session.catalogue.package(name, resolution.stack[name].version)
     row = package.build if package else None
     gb_per_job = (row and row.memory_per_job_gb) or _GB_PER_JOB
     resources = available_resources()
     jobs = requested_jobs(os.environ, recipe.env) or resources.jobs(gb_per_job)
-    if not recipe.uses_torch or not (recipe.toolchain or lock.target.base):
+    if not recipe.uses_torch or not (recipe.toolchain or resolution.target.base):
         return Cost(jobs, ())
     archs = locked_archs(recipe)
     gpus = "".join(f", sm_{arch}" for arch in archs)
-    what = f"Building {name} {lock.stack[name].version.public} for {lock.stack.torch}{gpus}"
+    what = f"Building {name} {resolution.stack[name].version.public} for {resolution.stack.torch}{gpus}"
     pace = f"{jobs} at a time, about {gb_per_job:g} GB each"
     if row and row.files and row.minutes_per_file:
         share_off = len(set(recipe.settings.disable)) / max(1, len(row.disable))

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from lockgen.install.build.toolkit import lay_out_toolkit
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Resolution
 from lockgen.session import Session
 
 
@@ -18,7 +18,7 @@ def toolkit_home(prefix: Path) -> Path:
 
 
 def install_runtime_toolchain(
-    session: Session, lock: Lock, prefix: Path, *, local: Path | None = None
+    session: Session, resolution: Resolution, prefix: Path, *, local: Path | None = None
 ) -> dict[str, str]:
     """Install or remove it, as the lock says, once the Python packages are in place.
 
@@ -28,12 +28,12 @@ def install_runtime_toolchain(
 
     prefix = prefix.absolute()
     toolchain, home = toolchain_prefix(prefix), toolkit_home(prefix)
-    if lock.runtime_toolchain is None:
+    if resolution.runtime_toolchain is None:
         if toolchain.exists():
             shutil.rmtree(home, ignore_errors=True)
             shutil.rmtree(toolchain)
         return {}
-    packages = lock.toolchains[lock.runtime_toolchain]
-    install_conda(session, packages, toolchain, lock.target.platform, local=local, label="the run-time compilers")
-    sites = [prefix / "lib" / f"python{lock.target.python_minor}" / "site-packages"]
+    packages = resolution.toolchains[resolution.runtime_toolchain]
+    install_conda(session, packages, toolchain, resolution.target.platform, local=local, label="the run-time compilers")
+    sites = [prefix / "lib" / f"python{resolution.target.python_minor}" / "site-packages"]
     return lay_out_toolkit(home, toolchain, sites, copy_headers=False) | {"PATH": str(home / "bin")}

@@ -22,7 +22,7 @@ from lockgen.install.build.local_source import copy_source
 from lockgen.install.build.toolkit import copy_once, lay_out_toolkit
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import Undecided
-from lockgen.model.lock import CondaPackage, Lock
+from lockgen.model.lock import CondaPackage, Resolution
 from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem
 from lockgen.projects.project import UNKNOWN_VERSION
@@ -39,7 +39,7 @@ _PRINT_SITES = "import json, sys; print(json.dumps([path for path in sys.path if
 @dataclass(frozen=True)
 class Workspace:
     session: Session
-    lock: Lock
+    resolution: Resolution
     name: str
     root: Path
     local: Path | None = None
@@ -62,7 +62,7 @@ class Workspace:
 
     def prepare_source(self, folder: Path) -> Path:
         """The project to build: the user's own folder if it is editable, else a copy."""
-        source = self.lock.recipes[self.name].source
+        source = self.resolution.recipes[self.name].source
         project, copy = project_folder(source, folder), self.root / "source"
         if project and source.editable:
             return project
@@ -80,9 +80,9 @@ class Workspace:
 
     def prepare_environment(self, python: Path) -> dict[str, str]:
         """Install the build requirements and the toolchain, and return all the variables of the build."""
-        lock, recipe = self.lock, self.lock.recipes[self.name]
-        if recipe.toolchain and any(package.name == "python" for package in lock.conda):
-            base = self._conda_prefix(lock.conda, "a Python to build with") / "bin" / "python"
+        resolution, recipe = self.resolution, self.resolution.recipes[self.name]
+        if recipe.toolchain and any(package.name == "python" for package in resolution.conda):
+            base = self._conda_prefix(resolution.conda, "a Python to build with") / "bin" / "python"
         else:
             base = python
         self._make_venv(base)
@@ -91,7 +91,7 @@ class Workspace:
         path = [self.python.parent, base.parent, *os.defpath.split(os.pathsep)]
         env = self._clean_variables()
         if recipe.toolchain:
-            toolchain = self._conda_prefix(lock.toolchains[recipe.toolchain], f"the toolchain {recipe.toolchain}")
+            toolchain = self._conda_prefix(resolution.toolchains[recipe.toolchain], f"the toolchain {recipe.toolchain}")
             home = self.root / "cuda"
             # CUDA_HOME is set even with no nvcc, or torch would go looking for the machine's.
             env |= {"CUDA_HOME": str(home)} | lay_out_toolkit(home, toolchain, sites, copy_headers=True)
@@ -99,17 +99,17 @@ class Workspace:
             env |= {"LDSHARED": "gcc -shared", "LDCXXSHARED": "g++ -shared"}
             env["LIBRARY_PATH"] = f"{home}/lib64:{home}/lib64/stubs"
             path.insert(0, home / "bin")
-        elif lock.target.base:
+        elif resolution.target.base:
             env |= {name: os.environ[name] for name in _KEPT_ON_IMAGES if name in os.environ}
             env["CUDA_HOME"] = _IMAGE_CUDA_HOME
             path[2:2] = [f"{_IMAGE_CUDA_HOME}/bin", "/usr/local/bin"]
         return env | {"PATH": os.pathsep.join(map(str, path))} | dict(recipe.env)
 
     def _conda_prefix(self, packages: Sequence[CondaPackage], label: str) -> Path:
-        return cached_prefix(self.session, packages, self.lock.target.platform, label, local=self.local)
+        return cached_prefix(self.session, packages, self.resolution.target.platform, label, local=self.local)
 
     def _clean_variables(self) -> dict[str, str]:
-        version = self.lock.stack[self.name].version
+        version = self.resolution.stack[self.name].version
         return {
             "HOME": str(self._emptied("home")),
             "TMPDIR": str(self._emptied("tmp")),
@@ -130,7 +130,7 @@ class Workspace:
         made_from = venv / "made-from"
         if self.python.exists() and made_from.exists() and made_from.read_bytes() == bytes(base):
             return
-        requires = self.lock.recipes[self.name].requires
+        requires = self.resolution.recipes[self.name].requires
         wheels = [self._file(build.name, build.artifact) for build in requires if build.artifact]
         shutil.rmtree(venv, ignore_errors=True)
         self.session.uv.run(["venv", "--offline", "--no-project", "--python", base, venv])

@@ -15,7 +15,7 @@ from lockgen.indexes.metadata import unpack_descriptions
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.completion import UvConflict, UvRequest
 from lockgen.model.errors import BadInput, Refusal, Undecided
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Resolution
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.projects.build_system import read_build_system
@@ -55,23 +55,30 @@ def read_needs(session: Session, spec: Spec, build: Build, source: Artifact) -> 
 
 
 def lock_requirements(
-    session: Session, spec: Spec, lock: Lock, build: Build, texts: Sequence[str], kept: Sequence[Build], *, stack: bool
+    session: Session,
+    spec: Spec,
+    resolution: Resolution,
+    build: Build,
+    texts: Sequence[str],
+    kept: Sequence[Build],
+    *,
+    stack: bool,
 ) -> tuple[Build, ...]:
     """Wheels for all that `texts` come to. With `stack`, torch and what links it are the environment's own."""
     texts = [*texts, *(more for name in _names(texts) for more in _ASKED_FOR_LATER.get(name, ()))]
-    supplied = [TORCH, *(each.name for each in lock.stack.extensions)] if stack else []
+    supplied = [TORCH, *(each.name for each in resolution.stack.extensions)] if stack else []
     wanted = [each for each in map(_parsed, sorted(set(texts))) if canonicalize_name(each.name) not in supplied]
     for each in wanted:
         if each.url:
             message = f"its build requirement {each.name} comes from an address, which lockgen cannot lock"
             raise Refusal(Problem.plain(Code.NO_SOLUTION, message))
-    bounded = [build, *([lock.stack.torch] if stack and lock.stack.torch else [])]
+    bounded = [build, *([resolution.stack.torch] if stack and resolution.stack.torch else [])]
     bounds = [bound for each in bounded for bound in session.catalogue.bounds_of(each.name, each.version)]
     # The stack's numpy, say, is the one that the result will run with.
-    preferences = {each.name: each.version for each in (*kept, *lock.stack.values()) if not each.version.local}
+    preferences = {each.name: each.version for each in (*kept, *resolution.stack.values()) if not each.version.local}
     request = UvRequest(
         wanted,
-        lock.target,
+        resolution.target,
         spec.as_of,
         constraints=[
             Requirement(f"{bound.dependency}{bound.requires}")
@@ -89,7 +96,7 @@ def lock_requirements(
         raise Refusal(Problem.plain(Code.NO_SOLUTION, message)) from None
     setuptools = packages.get("setuptools")
     if setuptools and setuptools.version < _SETUPTOOLS_THAT_MAKES_WHEELS and "wheel" not in _names(texts):
-        return lock_requirements(session, spec, lock, build, [*texts, "wheel"], kept, stack=stack)
+        return lock_requirements(session, spec, resolution, build, [*texts, "wheel"], kept, stack=stack)
     return tuple(
         Build(name, package.version, with_hash(session, name, package.file.artifact))
         for name, package in sorted(packages.items())

@@ -29,7 +29,7 @@ def add_to_environment(session: Session, name: str, texts: Sequence[str], option
 def remove_from_environment(session: Session, name: str, packages: Sequence[str]) -> tuple[Lock, Report]:
     def edit(text: str, folder: Path) -> str:
         lock = read_lock(folder)
-        return remove_requirements(text, packages, folder, lock.stack if lock else None)
+        return remove_requirements(text, packages, folder, lock.pick().stack if lock else None)
 
     return _edit(session, name, edit, Options())
 

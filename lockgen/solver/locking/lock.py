@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from lockgen.formats.consistency import audit_lock
 from lockgen.formats.drift import staleness
 from lockgen.formats.inputs import inputs_of
 from lockgen.formats.lock_format import read_lock, without_edits
@@ -15,12 +16,11 @@ from lockgen.formats.transaction import Snapshot, snapshot
 from lockgen.formats.writing import write_locks
 from lockgen.model.errors import BadInput, Refusal, Undecided, did_you_mean
 from lockgen.model.linking import evidence
-from lockgen.model.lock import Lock
+from lockgen.model.lock import DEFAULT_TARGET, Inputs, Lock, Resolution
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
-from lockgen.rules.audit import audit
 from lockgen.session import Session
 from lockgen.solver.changes import changes_between
 from lockgen.solver.options import Options
@@ -44,24 +44,23 @@ def lock_environment(
     catalogue = session.catalogue
     spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
     previous = read_lock(folder)
-    _check_upgrades(options, previous)
+    _check_upgrades(options, previous.pick() if previous else None)
     if previous and not upgrade_all and (problems := _still_good(session, spec, previous, options)) is not None:
-        lock, report = previous, Report(tuple(problems), previous.stack)
+        lock, report = previous, Report(tuple(problems), previous.pick().stack)
     else:
-        kept = None if upgrade_all or not previous else without_edits(previous)
         try:
-            lock, report = _new_lock(session, spec, options, kept)
+            lock, report = _new_lock(session, spec, options, None if upgrade_all else previous)
         except BadInput as error:
             if spec_text is None:
                 error.problems = tuple(placed_in_spec(problem, folder) for problem in error.problems)
             raise
     notes = write_locks(session, folder, lock, spec_text, read)
-    changes = changes_between(previous.stack, lock.stack) if previous else []
+    changes = changes_between(previous.pick().stack, lock.pick().stack) if previous else []
     data = {"folder": str(folder), "changes": [change.as_json() for change in changes]}
     return lock, replace(report, problems=(*report.problems, *notes), data=data)
 
 
-def _check_upgrades(options: Options, previous: Lock | None) -> None:
+def _check_upgrades(options: Options, previous: Resolution | None) -> None:
     if previous is None:
         return
     known = {*previous.stack, *(package.name for package in previous.conda)}
@@ -71,25 +70,28 @@ def _check_upgrades(options: Options, previous: Lock | None) -> None:
 
 def _still_good(session: Session, spec: Spec, lock: Lock, options: Options) -> list[Problem] | None:
     """Its warnings, if nothing calls for solving again."""
-    compiled = {name for name, build in lock.stack.items() if build.compiled}
+    compiled = {name for name, build in lock.pick().stack.items() if build.compiled}
     if options.upgrade or options.build - compiled or (options.no_build and compiled) or staleness(spec, lock):
         return None
-    problems = audit(lock.stack, lock.target, session.catalogue)
+    problems = list(audit_lock(lock, session.catalogue))
     return None if errors_in(problems) else problems
 
 
-def _new_lock(session: Session, spec: Spec, options: Options, previous: Lock | None) -> tuple[Lock, Report]:
+def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | None) -> tuple[Lock, Report]:
     # Imported here, since a lock with nothing to change must not pay for them.
     from lockgen.solver.locking.conda_side import provided_by, solve_conda_side
     from lockgen.solver.locking.recipes import add_recipes
     from lockgen.solver.solve import solve
 
-    inputs = inputs_of(spec)
+    inputs, previous = inputs_of(spec), without_edits(old_lock) if old_lock else None
     options = replace(options, for_lock=True)
-    if previous:
+    if old_lock and previous:
         same_target = previous.target == spec.target
         options = replace(
-            options, previous=previous.stack, previous_addresses=_git_addresses(previous), same_target=same_target
+            options,
+            previous=previous.stack,
+            previous_addresses=_git_addresses(old_lock.inputs, previous.stack),
+            same_target=same_target,
         )
     kept = [package for package in (previous.conda if previous else ()) if package.name not in options.upgrade]
     with ThreadPoolExecutor(1) as worker:
@@ -98,14 +100,14 @@ def _new_lock(session: Session, spec: Spec, options: Options, previous: Lock | N
             provided = provided_by(session, spec, conda.result())
             options = replace(options, present=provided, fixed=frozenset(provided))
         solution = solve(session, spec, options)
-        lock = Lock(
-            spec.target, inputs, _with_evidence(solution.stack), solution.roots, solution.dependencies, conda.result()
+        resolution = Resolution(
+            spec.target, _with_evidence(solution.stack), solution.roots, solution.dependencies, conda.result()
         )
-    lock, about_recipes = add_recipes(session, spec, lock, previous)
+    resolution, about_recipes = add_recipes(session, spec, resolution, previous)
     problems = (*solution.problems, *about_recipes)
     if errors := errors_in(problems):
         raise _failure(errors, problems)
-    return lock, Report(problems, lock.stack, solution.assumptions)
+    return Lock(inputs, {DEFAULT_TARGET: resolution}), Report(problems, resolution.stack, solution.assumptions)
 
 
 def _with_evidence(stack: Stack) -> Stack:
@@ -118,8 +120,8 @@ def _with_evidence(stack: Stack) -> Stack:
     return stack.with_builds(*linked)
 
 
-def _git_addresses(lock: Lock) -> frozenset[str]:
-    texts = (*lock.inputs.requires, *(text for build in lock.stack.values() for text in build.requires))
+def _git_addresses(inputs: Inputs, stack: Stack) -> frozenset[str]:
+    texts = (*inputs.requires, *(text for build in stack.values() for text in build.requires))
     return frozenset(address for text in texts for address in re.findall(r"git\+\S+", text))
 
 

@@ -8,7 +8,7 @@ from packaging.version import Version
 from lockgen.backends.conda.solve import solve_conda
 from lockgen.model.build import Artifact, Build
 from lockgen.model.errors import Refusal, did_you_mean
-from lockgen.model.lock import CondaPackage, Lock, Recipe
+from lockgen.model.lock import CondaPackage, Recipe, Resolution
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import BuildSettings, Spec
 from lockgen.rules.audit import audit_build, audit_pair
@@ -27,21 +27,23 @@ class _Planned:
     problem: Problem | None = None
 
 
-def add_recipes(session: Session, spec: Spec, lock: Lock, previous: Lock | None) -> tuple[Lock, list[Problem]]:
+def add_recipes(
+    session: Session, spec: Spec, resolution: Resolution, previous: Resolution | None
+) -> tuple[Resolution, list[Problem]]:
     """Raises Refusal where a package that has to be built cannot be; for a prebuilt one that is a warning."""
-    builds = [build for build in lock.stack.values() if _wants_recipe(session, spec, build)]
+    builds = [build for build in resolution.stack.values() if _wants_recipe(session, spec, build)]
     with ThreadPoolExecutor(8) as pool:
-        planning = pool.map(lambda build: _plan(session, spec, lock, previous, build), builds)
-        at_run_time = _plan_run_time(session, lock, previous)
+        planning = pool.map(lambda build: _plan(session, spec, resolution, previous, build), builds)
+        at_run_time = _plan_run_time(session, resolution, previous)
         planned = list(planning)
-    problems = [each.problem for each in (*planned, at_run_time) if each.problem] + _unused_settings(spec, lock)
+    problems = [each.problem for each in (*planned, at_run_time) if each.problem] + _unused_settings(spec, resolution)
     if errors := errors_in(problems):
         raise Refusal(*errors)
     used = [each.toolchain for each in (*planned, at_run_time) if each.toolchain]
     toolchains = {toolchain.key: toolchain.packages for toolchain in used if toolchain.key}
     return replace(
-        lock,
-        conda=_with_cxx_runtime(session, spec, lock, previous) if toolchains else lock.conda,
+        resolution,
+        conda=_with_cxx_runtime(session, spec, resolution, previous) if toolchains else resolution.conda,
         recipes={each.name: each.recipe for each in planned if each.recipe},
         toolchains=dict(sorted(toolchains.items())),
         runtime_toolchain=at_run_time.toolchain.key if at_run_time.toolchain else None,
@@ -57,11 +59,11 @@ def _wants_recipe(session: Session, spec: Spec, build: Build) -> bool:
     return bool(row and row.build and row.build.sdist_compiles and not row.unrelated_on_index)
 
 
-def _plan(session: Session, spec: Spec, lock: Lock, previous: Lock | None, build: Build) -> _Planned:
+def _plan(session: Session, spec: Spec, resolution: Resolution, previous: Resolution | None, build: Build) -> _Planned:
     assert build.artifact is not None
     try:
         source = _sdist_of(session, build) if build.artifact.is_wheel else build.artifact
-        return _plan_source(session, spec, lock, previous, build, source)
+        return _plan_source(session, spec, resolution, previous, build, source)
     except Refusal as refusal:
         cause = refusal.problems[0]
         if build.artifact.is_wheel:
@@ -72,23 +74,25 @@ def _plan(session: Session, spec: Spec, lock: Lock, previous: Lock | None, build
 
 
 def _plan_source(
-    session: Session, spec: Spec, lock: Lock, previous: Lock | None, build: Build, source: Artifact
+    session: Session, spec: Spec, resolution: Resolution, previous: Resolution | None, build: Build, source: Artifact
 ) -> _Planned:
     name, version = build.name, Version(build.version.public)
     settings = spec.build.get(name, BuildSettings())
     toolchain, env = None, dict(settings.env)
     if build.built_for is not None or name in spec.build:
         row = session.catalogue.package(name, version)
-        archs = _archs(session, lock, build, source)
-        toolchain = choose_toolchain(session, lock, previous, archs, row.build.min_nvcc if row and row.build else None)
+        archs = _archs(session, resolution, build, source)
+        toolchain = choose_toolchain(
+            session, resolution, previous, archs, row.build.min_nvcc if row and row.build else None
+        )
         env = _variables(session, name, version, settings, archs if toolchain.cuda else ())
     needs = read_needs(session, spec, build, source)
-    uses_torch = lock.stack.torch is not None and (toolchain is not None or needs.imports_torch)
+    uses_torch = resolution.stack.torch is not None and (toolchain is not None or needs.imports_torch)
     # torch's builder imports setuptools, and without ninja it compiles one file at a time and cannot resume.
     tools = ("setuptools", "ninja") if toolchain and uses_torch else ()
     kept = previous.recipes[name].requires if previous and name in previous.recipes else ()
     wanted = [*needs.requires, *settings.requires, *tools]
-    requires = lock_requirements(session, spec, lock, build, wanted, kept, stack=uses_torch)
+    requires = lock_requirements(session, spec, resolution, build, wanted, kept, stack=uses_torch)
     recipe = Recipe(source, requires, toolchain.key if toolchain else None, settings, env, uses_torch=uses_torch)
     return _Planned(name, recipe, toolchain)
 
@@ -101,9 +105,9 @@ def _sdist_of(session: Session, build: Build) -> Artifact:
     return with_hash(session, build.name, min(sdists, key=lambda file: file.filename).artifact)
 
 
-def _archs(session: Session, lock: Lock, build: Build, source: Artifact) -> tuple[int, ...]:
+def _archs(session: Session, resolution: Resolution, build: Build, source: Artifact) -> tuple[int, ...]:
     """What to compile for: the target's GPUs or, where it names none, all that torch serves."""
-    torch, target, catalogue = lock.stack.torch, lock.target, session.catalogue
+    torch, target, catalogue = resolution.stack.torch, resolution.target, session.catalogue
     if torch is None:
         return ()
     compiled = catalogue.describe_compiled(build.name, Version(build.version.public), torch, target, artifact=source)
@@ -130,13 +134,13 @@ def _variables(
     return dict(sorted(env.items()))
 
 
-def _plan_run_time(session: Session, lock: Lock, previous: Lock | None) -> _Planned:
-    for build in lock.stack.values():
+def _plan_run_time(session: Session, resolution: Resolution, previous: Resolution | None) -> _Planned:
+    for build in resolution.stack.values():
         row = session.catalogue.package(build.name, build.version)
-        if row and row.compiles_at_run_time and lock.stack.torch:
+        if row and row.compiles_at_run_time and resolution.stack.torch:
             try:
-                archs = [gpu.arch for gpu in lock.target.gpus or ()]
-                return _Planned(build.name, toolchain=choose_toolchain(session, lock, previous, archs))
+                archs = [gpu.arch for gpu in resolution.target.gpus or ()]
+                return _Planned(build.name, toolchain=choose_toolchain(session, resolution, previous, archs))
             except NoToolchain as refusal:
                 message = f"{build} compiles at run time, and will need a toolkit of your own: {refusal}"
                 return _Planned(
@@ -145,26 +149,28 @@ def _plan_run_time(session: Session, lock: Lock, previous: Lock | None) -> _Plan
     return _Planned("")
 
 
-def _with_cxx_runtime(session: Session, spec: Spec, lock: Lock, previous: Lock | None) -> tuple[CondaPackage, ...]:
+def _with_cxx_runtime(
+    session: Session, spec: Spec, resolution: Resolution, previous: Resolution | None
+) -> tuple[CondaPackage, ...]:
     """What the toolchain compiles needs a newer C++ library than an old target has."""
-    names = {package.name for package in lock.conda}
+    names = {package.name for package in resolution.conda}
     if "python" not in names or names & {_CXX_RUNTIME, "libstdcxx"}:
-        return lock.conda
-    pins = [f"{package.name} =={package.version} {package.build}" for package in lock.conda]
+        return resolution.conda
+    pins = [f"{package.name} =={package.version} {package.build}" for package in resolution.conda]
     kept = [package for package in (previous.conda if previous else ()) if package.name not in names]
-    cuda = session.catalogue.newest_cuda(lock.target)
-    return solve_conda(session, [*pins, _CXX_RUNTIME], lock.target, as_of=spec.as_of, prefer=kept, cuda=cuda)
+    cuda = session.catalogue.newest_cuda(resolution.target)
+    return solve_conda(session, [*pins, _CXX_RUNTIME], resolution.target, as_of=spec.as_of, prefer=kept, cuda=cuda)
 
 
-def _unused_settings(spec: Spec, lock: Lock) -> list[Problem]:
+def _unused_settings(spec: Spec, resolution: Resolution) -> list[Problem]:
     return [
         Problem.plain(
             Code.UNUSED_SETTINGS,
             f"[build.{name}] has no effect: the environment has no such package",
             "warning",
             name,
-            did_you_mean(name, lock.stack),
+            did_you_mean(name, resolution.stack),
         )
         for name in spec.build
-        if name not in lock.stack
+        if name not in resolution.stack
     ]

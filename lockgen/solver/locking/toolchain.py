@@ -10,7 +10,7 @@ from lockgen.backends.conda.solve import DEFAULT_GLIBC, conda_versions, solve_co
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.causes.rules import NoSuitableNvcc
 from lockgen.model.errors import Refusal
-from lockgen.model.lock import CondaPackage, Lock
+from lockgen.model.lock import CondaPackage, Resolution
 from lockgen.model.machine import Nvcc
 from lockgen.model.problem import Code, Problem
 from lockgen.rules.nvcc import nvcc_problem
@@ -36,17 +36,21 @@ class NoToolchain(Refusal):
 
 
 def choose_toolchain(
-    session: Session, lock: Lock, previous: Lock | None, archs: Sequence[int], min_nvcc: Version | None = None
+    session: Session,
+    resolution: Resolution,
+    previous: Resolution | None,
+    archs: Sequence[int],
+    min_nvcc: Version | None = None,
 ) -> Toolchain:
     """Raises NoToolchain. The as-of date does not apply: nothing of a toolchain is imported by the environment."""
-    target, torch = lock.target, lock.stack.torch
-    cuda = None if target.cpu_only else lock.stack.cuda
+    target, torch = resolution.target, resolution.stack.torch
+    cuda = None if target.cpu_only else resolution.stack.cuda
     image = session.catalogue.image(target.base) if target.base else None
     if image and image.has_nvcc:
         return Toolchain(None, (), image.cuda if cuda else None)
     kept = list(previous.toolchains.values()) if previous and previous.target.platform == target.platform else []
     if cuda is None:
-        return _solve(session, lock, None, kept)
+        return _solve(session, resolution, None, kept)
     offered = {_minor(version) for version in conda_versions(session, "cuda-nvcc", target.platform)}
     choices = nearest_nvccs(session.catalogue, cuda, sorted(offered), archs, min_nvcc)
     if previous and previous.stack.torch == torch and previous.target == target:
@@ -54,8 +58,8 @@ def choose_toolchain(
         choices.sort(key=lambda choice: choice not in had)
     for choice in choices[:-1]:
         with suppress(NoToolchain):
-            return _solve(session, lock, choice, kept)
-    return _solve(session, lock, choices[-1], kept)
+            return _solve(session, resolution, choice, kept)
+    return _solve(session, resolution, choices[-1], kept)
 
 
 def nearest_nvccs(
@@ -81,15 +85,17 @@ def _not_on_conda_forge(cuda: Version, min_nvcc: Version | None, archs: Sequence
     return Problem(Code.TOOLKIT_MISMATCH, NoSuitableNvcc(cuda, min_nvcc, tuple(archs)))
 
 
-def _solve(session: Session, lock: Lock, cuda: Version | None, kept: Sequence[tuple[CondaPackage, ...]]) -> Toolchain:
-    target = lock.target
+def _solve(
+    session: Session, resolution: Resolution, cuda: Version | None, kept: Sequence[tuple[CondaPackage, ...]]
+) -> Toolchain:
+    target = resolution.target
     gcc = min(_GCC, (cuda and session.catalogue.max_gcc(cuda)) or _GCC)
     specs = [f"gxx_{target.platform} {gcc}.*", f"sysroot_{target.platform} <={target.glibc or DEFAULT_GLIBC}"]
     key = f"gcc{gcc}"
     if cuda:
         key = f"cuda{cuda}-{key}"
         specs += [f"cuda-nvcc {cuda}.*", f"cuda-version {cuda}.*", "cuda-cudart-dev"]
-        if not any(name.startswith(_HEADER_WHEEL) for name in lock.stack):
+        if not any(name.startswith(_HEADER_WHEEL) for name in resolution.stack):
             # torch's headers include theirs, and this torch does not bring them in wheels.
             specs += _LIBRARY_HEADERS
     prefer = max(kept, key=lambda packages: _has_nvcc(packages, cuda), default=())
