@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lockgen.model.build import Build
+from lockgen.model.origin import Git, Local, Url
 from lockgen.model.stack import Stack
 
 
@@ -41,5 +42,9 @@ def _built_for(build: Build) -> str:
 def _identity(build: Build) -> str:
     if build.compiled:
         return f"compiled{_built_for(build)}"
-    artifact = build.artifact
-    return (artifact and (artifact.commit or artifact.filename or artifact.location)) or "another build"
+    match build.origin:
+        case Git(url, commit):
+            return commit or url
+        case Url(place) | Local(place):
+            return build.filename or place
+    return build.filename or "another build"

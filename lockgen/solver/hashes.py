@@ -7,16 +7,15 @@ from packaging.utils import parse_wheel_filename
 from lockgen.artifacts import fetch_artifact
 from lockgen.model.build import Build
 from lockgen.model.markers import wheel_rank
+from lockgen.model.origin import Local, Url
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.session import Session
 from lockgen.solver.options import Options
 
-_DOWNLOADED = ("index", "pytorch", "url")
-
 
 def lacks_hash(build: Build) -> bool:
-    return bool(build.artifact and build.artifact.source in _DOWNLOADED and not build.artifact.sha256)
+    return bool(build.artifact and build.artifact.is_download and not build.artifact.sha256)
 
 
 def with_hash(session: Session, spec: Spec, options: Options, build: Build) -> Build:
@@ -37,9 +36,9 @@ def _as_locked(build: Build, locked: Build | None, spec: Spec, options: Options)
     now, then = build.artifact, locked.artifact if locked else None
     if not (locked and now and then and then.sha256) or build.name in options.upgrade:
         return build
-    if (locked.version, then.source, then.location) != (build.version, now.source, now.location):
+    if (locked.version, then.origin) != (build.version, now.origin):
         return build
-    if now.source == "path" or (now.source == "url" and now.sha256):
+    if isinstance(now.origin, Local) or (isinstance(now.origin, Url) and now.sha256):
         return build
     if now.filename == then.filename:
         return replace(build, artifact=then)

@@ -16,10 +16,12 @@ class Options:
     previous: Stack = field(default_factory=Stack)
     """What the lock had. It stays wherever it can."""
     previous_addresses: frozenset[str] = frozenset()
-    """The git addresses, with their references, that `previous` was locked from."""
+    """The git URLs, with their references, that `previous` was locked from."""
     same_target: bool = False
     """`previous` was locked for this target, so what it compiles was meant to be compiled."""
     upgrade: frozenset[str] = frozenset()
+    floors: Stack = field(default_factory=Stack)
+    """What the lock had, when everything is upgraded. Nothing requested goes below it unless it must."""
     for_lock: bool = False
     """Every artifact needs a hash, and a build backend may be run as a last resort."""
     present: Stack = field(default_factory=Stack)

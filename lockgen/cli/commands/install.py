@@ -2,6 +2,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -10,6 +11,7 @@ from packaging.utils import canonicalize_name
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, build_option, editable_option, no_build_option, reporting
 from lockgen.model.errors import BadInput
+from lockgen.model.fixes import RunCommand
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.spec import Wanted
@@ -54,6 +56,7 @@ def command(
     from lockgen.diagnose.doctor import examine
     from lockgen.formats.values import parse_as_of, parse_wanted
     from lockgen.install.change import apply_change
+    from lockgen.model.causes.solver import AlreadyBroken
     from lockgen.scan.installed import active_prefix, read_environment
     from lockgen.solver.options import Options
     from lockgen.solver.repair.proposal import solve_change
@@ -77,12 +80,8 @@ def command(
     changed = {change.name for change in proposal.changes}
     old_faults = {each.package for each in errors_in(before.problems) if each in after.problems} - changed
     if broken := sorted(filter(None, old_faults)):
-        message = f"Broken before this command, and left as it was: {', '.join(broken)}."
-        problems.append(
-            Problem.plain(
-                Code.ALREADY_BROKEN, message, "warning", broken[0], shlex.join(["lockgen", "doctor", *flags[1:]])
-            )
-        )
+        doctor = RunCommand(shlex.join(["lockgen", "doctor", *flags[1:]]))
+        problems.append(Problem(Code.ALREADY_BROKEN, AlreadyBroken(tuple(broken)), "warning", broken[0], (doctor,)))
     changes = [change.as_json() for change in proposal.changes]
     report = Report(tuple(problems), proposal.stack, proposal.solution.assumptions, data={"changes": changes})
     done = f"{'Would change' if dry_run else 'Changed'} {count(len(changes), 'package')} in {environment.prefix}."
@@ -117,4 +116,5 @@ def _listed_in(file: Path, parents: tuple[Path, ...] = ()) -> Iterator[Wanted]:
         try:
             yield parse_wanted(line)
         except BadInput as error:
-            raise BadInput(str(error), fix=error.problems[0].fix, file=file, line=words[0].place.line) from None
+            error.problems = tuple(replace(each, file=str(file), line=words[0].place.line) for each in error.problems)
+            raise

@@ -7,6 +7,7 @@ from lockgen.cli.options import Outcome, name_argument, reporting
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
+from lockgen.report.wording import wording_of
 from lockgen.session import Session
 
 
@@ -42,12 +43,12 @@ def command(session: Session, name: str, package: str) -> Outcome:
             return
         if answer.newest == build.version:
             output.echo("There is no newer release.")
-        elif answer.holds:
+        elif holds:
             output.echo(f"The newest is {answer.newest}. It is held because:")
-            output.show_lines(f"  {hold}" for hold in answer.holds)
+            output.show_lines(f"  {hold}" for hold in holds)
         else:
             output.echo(f"The newest is {answer.newest}. Only the lock holds it:")
             output.echo(f"  {relock_command(folder)} --upgrade {answer.name}")
 
-    data = {"needed_by": [asdict(need) for need in answer.needs], "newest": answer.newest, "held_by": answer.holds}
+    data = {"needed_by": [asdict(need) for need in answer.needs], "newest": answer.newest, "held_by": holds}
     return Outcome(Report((), Stack([build] if build else []), answer.assumptions, data=data), show)

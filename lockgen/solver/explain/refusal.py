@@ -1,105 +1,111 @@
-"""Why there is no solution: the requirements that collide, and the rule that they fall foul of."""
+"""Why there is no solution: the requirements that conflict, and the rule that they break."""
 
 from dataclasses import replace
+from itertools import chain
 
+from packaging.requirements import Requirement
+
+from lockgen.model.causes.solver import Given, NoWheelForTorch, Requires, Unsatisfiable
 from lockgen.model.completion import UvConflict
-from lockgen.model.errors import LockgenError, Refusal
-from lockgen.model.problem import Code, Problem, errors_in
+from lockgen.model.errors import LockgenError, Refusal, Undecided
+from lockgen.model.fixes import Require
+from lockgen.model.problem import Cause, Code, Problem, errors_in
 from lockgen.rules.audit import audit
-from lockgen.solver.explain.missing import missing_release, unknown_package, why_absent
-from lockgen.solver.explain.suggestions import suggestions
-from lockgen.solver.explain.wording import as_request, bound_clause, listed
+from lockgen.solver.explain.blockers import fails_without, given
+from lockgen.solver.explain.missing import missing_release, missing_refusal, unknown_package
+from lockgen.solver.explain.suggestions import from_the_index, verified
+from lockgen.solver.search.attempts import Attempts
 from lockgen.solver.search.candidate import Candidate, Constraint
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.resolve import NO_BUILD, Choice, Conflict, Query, search
 
-# Where lifting either of two rules would do, the later one is named: the target's limits say the most.
-_RULES = (
-    *("torch-mismatch", "cxx11-abi", "cuda-runtime", "known-conflict", "toolkit-mismatch", "unbuildable"),
-    *("glibc", "driver", "gpu-arch", NO_BUILD),
-)
+# Where lifting either of two rules would do, the one enforced last is named: the target's limits say the most.
+_LAST = (Code.GLIBC, Code.DRIVER, Code.GPU_ARCH)
+_EVERY_RULE = (*(code for code in Code if code not in _LAST), *_LAST, NO_BUILD)
 _MOST_CLAUSES = 4
 
 
-def refusal(finder: CandidateFinder, query: Query) -> LockgenError:
-    for constraint in query.constraints:
-        if missing := missing_release(finder, query, constraint):
-            return missing
-    colliding = _smallest_collision(finder, query)
-    fix = "\n".join(suggestions(finder, query, colliding.constraints)) or None
-    stated = listed([str(constraint.requirement) for constraint in colliding.constraints])
-    lawless = search(finder, replace(colliding, ignored=frozenset(_RULES)))
-    if isinstance(lawless, Conflict):
-        verb = "cannot be installed together" if len(colliding.constraints) > 1 else "cannot be installed"
-        message = f"{stated} {verb}: {_contradiction(finder, query, lawless)}"
-        return Refusal(Problem.plain(Code.NO_SOLUTION, message, package=colliding.constraints[0].name, fix=fix))
-    choice = _fewest_rules_broken(finder, lawless)
-    errors = errors_in(map(finder.as_weighed, audit(choice.stack(finder), finder.target, finder.catalogue)))
-    names = [constraint.name for constraint in colliding.constraints]
-    error = max(errors, key=lambda each: sum(name in each.message for name in names), default=None)
-    if error is None:
-        compiled = [each for each in choice.candidates.values() if finder.is_compiled(each)]
-        message = f"No prebuilt wheel of {listed([each.name for each in compiled])} fits, and --no-build is set."
-        error = Problem.plain(Code.NO_SOLUTION, message, package=compiled[0].name if compiled else None)
-    # A rule's own fix adds to the suggestions only where it names an address, which the solver does not try.
-    own = error.fix if not fix or "https://" in (error.fix or "") else None
-    fixes = "\nor ".join(filter(None, (fix, as_request(own)))) or None
-    return Refusal(error.reworded(message=f"Nothing meets {stated} on this target. {error.message}", fix=fixes))
+def refusal(finder: CandidateFinder, attempts: Attempts) -> LockgenError:
+    query = replace(attempts.query, dead_ends=tuple(each for each in attempts.query.dead_ends if each.problem))
+    if attempts.conflicts and isinstance(search(finder, query), Choice):
+        return uv_refusal(finder, attempts.conflicts[0])
+    if attempts.passed_over:
+        return Undecided(*(replace(each, severity="error") for each in attempts.passed_over))
+    missing = filter(None, (missing_refusal(finder, query, constraint) for constraint in query.constraints))
+    error = next(missing, None) or Refusal(_conflict(finder, query))
+    error.problems += tuple(attempts.notes)
+    return error
 
 
 def uv_refusal(finder: CandidateFinder, conflict: UvConflict) -> LockgenError:
     if conflict.proof.unknown in finder.roots.names:
         return unknown_package(finder, conflict.proof.unknown)
-    colliding = [each for each in finder.roots.requirements if conflict.mentions(each.name)]
-    pinned = [str(each) for each in colliding if each.specifier]
-    fix = f"loosen {listed(pinned, 'or')}" if pinned else f"leave out {listed([each.name for each in colliding], 'or')}"
-    message = (
-        f"{listed(list(map(str, colliding))) or 'The requirements'} cannot be installed. {conflict.proof.explanation}"
-    )
-    package = colliding[0].name if colliding else None
-    return Refusal(Problem.plain(Code.NO_SOLUTION, message, package=package, fix=fix if colliding else None))
+    stated = tuple(each for each in finder.roots.requirements if conflict.mentions(each.name))
+    loosened = (Require.of(each.name) for each in stated if each.specifier)
+    cause = Unsatisfiable(stated, (conflict.problems[0].cause,))
+    package = stated[0].name if stated else None
+    return Refusal(Problem(Code.NO_SOLUTION, cause, package=package, fixes=verified(finder, loosened, stated)))
 
 
-def _smallest_collision(finder: CandidateFinder, query: Query) -> Query:
+def _conflict(finder: CandidateFinder, query: Query) -> Problem:
+    smallest = query
     for constraint in reversed(query.constraints):
-        fewer = replace(query, constraints=tuple(each for each in query.constraints if each is not constraint))
-        if isinstance(search(finder, fewer), Conflict):
-            query = fewer
-    return query
+        if isinstance(search(finder, smallest.without(constraint)), Conflict):
+            smallest = smallest.without(constraint)
+    stated = tuple(each.requirement for each in smallest.constraints if each.requirement)
+    lawless = search(finder, replace(smallest, ignored=frozenset(_EVERY_RULE)))
+    if isinstance(lawless, Conflict):
+        because = tuple(_contradiction(finder, query, lawless))
+        error = Problem(Code.NO_SOLUTION, Unsatisfiable(stated, because), package=stated[0].name)
+    else:
+        error = _broken_rule(finder, lawless, stated)
+        error = replace(error, cause=Unsatisfiable(stated, (error.cause,)))
+    proposed = chain(error.fixes, from_the_index(finder, query, smallest.constraints))
+    return replace(error, fixes=verified(finder, proposed, stated))
 
 
-def _fewest_rules_broken(finder: CandidateFinder, choice: Choice) -> Choice:
-    for rule in _RULES:
-        stricter = search(finder, replace(choice.query, ignored=choice.query.ignored - {rule}))
-        if isinstance(stricter, Choice):
-            choice = stricter
-    return choice
+def _broken_rule(finder: CandidateFinder, choice: Choice, stated: tuple[Requirement, ...]) -> Problem:
+    """Enforce each rule again that can be. The choice that is left breaks only the others."""
+    errors = _errors(finder, choice)
+    for rule in _EVERY_RULE:
+        stricter = replace(choice.query, ignored=choice.query.ignored - {rule})
+        if rule not in (NO_BUILD, *(error.code for error in errors)):
+            choice = replace(choice, query=stricter)
+        elif isinstance(found := search(finder, stricter), Choice):
+            choice, errors = found, _errors(finder, found)
+    names = {requirement.name for requirement in stated}
+    if unavoidable := [error for error in errors if error.code in choice.query.ignored]:
+        return max(unavoidable, key=lambda error: sum(build.name in names for build in error.related))
+    stack = choice.stack(finder)
+    compiled = tuple(stack[name] for name, each in choice.candidates.items() if finder.is_compiled(each))
+    cause = NoWheelForTorch(compiled, stack.torch, no_build=True)
+    return Problem(Code.NO_SOLUTION, cause, package=compiled[0].name if compiled else None)
 
 
-def _contradiction(finder: CandidateFinder, query: Query, impasse: Conflict) -> str:
-    """One clause for each package that makes a constraint; of many versions, the newest speaks for the rest."""
+def _errors(finder: CandidateFinder, choice: Choice) -> list[Problem]:
+    learned = [each.problem for each in choice.query.dead_ends if each.problem and each.holds_for(choice.candidates)]
+    return learned + errors_in(map(finder.as_weighed, audit(choice.stack(finder), finder.target, finder.catalogue)))
+
+
+def _contradiction(finder: CandidateFinder, query: Query, conflict: Conflict) -> list[Cause]:
+    """One cause for each package that makes a constraint; of many versions, the newest speaks for the rest."""
     by_maker: dict[tuple[str, str], list[tuple[Constraint, Candidate]]] = {}
-    for constraint, parent in impasse.causes:
+    for constraint, parent in conflict.causes:
         if parent and (constraint.requirement or constraint.bound):
             by_maker.setdefault((parent.name, constraint.name), []).append((constraint, parent))
-    clauses, absences = [], []
+    causes: list[Cause] = []
+    absence = None
     for made in by_maker.values():
         constraint, parent = max(made, key=lambda pair: pair[1].version)
+        absence = absence or missing_release(finder, query, constraint)
         if constraint.bound:
-            clauses.append(bound_clause(str(parent), constraint.bound))
+            causes.append(fails_without(parent.release, constraint.bound))
         elif constraint.requirement and (constraint.requirement.specifier or len(by_maker) == 1):
-            others = " (and no other version does better)" if len({each.version for _, each in made}) > 1 else ""
-            clauses.append(f"{parent} needs {constraint.name}{constraint.requirement.specifier}{others}")
-            if absence := why_absent(finder, query, constraint):
-                absences.append(absence)
-    for name in dict.fromkeys(constraint.name for constraint, _ in impasse.causes):
+            several = len({each.version for _, each in made}) > 1
+            causes.append(Requires(parent.release, constraint.requirement, in_every_version=several))
+    for name in dict.fromkeys(constraint.name for constraint, _ in conflict.causes):
         if name in finder.options.fixed:
-            artifact = finder.options.present[name].artifact
-            provider = finder.target.base or ("conda" if artifact and artifact.source == "conda" else "the environment")
-            clauses.append(f"{provider} has {finder.options.present[name]}, which is never replaced")
+            causes.append(given(finder.options.present[name], finder.target))
         elif name in finder.roots.direct:
-            clauses.append(f"the one that you named is {finder.roots.direct[name]}")
-        elif not absences and finder.follows(name) and next(finder.candidates(name), None) is None:
-            clauses.append(f"{name} has no release for this target")
-    stated = listed(clauses[:_MOST_CLAUSES]) or "no release meets them all"
-    return " ".join([f"{stated}.", *absences[:1]])
+            causes.append(Given(finder.roots.direct[name].release, "url"))
+    return [*causes[:_MOST_CLAUSES], *filter(None, [absence])]

@@ -1,7 +1,9 @@
-"""The smallest changes that would end a refusal. Each is solved before it is offered."""
+"""The fixes that a refusal shows. The rules propose some, the index suggests more, and each is solved first."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from itertools import islice
 
@@ -9,34 +11,127 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.catalogue.images import Image
+from lockgen.formats.values import parse_as_of
 from lockgen.model.build import TORCH
+from lockgen.model.errors import LockgenError
+from lockgen.model.fixes import Fix, Rebuild, Reconfigure, Remove, Require, UpgradeDriver, UseImage, UseWheel
 from lockgen.model.stack import Stack
 from lockgen.model.versions import version_or_none
-from lockgen.solver.explain.wording import listed
-from lockgen.solver.search.candidate import Candidate, Constraint, exactly, required
+from lockgen.solver.search.attempts import Attempts
+from lockgen.solver.search.candidate import Candidate, Constraint, required
+from lockgen.solver.search.direct import Roots, read_roots
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.images import on_base_image
-from lockgen.solver.search.resolve import NO_BUILD, Choice, Query, offered, search
+from lockgen.solver.search.resolve import Choice, Query, offered, search
 
 _NEIGHBOURS = 12
-_MOST = 3
+_TRIES = 3
+"""Versions of one package that are solved in full."""
+_MOST = 4
 
 
-def suggestions(finder: CandidateFinder, query: Query, colliding: Sequence[Constraint]) -> list[str]:
-    found = [
-        *_compiled(finder, query, colliding),
-        *_other_image(finder, query),
-        *_other_versions(finder, query, colliding),
-    ]
-    if finder.options.no_build and _works(finder, replace(query, ignored=frozenset({NO_BUILD}))):
-        found.append("leave out --no-build")
-    if not found:
-        droppable = [constraint.name for constraint in colliding if _works(finder, _without(query, constraint))]
-        found = [f"leave out {listed(droppable, 'or')}"] if droppable and len(query.constraints) > 1 else []
-    return [text if number == 0 else f"or {text}" for number, text in enumerate(found[:_MOST])]
+def verified(finder: CandidateFinder, proposed: Iterable[Fix], stated: Sequence[Requirement] = ()) -> tuple[Fix, ...]:
+    """The first of each kind after which the whole request solves. Failing all, one of `stated` may be left out."""
+    found: dict[object, Fix] = {}
+    for fix in proposed:
+        fix = _in_place_of_a_root(finder, fix) if isinstance(fix, Require) else fix
+        if _kind(fix) not in found and _solves(finder, fix):
+            found[_kind(fix)] = fix
+            if len(found) == _MOST:
+                break
+    removals = (Remove((each.name,)) for each in stated if len(finder.roots.names) > 1)
+    return tuple(found.values() or islice((fix for fix in removals if _solves(finder, fix)), _MOST))
 
 
-def nearest_first(candidates: Sequence[Candidate], requirement: Requirement) -> list[Candidate]:
+def from_the_index(finder: CandidateFinder, query: Query, conflicting: Sequence[Constraint]) -> Iterator[Fix]:
+    """What the rules cannot propose, since it depends on the request or on which files exist."""
+    for constraint in conflicting:
+        yield from _compiled(finder, constraint)
+    yield from _other_images(finder)
+    for constraint in reversed(conflicting):
+        yield from islice(other_versions(finder, query, constraint), _TRIES)
+    if finder.options.no_build:
+        yield Reconfigure("no-build", None)
+
+
+def _kind(fix: Fix) -> object:
+    match fix:
+        case Require((first, *_)):
+            return first.name
+        case Rebuild(requirement):
+            return Rebuild, requirement.name
+        case Reconfigure(setting):
+            return Reconfigure, setting
+    return type(fix)
+
+
+def _in_place_of_a_root(finder: CandidateFinder, fix: Require) -> Require:
+    first, *others = map(copy, fix.requirements)
+    root = next((each for each in finder.roots.requirements if each.name == first.name), None)
+    first.extras = root.extras if root else first.extras
+    return replace(fix, requirements=(first, *others), replacing=root if root and root.specifier else None)
+
+
+def _solves(finder: CandidateFinder, fix: Fix) -> bool:
+    """False too where that cannot be told, as when the fix names a URL that is unreachable."""
+    spec, target, options = finder.spec, finder.target, replace(finder.options, for_lock=False)
+    added: Sequence[Requirement] = ()
+    removed: Sequence[str] = ()
+    match fix:
+        case Require(requirements):
+            added = requirements
+        case UseWheel(package, url):
+            added = [Requirement(f"{package} @ {url}")]
+        case Rebuild(requirement):
+            added, options = [requirement], replace(options, build=options.build | {requirement.name})
+        case Remove(packages):
+            removed = packages
+        case UpgradeDriver(version):
+            target = replace(target, driver=version)
+        case UseImage(reference) if image := finder.catalogue.image(reference):
+            target = replace(target, base=reference, python=image.python, glibc=image.glibc)
+        case Reconfigure("base"):
+            target, options = replace(target, base=None), replace(options, present=Stack(), fixed=frozenset())
+        case Reconfigure("python", str(value)):
+            target = replace(target, python=Version(value))
+        case Reconfigure("glibc", str(value)):
+            target = replace(target, glibc=Version(value))
+        case Reconfigure("as-of", str(value)):
+            spec = replace(spec, as_of=parse_as_of(value))
+        case Reconfigure("no-build"):
+            options = replace(options, no_build=False)
+        case Reconfigure("build"):
+            options = replace(options, build=frozenset())
+        case _:
+            return False
+    spec, gone = replace(spec, target=target), {*removed, *(each.name for each in added)}
+    try:
+        options, _ = on_base_image(finder.catalogue, target, options)
+        new = read_roots(finder.session, replace(spec, requires=tuple(added)), options)
+        roots = Roots(
+            [*(each for each in finder.roots.requirements if each.name not in gone), *new.requirements],
+            {name: each for name, each in finder.roots.direct.items() if name not in gone} | new.direct,
+        )
+        with closing(CandidateFinder(finder.session, spec, options, roots)) as changed:
+            return Attempts(changed).run() is not None
+    except LockgenError:
+        return False
+
+
+def other_versions(finder: CandidateFinder, query: Query, constraint: Constraint) -> Iterator[Require]:
+    """The nearest that resolvelib accepts, which is quick to learn."""
+    if not (constraint.requirement and constraint.requirement.specifier):
+        return
+    rest = query.without(constraint)
+    anything = search(finder, rest.also(required(Requirement(constraint.name))))
+    if isinstance(anything, Choice):
+        near = _nearest_first(list(finder.candidates(constraint.name)), constraint.requirement)[:_NEIGHBOURS]
+        for other in dict.fromkeys((*near, anything.candidates[constraint.name])):
+            if isinstance(search(finder, rest.also(required(other.pin))), Choice):
+                yield Require((other.pin,))
+
+
+def _nearest_first(candidates: Sequence[Candidate], requirement: Requirement) -> list[Candidate]:
     """Final releases outside the requirement, by how many releases lie between. A tie goes to the newer."""
     finals = [each for each in candidates if not each.version.is_prerelease and not (each.file and each.file.yanked)]
     named = [version_or_none(specifier.version.removesuffix(".*")) for specifier in requirement.specifier]
@@ -50,61 +145,28 @@ def nearest_first(candidates: Sequence[Candidate], requirement: Requirement) -> 
     return sorted((each for each in finals if each.version not in requirement.specifier), key=distance)
 
 
-def _other_versions(finder: CandidateFinder, query: Query, colliding: Sequence[Constraint]) -> Iterator[str]:
-    for constraint in reversed(colliding):
-        if not (constraint.requirement and constraint.requirement.specifier):
-            continue
-        rest = _without(query, constraint)
-        extras = f"[{','.join(sorted(constraint.requirement.extras))}]" if constraint.requirement.extras else ""
-        anything = search(finder, rest.also(required(Requirement(constraint.name))))
-        if not isinstance(anything, Choice):
-            continue
-        near = nearest_first(list(finder.candidates(constraint.name)), constraint.requirement)[:_NEIGHBOURS]
-        others = (*near, anything.candidates[constraint.name])
-        pins = (Requirement(f"{constraint.name}{extras}=={each.version}") for each in others)
-        if pin := next((pin for pin in pins if _works(finder, rest.also(required(pin)))), None):
-            yield f"use {pin} in place of {constraint.requirement}"
-
-
-def _compiled(finder: CandidateFinder, query: Query, colliding: Sequence[Constraint]) -> Iterator[str]:
+def _compiled(finder: CandidateFinder, constraint: Constraint) -> Iterator[Rebuild]:
     """An extension with no recipe is compiled only on request. Outside an image, one that pins torch needs none."""
-    options = finder.options
-    if options.no_build:
+    options, name = finder.options, constraint.name
+    if options.no_build or name in (TORCH, *options.build, *finder.roots.direct):
         return
-    for constraint in colliding:
-        if constraint.name == TORCH or constraint.name in options.build or constraint.name in finder.roots.direct:
-            continue
-        asked = replace(options, build=options.build | {constraint.name})
-        with closing(CandidateFinder(finder.session, finder.spec, asked, finder.roots)) as compiling:
-            wheels = (each for each in finder.candidates(constraint.name) if constraint.is_met_by(each))
-            if not ((wheel := next(wheels, None)) and wheel.route == "wheel" and finder.links_torch(wheel)):
-                continue
-            built_for = finder.builds(wheel)[0].built_for
-            if built_for and (built_for.torch or built_for.torch_range) and not finder.target.base:
-                continue
-            # Each try downloads an sdist.
-            for source in islice(offered(compiling, query, constraint.name, [constraint]), _MOST):
-                if _works(compiling, query.also(exactly(source))):
-                    yield f"pass --build {constraint.name}, which compiles {source}"
-                    break
+    wheel = next(filter(constraint.is_met_by, finder.candidates(name)), None)
+    if not (wheel and wheel.route == "wheel" and finder.links_torch(wheel)):
+        return
+    built_for = finder.builds(wheel)[0].built_for
+    if finder.target.base or not (built_for and (built_for.torch or built_for.torch_range)):
+        sdists = {file.version for file in finder.index.files(name) if not file.is_wheel}
+        sources = (each for each in offered(finder, Query(()), name, [constraint]) if each.version in sdists)
+        # Each try downloads an sdist.
+        yield from (Rebuild(each.pin) for each in islice(sources, _TRIES))
 
 
-def _other_image(finder: CandidateFinder, query: Query) -> Iterator[str]:
-    spec, catalogue = finder.spec, finder.catalogue
-    if not (spec.target.base and (current := catalogue.image(spec.target.base))):
+def _other_images(finder: CandidateFinder) -> Iterator[Fix]:
+    base, no_image = finder.target.base, Reconfigure("base", None)
+    if not (base and (current := finder.catalogue.image(base)) and _solves(finder, no_image)):
         return
-    images = [image for image in catalogue.images() if image.stack.torch]
+    images = [image for image in finder.catalogue.images() if image.stack.torch]
     place = next((number for number, image in enumerate(images) if image.reference == current.reference), len(images))
-
-    def works_on(base: str | None, python: Version, glibc: Version | None) -> bool:
-        other = replace(spec, target=replace(spec.target, base=base, python=python, glibc=glibc))
-        bare = replace(finder.options, present=Stack(), fixed=frozenset())
-        options, _ = on_base_image(finder.session, other, bare)
-        with closing(CandidateFinder(finder.session, other, options, finder.roots)) as elsewhere:
-            return _works(elsewhere, query)
-
-    if not works_on(None, spec.target.python, spec.target.glibc):
-        return
 
     def distance(pair: tuple[int, Image]) -> tuple[bool, int, int]:
         """Its own family first. In another, a near torch counts and not the place in the list."""
@@ -113,16 +175,6 @@ def _other_image(finder: CandidateFinder, query: Query) -> Iterator[str]:
         (major, minor), (own_major, own_minor) = (each.stack[TORCH].version.release[:2] for each in (image, current))
         return foreign, abs(100 * (major - own_major) + minor - own_minor if foreign else number - place), -number
 
-    for _, image in sorted(enumerate(images), key=distance):
-        if image.reference != current.reference and works_on(image.reference, image.python, image.glibc):
-            yield f"use the image {image.reference}, which has {image.stack[TORCH]}"
-            break
-    yield "leave out the base image, and lockgen brings a torch that fits"
-
-
-def _without(query: Query, constraint: Constraint) -> Query:
-    return replace(query, constraints=tuple(each for each in query.constraints if each is not constraint))
-
-
-def _works(finder: CandidateFinder, query: Query) -> bool:
-    return isinstance(search(finder, query), Choice)
+    nearest = (image.reference for _, image in sorted(enumerate(images), key=distance))
+    yield from (UseImage(reference) for reference in nearest if reference != current.reference)
+    yield no_image

@@ -11,7 +11,11 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.solver import TorchWouldMove
+from lockgen.model.fixes import RunCommand
+from lockgen.model.origin import Conda, Local
 from lockgen.model.errors import Refusal
 from lockgen.model.markers import active_requirements, applies, parse_requirement
 from lockgen.model.problem import Code, Problem, errors_in
@@ -21,7 +25,6 @@ from lockgen.model.target import Target
 from lockgen.rules.audit import audit, audit_build
 from lockgen.session import Session
 from lockgen.solver.changes import Change, changes_between
-from lockgen.solver.explain.wording import listed
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.repair.presumptions import dated_by_upload, with_presumptions
 from lockgen.solver.search.direct import read_roots
@@ -36,8 +39,8 @@ class Proposal:
     changes: tuple[Change, ...]
     solution: Solution
     asked: tuple[Wanted, ...] = ()
-    addressed: frozenset[str] = frozenset()
-    """The packages that `asked` gives by a path or an address."""
+    direct: frozenset[str] = frozenset()
+    """The packages that `asked` gives by a path or a URL."""
 
     def command(self, *flags: str) -> str:
         """As a `lockgen install`, without the packages that follow from the others."""
@@ -57,7 +60,7 @@ class Proposal:
         pins = [
             f"{build.name}{extras.get(canonicalize_name(build.name), '')}=={build.version}"
             for build in arriving
-            if build.name in {*named, *moving} - self.addressed
+            if build.name in {*named, *moving} - self.direct
         ]
         words = [word for text in map(str, direct) for word in (text.split(" ", 1) if text[:3] == "-e " else [text])]
         return shlex.join(["lockgen", "install", *words, *pins, *flags])
@@ -82,8 +85,8 @@ def solve_change(
     roots = read_roots(session, spec, options)
     named = frozenset(roots.names)
     if TORCH not in named:
-        spec = replace(spec, target=(target := _without_old_faults(session, installed, target)))
-    broken = _broken(session, installed, target)
+        spec = replace(spec, target=(target := _without_old_faults(session.catalogue, installed, target)))
+    broken = _broken(session.catalogue, installed, target)
     installed = with_presumptions(installed, broken)
     guarded = [build.name for build in installed.extensions if build.name not in broken and build.name not in named]
     options = replace(options, fixed=_own_work(installed) - named)
@@ -102,16 +105,16 @@ def solve_change(
         # Perhaps no version of an installed extension fits. If the request fails by itself too, that is the news.
         alone = replace(attempt, spared=broken | {*guarded}).run([])
         _spare_foreign_torch(alone, named)
-        stranded = _broken(session, alone.stack, target)
+        stranded = _broken(session.catalogue, alone.stack, target)
         names = [name for name in guarded if name in stranded]
         if not names or not _moves_torch(alone):
             raise
-        fix = f"pip uninstall {shlex.join(names)}   # then install or build it again, for the new torch"
+        fix = RunCommand(f"pip uninstall {shlex.join(names)}", "then install or build it again, for the new torch")
         raise Refusal(_moved_under(attempt, alone, names, fix, flags)) from None
     _spare_foreign_torch(proposal, named)
     dragged = [change.name for change in proposal.changes if change.name in guarded]
     if dragged and _moves_torch(proposal):
-        fix = f"{proposal.command(*flags)}   # these must move together"
+        fix = RunCommand(proposal.command(*flags), "these must move together")
         raise Refusal(_moved_under(attempt, proposal, dragged, fix, flags))
     return proposal
 
@@ -129,14 +132,14 @@ def solve_repair(
     `incomplete` are packages that lack something that they require.
     """
     options = options or Options()
-    broken = _broken(session, installed, target)
+    broken = _broken(session.catalogue, installed, target)
     installed = with_presumptions(installed, broken)
     strays = (build for build in installed.extensions if build.name in broken)
-    installed = installed.with_builds(*(dated_by_upload(session, build, installed.torch) for build in strays))
+    installed = installed.with_builds(*(dated_by_upload(session.source(), session.catalogue, build, installed.torch) for build in strays))
     coupled = [build.name for build in installed.values() if _is_coupled(build) or build.name in broken]
-    is_foreign = installed.torch is not None and _provider(installed.torch) is not None
+    is_foreign = installed.torch is not None and _is_foreign(installed.torch)
     options = replace(options, fixed=_own_work(installed) | ({TORCH} if is_foreign else set()))
-    # A broken extension is judged by its own pin on torch, which is unmet.
+    # A broken extension is checked by its own pin on torch, which is unmet.
     whole = frozenset({*incomplete, *(build.name for build in installed.extensions if build.name in broken)})
     attempt = _Attempt(session, installed, Spec(target), options, whole=whole)
 
@@ -164,7 +167,7 @@ class _Attempt:
     """Packages that nobody vouches for: they are neither kept working nor replaced."""
     whole: frozenset[str] = frozenset()
     """Packages whose requirements count even where they are unmet already."""
-    addressed: frozenset[str] = frozenset()
+    direct: frozenset[str] = frozenset()
 
     def run(self, kept_working: Sequence[str]) -> Proposal:
         installed, target = self.installed, self.spec.target
@@ -177,14 +180,14 @@ class _Attempt:
         arriving = [build for name, build in solution.stack.items() if not _is_same(build, present.get(name))]
         stack = installed.with_builds(*arriving)
         return Proposal(
-            target, stack, tuple(changes_between(installed, stack)), solution, self.spec.requires, self.addressed
+            target, stack, tuple(changes_between(installed, stack)), solution, self.spec.requires, self.direct
         )
 
     def keeping_torch(self) -> "_Attempt":
         return replace(self, options=replace(self.options, fixed=self.options.fixed | ({TORCH} & {*self.installed})))
 
     def _as_met(self, build: Build) -> Build:
-        """Without the requirements that are unmet already: they are not this change's to mend."""
+        """Without the requirements that are unmet already: they are not this change's to fix."""
 
         def holds(text: str) -> bool:
             if not (requirement := parse_requirement(text)):
@@ -204,8 +207,8 @@ def _is_same(build: Build, present: Build | None) -> bool:
     return present is not None and not changes_between(Stack([present]), Stack([build]))
 
 
-def _broken(session: Session, stack: Stack, target: Target) -> frozenset[str]:
-    return frozenset(each.package for each in errors_in(audit(stack, target, session.catalogue)) if each.package)
+def _broken(catalogue: Catalogue, stack: Stack, target: Target) -> frozenset[str]:
+    return frozenset(each.package for each in errors_in(audit(stack, target, catalogue)) if each.package)
 
 
 def _closure(stack: Stack, names: Iterable[str], target: Target) -> frozenset[str]:
@@ -219,46 +222,29 @@ def _closure(stack: Stack, names: Iterable[str], target: Target) -> frozenset[st
     return frozenset(reached)
 
 
-def _without_old_faults(session: Session, installed: Stack, target: Target) -> Target:
+def _without_old_faults(catalogue: Catalogue, installed: Stack, target: Target) -> Target:
     """A torch that does not suit this machine, as on a cluster's login node, is no reason to refuse something else."""
-    faults = errors_in(audit_build(installed.torch, target, session.catalogue)) if installed.torch else []
+    faults = errors_in(audit_build(installed.torch, target, catalogue)) if installed.torch else []
     codes = {problem.code for problem in faults}
     return replace(
-        target, driver=None if "driver" in codes else target.driver, gpus=None if "gpu-arch" in codes else target.gpus
+        target, driver=None if Code.DRIVER in codes else target.driver, gpus=None if Code.GPU_ARCH in codes else target.gpus
     )
 
 
 def _own_work(installed: Stack) -> frozenset[str]:
     """Editable projects. A package of the same name on the index may be anything."""
-    return frozenset(name for name, build in installed.items() if build.artifact and build.artifact.editable)
+    return frozenset(name for name, build in installed.items() if isinstance(build.origin, Local) and build.origin.editable)
 
 
-def _provider(torch: Build) -> str | None:
-    """Of a torch that no index can give back."""
-    if torch.artifact and torch.artifact.source == "conda":
-        return "conda"
-    return "vendor" if torch.torch and torch.torch.kind == "vendor" else None
+def _is_foreign(torch: Build) -> bool:
+    """No index can give it back."""
+    return isinstance(torch.origin, Conda) or bool(torch.torch and torch.torch.kind == "vendor")
 
 
 def _spare_foreign_torch(proposal: Proposal, named: Collection[str]) -> None:
     old = next((change.before for change in proposal.changes if change.name == TORCH), None)
-    provider = old and _provider(old)
-    if old is None or provider is None or (provider == "vendor" and TORCH in named):
-        return
-    if provider == "conda":
-        why = "conda installed it, and two would overwrite each other"
-        fix = "install the request with conda, or `conda remove pytorch` and try again"
-    else:
-        why, fix = "it is a vendor's or your own build, which no index has", "name torch too, if it may be replaced"
-    message = f"This would move torch {_from_to(old, proposal.stack[TORCH])}, but {why}. Nothing was changed."
-    raise Refusal(Problem.plain(Code.TORCH_CHANGED, message, package=TORCH, fix=fix))
-
-
-def _from_to(before: Build, after: Build) -> str:
-    if before.version != after.version:
-        return f"from {before.version} to {after.version}"
-    cuda = f" (CUDA {after.torch.cuda})" if after.torch and after.torch.cuda else ""
-    return f"to another build of {after.version}{cuda}"
+    if old and _is_foreign(old) and (TORCH not in named or isinstance(old.origin, Conda)):
+        raise Refusal(Problem.of(Code.TORCH_CHANGED, TorchWouldMove(old, proposal.stack[TORCH]), old))
 
 
 def _moves_torch(proposal: Proposal) -> bool:
@@ -266,20 +252,17 @@ def _moves_torch(proposal: Proposal) -> bool:
 
 
 def _moved_under(
-    attempt: _Attempt, proposal: Proposal, names: Sequence[str], fix: str, flags: Sequence[str]
+    attempt: _Attempt, proposal: Proposal, names: Sequence[str], fix: RunCommand, flags: Sequence[str]
 ) -> Problem:
-    before, after = attempt.installed[TORCH], proposal.stack[TORCH]
-    extensions = listed([str(attempt.installed[name]) for name in names])
-    message = (
-        f"This would move torch {_from_to(before, after)} under {extensions}, "
-        f"built for torch {before.version}. Nothing was changed."
-    )
+    before, extensions = attempt.installed[TORCH], tuple(attempt.installed[name] for name in names)
+    fixes = [fix]
     loosened = tuple(map(_at_any_version, attempt.spec.requires))
     with suppress(Refusal):
         fitting = replace(attempt.keeping_torch(), spec=replace(attempt.spec, requires=loosened)).run(names)
         if any(change.name in fitting.solution.roots for change in fitting.changes):
-            fix = f"{fitting.command(*flags)}   # fits torch {before.version}\n{fix}"
-    return Problem.plain(Code.TORCH_CHANGED, message, package=names[0], fix=fix)
+            fixes.insert(0, RunCommand(fitting.command(*flags), f"fits torch {before.version}"))
+    cause = TorchWouldMove(before, proposal.stack[TORCH], extensions)
+    return Problem(Code.TORCH_CHANGED, cause, package=names[0], fixes=tuple(fixes), related=(*extensions, before))
 
 
 def _at_any_version(wanted: Wanted) -> Wanted:

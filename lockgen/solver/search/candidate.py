@@ -32,6 +32,15 @@ class Candidate:
     def is_absent(self) -> bool:
         return self.route == "absent"
 
+    @property
+    def release(self) -> Build:
+        """Only its name and version, for a message."""
+        return Build(self.name, self.version)
+
+    @property
+    def pin(self) -> Requirement:
+        return Requirement(f"{self.name}=={self.version}")
+
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 

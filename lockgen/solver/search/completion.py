@@ -1,6 +1,6 @@
 """uv completes a choice of coupled builds, and the solver learns from what it meets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ from lockgen.model.stack import Stack
 from lockgen.scan.binary.inspect import worth_reading
 from lockgen.solver.search.candidate import Candidate
 from lockgen.solver.search.finder import CandidateFinder
-from lockgen.solver.search.listing import is_coupled, present_candidate
+from lockgen.solver.search.listing import present_candidate
 from lockgen.solver.search.resolve import Choice
 
 
@@ -29,18 +29,18 @@ class Completion:
         self.bounds: list[Bound] = [
             bound
             for candidate in self.pinned.values()
-            for bound in finder.catalogue.bounds_of(candidate.name, candidate.version)
+            for bound in finder.bounds(candidate)
             if bound.severity == "error" or (bound.prefer and bound.dependency not in settled)
         ]
 
     def resolve(self) -> UvResult:
         finder, chosen, options = self._finder, self._choice.candidates, self._finder.options
-        from_index = {name for name, each in self.pinned.items() if each.file and each.file.artifact.source == "index"}
+        from_index = {name for name, each in self.pinned.items() if each.file and not each.file.index.variant}
         from_index -= {name for name, each in self.pinned.items() if each.route == "source"}
         given = {**finder.roots.direct, **{name: present_candidate(options.present[name]) for name in options.fixed}}
-        stand_ins = given | {name: each for name, each in self.pinned.items() if name not in from_index}
+        stubs = given | {name: each for name, each in self.pinned.items() if name not in from_index}
         replaced = {name for name, each in chosen.items() if each.route != "present"}
-        staying = [build for name, build in options.present.items() if name not in replaced and name not in stand_ins]
+        staying = [build for name, build in options.present.items() if name not in replaced and name not in stubs]
         preferred = [*options.previous.values(), *staying]
         # An extension that declares no torch needs one all the same.
         unstated = [TORCH] if any(name != TORCH and finder.links_torch(each) for name, each in chosen.items()) else []
@@ -53,15 +53,15 @@ class Completion:
                 *(Requirement(f"{bound.dependency}{bound.requires}") for bound in self.bounds),
             ],
             preferences={build.name: build.version for build in preferred if build.name not in options.upgrade}
-            | {name: each.version for name, each in chosen.items() if name not in stand_ins},
-            pinned=list(filter(None, map(finder.metadata, stand_ins.values()))),
+            | {name: each.version for name, each in chosen.items() if name not in stubs},
+            pinned=list(filter(None, map(finder.metadata, stubs.values()))),
             available=list(filter(None, (present_candidate(build).metadata for build in staying))),
             known_sdists=list(
                 filter(None, (finder.metadata(each) for each in chosen.values() if each.route == "source"))
             ),
             may_run_backends=options.for_lock,
         )
-        return self._moving_least(request, finder.session.completer.complete(request))
+        return self._moving_least(request, finder.completer.complete(request))
 
     def _moving_least(self, request: UvRequest, first: UvResult) -> UvResult:
         """uv gives up a preferred version to get the newest of a new package. Put back each that can stay."""
@@ -72,7 +72,7 @@ class Completion:
         while moved := [name for name in held if held[name] != now[name] and name not in self._choice.candidates]:
             pins = [Requirement(f"{name}=={held[name] if name in moved else now[name]}") for name in held]
             try:
-                second = self._finder.session.completer.complete(
+                second = self._finder.completer.complete(
                     replace(request, constraints=[*request.constraints, *pins])
                 )
             except UvConflict as conflict:
@@ -95,7 +95,7 @@ class Completion:
         finder = self._finder
 
         def surprising(package: UvPackage) -> bool:
-            if is_coupled(finder.session, finder.spec, finder.options, package.name):
+            if finder.is_coupled(package.name):
                 return True
             candidate = self._candidate(package)
             unweighed = package.name not in self._choice.candidates
@@ -120,7 +120,7 @@ class Completion:
 
         def is_loss(package: UvPackage) -> bool:
             name, file = package.name, package.file
-            locked = finder.options.previous.get(name) if finder.options.upgrade else None
+            locked = (finder.options.previous if finder.options.upgrade else finder.options.floors).get(name)
             taken = file and finder.find(name, package.version, wheel=file.is_wheel)
             constraints = (each for each in self._choice.query.constraints if each.name == name)
             return (
@@ -137,7 +137,7 @@ class Completion:
 
     def _must_pin(self, candidate: Candidate) -> bool:
         finder, name = self._finder, candidate.name
-        coupled = is_coupled(finder.session, finder.spec, finder.options, name) or finder.links_torch(candidate)
+        coupled = finder.is_coupled(name) or finder.links_torch(candidate)
         return coupled or name in finder.roots.direct or name in finder.options.fixed
 
     def _candidate(self, package: UvPackage) -> Candidate | None:
@@ -167,16 +167,13 @@ def _sources(result: UvResult) -> set[str]:
     return {name for name, package in result.packages.items() if package.file and not package.file.is_wheel}
 
 
-def path_to(name: str, roots: list[str], packages: Mapping[str, UvPackage]) -> Iterator[UvPackage]:
-    """The packages along a shortest chain of requirements from a root to `name`, last first."""
-    reached: dict[str, str | None] = {root: None for root in roots if root in packages}
-    waiting = list(reached)
+def shortest_paths(roots: Iterable[str], dependencies: Mapping[str, Iterable[str]]) -> dict[str, tuple[str, ...]]:
+    """For each package that the roots need: those through which they need it, a root first."""
+    paths: dict[str, tuple[str, ...]] = dict.fromkeys(roots, ())
+    waiting = list(paths)
     for parent in waiting:
-        for child in packages[parent].dependencies:
-            if child not in reached:
-                reached[child] = parent
+        for child in dependencies.get(parent, ()):
+            if child not in paths:
+                paths[child] = (*paths[parent], parent)
                 waiting.append(child)
-    step: str | None = name
-    while step:
-        yield packages[step]
-        step = reached.get(step)
+    return paths

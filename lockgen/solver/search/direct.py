@@ -1,4 +1,4 @@
-"""Requirements that name their own source: a path, a git repository or an address."""
+"""Requirements that name their own source: a path, a git repository or a URL."""
 
 import re
 from collections.abc import Iterable
@@ -14,10 +14,11 @@ from lockgen.backends.git import checkout, split_git_url
 from lockgen.indexes.downloads import download
 from lockgen.indexes.metadata import unpack_descriptions, wheel_metadata
 from lockgen.model.build import Artifact, Build
+from lockgen.model.causes.solver import NeedsOtherPython
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable
 from lockgen.model.markers import applies, python_allows, requirements_with, wheel_rank, without_marker
 from lockgen.model.metadata import Metadata
-from lockgen.model.origin import Local, Url
+from lockgen.model.origin import Git, Local, Url
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import LocalRequirement, Spec, UrlRequirement, Wanted
 from lockgen.model.urls import public_text, redact, without_credentials
@@ -60,7 +61,7 @@ class _Reader:
             for inner in requirements_with(roots.direct[parent.name].metadata, target, parent.extras):
                 if inner.url and inner.name in roots.names and inner.name not in roots.direct:
                     roots.assumptions.append(
-                        f"The spec's {inner.name} stands in for {parent.name}'s {redact(inner.url)}."
+                        f"The spec's {inner.name} is used in place of {parent.name}'s {redact(inner.url)}."
                     )
                 elif inner.url and inner.name not in roots.direct:
                     followed.append(self._named(inner))
@@ -99,19 +100,19 @@ class _Reader:
         repository, _, subdirectory = split_git_url(url)
         if without_credentials(url) in self._options.previous_addresses:
             place = (without_credentials(repository), subdirectory)
-            for locked in (build.artifact for build in self._kept("git")):
-                if locked and (locked.location, locked.subdirectory) == place:
+            for locked in (build.origin for build in self._kept()):
+                if isinstance(locked, Git) and (locked.url, locked.subdirectory) == place:
                     url = f"git+{repository}@{locked.commit}#{urldefrag(url).fragment}"
         found = checkout(self._session, url)
         return self._from_project(found.folder, found.artifact)
 
     def _from_url(self, url: str) -> Candidate:
-        address, fragment = urldefrag(url)
-        filename = unquote(address.partition("?")[0].rpartition("/")[2])
+        url, fragment = urldefrag(url)
+        filename = unquote(url.partition("?")[0].rpartition("/")[2])
         stated = re.search(r"(?:^|&)sha256=([0-9a-fA-F]{64})", fragment)
-        artifact = Artifact(Url(public_text(address)), filename, stated[1].lower() if stated else None)
+        artifact = Artifact(Url(public_text(url)), filename, stated[1].lower() if stated else None)
         if not artifact.is_wheel:
-            sdist = download(self._session, self._with_known_hash(artifact, ()), address)
+            sdist = download(self._session, self._with_known_hash(artifact, ()), url)
             return self._from_sdist(sdist, replace(artifact, sha256=sdist.parent.name, size=sdist.stat().st_size))
         name = self._wheel_name(filename)
         catalogued = [
@@ -122,23 +123,23 @@ class _Reader:
         artifact = self._with_known_hash(artifact, catalogued)
         row = self._session.catalogue.package(name, catalogued[0].version) if catalogued else None
         if not artifact.sha256 and self._options.for_lock:
-            wheel = download(self._session, artifact, address)
+            wheel = download(self._session, artifact, url)
             artifact = replace(artifact, sha256=wheel.parent.name, size=wheel.stat().st_size)
             return self._from_wheel(wheel_metadata(wheel, filename), artifact)
         if row and row.requires is not None:
             return self._from_wheel(Metadata(name, catalogued[0].version, tuple(row.requires)), artifact)
-        with self._session.http.open_ranged(address) as remote:
+        with self._session.http.open_ranged(url) as remote:
             return self._from_wheel(wheel_metadata(remote, filename), artifact)
 
-    def _kept(self, source: str) -> list[Build]:
-        previous = (build for build in self._options.previous.values() if build.name not in self._options.upgrade)
-        return [build for build in previous if build.artifact and build.artifact.source == source]
+    def _kept(self) -> list[Build]:
+        return [build for build in self._options.previous.values() if build.name not in self._options.upgrade]
 
     def _with_known_hash(self, artifact: Artifact, catalogued: Iterable[Build]) -> Artifact:
-        """A hash that the lock or the catalogue holds for the same address."""
-        for known in (build.artifact for build in (*self._kept("url"), *catalogued)):
-            same = known and unquote(known.location or "") == unquote(artifact.location or "")
-            if known and same and known.sha256 and artifact.sha256 in (None, known.sha256):
+        """A hash that the lock or the catalogue holds for the same URL."""
+        assert isinstance(artifact.origin, Url)
+        for known in filter(None, (build.artifact for build in (*self._kept(), *catalogued))):
+            same = isinstance(known.origin, Url) and unquote(known.origin.url) == unquote(artifact.origin.url)
+            if same and known.sha256 and artifact.sha256 in (None, known.sha256):
                 return replace(artifact, sha256=known.sha256, size=known.size)
         return artifact
 
@@ -149,9 +150,7 @@ class _Reader:
             raise BadInput(f"{filename} is not the name of a wheel") from error
         target = self._spec.target
         if wheel_rank(tags, target) is None:
-            message = f"{filename} cannot be installed on Python {target.python} on {target.platform}"
-            fix = f"use the wheel for the target, or ask for plain {name} and let lockgen choose"
-            raise Refusal(Problem.plain(Code.NO_SOLUTION, message, package=name, fix=fix))
+            raise Refusal(Problem(Code.NO_SOLUTION, NeedsOtherPython(filename, None, target), package=name))
         return name
 
     def _from_wheel(self, metadata: Metadata, artifact: Artifact) -> Candidate:
@@ -181,10 +180,7 @@ class _Reader:
             metadata, compiles = self._session.uv.metadata_from_backend(whole or folder), False
             self._roots.assumptions.append(f"The requirements of {metadata.name} come from running its build backend.")
         if not python_allows(metadata.requires_python, self._spec.target):
-            python = self._spec.target.python
-            message = f"{metadata.name} needs Python {metadata.requires_python}, and the target has {python}"
-            raise Refusal(
-                Problem.plain(Code.NO_SOLUTION, message, package=metadata.name, fix="change the target's Python")
-            )
+            cause = NeedsOtherPython(metadata.name, metadata.requires_python, self._spec.target)
+            raise Refusal(Problem(Code.NO_SOLUTION, cause, package=metadata.name))
         build = Build(metadata.name, metadata.version, artifact, requires=metadata.requires)
         return Candidate(build.name, build.version, "source", builds=(build,), metadata=metadata, compiles=compiles)

@@ -10,21 +10,24 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from lockgen.catalogue.catalogue import Bound
 from lockgen.indexes.metadata import read_sdist, wheel_metadata
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.markers import requirements_with
 from lockgen.model.metadata import Metadata
+from lockgen.model.origin import Url
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.runtime.once import Once
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
 from lockgen.session import Session
+from lockgen.solver.hashes import lacks_hash
 from lockgen.solver.options import Options
 from lockgen.solver.search.candidate import Candidate, Constraint, required
 from lockgen.solver.search.direct import Roots
-from lockgen.solver.search.listing import is_coupled, list_candidates, present_candidate
+from lockgen.solver.search.listing import Listing, present_candidate
 
 Codes = frozenset[str]
 
@@ -35,8 +38,11 @@ class CandidateFinder:
     def __init__(self, session: Session, spec: Spec, options: Options, roots: Roots) -> None:
         self.session, self.spec, self.options, self.roots = session, spec, options, roots
         self.target, self.catalogue = spec.target, session.catalogue
+        self.index, self.completer = session.source(), session.completer
+        self._listing = Listing(self.catalogue, session.source, spec, options)
+        self.is_coupled = self._listing.is_coupled
         self.followed = {*roots.names, *roots.direct, *options.fixed}
-        """Packages besides the coupled ones whose requirements resolvelib follows. The tail adds to them."""
+        """Packages besides the coupled ones whose requirements resolvelib follows. uv's answers add to them."""
         self.extras: dict[str, set[str]] = {}
         for requirement in roots.requirements:
             self.extras.setdefault(requirement.name, set()).update(requirement.extras)
@@ -50,7 +56,7 @@ class CandidateFinder:
         self._workers.shutdown(wait=False, cancel_futures=True)
 
     def follows(self, name: str) -> bool:
-        return name in self.followed or is_coupled(self.session, self.spec, self.options, name)
+        return name in self.followed or self.is_coupled(name)
 
     def candidates(self, name: str, variant: str | None = None) -> Iterator[Candidate]:
         if name in self.roots.direct:
@@ -91,6 +97,10 @@ class CandidateFinder:
         )
         return [each for each in active if self.follows(each.name)]
 
+    def bounds(self, release: Candidate | Build) -> list[Bound]:
+        """Limits that its metadata leaves out. Every part of the solver gets them here."""
+        return self.catalogue.bounds_of(release.name, release.version)
+
     def lacking(self, candidate: Candidate, requirement: Requirement) -> set[str]:
         """The extras that it does not have. Only a wheel on the index is sure to list them all."""
         if not requirement.extras:
@@ -125,7 +135,7 @@ class CandidateFinder:
         """A torch extension that would be built from source."""
 
         def decide() -> bool:
-            if is_coupled(self.session, self.spec, self.options, candidate.name):
+            if self.is_coupled(candidate.name):
                 return True
             if candidate.file is None:
                 return candidate.compiles
@@ -176,7 +186,7 @@ class CandidateFinder:
                     artifact=build.artifact,
                     requires=build.requires,
                 )
-            elif self.hashed_only and build.artifact and build.artifact.source == "url" and not build.artifact.sha256:
+            elif self.hashed_only and isinstance(build.origin, Url) and lacks_hash(build):
                 continue
             problems = audit_pair(build, torch_build, self.target, self.catalogue)
             error = _first_error(map(self.as_weighed, problems), ignored)
@@ -202,10 +212,10 @@ class CandidateFinder:
         return self.catalogue.torch_current_at(candidate.file.uploaded)
 
     def _listed(self, name: str, variant: str | None) -> list[Candidate]:
-        if not is_coupled(self.session, self.spec, self.options, name):
+        if not self.is_coupled(name):
             variant = None
         key = ("listed", name, variant)
-        return self._known.get(key, lambda: list_candidates(self.session, self.spec, self.options, name, variant))
+        return self._known.get(key, lambda: self._listing.candidates(name, variant))
 
     def _read_ahead(self, candidate: Candidate) -> None:
         """A second version of one package means that resolvelib is walking down its list."""
@@ -216,17 +226,17 @@ class CandidateFinder:
             following = listed[listed.index(candidate) + 1 :] if candidate in listed else []
             for each in following[:_READ_AHEAD]:
                 if each.file and each.file.is_wheel:
-                    self._workers.submit(self.session.source(each.file.index).metadata, each.file)
+                    self._workers.submit(self._listing.source(each.file.index).metadata, each.file)
         self._read_before.add(candidate.name)
 
     def _read(self, candidate: Candidate) -> Metadata | None:
         if candidate.file is None:
             artifact = candidate.builds[0].artifact
-            assert artifact and artifact.location and artifact.filename
-            with self.session.http.open_ranged(artifact.location, artifact.size) as wheel:
+            assert artifact and isinstance(artifact.origin, Url) and artifact.filename
+            with self.session.http.open_ranged(artifact.origin.url, artifact.size) as wheel:
                 return replace(wheel_metadata(wheel, artifact.filename), version=candidate.version)
         try:
-            return self.session.source(candidate.file.index).metadata(candidate.file)
+            return self._listing.source(candidate.file.index).metadata(candidate.file)
         except Undecided as error:
             if isinstance(error, Unreachable) or candidate.file.is_wheel:
                 raise

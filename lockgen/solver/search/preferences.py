@@ -1,4 +1,4 @@
-"""The best of all solutions: each wish, strongest first, is kept if a solution still exists."""
+"""The best of all solutions: each preference, strongest first, is kept if a solution still exists."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,6 +14,7 @@ def best_choice(finder: CandidateFinder, query: Query) -> Choice | Conflict:
     if isinstance(first, Conflict):
         return first
     options, improver = finder.options, _Improver(finder, first)
+    improver.keep_floors()
     if options.upgrade:
         improver.guard_upgrade()
         improver.prefer_wheels(options.upgrade)
@@ -35,20 +36,25 @@ class _Improver:
         self._query = choice.query
         self.choice = choice
 
+    def keep_floors(self) -> None:
+        for name in self._finder.roots.names:
+            if name in self._finder.options.floors:
+                self._prefer(_no_older_than(self._finder.options.floors[name]))
+
     def guard_upgrade(self) -> None:
         """Start from the lock. Nothing requested may go back, and what brings an upgraded package in must still."""
         finder, options, free = self._finder, self._finder.options, self._query
         for name in self._names():
             if name in options.previous:
-                self._wish(_same_as(options.previous[name]))
+                self._prefer(_same_as(options.previous[name]))
         self._query, start = free, self.choice.candidates
         for name in self._names(options.upgrade | {*finder.roots.names}):
             if name in options.previous:
-                self._wish(_no_older_than(start[name]))
+                self._prefer(_no_older_than(start[name]))
         for name in options.upgrade & {*options.previous} - {*finder.roots.names}:
             carriers = {each for each in start if self._needs(each, name)}
             for carrier in sorted(carriers - options.upgrade):
-                self._wish(self._needing_one_of(carrier, carriers - {carrier}))
+                self._prefer(self._needing_one_of(carrier, carriers - {carrier}))
 
     def _needing_one_of(self, name: str, others: set[str]) -> Constraint:
         requirements = self._finder.requirements
@@ -58,16 +64,13 @@ class _Improver:
 
     def keep(self) -> None:
         options = self._finder.options
-
-        def keep_one(name: str) -> None:
-            if name in options.previous:
-                self._wish(_same_as(options.previous[name]))
-            elif name in options.present:
-                self._wish(Constraint(name, lambda candidate: candidate.route == "present", optional=True))
-
         for name in self._names(torch_first=not options.torch_yields):
-            if name not in options.upgrade:
-                keep_one(name)
+            if name in options.upgrade:
+                continue
+            if name in options.previous:
+                self._prefer(_same_as(options.previous[name]))
+            elif name in options.present:
+                self._prefer(Constraint(name, lambda candidate: candidate.route == "present", optional=True))
         self._keep_compiled()
 
     def _keep_compiled(self) -> None:
@@ -77,11 +80,11 @@ class _Improver:
             for name, locked in options.previous.items():
                 current = self.choice.candidates.get(name)
                 if locked.compiled and name not in options.upgrade and current and current.version == locked.version:
-                    self._wish(Constraint(name, lambda candidate: candidate.route == "source", optional=True))
+                    self._prefer(Constraint(name, lambda candidate: candidate.route == "source", optional=True))
 
     def prefer_bounds(self) -> None:
         chosen, tidy = self.choice.candidates, replace(self._query, tidy=True)
-        bounds = (bound for one in chosen.values() for bound in self._finder.catalogue.bounds_of(one.name, one.version))
+        bounds = (bound for one in chosen.values() for bound in self._finder.bounds(one))
         if all(bound.allows(chosen[bound.dependency].version) for bound in bounds if bound.dependency in chosen):
             self._query = tidy
         else:
@@ -89,7 +92,7 @@ class _Improver:
 
     def prefer_wheels(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):
-            self._wish(Constraint(name, self._is_prebuilt, optional=True), keeping=name)
+            self._prefer(Constraint(name, self._is_prebuilt, optional=True), keeping=name)
 
     def _is_prebuilt(self, candidate: Candidate) -> bool:
         """If a package's wheels link torch, so will a release of it that has none."""
@@ -117,11 +120,11 @@ class _Improver:
                 self._query = self._query.also(exactly(current, optional=True))
 
     def _has_newer(self, current: Candidate) -> bool:
-        wishes = [constraint for constraint in self._query.constraints if constraint.name == current.name]
+        limits = [constraint for constraint in self._query.constraints if constraint.name == current.name]
         if current.route == "present" and current.name not in self._finder.options.upgrade:
             return False
         listed = self._finder.candidates(current.name, self._query.variant)
-        return any(each.version > current.version and all(wish.is_met_by(each) for wish in wishes) for each in listed)
+        return any(each.version > current.version and all(limit.is_met_by(each) for limit in limits) for each in listed)
 
     def _names(self, only: frozenset[str] | None = None, *, torch_first: bool | None = None) -> Iterable[str]:
         """The user's in their order, then torch, then the rest; also those that a later choice brings in."""
@@ -144,7 +147,7 @@ class _Improver:
             reached += {one.name for one in self._finder.requirements(self.choice.candidates[each])} - {*reached}
         return name in reached
 
-    def _wish(self, constraint: Constraint, keeping: str | None = None) -> None:
+    def _prefer(self, constraint: Constraint, keeping: str | None = None) -> None:
         current = self.choice.candidates.get(constraint.name)
         if current is None or constraint.is_met_by(current):
             self._query = self._query.also(constraint)
@@ -166,8 +169,9 @@ def _same_as(locked: Build) -> Constraint:
     )
 
 
-def _no_older_than(current: Candidate) -> Constraint:
-    return Constraint(current.name, lambda candidate: candidate.version >= current.version, optional=True)
+def _no_older_than(current: Candidate | Build) -> Constraint:
+    floor = Version(current.version.public)
+    return Constraint(current.name, lambda candidate: candidate.version >= floor, optional=True)
 
 
 def _newer_than(current: Candidate) -> Constraint:

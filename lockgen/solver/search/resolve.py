@@ -10,6 +10,7 @@ from resolvelib import AbstractProvider, BaseReporter, ResolutionImpossible, Res
 from resolvelib.resolvers import Resolution
 
 from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.solver import GaveUp
 from lockgen.model.errors import Undecided
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
@@ -26,10 +27,21 @@ _DEAD_END = "<dead end {}>"
 
 
 @dataclass(frozen=True)
+class DeadEnd:
+    """Versions that cannot all be used."""
+
+    versions: Mapping[str, Version]
+    problem: Problem | None = None
+    """What `audit` found in the whole stack. None where uv could not complete them."""
+
+    def holds_for(self, chosen: Mapping[str, Candidate]) -> bool:
+        return all(name in chosen and chosen[name].version == version for name, version in self.versions.items())
+
+
+@dataclass(frozen=True)
 class Query:
     constraints: tuple[Constraint, ...]
-    dead_ends: tuple[Mapping[str, Version], ...] = ()
-    """Sets of versions that uv could not complete."""
+    dead_ends: tuple[DeadEnd, ...] = ()
     variant: str | None = None
     presuming: frozenset[str] = frozenset()
     """Extensions that must get the torch that they were presumably built for."""
@@ -40,6 +52,12 @@ class Query:
 
     def also(self, *constraints: Constraint) -> "Query":
         return replace(self, constraints=(*self.constraints, *constraints))
+
+    def without(self, constraint: Constraint) -> "Query":
+        return replace(self, constraints=tuple(each for each in self.constraints if each is not constraint))
+
+    def avoiding(self, dead_end: DeadEnd) -> "Query":
+        return replace(self, dead_ends=(*self.dead_ends, dead_end))
 
 
 @dataclass(frozen=True)
@@ -75,10 +93,7 @@ def search(finder: CandidateFinder, query: Query) -> Choice | Conflict:
     except ResolutionImpossible as impossible:
         return Conflict(tuple((cause.requirement, cause.parent) for cause in impossible.causes))
     except ResolutionTooDeep:
-        message = f"gave up after trying {MAX_ROUNDS:,} combinations"
-        raise Undecided(
-            Problem.plain(Code.GAVE_UP, message, fix="pin torch, or the package that matters most")
-        ) from None
+        raise Undecided(Problem(Code.GAVE_UP, GaveUp(MAX_ROUNDS))) from None
     needed = list(dict.fromkeys(constraint.name for constraint in query.constraints if not constraint.optional))
     for name in needed:
         wanted = (
@@ -90,8 +105,8 @@ def search(finder: CandidateFinder, query: Query) -> Choice | Conflict:
 
 def constraints_of(finder: CandidateFinder, query: Query, candidate: Candidate) -> Iterator[Constraint]:
     """Cheapest first, since resolvelib stops at the first that it cannot meet: binaries are read last."""
-    if "known-conflict" not in query.ignored:
-        for bound in finder.catalogue.bounds_of(candidate.name, candidate.version):
+    if Code.KNOWN_CONFLICT not in query.ignored:
+        for bound in finder.bounds(candidate):
             if (bound.severity == "error" or (query.tidy and bound.prefer)) and finder.follows(bound.dependency):
                 yield bounded(bound)
     requirements = finder.requirements(candidate)
@@ -155,9 +170,10 @@ class _Provider(AbstractProvider[Constraint, Candidate, str]):
         # A dead end is a pseudo-package with one candidate for each way out: that one of its versions is not used.
         self._ways_out: dict[str, dict[Candidate, Constraint]] = {
             (name := _DEAD_END.format(number)): {
-                Candidate(name, version, "present"): _other_than(member, version) for member, version in members.items()
+                Candidate(name, version, "present"): _other_than(member, version) for member, version in dead_end.versions.items()
             }
-            for number, members in enumerate(query.dead_ends)
+            for number, dead_end in enumerate(query.dead_ends)
+            if not (dead_end.problem and dead_end.problem.code in query.ignored)
         }
         self.dead_end_constraints = [Constraint(name, lambda _: True) for name in self._ways_out]
 
@@ -197,7 +213,7 @@ class _Provider(AbstractProvider[Constraint, Candidate, str]):
         return requirement.is_met_by(candidate)
 
     def get_dependencies(self, candidate: Candidate) -> Iterator[Constraint]:
-        # Demanding itself turns a later clash into backtracking; else resolvelib re-pins it, and can miss solutions.
+        # Requiring itself turns a later clash into backtracking; else resolvelib re-pins it, and can miss solutions.
         yield exactly(candidate)
         if candidate.name in self._ways_out:
             yield self._ways_out[candidate.name][candidate]

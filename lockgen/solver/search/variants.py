@@ -5,6 +5,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockgen.model.build import TORCH
+from lockgen.model.causes.solver import NotConsidered
 from lockgen.model.errors import Unreachable
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.problem import Code, Problem
@@ -25,7 +26,7 @@ def choose(finder: CandidateFinder, query: Query) -> tuple[Choice | Conflict, li
         try:
             return None if notes else best_choice(finder, replace(query, variant=variant))
         except Unreachable as error:
-            notes.append(_out_of_reach(variant, str(error)))
+            notes.append(Problem(Code.OUT_OF_REACH, NotConsidered(variant, error.problems[0].cause), "note", TORCH))
             return None
 
     if (favourite := _favourite(finder)) and isinstance(found := attempt(favourite), Choice):
@@ -57,8 +58,8 @@ def _favourite(finder: CandidateFinder) -> str | None:
     torch = options.present.torch or (None if TORCH in options.upgrade else options.previous.torch)
     if TORCH in options.fixed:
         return None
-    if torch and torch.artifact and torch.artifact.source == "pytorch":
-        return torch.artifact.location
+    if torch and torch.artifact and torch.artifact.variant:
+        return torch.artifact.variant
     if torch and torch.torch and torch.torch.kind == "release" and torch.version.local:
         return torch.version.local
     return _CPU if finder.target.cpu_only and torch is None else None
@@ -88,8 +89,3 @@ def _keeps_torch(finder: CandidateFinder, choice: Choice) -> bool:
 def _versions(finder: CandidateFinder, choice: Choice) -> list[Version]:
     names = [*finder.roots.names, TORCH]
     return [Version(choice.candidates[name].version.public) for name in names if name in choice.candidates]
-
-
-def _out_of_reach(variant: str, reason: str) -> Problem:
-    message = f"The {variant} builds of the PyTorch index were not considered: {reason}."
-    return Problem.plain(Code.OUT_OF_REACH, message, "note", TORCH, fix=f"--mirror {PYTORCH_INDEX_URL}=ADDRESS")

@@ -1,0 +1,151 @@
+"""What stands between a stack and another version of one of its packages. `why` shows all, `held-back` the first."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from lockgen.catalogue.catalogue import Bound
+from lockgen.model.build import TORCH, Build
+from lockgen.model.causes import solver as causes
+from lockgen.model.fixes import Fix, Require
+from lockgen.model.markers import python_allows
+from lockgen.model.origin import Conda
+from lockgen.model.problem import Cause
+from lockgen.model.source import PackageSource
+from lockgen.model.stack import Stack
+from lockgen.model.target import Target
+from lockgen.rules.bounds import unaffected_by
+from lockgen.rules.fixes import candidate_fixes
+from lockgen.solver.explain.missing import why_no_wheel
+from lockgen.solver.search.candidate import Candidate, exactly
+from lockgen.solver.search.finder import CandidateFinder
+from lockgen.solver.search.preferences import could_be_for_any_torch
+from lockgen.solver.search.resolve import Choice, Query, search
+
+
+class Blocker(NamedTuple):
+    cause: Cause
+    fixes: tuple[Fix, ...] = ()
+
+
+def newer_versions(source: PackageSource, build: Build, as_of: datetime | None = None) -> list[Version]:
+    """Final releases for any machine, oldest first."""
+    files = (each for each in source.files(build.name) if not (as_of and (each.uploaded or as_of) > as_of))
+    versions = {each.version for each in files if not each.yanked and not each.version.is_prerelease}
+    return sorted(each for each in versions if each > Version(build.version.public))
+
+
+def fails_without(build: Build, bound: Bound) -> Cause:
+    return causes.FailsWithout(build, Requirement(f"{bound.dependency}{bound.requires}"), bound.error)
+
+
+def given(build: Build, target: Target) -> Cause:
+    if isinstance(build.origin, Conda):
+        return causes.Given(build, "conda")
+    return causes.Given(build, "image" if target.base else "environment", target.base)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    finder: CandidateFinder
+    stack: Stack
+    chosen: Mapping[str, Candidate]
+    """At least torch and its extensions."""
+    query: Query | None = None
+    """What was solved to get this stack. A lock has none."""
+
+    def blockers(self, name: str, version: Version, needs: Iterable[causes.Requires]) -> Iterator[Blocker]:
+        """The most telling first, and each only on demand. `needs` is what others require of the package."""
+        finder, build, pin = self.finder, self.stack[name], Requirement(f"{name}=={version}")
+        newer = next((each for each in finder.candidates(name) if each.version == version), None)
+        if unmet := [need for need in needs if version not in need.requirement.specifier]:
+            yield from self._obstacle(newer, at_a_glance=True)
+            yield from map(Blocker, unmet)
+        for other, bound in self.bounds():
+            if bound.dependency == name and not bound.allows(version):
+                escape = unaffected_by([bound])
+                yield Blocker(fails_without(other, bound), (Require.of(f"{other.name}{escape}"),) if escape else ())
+        if isinstance(build.origin, Conda) or (build.is_from_image and build.torch):
+            yield Blocker(given(build, finder.target))
+        elif newer is None or (newer.compiles and not finder.is_compiled(newer)):
+            files = [each for each in finder.index.files(name) if each.version == version]
+            if files and not any(python_allows(each.requires_python, finder.target) for each in files):
+                yield Blocker(causes.NeedsOtherPython(f"{name} {version}", files[0].requires_python, finder.target))
+            else:
+                yield Blocker(why_no_wheel(finder, pin), (Require((pin,), compiling=name),) if newer else ())
+        else:
+            yield from self._obstacle(newer)
+            for root in finder.roots.requirements:
+                if root.name == name and not finder.requested(root).is_met_by(newer):
+                    extras = tuple(sorted(finder.lacking(newer, root)))
+                    yield Blocker(causes.NoSuchExtra(newer.release, extras), (Require.of(name),))
+            yield from self._its_needs(newer)
+            yield from self._its_fit(newer, newer, self.chosen)
+
+    def bounds(self) -> Iterator[tuple[Build, Bound]]:
+        for build in self.stack.values():
+            yield from ((build, bound) for bound in self.finder.bounds(build) if bound.severity == "error")
+
+    def _obstacle(self, candidate: Candidate | None, *, at_a_glance: bool = False) -> Iterator[Blocker]:
+        finder = self.finder
+        if candidate and (problem := finder.obstacle(candidate, frozenset(), at_a_glance=at_a_glance)):
+            yield Blocker(problem.cause, candidate_fixes(problem, Stack(), finder.target, finder.catalogue))
+
+    def _its_needs(self, newer: Candidate) -> Iterator[Blocker]:
+        finder, stack = self.finder, self.stack
+        present = (each for each in finder.requirements(newer) if each.name in stack)
+        unmet = (each for each in present if not each.specifier.contains(stack[each.name].version, prereleases=True))
+        for requirement in sorted(unmet, key=lambda each: (each.name != TORCH, not stack[each.name].built_for)):
+            but, fixes = self._against_need(requirement, newer)
+            yield Blocker(causes.Requires(newer.release, requirement, but), fixes)
+        for bound in finder.bounds(newer):
+            if bound.severity == "error" and (held := stack.get(bound.dependency)) and not bound.allows(held.version):
+                yield Blocker(fails_without(newer.release, bound))
+
+    def _against_need(self, requirement: Requirement, asker: Candidate) -> tuple[Cause | None, tuple[Fix, ...]]:
+        finder, name = self.finder, requirement.name
+        if self.query is None:
+            return Blocker(causes.Given(self.stack[name], "lock"))
+        if needed := next((each for each in finder.candidates(name) if each.version in requirement.specifier), None):
+            if blocker := next(self._obstacle(needed, at_a_glance=True), None):
+                return blocker
+            if blocker := next(self._its_fit(needed, asker, {*finder.roots.names} - {asker.name}), None):
+                return blocker.cause, blocker.fixes or (Require((asker.pin,)),)
+        if isinstance(search(finder, self.query.also(exactly(asker))), Choice):
+            return None, (Require((asker.pin,)),)
+        return Blocker(causes.NoStackWith(asker.pin))
+
+    def _its_fit(self, newer: Candidate, wanted: Candidate, extensions: Collection[str]) -> Iterator[Blocker]:
+        """An extension beside the stack's torch, or a torch beside `extensions`. Requiring `wanted` brings it in."""
+        finder = self.finder
+        if newer.name != TORCH:
+            if TORCH in self.chosen and finder.links_torch(newer):
+                yield from self._incompatibility(newer, self.chosen[TORCH], wanted)
+            return
+        for extension in (each for name, each in self.chosen.items() if name in extensions and name != TORCH):
+            # One that pins torch has a version for each torch, and would simply move along.
+            on_torch = (each for each in finder.requirements(extension) if each.name == TORCH)
+            if all(newer.version in each.specifier for each in on_torch) and finder.links_torch(extension):
+                yield from self._incompatibility(extension, newer, wanted)
+
+    def _incompatibility(self, extension: Candidate, torch: Candidate, wanted: Candidate) -> Iterator[Blocker]:
+        finder, minor = self.finder, torch.version.release[:2]
+        if (fitting := finder.fit(extension, torch)) and not finder.is_compiled(extension):
+            presumed = finder.presumed_torch(extension) if could_be_for_any_torch(fitting) else None
+            if presumed and presumed.release[:2] != minor:
+                both = Require((wanted.pin if wanted is not torch else extension.pin, torch.pin))
+                yield Blocker(causes.PresumedForTorch(extension.release, presumed), (both,))
+            return
+        sources = (each for each in finder.candidates(extension.name) if each.route == "source")
+        buildable = any(each.version == extension.version and finder.fit(each, torch) for each in sources)
+        cause: Cause = causes.NoWheelForTorch((extension.release,), torch.release)
+        for build, error in finder.trials(extension, torch, frozenset()):
+            labelled = build.built_for and build.built_for.torch
+            if error and (extension.route == "present" or not labelled or labelled.release[:2] == minor):
+                cause = error.cause
+                break
+        yield Blocker(cause, (Require((wanted.pin,), compiling=extension.name),) if buildable else ())
