@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -13,6 +14,9 @@ from lockgen.model.origin import DEFAULT_INDEX, Index
 class Require:
     requirements: tuple[Requirement, ...]
     index: Index = DEFAULT_INDEX
+    replacing: Requirement | None = None
+    compiling: str | None = None
+    """A package that would then be built from source."""
 
     @classmethod
     def of(cls, *texts: str, index: Index = DEFAULT_INDEX) -> "Require":
@@ -55,10 +59,24 @@ class UpgradeDriver:
 
 
 @dataclass(frozen=True)
+class Reconfigure:
+    """Change a part of the target or an option. With no value, leave it out."""
+
+    setting: Literal["python", "glibc", "base", "as-of", "build", "no-build"]
+    value: str | None = None
+
+
+@dataclass(frozen=True)
+class RunCommand:
+    command: str
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
 class Advice:
     """Something that only the user can do, shown as it is."""
 
     text: str
 
 
-Fix = Require | UseWheel | Rebuild | Reinstall | Remove | UseImage | UpgradeDriver | Advice
+Fix = Require | UseWheel | Rebuild | Reinstall | Remove | UseImage | UpgradeDriver | Reconfigure | RunCommand | Advice

@@ -3,13 +3,33 @@
 from packaging.requirements import Requirement
 
 from lockgen.model.finding import Finding
-from lockgen.model.fixes import Advice, Fix, Rebuild, Reinstall, Remove, Require, UpgradeDriver, UseImage, UseWheel
+from lockgen.model.fixes import (
+    Advice,
+    Fix,
+    Rebuild,
+    Reconfigure,
+    Reinstall,
+    Remove,
+    Require,
+    RunCommand,
+    UpgradeDriver,
+    UseImage,
+    UseWheel,
+)
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.problem import Problem
 from lockgen.model.report import Report, Style
 from lockgen.report.wording import listed, version_range, wording_of
 
 REBUILD_FLAGS = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation"
+_SETTINGS = {
+    "python": "use Python {}",
+    "glibc": "run on a system with glibc {}",
+    "base": "leave out the base image, and lockgen brings a torch that fits",
+    "as-of": "move as-of to {} or later",
+    "build": "leave out --build",
+    "no-build": "leave out --no-build",
+}
 
 
 def findings_of(report: Report) -> tuple[Finding, ...]:
@@ -19,7 +39,8 @@ def findings_of(report: Report) -> tuple[Finding, ...]:
 def render(problem: Problem, style: Style = "pip") -> Finding:
     message, advice, detail = wording_of(problem.cause)
     # A comment between commands keeps each line fit to paste.
-    fix = ("\nor " if style == "spec" else "\n# or\n").join(word_fix(each, style) for each in problem.fixes)
+    prose = style == "spec" and not any(isinstance(each, RunCommand) for each in problem.fixes)
+    fix = ("\nor " if prose else "\n# or\n").join(word_fix(each, style) for each in problem.fixes)
     return Finding(
         code=problem.code.value,
         message=message,
@@ -35,10 +56,14 @@ def render(problem: Problem, style: Style = "pip") -> Finding:
 def word_fix(fix: Fix, style: Style) -> str:
     pip = style != "spec"
     match fix:
-        case Require(requirements, index):
+        case Require(requirements, index, replacing, compiling):
             quoted = " ".join(_quoted(each) for each in requirements)
             source = f"{' --index-url' if pip else ', from'} {PYTORCH_INDEX_URL}/{index.variant}"
-            return f"{'pip install' if pip else 'require'} {quoted}{source if index.variant else ''}"
+            quoted += source if index.variant else ""
+            if pip:
+                return f"pip install {quoted}"
+            quoted += f" in place of {replacing}" if replacing else ""
+            return f"require {quoted}" + (f", and {compiling} is compiled" if compiling else "")
         case UseWheel(package, url):
             return f'pip install --force-reinstall --no-deps "{url}"' if pip else f'require "{package} @ {url}"'
         case Rebuild(requirement, env) if pip:
@@ -54,6 +79,10 @@ def word_fix(fix: Fix, style: Style) -> str:
             return f"use the image {reference}"
         case UpgradeDriver(version):
             return f"upgrade the NVIDIA driver to {version} or newer"
+        case Reconfigure(setting, value):
+            return _SETTINGS[setting].format(value)
+        case RunCommand(command, comment):
+            return f"{command}   # {comment}" if comment else command
         case Advice(text):
             return text
 

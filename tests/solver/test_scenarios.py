@@ -6,6 +6,8 @@ import tomli
 from lockgen.formats.hints import parse_hints
 from lockgen.formats.values import parse_as_of
 from lockgen.model.errors import LockgenError
+from lockgen.model.report import Report
+from lockgen.report.findings import findings_of
 from lockgen.solver.options import Options
 from lockgen.solver.query import solve_requirements
 
@@ -29,12 +31,12 @@ def test_scenario(name, universe, session):
     if "refused" in scenario:
         with pytest.raises(LockgenError) as refusal:
             solve_requirements(session, scenario["requires"], hints, as_of, options)
-        findings = refusal.value.problems
+        findings = findings_of(Report(refusal.value.problems))
         assert findings[0].code == scenario["refused"]
         assert findings[0].fix
     else:
         report = solve_requirements(session, scenario["requires"], hints, as_of, options)
-        findings = report.problems
+        findings = findings_of(report)
         wanted = scenario.get("versions", {})
         assert {name: str(report.stack[name].version) for name in wanted} == wanted
         for name, part in scenario.get("files", {}).items():

@@ -33,6 +33,7 @@ def command(session: Session, name: str, package: str) -> Outcome:
         raise BadInput(f"{name} has no lock yet", fix=relock_command(folder))
     answer = why(session, read_spec(folder, session.catalogue, lock), lock, package)
     build = lock.pick().stack.get(answer.name)
+    holds = [wording_of(cause).message for cause in answer.holds]
 
     def show() -> None:
         output.echo(f"{build or answer.name} is needed by:")

@@ -12,7 +12,7 @@ from lockgen.model.fixes import Require
 from lockgen.model.problem import Cause, Code, Problem, errors_in
 from lockgen.rules.audit import audit
 from lockgen.solver.explain.blockers import fails_without, given
-from lockgen.solver.explain.missing import missing_release, missing_refusal, unknown_package
+from lockgen.solver.explain.missing import missing_refusal, missing_release, unknown_package
 from lockgen.solver.explain.suggestions import from_the_index, verified
 from lockgen.solver.search.attempts import Attempts
 from lockgen.solver.search.candidate import Candidate, Constraint

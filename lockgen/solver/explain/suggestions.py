@@ -1,6 +1,5 @@
 """The fixes that a refusal shows. The rules propose some, the index suggests more, and each is solved first."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from copy import copy

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from lockgen.model.causes.solver import Requires
 from lockgen.model.errors import BadInput, Unreachable, did_you_mean
-from lockgen.model.lock import Lock
+from lockgen.model.lock import Inputs, Lock, Resolution
 from lockgen.model.markers import active_requirements, parse_requirement
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Git, Local
 from lockgen.model.problem import Cause
@@ -54,14 +54,18 @@ def why(session: Session, spec: Spec, lock: Lock, package: str) -> Why:
     asked = [each for text in lock.inputs.requires if (each := parse_requirement(text)) and each.name == name]
     needs = [Need("the spec", str(each.specifier)) for each in asked]
     needs = needs or ([Need("the spec", "")] if name in resolution.roots else [])
-    build, source, chains = lock.stack[name], session.source(), shortest_paths(lock.roots, lock.dependencies)
-    unread = [Need(str(lock.stack[each]), None, chains.get(each, ())) for each in dependents]
+    build, source, chains = (
+        resolution.stack[name],
+        session.source(),
+        shortest_paths(resolution.roots, resolution.dependencies),
+    )
+    unread = [Need(str(resolution.stack[each]), None, chains.get(each, ())) for each in dependents]
     try:
         with ThreadPoolExecutor(8) as workers:
-            specifiers = workers.map(lambda each: _specifier(source, lock, each, name), dependents)
+            specifiers = workers.map(lambda each: _specifier(source, resolution, each, name), dependents)
             read = [*needs, *(Need(each.by, text, each.chain) for each, text in zip(unread, specifiers, strict=True))]
         newer = [] if isinstance(build.origin, Git | Local) else newer_versions(source, build)
-        holds = _holds(session, spec, lock, name, read, newer[0]) if newer else ()
+        holds = _holds(session, spec, resolution, name, read, newer[0]) if newer else ()
     except Unreachable as error:
         return Why(name, (*needs, *unread), assumptions=(f"Newer versions are not known: {error}.",))
     return Why(name, tuple(read), newer[-1] if newer else build.version, holds)
@@ -73,8 +77,8 @@ def _why_conda(inputs: Inputs, resolution: Resolution, name: str) -> Why:
     known = [package.name for package in resolution.conda]
     if name not in known:
         raise BadInput(f"the lock has no package named {name}", fix=did_you_mean(name, [*resolution.stack, *known]))
-    stated = [("the spec", text) for text in (*lock.inputs.conda, f"python {lock.target.python}.*", "pip")]
-    stated += [(f"{each.name} {each.version} (conda)", text) for each in lock.conda for text in each.depends]
+    stated = [("the spec", text) for text in (*inputs.conda, f"python {resolution.target.python}.*", "pip")]
+    stated += [(f"{each.name} {each.version} (conda)", text) for each in resolution.conda for text in each.depends]
     specs = [(by, spec) for by, text in stated if (spec := MatchSpec(text)).name.normalized == name]
     return Why(name, tuple(Need(by, " ".join(filter(None, (spec.version, spec.build)))) for by, spec in specs))
 
@@ -91,11 +95,13 @@ def _specifier(source: PackageSource, resolution: Resolution, dependent: str, na
 
 
 def _holds(
-    session: Session, spec: Spec, lock: Lock, name: str, needs: list[Need], following: Version
+    session: Session, spec: Spec, resolution: Resolution, name: str, needs: list[Need], following: Version
 ) -> tuple[Cause, ...]:
     stated = [Requires(need.by, Requirement(f"{name}{need.specifier}")) for need in needs]
-    locked = {each.name: present_candidate(each) for each in lock.stack.values() if each.torch or each.built_for}
+    locked = {each.name: present_candidate(each) for each in resolution.stack.values() if each.torch or each.built_for}
     options, _ = on_base_image(session.catalogue, spec.target, Options())
     with closing(CandidateFinder(session, spec, options, Roots())) as finder:
-        finder.followed.update(lock.stack)
-        return tuple(each.cause for each in Surroundings(finder, lock.stack, locked).blockers(name, following, stated))
+        finder.followed.update(resolution.stack)
+        return tuple(
+            each.cause for each in Surroundings(finder, resolution.stack, locked).blockers(name, following, stated)
+        )

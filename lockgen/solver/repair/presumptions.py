@@ -38,9 +38,7 @@ def dated_by_upload(source: PackageSource, catalogue: Catalogue, extension: Buil
         from_index and built_for and needs and needs.torch_choices and exports and could_be_for_any_torch(extension)
     ):
         return extension
-    files = (
-        file for file in source.files(extension.name) if file.is_wheel and file.version == extension.version
-    )
+    files = (file for file in source.files(extension.name) if file.is_wheel and file.version == extension.version)
     uploaded = next((file.uploaded for file in files), None)
     current = catalogue.torch_current_at(uploaded) if uploaded else None
     if current is None or all(each.release[:2] != current.release[:2] for each in fitting_releases(needs, exports)):

@@ -14,10 +14,10 @@ from packaging.utils import canonicalize_name
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import TorchWouldMove
-from lockgen.model.fixes import RunCommand
-from lockgen.model.origin import Conda, Local
 from lockgen.model.errors import Refusal
+from lockgen.model.fixes import RunCommand
 from lockgen.model.markers import active_requirements, applies, parse_requirement
+from lockgen.model.origin import Conda, Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import Spec, Wanted
 from lockgen.model.stack import Stack
@@ -135,7 +135,9 @@ def solve_repair(
     broken = _broken(session.catalogue, installed, target)
     installed = with_presumptions(installed, broken)
     strays = (build for build in installed.extensions if build.name in broken)
-    installed = installed.with_builds(*(dated_by_upload(session.source(), session.catalogue, build, installed.torch) for build in strays))
+    installed = installed.with_builds(
+        *(dated_by_upload(session.source(), session.catalogue, build, installed.torch) for build in strays)
+    )
     coupled = [build.name for build in installed.values() if _is_coupled(build) or build.name in broken]
     is_foreign = installed.torch is not None and _is_foreign(installed.torch)
     options = replace(options, fixed=_own_work(installed) | ({TORCH} if is_foreign else set()))
@@ -227,13 +229,17 @@ def _without_old_faults(catalogue: Catalogue, installed: Stack, target: Target) 
     faults = errors_in(audit_build(installed.torch, target, catalogue)) if installed.torch else []
     codes = {problem.code for problem in faults}
     return replace(
-        target, driver=None if Code.DRIVER in codes else target.driver, gpus=None if Code.GPU_ARCH in codes else target.gpus
+        target,
+        driver=None if Code.DRIVER in codes else target.driver,
+        gpus=None if Code.GPU_ARCH in codes else target.gpus,
     )
 
 
 def _own_work(installed: Stack) -> frozenset[str]:
     """Editable projects. A package of the same name on the index may be anything."""
-    return frozenset(name for name, build in installed.items() if isinstance(build.origin, Local) and build.origin.editable)
+    return frozenset(
+        name for name, build in installed.items() if isinstance(build.origin, Local) and build.origin.editable
+    )
 
 
 def _is_foreign(torch: Build) -> bool:

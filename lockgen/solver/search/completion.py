@@ -72,9 +72,7 @@ class Completion:
         while moved := [name for name in held if held[name] != now[name] and name not in self._choice.candidates]:
             pins = [Requirement(f"{name}=={held[name] if name in moved else now[name]}") for name in held]
             try:
-                second = self._finder.completer.complete(
-                    replace(request, constraints=[*request.constraints, *pins])
-                )
+                second = self._finder.completer.complete(replace(request, constraints=[*request.constraints, *pins]))
             except UvConflict as conflict:
                 for name in list(filter(conflict.mentions, moved)) or moved:
                     del held[name]

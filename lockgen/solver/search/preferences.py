@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from packaging.version import Version
+
 from lockgen.model.build import TORCH, Build
 from lockgen.solver.search.candidate import Candidate, Constraint, exactly
 from lockgen.solver.search.finder import CandidateFinder

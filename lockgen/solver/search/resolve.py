@@ -170,7 +170,8 @@ class _Provider(AbstractProvider[Constraint, Candidate, str]):
         # A dead end is a pseudo-package with one candidate for each way out: that one of its versions is not used.
         self._ways_out: dict[str, dict[Candidate, Constraint]] = {
             (name := _DEAD_END.format(number)): {
-                Candidate(name, version, "present"): _other_than(member, version) for member, version in dead_end.versions.items()
+                Candidate(name, version, "present"): _other_than(member, version)
+                for member, version in dead_end.versions.items()
             }
             for number, dead_end in enumerate(query.dead_ends)
             if not (dead_end.problem and dead_end.problem.code in query.ignored)
