@@ -21,7 +21,7 @@ class Options:
     """`previous` was locked for this target, so what it compiles was meant to be compiled."""
     upgrade: frozenset[str] = frozenset()
     floors: Stack = field(default_factory=Stack)
-    """What the lock had, when everything is upgraded. Nothing requested goes below it unless it must."""
+    """What the lock had, in an upgrade. Nothing requested goes below it unless it must."""
     for_lock: bool = False
     """Every artifact needs a hash, and a build backend may be run as a last resort."""
     present: Stack = field(default_factory=Stack)

@@ -84,6 +84,21 @@ def test_an_upgrade_that_would_cost_what_was_requested_changes_nothing(
     assert any(note in each["message"] for each in upgraded.json["findings"] if each["code"] == "held-back")
 
 
+@pytest.mark.parametrize("app", ["app", "app[serve]"])
+@pytest.mark.parametrize(("need", "new_need"), [("server==1.0", "server==2.0"), ("text<2", "text>=2")])
+def test_upgrading_everything_takes_nothing_requested_back(app, need, new_need, lockgen, tmp_path, index):
+    for name in ("text", "addon"):
+        index.add(name, "1")
+    index.add("text", "2")
+    index.add("addon", "2", [new_need])
+    index.add("app", "1")
+    index.add("app", "2", [need, "models; extra == 'serve'"])
+    folder = write_spec(tmp_path / "env", "addon==1", app)
+    lockgen("lock", folder)
+    versions = lockgen("lock", write_spec(folder, "addon", app), "--upgrade", "--json").versions
+    assert (versions["addon"], versions["app"]) == ("1", "2")
+
+
 def test_an_upgrade_moves_its_carrier_forward_but_not_to_a_release_without_it(lockgen, tmp_path, index):
     for version, needs in {"1": ["server==1.0"], "2": ["server==2.0"], "3": []}.items():
         index.add("app", version, needs)

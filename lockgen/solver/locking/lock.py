@@ -45,6 +45,8 @@ def lock_environment(
     spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
     previous = read_lock(folder)
     _check_upgrades(options, previous.pick() if previous else None)
+    if previous and (upgrade_all or options.upgrade):
+        options = replace(options, floors=without_edits(previous).stack)
     if previous and not upgrade_all and (problems := _still_good(session, spec, previous, options)) is not None:
         lock, report = previous, Report(tuple(problems), previous.pick().stack)
     else:

@@ -118,7 +118,7 @@ class Completion:
 
         def is_loss(package: UvPackage) -> bool:
             name, file = package.name, package.file
-            locked = (finder.options.previous if finder.options.upgrade else finder.options.floors).get(name)
+            locked = finder.options.floors.get(name)
             taken = file and finder.find(name, package.version, wheel=file.is_wheel)
             constraints = (each for each in self._choice.query.constraints if each.name == name)
             return (
