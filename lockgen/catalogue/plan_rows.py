@@ -98,7 +98,7 @@ class PlanFacts:
         return self.matches("task-script", name) and not self.matches("setup-script", name)
 
     def project(self, name: str) -> ProjectRow:
-        return next((row for row in self.projects if row.package == name), ProjectRow(package=Name(name)))
+        return next((row for row in self.projects if row.package == name), ProjectRow(package=name))
 
     @cached_property
     def by_conda_name(self) -> dict[str, str]:

@@ -1,20 +1,20 @@
 """Reads catalogue files, and lays later rows over earlier ones."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import tomli
 from packaging.utils import canonicalize_name
 
 from lockgen.catalogue import plan_rows, rows
-from lockgen.catalogue.schema import FieldError, Name, Row, Table, to_row, to_value, to_values
+from lockgen.catalogue.schema import Name
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, did_you_mean
+from lockgen.tables.document import Document
+from lockgen.tables.schema import FieldError, MissingKey, structure, structure_fields
 
 KINDS = rows.KINDS | plan_rows.KINDS
 SHIPPED = Path(__file__).with_name("data")
@@ -22,14 +22,16 @@ WHEELS_FOLDER = "wheels"
 MAX_FILE_BYTES = 16 * 2**20
 KEY_DEFAULTS = {"platform": "linux-64", "versions": ""}
 
+Row = TypeVar("Row")
+
 
 @dataclass(frozen=True, eq=False)
 class Entry:
     """A row as it was written, and where."""
 
     kind: str
-    table: Table
-    file: Path
+    table: Mapping[str, Any]
+    document: Document
     position: int
 
     @property
@@ -43,29 +45,10 @@ class Entry:
     def key(self) -> tuple[Any, ...]:
         row_type, names = KINDS[self.kind]
         given = {name: self.table.get(name, KEY_DEFAULTS.get(name)) for name in names}
-        return tuple(to_values(row_type, given).values())
+        return tuple(structure_fields(row_type, given).values())
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except FieldError as error:
-            row = f"[[{self.kind}]] number {self.position + 1}"
-            subject = f"{'.'.join(error.path)} in {row}" if error.path else row
-            line = self._line(error.path)
-            raise BadInput(f"{subject} {error.problem}", fix=error.fix, file=self.file, line=line) from None
-
-    def _line(self, path: tuple[str, ...]) -> int | None:
-        text = _read_text(self.file)
-        headers = list(re.finditer(rf"^[ \t]*\[\[\s*{self.kind}\s*\]\]", text, re.MULTILINE))
-        if self.position >= len(headers):
-            return None
-        start = headers[self.position].start()
-        end = headers[self.position + 1].start() if self.position + 1 < len(headers) else len(text)
-        for key in path:
-            if found := re.compile(rf"(?<![\w-]){re.escape(key)}\s*[=.\]]").search(text, start, end):
-                start = found.start()
-        return text.count("\n", 0, start) + 1
+    def blamed(self) -> AbstractContextManager[None]:
+        return self.document.at(self.kind, self.position)
 
 
 class Store:
@@ -111,14 +94,14 @@ class Store:
 
 
 def merged(row_type: type[Row], entries: Sequence[Entry]) -> Row:
-    table: Table = {}
+    table: Mapping[str, Any] = {}
     for entry in entries:
         table = _overlay(table, entry.table)
     with entries[-1].blamed():
-        return to_row(row_type, table)
+        return structure(row_type, table)
 
 
-def _overlay(under: Table, over: Table) -> Table:
+def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(under)
     for key, value in over.items():
         below = result.get(key)
@@ -146,22 +129,17 @@ def _read_text(file: Path) -> str:
 
 def _read(file: Path) -> tuple[tuple[str, ...], list[Entry]]:
     """The packages whose earlier rows the file drops, and its own rows."""
-    try:
-        document = tomli.loads(_read_text(file))
-    except tomli.TOMLDecodeError as error:
-        raise BadInput(f"not valid TOML: {error.msg}", file=file, line=error.lineno) from None
-    try:
-        forgotten = to_value(tuple[Name, ...], document.pop("forget", []))
-    except FieldError as error:
-        raise BadInput(f"forget {error.problem}", file=file) from None
+    document = Document(_read_text(file), file, decimal=float)
     entries = []
-    for kind, tables in document.items():
-        if kind not in KINDS:
-            fix = did_you_mean(kind, [*KINDS, "forget"]) or f"the kinds are {', '.join(KINDS)}"
-            raise BadInput(f"{kind} is not a kind of catalogue row", fix=fix, file=file)
-        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-            raise BadInput(f"{kind} must be a list of rows", fix=f"start each row with [[{kind}]]", file=file)
-        entries += [Entry(kind, table, file, position) for position, table in enumerate(tables)]
+    with document.at():
+        forgotten = structure(tuple[Name, ...], document.data.pop("forget", []), ("forget",))
+        for kind, tables in document.data.items():
+            if kind not in KINDS:
+                fix = did_you_mean(kind, [*KINDS, "forget"]) or f"the kinds are {', '.join(KINDS)}"
+                raise FieldError("not a kind of catalogue row", fix, (kind,))
+            if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+                raise FieldError("must be a list of rows", f"start each row with [[{kind}]]", (kind,))
+            entries += [Entry(kind, table, document, position) for position, table in enumerate(tables)]
     if SHIPPED not in file.parents:
         for entry in entries:
             _check(entry)
@@ -171,10 +149,10 @@ def _read(file: Path) -> tuple[tuple[str, ...], list[Entry]]:
 def _check(entry: Entry) -> None:
     row_type, key = KINDS[entry.kind]
     with entry.blamed():
-        given = to_values(row_type, entry.table)
+        given = structure_fields(row_type, entry.table)
         for name in (*key, *(["files"] if entry.kind == "wheel" else [])):
             if name not in given and name not in KEY_DEFAULTS:
-                raise FieldError(f"has no {name}", f"add {name} = ...")
+                raise MissingKey(name)
         for file in given.get("files", ()):
             if canonicalize_name(file.name.partition("-")[0]) != given["package"]:
-                raise FieldError(f"holds {file.name}, which is not a wheel of {given['package']}", path=("files",))
+                raise FieldError(f"{file.name} is not a wheel of {given['package']}", None, ("files",), file.name)

@@ -1,7 +1,7 @@
 """The lists of wheels that lie outside the default index."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -11,11 +11,11 @@ from packaging.version import Version
 
 from lockgen.catalogue.labels import label_in, read_label
 from lockgen.catalogue.rows import WheelFile, WheelRow
-from lockgen.catalogue.schema import FieldError, to_row
 from lockgen.catalogue.store import Entry, Store, merged
 from lockgen.model.build import Artifact
 from lockgen.model.origin import FromIndex, Url, pytorch_index
 from lockgen.model.target import Target
+from lockgen.tables.schema import FieldError, structure
 
 
 @dataclass(frozen=True)
@@ -61,20 +61,22 @@ class WheelList:
             return None
         entries = tuple(entry for entry, _ in mentions)
         if entries not in self._rows:
-            bare = [Entry(entry.kind, {**entry.table, "files": []}, entry.file, entry.position) for entry in entries]
+            bare = [replace(entry, table={**entry.table, "files": []}) for entry in entries]
             row = merged(WheelRow, bare)
             if row.url is None and row.variant is None:
                 with entries[-1].blamed():
-                    raise FieldError("has no url", 'add url = "https://...", the folder that holds its files')
+                    raise FieldError(
+                        "the key url is missing", 'add url = "https://...", the folder that holds its files'
+                    )
             self._rows[entries] = row
         row = self._rows[entries]
-        # A hash belongs to the file at one address.
+        # A hash belongs to the file at one URL.
         file: dict[str, Any] = {}
         for entry, table in mentions:
             if entry.table.get("url", row.url) == row.url:
                 file |= table
         # Files were checked when they were read; only a date needs converting.
-        return Wheel(row, to_row(WheelFile, file) if "published" in file else WheelFile(**file))
+        return Wheel(row, structure(WheelFile, file) if "published" in file else WheelFile(**file))
 
     def fitting(self, target: Target, prefix: str = "", torch: Version | None = None) -> list[Wheel]:
         """Those for the target's Python and machine whose version starts with the prefix, and for no other torch."""

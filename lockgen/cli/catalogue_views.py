@@ -88,22 +88,24 @@ def _package(catalogue: Catalogue, name: str) -> Outcome:
         hint = did_you_mean(name, [*_names(catalogue), "gpus", "images"])
         raise BadInput(
             f"the catalogue has no row for {name}",
-            fix=hint or "its wheels are judged by their symbols; to add a row, see docs/catalogue.md",
+            fix=hint or "its wheels are checked by their symbols; to add a row, see docs/catalogue.md",
         )
     header = ("version", "wheels", "hashed", "for torch")
 
     def show() -> None:
         import tomlkit
 
-        for file in dict.fromkeys(entry.file for entry in entries):
+        for file in dict.fromkeys(entry.document.file for entry in entries):
             output.echo(f"# {file}\n")
             for entry in entries:
-                if entry.file == file:
+                if entry.document.file == file:
                     output.echo(tomlkit.dumps({entry.kind: [entry.table]}).strip() + "\n")
         if wheels:
             output.show_table(header, wheels)
 
-    rows: list[dict[str, Any]] = [{"kind": entry.kind, "file": str(entry.file), **entry.table} for entry in entries]
+    rows: list[dict[str, Any]] = [
+        {"kind": entry.kind, "file": str(entry.document.file), **entry.table} for entry in entries
+    ]
     data = {"rows": rows, "wheels": [dict(zip(header, row, strict=True)) for row in wheels]}
     return Outcome(Report(data=data), before=show)
 

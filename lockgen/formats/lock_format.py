@@ -11,19 +11,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lockgen.formats import lock_tables, safe, toml_text
-from lockgen.formats.fields import Fields, line_of, load_toml
-from lockgen.formats.lock_tables import Table
+from lockgen.formats import lock_tables, toml_text
+from lockgen.formats.lock_tables import Data
 from lockgen.formats.names import LOCK_FILE
 from lockgen.model.build import Build
 from lockgen.model.lock import DEFAULT_TARGET, CondaPackage, Edit, Lock, Resolution
 from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.stack import Stack
 from lockgen.runtime.files import read_text
+from lockgen.tables.document import Document, line_of
+from lockgen.tables.schema import FieldError, MissingKey, Unrecognised, structure
 
 FORMAT = 2
 """The newest. It is written only for a lock with several resolutions, which format 1 cannot express."""
-_RESOLUTION_KEYS = ("roots", "runtime-toolchain", "seal", "target", "package", "conda", "toolchain")
 _HEADER = "Written by `lockgen lock` from env.toml. Change that file, not this one."
 _RESTORE = f"restore {LOCK_FILE} from version control (either side of a merge) or delete it; then run `lockgen lock`"
 _MAX_LOCATED_EDITS = 20
@@ -42,8 +42,9 @@ def build_to_table(build: Build) -> dict[str, Any]:
 
 
 def build_from_table(table: Mapping[str, Any], file: Path | str = "a build record") -> Build:
-    fields = Fields({"build": table}, str(file)).table("build")
-    return lock_tables.read_build(fields.required("name", safe.NAME), fields, "name")
+    with Document("", file).at("build"):
+        row = structure(lock_tables.NamedBuildTable, table)
+    return row.build(row.name)
 
 
 def lock_digest(lock: Lock) -> str:
@@ -74,7 +75,7 @@ def _is_conda_group(path: TablePath) -> bool:
     return (path[2:] if path[:1] == ("targets",) else path)[:1] in (("conda",), ("toolchain",))
 
 
-def _sections(lock: Lock) -> list[tuple[TablePath, Table]]:
+def _sections(lock: Lock) -> list[tuple[TablePath, Data]]:
     further = sorted(lock.resolutions.keys() - {DEFAULT_TARGET})
     (_, head), target, *rest = _resolution_sections(lock.resolutions[DEFAULT_TARGET])
     top = {"format": 2, "target-names": further} if further else {"format": 1}
@@ -84,7 +85,7 @@ def _sections(lock: Lock) -> list[tuple[TablePath, Table]]:
     return sections
 
 
-def _resolution_sections(resolution: Resolution) -> list[tuple[TablePath, Table]]:
+def _resolution_sections(resolution: Resolution) -> list[tuple[TablePath, Data]]:
     head = {"roots": sorted(set(resolution.roots)), "runtime-toolchain": resolution.runtime_toolchain}
     return [
         ((), toml_text.present(head)),
@@ -95,7 +96,7 @@ def _resolution_sections(resolution: Resolution) -> list[tuple[TablePath, Table]
     ]
 
 
-def _package_table(resolution: Resolution, build: Build) -> Table:
+def _package_table(resolution: Resolution, build: Build) -> Data:
     from_an_index = build.artifact is not None and build.origin == FROM_DEFAULT_INDEX and build.artifact.is_wheel
     table = lock_tables.build_table(
         replace(build, requires=()) if from_an_index and not (build.torch or build.built_for) else build
@@ -108,15 +109,15 @@ def _package_table(resolution: Resolution, build: Build) -> Table:
     return table
 
 
-def _conda_rows(packages: Iterable[CondaPackage]) -> Table:
+def _conda_rows(packages: Iterable[CondaPackage]) -> Data:
     return {package.name: lock_tables.conda_table(package) for package in sorted(packages, key=lambda one: one.name)}
 
 
-def _sealed(path: TablePath, table: Table) -> Table:
+def _sealed(path: TablePath, table: Data) -> Data:
     return {**table, "seal": _seal(path, table)}
 
 
-def _seal(path: TablePath, table: Table) -> str:
+def _seal(path: TablePath, table: Data) -> str:
     content = unordered({key: item for key, item in table.items() if key != "seal"})
     return hashlib.sha256(json.dumps([path, content], default=str).encode()).hexdigest()[:8]
 
@@ -128,67 +129,55 @@ def unordered(item: object) -> object:
 
 
 def parse_lock(text: str, file: Path | str = LOCK_FILE) -> Lock:
-    top = load_toml(text, file, fix=_RESTORE)
-    found = top.need("format", top.number("format"))
-    if not 1 <= found <= FORMAT:
-        fix = "upgrade lockgen" if found > FORMAT else None
-        raise top.error("format", f"this lock has format {found}, and this lockgen reads formats 1 to {FORMAT}", fix)
-    top.only("format", "spec", *_RESOLUTION_KEYS, *(("target-names", "targets") if found > 1 else ()))
-    further = {name: table.only(*_RESOLUTION_KEYS) for name, table in top.table("targets").tables(safe.WORD)}
-    if DEFAULT_TARGET in further:
-        raise top.table("targets").error(DEFAULT_TARGET, "the default target's tables take no prefix")
-    tables = {DEFAULT_TARGET: top, **further}
-    resolutions = {name: _read_resolution(table) for name, table in tables.items()}
+    document = Document(text, file, fix=_RESTORE)
+    data = document.data
+    with document.at():
+        _check_format(data)
+        top = structure(lock_tables.LockTable, data)
+        if DEFAULT_TARGET in top.targets:
+            raise FieldError("the default target's tables take no prefix", path=("targets", DEFAULT_TARGET))
+    resolutions = {name: table.value() for name, table in {DEFAULT_TARGET: top, **top.targets}.items()}
+    tables = {DEFAULT_TARGET: data, **data.get("targets", {})}
     edits = [edit for name, table in tables.items() for edit in _edits(name, table)]
-    for name in sorted(further.keys() ^ set(top.texts("target-names", safe.WORD))):
-        edits.append(Edit((), change="added" if name in further else "removed", target=name))
+    for name in sorted(top.targets.keys() ^ set(top.target_names)):
+        edits.append(Edit((), change="added" if name in top.targets else "removed", target=name))
     edits[:_MAX_LOCATED_EDITS] = [_located(edit, text) for edit in edits[:_MAX_LOCATED_EDITS]]
-    return Lock(lock_tables.read_inputs(top.table("spec")), resolutions, tuple(edits))
+    return Lock(top.spec.value(), resolutions, tuple(edits))
 
 
-def _read_resolution(top: Fields) -> Resolution:
-    packages = dict(top.table("package").tables(safe.NAME))
-    builds = [lock_tables.read_build(name, table, "dependencies", "recipe", "seal") for name, table in packages.items()]
-    return Resolution(
-        target=lock_tables.read_target(top.table("target")),
-        stack=Stack(builds),
-        roots=tuple(sorted(top.texts("roots", safe.NAME))),
-        dependencies={name: tuple(sorted(table.texts("dependencies", safe.NAME))) for name, table in packages.items()},
-        conda=_read_conda_group(top.table("conda")),
-        recipes={
-            name: lock_tables.read_recipe(table.table("recipe"))
-            for name, table in packages.items()
-            if "recipe" in table
-        },
-        toolchains={key: _read_conda_group(group) for key, group in top.table("toolchain").tables(safe.WORD)},
-        runtime_toolchain=top.text("runtime-toolchain", safe.WORD),
-    )
+def _check_format(data: Data) -> None:
+    """Before any other field, since a newer format may have any."""
+    if "format" not in data:
+        raise MissingKey("format")
+    found = structure(int, data["format"], ("format",))
+    problem = f"this lock has format {found}, and this lockgen reads formats 1 to {FORMAT}"
+    if found > FORMAT:
+        raise Unrecognised(problem, "upgrade lockgen", ("format",))
+    if found < 1:
+        raise FieldError(problem, path=("format",))
+    if found == 1 and (later := data.keys() & {"target-names", "targets"}):
+        raise FieldError("unknown key in format 1", path=(min(later),))
 
 
-def _read_conda_group(group: Fields) -> tuple[CondaPackage, ...]:
-    rows = dict(group.only("names", "seal", "packages").table("packages").tables(safe.WORD))
-    return tuple(lock_tables.read_conda(name, rows[name]) for name in sorted(rows))
-
-
-def _edits(target: str, top: Fields) -> list[Edit]:
+def _edits(target: str, top: Data) -> list[Edit]:
     edits: list[Edit] = []
 
-    def examine(path: TablePath, table: Table, package: str | None = None) -> None:
+    def examine(path: TablePath, table: Data, package: str | None = None) -> None:
         if table.get("seal") != _seal(_prefix(target) + path, table):
             edits.append(Edit(path, package, "edited" if "seal" in table or not package else "added"))
 
-    examine((), {key: item for key, item in top.raw.items() if not isinstance(item, dict)})
+    examine((), {key: item for key, item in top.items() if not isinstance(item, dict)})
     for key in ("target", "spec") if target == DEFAULT_TARGET else ("target",):
-        examine((key,), top.table(key).raw)
-    for name, table in top.table("package").tables():
-        examine(("package", name), table.raw, name)
-    groups: dict[TablePath, Fields] = {("toolchain", key): one for key, one in top.table("toolchain").tables()}
-    groups["conda",] = top.table("conda")
+        examine((key,), top.get(key, {}))
+    for name, table in top.get("package", {}).items():
+        examine(("package", name), table, name)
+    groups: dict[TablePath, Data] = {("toolchain", key): one for key, one in top.get("toolchain", {}).items()}
+    groups["conda",] = top.get("conda", {})
     for path, group in groups.items():
-        names, rows = (group.text("names") or "").split(), dict(group.table("packages").tables())
-        examine(path, {key: item for key, item in group.raw.items() if key != "packages"})
+        names, rows = str(group.get("names", "")).split(), group.get("packages", {})
+        examine(path, {key: item for key, item in group.items() if key != "packages"})
         for name, row in rows.items():
-            examine((*path, name), row.raw, name)
+            examine((*path, name), row, name)
         edits += [Edit((*path, name), name, "removed") for name in names if name not in rows]
         edits += [Edit((*path, name), name, "added") for name in rows if name not in names]
     return [replace(edit, target=target) for edit in edits]

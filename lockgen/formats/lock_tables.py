@@ -1,35 +1,28 @@
 """The model's values as tables of plain data, and back. Reading checks every field: a lock may be a stranger's."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import field
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.formats import safe
-from lockgen.formats.fields import Fields
-from lockgen.formats.spec_file import (
-    driver_text,
-    read_build_settings,
-    read_build_tables,
-    read_variables,
-    settings_table,
-    variables_table,
-)
+from lockgen.formats.spec_file import BuildSettingsTable, driver_text, settings_table, variables_table
 from lockgen.formats.toml_text import present
 from lockgen.formats.values import as_of_value, parse_as_of, parse_python
 from lockgen.model.accelerator import CPU, cuda_or_none
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
-from lockgen.model.lock import CondaPackage, Inputs, Recipe
+from lockgen.model.lock import CondaPackage, Inputs, Recipe, Resolution
 from lockgen.model.origin import Conda, FromImage, FromIndex, Git, Local, Origin, Url, pytorch_index
 from lockgen.model.platform import Platform
+from lockgen.model.stack import Stack
 from lockgen.model.target import Gpu, Target
 from lockgen.model.urls import public_text, without_credentials
+from lockgen.tables.schema import MissingKey, Table, parsed
 
-Table = dict[str, Any]
-
-_ARTIFACT_KEYS = ("source", "location", "commit", "subdirectory", "editable", "file", "sha256", "size")
-_BUILD_KEYS = ("version", *_ARTIFACT_KEYS, "torch", "built-for", "compiled", "gpu-archs", "glibc", "requires")
+Data = dict[str, Any]
 
 
 def _text(version: Version | None) -> str | None:
@@ -40,8 +33,8 @@ def _sorted(texts: Iterable[str]) -> list[str] | None:
     return sorted({public_text(text) for text in texts}) or None
 
 
-def artifact_table(artifact: Artifact) -> Table:
-    where: Table = {}
+def artifact_table(artifact: Artifact) -> Data:
+    where: Data = {}
     match artifact.origin:
         case FromIndex(index):
             where = {"location": index.variant}
@@ -55,26 +48,54 @@ def artifact_table(artifact: Artifact) -> Table:
     return present({"source": artifact.origin.kind, **where, **file})
 
 
-def read_artifact(fields: Fields) -> Artifact:
-    file, sha256 = fields.text("file", safe.WORD), fields.text("sha256", safe.SHA256)
-    return Artifact(_read_origin(fields), file, sha256, fields.number("size"))
+def _plain_url(url: str) -> str:
+    if not safe.is_url(url) or url != without_credentials(url):
+        raise ValueError(f"{public_text(url)[:100]!r} is not a plain URL without credentials")
+    return url
 
 
-def _read_origin(fields: Fields) -> Origin:
-    source = fields.choice("source", ("index", "pytorch", "url", "git", "path", "conda", "image"))
-    if source in ("url", "git"):
-        url, subdirectory = fields.required("location"), fields.text("subdirectory", safe.SUBDIRECTORY)
-        if not safe.is_url(url) or url != without_credentials(url):
-            raise fields.error("location", f"{url[:100]!r} is not a plain URL without credentials")
-        return Git(url, fields.text("commit", safe.COMMIT), subdirectory) if source == "git" else Url(url, subdirectory)
-    if source == "path":
-        return Local(fields.required("location", safe.PATH), bool(fields.flag("editable")))
-    if source == "pytorch":
-        return FromIndex(pytorch_index(fields.required("location", safe.VARIANT)))
-    return FromIndex() if source == "index" else Conda(CondaPackage.channel) if source == "conda" else FromImage()
+_LOCATIONS: dict[str, Callable[[str], str]] = {
+    "url": _plain_url,
+    "git": _plain_url,
+    "path": safe.PATH,
+    "pytorch": safe.VARIANT,
+}
+"""The sources that have a location, and the check of each."""
 
 
-def build_table(build: Build) -> Table:
+class _ArtifactTable(Table):
+    source: Literal["index", "pytorch", "url", "git", "path", "conda", "image"] | None = None
+    location: safe.Line | None = None
+    commit: Annotated[str, safe.COMMIT] | None = None
+    subdirectory: Annotated[str, safe.SUBDIRECTORY] | None = None
+    editable: bool = False
+    file: safe.Word | None = None
+    sha256: Annotated[str, safe.SHA256] | None = None
+    size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.source in _LOCATIONS:
+            if self.location is None:
+                raise MissingKey("location")
+            parsed(_LOCATIONS[self.source], self.location, ("location",))
+        elif not self.source and any(getattr(self, key) for key in _ArtifactTable.__annotations__):
+            raise MissingKey("source")
+
+    def artifact(self) -> Artifact:
+        location = self.location or ""
+        origins: dict[str | None, Callable[[], Origin]] = {
+            "index": FromIndex,
+            "pytorch": lambda: FromIndex(pytorch_index(location)),
+            "url": lambda: Url(location, self.subdirectory),
+            "git": lambda: Git(location, self.commit, self.subdirectory),
+            "path": lambda: Local(location, self.editable),
+            "conda": lambda: Conda(CondaPackage.channel),
+            "image": FromImage,
+        }
+        return Artifact(origins[self.source](), self.file, self.sha256, self.size)
+
+
+def build_table(build: Build) -> Data:
     return present(
         {
             "version": str(build.version),
@@ -89,22 +110,7 @@ def build_table(build: Build) -> Table:
     )
 
 
-def read_build(name: str, fields: Fields, *more_keys: str) -> Build:
-    fields.only(*_BUILD_KEYS, *more_keys)
-    return Build(
-        name=name,
-        version=fields.need("version", fields.version("version")),
-        artifact=read_artifact(fields) if any(key in fields for key in _ARTIFACT_KEYS) else None,
-        torch=_read_torch(fields.table("torch")) if "torch" in fields else None,
-        built_for=_read_built_for(fields.table("built-for")) if "built-for" in fields else None,
-        compiled=bool(fields.flag("compiled")),
-        gpu_archs=tuple(sorted(fields.each_parsed("gpu-archs", int))) if "gpu-archs" in fields else None,
-        glibc=fields.version("glibc"),
-        requires=fields.texts("requires", safe.REQUIREMENT),
-    )
-
-
-def _torch_table(torch: TorchBuild) -> Table:
+def _torch_table(torch: TorchBuild) -> Data:
     return present(
         {
             "version": str(torch.version),
@@ -117,19 +123,20 @@ def _torch_table(torch: TorchBuild) -> Table:
     )
 
 
-def _read_torch(fields: Fields) -> TorchBuild:
-    fields.only("version", "origin", "cuda", "cpu-only", "cxx11-abi", "inferred")
-    origins: tuple[Any, ...] = ("release", "nightly", "vendor", "conda")
-    return TorchBuild(
-        version=fields.need("version", fields.version("version")),
-        accelerator=CPU if fields.flag("cpu-only") else cuda_or_none(fields.version("cuda")),
-        cxx11_abi=fields.flag("cxx11-abi"),
-        kind=fields.choice("origin", origins),
-        catalogued=not fields.flag("inferred"),
-    )
+class _TorchTable(Table):
+    version: Version
+    origin: Literal["release", "nightly", "vendor", "conda"]
+    cuda: Version | None = None
+    cpu_only: bool = False
+    cxx11_abi: bool | None = None
+    inferred: bool = False
+
+    def value(self) -> TorchBuild:
+        accelerator = CPU if self.cpu_only else cuda_or_none(self.cuda)
+        return TorchBuild(self.version, accelerator, self.cxx11_abi, kind=self.origin, catalogued=not self.inferred)
 
 
-def _built_for_table(built_for: BuiltFor) -> Table:
+def _built_for_table(built_for: BuiltFor) -> Data:
     return present(
         {
             "torch": _text(built_for.torch),
@@ -142,20 +149,58 @@ def _built_for_table(built_for: BuiltFor) -> Table:
     )
 
 
-def _read_built_for(fields: Fields) -> BuiltFor:
-    fields.only("torch", "torch-range", "cxx11-abi", "cuda", "works-on", "linked-to")
-    fields.parsed("torch-range", SpecifierSet)
-    return BuiltFor(
-        torch=fields.version("torch"),
-        torch_range=fields.text("torch-range"),
-        cxx11_abi=fields.flag("cxx11-abi"),
-        accelerator=cuda_or_none(fields.version("cuda")),
-        works_on=tuple(sorted(fields.each_parsed("works-on", Version))),
-        linked_to=fields.version("linked-to"),
-    )
+def _range(text: str) -> str:
+    SpecifierSet(safe.LINE(text))
+    return text
 
 
-def recipe_table(recipe: Recipe) -> Table:
+class _BuiltForTable(Table):
+    torch: Version | None = None
+    torch_range: Annotated[str, _range] | None = None
+    cxx11_abi: bool | None = None
+    cuda: Version | None = None
+    works_on: Sequence[Version] = ()
+    linked_to: Version | None = None
+
+    def value(self) -> BuiltFor:
+        return BuiltFor(
+            torch=self.torch,
+            torch_range=self.torch_range,
+            cxx11_abi=self.cxx11_abi,
+            accelerator=cuda_or_none(self.cuda),
+            works_on=tuple(sorted(self.works_on)),
+            linked_to=self.linked_to,
+        )
+
+
+class _BuildTable(_ArtifactTable):
+    version: Version
+    torch: _TorchTable | None = None
+    built_for: _BuiltForTable | None = None
+    compiled: bool = False
+    gpu_archs: Sequence[int] | None = None
+    glibc: Version | None = None
+    requires: Sequence[Annotated[str, safe.REQUIREMENT]] = ()
+
+    def build(self, name: str) -> Build:
+        return Build(
+            name=name,
+            version=self.version,
+            artifact=self.artifact() if self.source else None,
+            torch=self.torch.value() if self.torch else None,
+            built_for=self.built_for.value() if self.built_for else None,
+            compiled=self.compiled,
+            gpu_archs=None if self.gpu_archs is None else tuple(sorted(self.gpu_archs)),
+            glibc=self.glibc,
+            requires=tuple(self.requires),
+        )
+
+
+class NamedBuildTable(_BuildTable):
+    name: safe.Name
+
+
+def recipe_table(recipe: Recipe) -> Data:
     requires = sorted(recipe.requires, key=lambda build: build.name)
     return present(
         {
@@ -169,20 +214,30 @@ def recipe_table(recipe: Recipe) -> Table:
     )
 
 
-def read_recipe(fields: Fields) -> Recipe:
-    fields.only("from", "toolchain", "uses-torch", "settings", "env", "requires")
-    requires = [read_build(row.required("name", safe.NAME), row, "name") for row in fields.rows("requires")]
-    return Recipe(
-        source=read_artifact(fields.table("from").only(*_ARTIFACT_KEYS)),
-        requires=tuple(sorted(requires, key=lambda build: build.name)),
-        toolchain=fields.text("toolchain", safe.WORD),
-        settings=read_build_settings(fields.table("settings")),
-        env=read_variables(fields.table("env")),
-        uses_torch=bool(fields.flag("uses-torch")),
-    )
+class _RecipeTable(Table):
+    from_: _ArtifactTable
+    toolchain: safe.Word | None = None
+    uses_torch: bool = False
+    settings: BuildSettingsTable = field(default_factory=BuildSettingsTable)
+    env: safe.Variables = field(default_factory=dict)
+    requires: Sequence[NamedBuildTable] = ()
+
+    def __post_init__(self) -> None:
+        if not self.from_.source:
+            raise MissingKey("source", ("from",))
+
+    def value(self) -> Recipe:
+        requires = tuple(row.build(row.name) for row in sorted(self.requires, key=lambda row: row.name))
+        return Recipe(self.from_.artifact(), requires, self.toolchain, self.settings.value(), self.env, self.uses_torch)
 
 
-def conda_table(package: CondaPackage) -> Table:
+class _PackageTable(_BuildTable):
+    dependencies: Sequence[safe.Name] = ()
+    recipe: _RecipeTable | None = None
+    seal: Any = None
+
+
+def conda_table(package: CondaPackage) -> Data:
     return present(
         {
             "version": package.version,
@@ -199,26 +254,35 @@ def conda_table(package: CondaPackage) -> Table:
     )
 
 
-def read_conda(name: str, fields: Fields) -> CondaPackage:
-    fields.only(
-        "version", "build", "build-number", "channel", "subdir", "file", "sha256", "md5", "size", "depends", "seal"
-    )
-    return CondaPackage(
-        name=name,
-        version=fields.required("version", safe.WORD),
-        build=fields.required("build", safe.WORD),
-        build_number=fields.need("build-number", fields.number("build-number")),
-        subdir=fields.choice("subdir", ("noarch", *Platform)),
-        filename=fields.required("file", safe.WORD),
-        sha256=fields.required("sha256", safe.SHA256),
-        md5=fields.required("md5", safe.MD5),
-        size=fields.need("size", fields.number("size")),
-        depends=tuple(sorted(fields.texts("depends", safe.CONDA_SPEC))),
-        channel=fields.text("channel", safe.WORD) or CondaPackage.channel,
-    )
+class _CondaTable(Table):
+    version: safe.Word
+    build: safe.Word
+    build_number: int
+    channel: safe.Word = CondaPackage.channel
+    subdir: Annotated[str, safe.SUBDIR]
+    file: safe.Word
+    sha256: Annotated[str, safe.SHA256]
+    md5: Annotated[str, safe.MD5]
+    size: int
+    depends: Sequence[Annotated[str, safe.CONDA_SPEC]] = ()
+    seal: Any = None
+
+    def value(self, name: str) -> CondaPackage:
+        file = self.subdir, self.file, self.sha256, self.md5, self.size
+        depends = tuple(sorted(self.depends))
+        return CondaPackage(name, self.version, self.build, self.build_number, *file, depends, self.channel)
 
 
-def target_table(target: Target) -> Table:
+class _CondaGroupTable(Table):
+    names: safe.Line = ""
+    packages: Mapping[safe.Word, _CondaTable] = field(default_factory=dict)
+    seal: Any = None
+
+    def value(self) -> tuple[CondaPackage, ...]:
+        return tuple(self.packages[name].value(name) for name in sorted(self.packages))
+
+
+def target_table(target: Target) -> Data:
     gpus = sorted(set(target.gpus or ()), key=lambda gpu: (gpu.arch, gpu.name))
     return present(
         {
@@ -232,21 +296,27 @@ def target_table(target: Target) -> Table:
     )
 
 
-def read_target(fields: Fields) -> Target:
-    fields.only("python", "platform", "glibc", "driver", "gpus", "base", "seal")
-    rows = [row.only("name", "sm") for row in fields.rows("gpus")]
-    gpus = [Gpu(row.required("name"), row.need("sm", row.number("sm"))) for row in rows]
-    return Target(
-        python=fields.need("python", fields.parsed("python", parse_python)),
-        platform=Platform(fields.choice("platform", Platform)),
-        glibc=fields.version("glibc"),
-        driver=fields.version("driver"),
-        gpus=tuple(sorted(gpus, key=lambda gpu: (gpu.arch, gpu.name))) if "gpus" in fields else None,
-        base=fields.text("base", safe.IMAGE),
-    )
+class _GpuTable(Table):
+    name: safe.Line
+    sm: int
 
 
-def inputs_table(inputs: Inputs) -> Table:
+class _TargetTable(Table):
+    python: Annotated[Version, parse_python]
+    platform: Platform
+    glibc: Version | None = None
+    driver: Version | None = None
+    gpus: Sequence[_GpuTable] | None = None
+    base: Annotated[str, safe.IMAGE] | None = None
+    seal: Any = None
+
+    def value(self) -> Target:
+        rows = sorted(self.gpus or (), key=lambda row: (row.sm, row.name))
+        gpus = None if self.gpus is None else tuple(Gpu(row.name, row.sm) for row in rows)
+        return Target(self.python, self.platform, self.glibc, driver=self.driver, gpus=gpus, base=self.base)
+
+
+def inputs_table(inputs: Inputs) -> Data:
     return present(
         {
             "as-of": inputs.as_of and as_of_value(inputs.as_of),
@@ -258,13 +328,44 @@ def inputs_table(inputs: Inputs) -> Table:
     )
 
 
-def read_inputs(fields: Fields) -> Inputs:
-    fields.only("as-of", "requires", "conda", "build", "projects", "seal")
-    projects = fields.table("projects")
-    return Inputs(
-        requires=tuple(sorted(fields.texts("requires"))),
-        conda=tuple(sorted(fields.texts("conda", safe.CONDA_SPEC))),
-        build=read_build_tables(fields.table("build")),
-        as_of=fields.parsed("as-of", parse_as_of),
-        projects={path: tuple(sorted(projects.texts(path))) for path in projects.keys(safe.PATH)},
-    )
+class _InputsTable(Table):
+    as_of: Annotated[datetime, parse_as_of] | None = None
+    requires: Sequence[safe.Line] = ()
+    conda: Sequence[Annotated[str, safe.CONDA_SPEC]] = ()
+    build: Mapping[safe.Name, BuildSettingsTable] = field(default_factory=dict)
+    projects: Mapping[Annotated[str, safe.PATH], Sequence[safe.Line]] = field(default_factory=dict)
+    seal: Any = None
+
+    def value(self) -> Inputs:
+        build = {name: table.value() for name, table in self.build.items()}
+        projects = {path: tuple(sorted(facts)) for path, facts in self.projects.items()}
+        return Inputs(tuple(sorted(self.requires)), tuple(sorted(self.conda)), build, self.as_of, projects)
+
+
+class _ResolutionTable(Table):
+    roots: Sequence[safe.Name] = ()
+    runtime_toolchain: safe.Word | None = None
+    target: _TargetTable
+    package: Mapping[safe.Name, _PackageTable] = field(default_factory=dict)
+    conda: _CondaGroupTable = field(default_factory=_CondaGroupTable)
+    toolchain: Mapping[safe.Word, _CondaGroupTable] = field(default_factory=dict)
+    seal: Any = None
+
+    def value(self) -> Resolution:
+        return Resolution(
+            target=self.target.value(),
+            stack=Stack(table.build(name) for name, table in self.package.items()),
+            roots=tuple(sorted(self.roots)),
+            dependencies={name: tuple(sorted(table.dependencies)) for name, table in self.package.items()},
+            conda=self.conda.value(),
+            recipes={name: table.recipe.value() for name, table in self.package.items() if table.recipe},
+            toolchains={key: group.value() for key, group in self.toolchain.items()},
+            runtime_toolchain=self.runtime_toolchain,
+        )
+
+
+class LockTable(_ResolutionTable):
+    format: int
+    spec: _InputsTable = field(default_factory=_InputsTable)
+    target_names: Sequence[safe.Word] = ()
+    targets: Mapping[safe.Word, _ResolutionTable] = field(default_factory=dict)

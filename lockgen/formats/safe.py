@@ -2,8 +2,13 @@
 
 import posixpath
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Annotated
 from urllib.parse import unquote, urlsplit
+
+from lockgen.model.platform import Platform
+from lockgen.model.urls import public_text
 
 
 @dataclass(frozen=True)
@@ -13,6 +18,11 @@ class Shape:
 
     def fits(self, text: str) -> bool:
         return text.isprintable() and re.fullmatch(self.pattern, text) is not None
+
+    def __call__(self, text: str) -> str:
+        if not self.fits(text):
+            raise ValueError(f"{public_text(text)[:100]!r} is not {self.what}")
+        return text
 
 
 NAME = Shape("a normalised package name", r"[a-z0-9]+(-[a-z0-9]+)*")
@@ -26,8 +36,14 @@ REQUIREMENT = Shape("a requirement", r"[A-Za-z0-9_].*")
 CONDA_SPEC = Shape("a conda requirement", r"[A-Za-z0-9_][^/\\#]*")
 PATH = Shape("a path", r"[^-].*")
 SUBDIRECTORY = Shape("a folder inside the source", r"(?!(.*/)?\.\.(/|$))[\w.][\w./+-]*")
+SUBDIR = Shape("a conda subdir that lockgen supports", "|".join(("noarch", *Platform)))
 VARIANT = Shape("a torch variant", r"(nightly/|test/)?[a-z0-9][a-z0-9._-]*")
 IMAGE = Shape("an image reference", r"[A-Za-z0-9][A-Za-z0-9_./:@+-]*")
+
+Name = Annotated[str, NAME]
+Word = Annotated[str, WORD]
+Line = Annotated[str, LINE]
+Variables = Mapping[Annotated[str, VARIABLE], Line]
 
 _SCHEMES = {"http", "https", "file", "ssh", "git", "git+http", "git+https", "git+file", "git+ssh", "git+git"}
 

@@ -10,8 +10,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from tomlkit.items import Array
 
-from lockgen.formats.fields import load_toml
 from lockgen.formats.names import SPEC_FILE
+from lockgen.formats.spec_file import check_requires
 from lockgen.formats.values import canonical, parse_wanted
 from lockgen.model.build import Build
 from lockgen.model.errors import BadInput, LockgenError, did_you_mean
@@ -69,7 +69,7 @@ class _Edit:
 
 @contextmanager
 def _editing(text: str, folder: Path | None) -> Iterator[_Edit]:
-    load_toml(text, (folder or Path()) / SPEC_FILE).each_parsed("requires", parse_wanted)
+    check_requires(text, folder or Path())
     document = tomlkit.parse(text.removeprefix("\ufeff").replace("\r\n", "\n"))
     requires = document.setdefault("requires", tomlkit.array())
     if not requires and "#" not in requires.as_string():

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.formats import safe, toml_text
-from lockgen.formats.fields import Fields, load_toml
 from lockgen.formats.names import SPEC_FILE
 from lockgen.formats.values import (
     as_of_value,
@@ -26,10 +27,12 @@ from lockgen.formats.values import (
 from lockgen.model.errors import BadInput
 from lockgen.model.platform import Platform
 from lockgen.model.problem import Problem
-from lockgen.model.spec import BuildSettings, Spec
+from lockgen.model.spec import BuildSettings, Spec, Wanted
 from lockgen.model.target import Gpu, Target
 from lockgen.model.urls import public_text
 from lockgen.runtime.files import read_text
+from lockgen.tables.document import Document
+from lockgen.tables.schema import FieldError, Table, parsed, structure
 
 if TYPE_CHECKING:
     from lockgen.catalogue.catalogue import Catalogue
@@ -40,12 +43,52 @@ DEFAULT_PYTHON = Version("3.11")
 DEFAULT_GLIBC = Version("2.28")
 DEFAULT_PLATFORM = Platform.LINUX_64
 
-_TARGET_KEYS = ("python", "platform", "glibc", "driver", "gpus", "base")
-_TOP_ADVICE = dict.fromkeys(_TARGET_KEYS, "move it under [target]") | dict.fromkeys(
-    ("dependencies", "packages"), "did you mean requires?"
-)
 _MOVE_UP = dict.fromkeys(("as-of", "requires"), "move it above the first [table]")
-_TARGET_ADVICE = _MOVE_UP | {"cuda": "give the driver instead: lockgen chooses a CUDA that it can run"}
+
+
+def _conda_requirement(text: str) -> str:
+    plain = " ".join(text.split()).removeprefix("conda-forge::")
+    if "::" in plain:
+        raise BadInput(f"{text!r} names a channel other than conda-forge", fix="drop the channel")
+    if not safe.CONDA_SPEC.fits(plain):
+        raise BadInput(f"{text!r} is not {safe.CONDA_SPEC.what}", fix='write it as "ffmpeg" or "ffmpeg >=6,<8"')
+    return plain
+
+
+class BuildSettingsTable(Table):
+    advice = _MOVE_UP
+    disable: Sequence[safe.Word] = ()
+    env: safe.Variables = field(default_factory=dict)
+    requires: Sequence[Annotated[Requirement, parse_requirement]] = ()
+
+    def value(self) -> BuildSettings:
+        return BuildSettings(tuple(map(str.lower, self.disable)), self.env, tuple(map(canonical, self.requires)))
+
+
+class _SpecTarget(Table):
+    advice = _MOVE_UP | {"cuda": "give the driver instead: lockgen chooses a CUDA that it can run"}
+    python: Annotated[Version, parse_python] | None = None
+    platform: Annotated[Platform, parse_platform] = DEFAULT_PLATFORM
+    glibc: Annotated[Version, parse_glibc] | None = None
+    driver: Annotated[Version, parse_driver] | None = None
+    gpus: Sequence[Annotated[str, str]] | None = None
+    base: Annotated[str, safe.IMAGE] | None = None
+
+
+class _SpecConda(Table):
+    advice = _MOVE_UP
+    requires: Sequence[Annotated[str, _conda_requirement]] = ()
+
+
+class _SpecFile(Table):
+    advice = dict.fromkeys(_SpecTarget.__annotations__, "move it under [target]") | dict.fromkeys(
+        ("dependencies", "packages"), "did you mean requires?"
+    )
+    as_of: Annotated[datetime, parse_as_of] | None = None
+    requires: Sequence[Annotated[Wanted, parse_wanted]] = ()
+    target: _SpecTarget = field(default_factory=_SpecTarget)
+    conda: _SpecConda = field(default_factory=_SpecConda)
+    build: Mapping[str, BuildSettingsTable] = field(default_factory=dict)
 
 
 def read_spec(folder: Path, catalogue: "Catalogue", lock: "Lock | None" = None) -> Spec:
@@ -70,18 +113,24 @@ def placed_in_spec(problem: Problem, folder: Path) -> Problem:
 
 
 def parse_spec(text: str, folder: Path, catalogue: "Catalogue", locked: Target | None = None) -> Spec:
-    top = load_toml(text, folder / SPEC_FILE).only("as-of", "requires", "target", "conda", "build", advice=_TOP_ADVICE)
-    return Spec(
-        target=_target(top.table("target").only(*_TARGET_KEYS, advice=_TARGET_ADVICE), catalogue, locked),
-        requires=top.each_parsed("requires", parse_wanted),
-        as_of=top.parsed("as-of", parse_as_of),
-        conda=top.table("conda").only("requires", advice=_MOVE_UP).each_parsed("requires", _conda_requirement),
-        build=read_build_tables(top.table("build")),
-        folder=folder,
-    )
+    document = Document(text, folder / SPEC_FILE)
+    top = document.read(_SpecFile)
+    with document.at("target"):
+        target = _target(top.target, catalogue, locked)
+    with document.at("build"):
+        return Spec(
+            target, tuple(top.requires), top.as_of, tuple(top.conda.requires), build_settings(top.build), folder
+        )
 
 
-def _target(fields: Fields, catalogue: "Catalogue", locked: Target | None) -> Target:
+def check_requires(text: str, folder: Path) -> None:
+    """All that an edit of the requirements needs of a spec."""
+    document = Document(text, folder / SPEC_FILE)
+    with document.at():
+        structure(_SpecFile, {"requires": document.data.get("requires", [])})
+
+
+def _target(table: _SpecTarget, catalogue: "Catalogue", locked: Target | None) -> Target:
     def gpu(name: str) -> Gpu:
         try:
             return catalogue.gpu(name)
@@ -91,56 +140,33 @@ def _target(fields: Fields, catalogue: "Catalogue", locked: Target | None) -> Ta
                     return known
             raise
 
-    python, glibc = fields.parsed("python", parse_python), fields.parsed("glibc", parse_glibc)
-    base = fields.text("base", safe.IMAGE)
+    python, glibc, base = table.python, table.glibc, table.base
     if image := catalogue.image(base) if base else None:
         if python and image.python.release[: len(python.release)] != python.release[: len(image.python.release)]:
-            raise fields.error("python", f"{base} has Python {image.python}", "remove this line: the image decides")
+            raise FieldError(f"{base} has Python {image.python}", "remove this line: the image decides", ("python",))
         python, glibc = image.python, glibc or image.glibc
     elif base and locked and locked.base == base:
         python, glibc = python or locked.python, glibc or locked.glibc
     return Target(
         python=python or DEFAULT_PYTHON,
-        platform=fields.parsed("platform", parse_platform) or DEFAULT_PLATFORM,
+        platform=table.platform,
         glibc=glibc or DEFAULT_GLIBC,
-        driver=fields.parsed("driver", parse_driver),
-        gpus=tuple(dict.fromkeys(fields.each_parsed("gpus", gpu))) if "gpus" in fields else None,
+        driver=table.driver,
+        gpus=None if table.gpus is None else tuple(dict.fromkeys(parsed(gpu, name, ("gpus",)) for name in table.gpus)),
         base=base,
     )
 
 
-def _conda_requirement(text: str) -> str:
-    plain = " ".join(text.split()).removeprefix("conda-forge::")
-    if "::" in plain:
-        raise BadInput(f"{text!r} names a channel other than conda-forge", fix="drop the channel")
-    if not safe.CONDA_SPEC.fits(plain):
-        raise BadInput(f"{text!r} is not {safe.CONDA_SPEC.what}", fix='write it as "ffmpeg" or "ffmpeg >=6,<8"')
-    return plain
-
-
-def read_build_tables(fields: Fields) -> dict[str, BuildSettings]:
-    tables: dict[str, BuildSettings] = {}
-    for key, table in fields.tables():
+def build_settings(tables: Mapping[str, BuildSettingsTable]) -> dict[str, BuildSettings]:
+    settings: dict[str, BuildSettings] = {}
+    for key, table in tables.items():
         name = canonicalize_name(key)
         if not safe.NAME.fits(name):
-            raise fields.error(key, "not a package name", "write [build.PACKAGE]")
-        if name in tables:
-            raise fields.error(key, f"a second table for {name}", "merge the two")
-        tables[name] = read_build_settings(table)
-    return tables
-
-
-def read_build_settings(fields: Fields) -> BuildSettings:
-    fields.only("disable", "env", "requires", advice={"as-of": _MOVE_UP["as-of"]})
-    return BuildSettings(
-        disable=tuple(switch.lower() for switch in fields.texts("disable", safe.WORD)),
-        env=read_variables(fields.table("env")),
-        requires=tuple(map(canonical, fields.each_parsed("requires", parse_requirement))),
-    )
-
-
-def read_variables(fields: Fields) -> dict[str, str]:
-    return {name: fields.required(name) for name in fields.keys(safe.VARIABLE)}
+            raise FieldError("not a package name", "write [build.PACKAGE]", (key,))
+        if name in settings:
+            raise FieldError(f"a second table for {name}", "merge the two", (key,))
+        settings[name] = table.value()
+    return settings
 
 
 def settings_table(settings: BuildSettings) -> dict[str, object]:

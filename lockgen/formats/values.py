@@ -107,7 +107,7 @@ def _parse_day(text: str) -> date:
 
 
 def parse_wanted(text: str) -> Wanted:
-    """A PEP 508 requirement, a git or archive address, "./path[extras]" or "-e ./path"."""
+    """A PEP 508 requirement, a git or archive URL, "./path[extras]" or "-e ./path"."""
     if len(text) > MAX_REQUIREMENT_LENGTH:
         raise BadInput(f"a requirement is longer than {MAX_REQUIREMENT_LENGTH} characters")
     plain = text.replace("\t", " ").replace("\xa0", " ").strip()
@@ -136,7 +136,7 @@ def parse_requirement(text: str) -> Requirement:
     except (InvalidRequirement, RecursionError) as error:
         shown = public_text(text)
         cause = public_text(str(error).partition("\n")[0])
-        raise BadInput(f"{shown!r} is not a requirement: {cause}", fix=_mend_requirement(shown)) from None
+        raise BadInput(f"{shown!r} is not a requirement: {cause}", fix=_requirement_fix(shown)) from None
     if requirement.url is not None:
         _check_url(requirement.url)
     return requirement
@@ -176,7 +176,7 @@ def _plain(text: str) -> str:
     return text.strip().lower()
 
 
-def _mend_requirement(text: str) -> str:
+def _requirement_fix(text: str) -> str:
     if match := re.fullmatch(r"([\w.-]+)(?:\s*=\s*|\s+|@)v?(\d[\w.*+]*)", text):
         return f"did you mean {match[1]}=={match[2]}?"
     if match := re.fullmatch(r"git@([\w.-]+):(.+)", text):
@@ -189,7 +189,7 @@ def _mend_requirement(text: str) -> str:
 def _check_url(url: str) -> None:
     if not safe.is_url(url):
         raise BadInput(
-            f"{public_text(url)!r} is not an address that lockgen can fetch",
+            f"{public_text(url)!r} is not a URL that lockgen can fetch",
             fix="use https://, file:// or git+https://, with spaces written as %20",
         )
 
@@ -201,9 +201,9 @@ def _from_url(url: str, *, editable: bool) -> Wanted:
     egg = parse_qs(urlsplit(url).fragment).get("egg")
     if not egg:
         return UrlRequirement(url)
-    address, _, fragment = url.partition("#")
+    base, _, fragment = url.partition("#")
     rest = "&".join(part for part in fragment.split("&") if not part.startswith("egg="))
-    return parse_requirement(f"{egg[0]} @ {address}" + (f"#{rest}" if rest else ""))
+    return parse_requirement(f"{egg[0]} @ {base}" + (f"#{rest}" if rest else ""))
 
 
 def _from_path(text: str, *, editable: bool) -> LocalRequirement:

@@ -1,20 +1,30 @@
 """lockgen's own settings: flags over variables over the user's file over the site's."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import platformdirs
-import tomli
 
-from lockgen.model.errors import BadInput, did_you_mean
+from lockgen.model.errors import BadInput
 from lockgen.model.urls import host_of, redact
 from lockgen.runtime.files import read_text
+from lockgen.tables.document import Document
+from lockgen.tables.schema import Table, structure_fields
 
 SITE_FOLDER = Path("/etc/lockgen")
-_KEY_TYPES = {"cache-dir": str, "registries-only": bool, "mirrors": dict, "timeout": (int, float), "retries": int}
+
+
+class _Config(Table):
+    """The keys of a config.toml, each of them optional."""
+
+    cache_dir: str
+    registries_only: bool
+    mirrors: Mapping[str, str]
+    timeout: float
+    retries: int
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ class Settings:
         return platformdirs.user_data_path("lockgen") / "catalogue"
 
     def rewrite(self, url: str) -> str:
-        """The address to contact in place of `url`. The longest matching prefix wins."""
+        """The URL to contact in place of `url`. The longest matching prefix wins."""
         matches = [mirror for mirror in self.mirrors if _covers(mirror[0], url)]
         if not matches:
             return url
@@ -73,7 +83,7 @@ def load_settings(*, registries_only: bool = False, mirrors: Sequence[str] = ())
     return Settings(
         cache_dir=Path(cache_dir).expanduser().absolute() if cache_dir else platformdirs.user_cache_path("lockgen"),
         registries_only=registries_only or configured,
-        mirrors=tuple((prefix, _as_address(replacement)) for prefix, replacement in pairs),
+        mirrors=tuple((prefix, _as_url(replacement)) for prefix, replacement in pairs),
         catalogues=tuple(_catalogues(folders)),
         timeout=_number("LOCKGEN_TIMEOUT", config.get("timeout", Settings.timeout), least=0.1),
         retries=int(_number("LOCKGEN_RETRIES", config.get("retries", Settings.retries), least=0)),
@@ -92,18 +102,9 @@ def _catalogues(folders: Sequence[Path]) -> Iterable[Path]:
 def _read_config(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {}
-    try:
-        config = tomli.loads(read_text(path))
-    except tomli.TOMLDecodeError as error:
-        raise BadInput(f"not valid TOML: {error.msg}", file=path, line=error.lineno) from error
-    for key, value in config.items():
-        if key not in _KEY_TYPES:
-            raise BadInput(f"unknown setting {key!r}", fix=did_you_mean(key, _KEY_TYPES), file=path)
-        if not isinstance(value, _KEY_TYPES[key]):  # type: ignore[arg-type]
-            raise BadInput(f"the setting {key} cannot be {redact(repr(value))}", file=path)
-    if not all(isinstance(replacement, str) for replacement in config.get("mirrors", {}).values()):
-        raise BadInput("each mirror must be text", fix='write "PREFIX" = "REPLACEMENT", with both quoted', file=path)
-    return config
+    document = Document(read_text(path), path)
+    with document.at():
+        return structure_fields(_Config, document.data)
 
 
 def _split_mirror(text: str) -> tuple[str, str]:
@@ -116,7 +117,7 @@ def _split_mirror(text: str) -> tuple[str, str]:
     return prefix, replacement
 
 
-def _as_address(replacement: str) -> str:
+def _as_url(replacement: str) -> str:
     return replacement if "://" in replacement else Path(replacement).expanduser().absolute().as_uri()
 
 

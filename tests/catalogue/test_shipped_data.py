@@ -10,15 +10,17 @@ import tomli
 from packaging.utils import parse_wheel_filename
 
 from lockgen.catalogue.rows import BuildRow, ReleasesRow
-from lockgen.catalogue.schema import to_row
 from lockgen.catalogue.store import KINDS, SHIPPED
+from lockgen.tables.schema import structure
 
 FILES = sorted(SHIPPED.rglob("*.toml"))
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: str(file.relative_to(SHIPPED)))
 def test_every_row_is_well_formed_and_says_where_it_is_from(file):
-    rows = [to_row(KINDS[kind][0], table) for kind, tables in tomli.loads(file.read_text()).items() for table in tables]
+    rows = [
+        structure(KINDS[kind][0], table) for kind, tables in tomli.loads(file.read_text()).items() for table in tables
+    ]
     assert rows
     for row in rows:
         assert row.source and row.confidence, row

@@ -47,10 +47,10 @@ def test_later_rows_override_field_by_field():
     assert {"numpy", "flash-attn"} < set(catalogue.image("nvcr.io/nvidia/pytorch:23.11-py3").stack)
 
 
-def test_a_wheel_at_another_address_keeps_its_facts_but_not_its_hash():
+def test_a_wheel_at_another_url_keeps_its_facts_but_not_its_hash():
     catalogue = catalogue_of(f'[[wheel]]\npackage = "flash-attn"\nurl = "https://own.example/w/"\nfiles = "{WHEEL}"')
     [wheel] = [wheel for wheel in catalogue.release_wheels("flash-attn", target()) if wheel.filename == WHEEL]
-    assert wheel.artifact.location.startswith("https://own.example/w/flash_attn-")
+    assert wheel.origin.url.startswith("https://own.example/w/flash_attn-")
     assert (wheel.artifact.sha256, wheel.gpu_archs) == (None, (80, 90))
 
 
@@ -63,14 +63,14 @@ def test_a_wheel_at_another_address_keeps_its_facts_but_not_its_hash():
         ('[[package]]\nname = "a"\nversions = "1.2"', 3, "range", None),
         ('[[package]]\nname = "a"\nlinks_torch = "yes"', 3, "true or false", None),
         ('[[package]]\nname = "../a"', 2, "package name", None),
-        ('[[gpu]]\nnames = ["X"]', 1, "has no arch", "arch"),
+        ('[[gpu]]\nnames = ["X"]', 1, "arch is missing", "arch"),
         ('[[bound]]\npackage = "a"\ndependency = "b"\nseverity = "warn"', 4, "one of", "warning"),
         ('[[wheel]]\npackage = "a"\nfiles = ["a.tar.gz"]', 3, "wheel", None),
-        ('[[wheel]]\npackage = "a"\nfiles = ["a-1-py3-none-any.whl"]', 1, "has no url", "url"),
+        ('[[wheel]]\npackage = "a"\nfiles = ["a-1-py3-none-any.whl"]', 1, "url is missing", "url"),
         (f'[[wheel]]\npackage = "a"\nurl = "https://a.example"\nfiles = ["{WHEEL}"]', 4, "not a wheel of a", None),
-        ('[[image]]\nreference = "a:1"\npython = "3.11"', 1, "has no torch", "torch"),
-        ('[[packages]]\nname = "a"', None, "not a kind", "package"),
-        ('[package]\nname = "a"', None, "list of rows", "[[package]]"),
+        ('[[image]]\nreference = "a:1"\npython = "3.11"', 1, "torch is missing", "torch"),
+        ('[[packages]]\nname = "a"', 1, "not a kind", "package"),
+        ('[package]\nname = "a"', 1, "list of rows", "[[package]]"),
         ('[[package]]\nname = "a', 2, "not valid TOML", None),
         ("# é".encode("utf-16"), None, "not UTF-8", "UTF-8"),
     ],
@@ -80,7 +80,7 @@ def test_a_bad_row_is_named_with_its_place(text, line, says, fix):
         catalogue = catalogue_of(text)
         catalogue.images()
         catalogue.release_wheels("a", target())
-    [finding] = error.value.problems
+    [finding] = error.value.findings
     assert (finding.file, finding.line) == ("rows0.toml", line)
     assert says in finding.message and (fix or "") in (finding.fix or "")
 

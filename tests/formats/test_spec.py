@@ -85,7 +85,7 @@ def test_times_are_in_utc(value):
         ('requires = [\n"a",\n"torch=2.5.1"]', 3, "not a requirement", "torch==2.5.1"),
         ('requires = ["--index-url=http://x.example"]', 1, "option", "import"),
         ('requires = ["a\\n--pre"]', 1, "line break", None),
-        ('requires = ["a @ ext::sh"]', 1, "not an address", "https://"),
+        ('requires = ["a @ ext::sh"]', 1, "not a URL", "https://"),
         ("requires = [\u201ctorch\u201d]", 1, "not valid TOML", "straight"),
         ('[conda]\nrequires = ["other::x"]', 2, "channel", "drop"),
         ('[build.x]\nenv = { "A B" = "1" }', 2, "environment variable", None),

@@ -33,7 +33,7 @@ def test_a_bad_settings_file_is_named(text, says):
     write_files(user_folder(), {"config.toml": text})
     with pytest.raises(BadInput) as error:
         load_settings()
-    finding = error.value.problems[0]
+    finding = error.value.findings[0]
     assert says in f"{finding.message} {finding.fix}"
     assert finding.file.endswith("config.toml")
 

@@ -1,0 +1,1 @@
+"""The one validator of TOML files: specs, locks, settings and catalogue files."""
