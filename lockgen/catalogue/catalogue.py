@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.catalogue.compiling import build_variables, emitted_archs
@@ -13,10 +14,9 @@ from lockgen.catalogue.extensions import describe_prebuilt
 from lockgen.catalogue.hardware import Hardware
 from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
 from lockgen.catalogue.labels import label_in, minor_of, read_label
-from lockgen.catalogue.packages import Packages
 from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, PlanFacts, ProjectRow, SystemRow
 from lockgen.catalogue.rows import Bound, BuildRow, PackageRow, ReleasesRow
-from lockgen.catalogue.store import Store
+from lockgen.catalogue.store import Entry, Store, merged
 from lockgen.catalogue.torches import Torches
 from lockgen.catalogue.wheels import Wheel, WheelList, wheel_url
 from lockgen.model.accelerator import CPU
@@ -25,10 +25,11 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Local, Url
 from lockgen.model.platform import Platform
 from lockgen.model.source import IndexFile
-from lockgen.model.target import Gpu, Target
+from lockgen.model.target import Target
 from lockgen.model.versions import same_snapshot
 
 __all__ = ["Bound", "BuildRow", "Catalogue", "Image", "PackageRow", "load_catalogue"]
+_range = cache(SpecifierSet)
 
 
 def load_catalogue(extra: Sequence[Path] = ()) -> "Catalogue":
@@ -43,47 +44,31 @@ class Catalogue:
         self.store = store
         self.hardware = Hardware(store)
         self.torches = Torches(store)
-        self._packages = Packages(store)
-        self._images = Images(store, self.torches, self._packages)
-        self._wheel_lists: dict[str, WheelList] = {}
+        self.images = Images(store, self.torches, self.package)
+        self.wheels = cache(partial(WheelList, store))
+        self._merged = cache(partial(merged, PackageRow))
+        self._packages: dict[tuple[str, Version | None], PackageRow | None] = {}
         self._release_wheels: dict[tuple[str, str, str, Version | None], list[tuple[Wheel, Build]]] = {}
-
-    def gpu(self, text: str) -> Gpu:
-        return self.hardware.gpu(text)
-
-    def driver_floor(self, cuda: Version) -> Version | None:
-        return self.hardware.driver_floor(cuda)
 
     def newest_cuda(self, target: Target) -> Version | None:
         """That the target's driver runs."""
         return self.hardware.newest_cuda(target.driver) if target.driver and not target.cpu_only else None
 
-    def can_compile(self, cuda: Version, arch: int) -> bool:
-        return self.hardware.compiles(cuda, arch)
-
-    def max_gcc(self, cuda: Version) -> int | None:
-        return self.hardware.max_gcc(cuda)
-
-    def torch_current_at(self, when: datetime) -> Version | None:
-        return self.torches.current_at(when)
-
-    def torch_variants(self, version: Version, platform: Platform = Platform.LINUX_64) -> list[str]:
-        """Those of the PyTorch index, less the one that the default index has."""
-        return self.torches.other_variants(version, platform)
-
-    def image(self, reference: str) -> Image | None:
-        return self._images.find(reference)
-
-    def images(self) -> list[Image]:
-        return self._images.every()
-
     @property
     def package_names(self) -> list[str]:
-        return sorted(self._packages.entries)
+        return sorted(self._package_entries)
 
     def package(self, name: str, version: Version | None = None) -> PackageRow | None:
-        """Give the version where there is one: without it, only what holds for the package as a whole is known."""
-        return self._packages.row(name, version)
+        """Every row that covers the version, laid over one another; with no version, those that cover all."""
+        if (name, version) not in self._packages:
+            covering = tuple(
+                entry
+                for entry in self._package_entries.get(name, ())
+                if "versions" not in entry.table
+                or (version and _range(entry.table["versions"]).contains(version, prereleases=True))
+            )
+            self._packages[name, version] = self._merged(covering) if covering else None
+        return self._packages[name, version]
 
     def sdist_metadata(self, file: IndexFile) -> Metadata | None:
         """Where a row gives it, which spares the download."""
@@ -106,7 +91,7 @@ class Catalogue:
         return PlanFacts(self.store.rows("names", NamesRow), self.store.rows("project", ProjectRow), milestones)
 
     def bounds_of(self, name: str, version: Version) -> list[Bound]:
-        return [bound for bound in self._bounds_by_package.get(name, ()) if bound.applies(version)]
+        return [bound for bound in self.bounds if bound.package == name and bound.applies(version)]
 
     def describe(
         self,
@@ -148,11 +133,6 @@ class Catalogue:
     def build_env(self, name: str, version: Version, archs: Iterable[int], disable: Iterable[str]) -> dict[str, str]:
         """The variables for a source build. `archs` are the GPUs', which need not be those that it emits."""
         return build_variables(name, self._build_row(name, version), archs, disable, self.hardware)
-
-    def wheels(self, name: str) -> WheelList:
-        if name not in self._wheel_lists:
-            self._wheel_lists[name] = WheelList(self.store, name)
-        return self._wheel_lists[name]
 
     def release_wheels(
         self, name: str, target: Target, as_of: datetime | None = None, *, torch: Version | None = None
@@ -198,11 +178,11 @@ class Catalogue:
         return self.describe(name, version, artifact=artifact, requires=row.requires or (), platform=target.platform)
 
     @cached_property
-    def _bounds_by_package(self) -> dict[str, list[Bound]]:
-        grouped: dict[str, list[Bound]] = {}
-        for bound in self.bounds:
-            grouped.setdefault(bound.package, []).append(bound)
-        return grouped
+    def _package_entries(self) -> dict[str, list[Entry]]:
+        entries: dict[str, list[Entry]] = {}
+        for entry in self.store.entries("package"):
+            entries.setdefault(entry.package or "", []).append(entry)
+        return entries
 
     def _build_row(self, name: str, version: Version) -> BuildRow:
         row = self.package(name, version)
@@ -221,7 +201,7 @@ class Catalogue:
         keys = (f"{torch.cuda.major}/{torch_label}", str(torch.cuda.major), "*")
         pattern = next((releases.cuda_labels[key] for key in keys if key in releases.cuda_labels), "cu{major}")
         if releases.image_labels and torch.kind == "vendor":
-            base = self.image(target.base) if target.base else None
+            base = self.images.find(target.base) if target.base else None
             envs = [base.env] if base else [r.env for r in self.torches.images if same_snapshot(r.torch, torch.version)]
             torch_label = envs[0].get(IMAGE_TAG_VARIABLE, torch_label) if envs else torch_label
         cuda_label = pattern.replace("{major}", str(torch.cuda.major)).replace("{minor}", str(torch.cuda.minor))

@@ -1,15 +1,14 @@
 """What a base image holds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from packaging.version import Version
 
 from lockgen.catalogue.labels import variant_of
-from lockgen.catalogue.packages import Packages
-from lockgen.catalogue.rows import ImageFamilyRow, ImageRow
+from lockgen.catalogue.rows import ImageFamilyRow, ImageRow, PackageRow
 from lockgen.catalogue.schema import Name
 from lockgen.catalogue.store import Store
 from lockgen.catalogue.torches import Torches, torch_of_image
@@ -44,8 +43,8 @@ def short_reference(reference: str) -> str:
 
 
 class Images:
-    def __init__(self, store: Store, torches: Torches, packages: Packages) -> None:
-        self._store, self._torches, self._packages = store, torches, packages
+    def __init__(self, store: Store, torches: Torches, package: Callable[[str, Version], PackageRow | None]) -> None:
+        self._store, self._torches, self._package = store, torches, package
 
     def find(self, reference: str) -> Image | None:
         name = short_reference(reference)
@@ -113,7 +112,7 @@ class Images:
         builds = [Build(TORCH, row.torch, FROM_IMAGE, torch=torch, gpu_archs=row.gpu_archs)]
         presumed = self._presumed(row)
         for name, version in {**row.packages, **presumed}.items():
-            package = self._packages.row(name, version)
+            package = self._package(name, version)
             links_torch = name in row.extensions or (not row.complete and package is not None and package.links_torch)
             requires = row.requires.get(name, ())
             builds.append(

@@ -43,7 +43,8 @@ class Torches:
             return default
         return self.variants.get((_minor(version), name, platform))
 
-    def other_variants(self, version: Version, platform: Platform) -> list[str]:
+    def other_variants(self, version: Version, platform: Platform = Platform.LINUX_64) -> list[str]:
+        """Those of the PyTorch index, less the one that the default index has."""
         default = self.default(version, platform)
         return [
             name

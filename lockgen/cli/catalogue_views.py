@@ -30,7 +30,7 @@ def view(catalogue: Catalogue, subject: str | None) -> Outcome:
     if name == "images":
         images = [
             (image.reference, str(image.python), str(image.cuda or ""), str(image.stack[TORCH].version))
-            for image in catalogue.images()
+            for image in catalogue.images.every()
         ]
         return _table("images", ("image", "python", "cuda", "torch"), images)
     return _package(catalogue, name)

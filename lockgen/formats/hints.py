@@ -33,4 +33,4 @@ def _gpus(texts: Sequence[str], catalogue: Catalogue) -> tuple[Gpu, ...]:
     real = [name for name in names if name.lower() not in _NO_GPU]
     if real and len(real) < len(names):
         raise BadInput("the target cannot have both a GPU and none", fix="leave out --gpu none")
-    return tuple(dict.fromkeys(map(catalogue.gpu, real)))
+    return tuple(dict.fromkeys(map(catalogue.hardware.gpu, real)))

@@ -133,7 +133,7 @@ def check_requires(text: str, folder: Path) -> None:
 def _target(table: _SpecTarget, catalogue: "Catalogue", locked: Target | None) -> Target:
     def gpu(name: str) -> Gpu:
         try:
-            return catalogue.gpu(name)
+            return catalogue.hardware.gpu(name)
         except BadInput:
             for known in (locked and locked.gpus) or ():
                 if known.name.lower() == name.strip().lower():
@@ -141,7 +141,7 @@ def _target(table: _SpecTarget, catalogue: "Catalogue", locked: Target | None) -
             raise
 
     python, glibc, base = table.python, table.glibc, table.base
-    if image := catalogue.image(base) if base else None:
+    if image := catalogue.images.find(base) if base else None:
         if python and image.python.release[: len(python.release)] != python.release[: len(image.python.release)]:
             raise FieldError(f"{base} has Python {image.python}", "remove this line: the image decides", ("python",))
         python, glibc = image.python, glibc or image.glibc

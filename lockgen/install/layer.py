@@ -27,7 +27,7 @@ _SHIM = "# Runs the base image's script with this layer's Python."
 def find_image(session: Session, resolution: Resolution, known_python: str | None = None) -> Environment:
     """The image's Python, after checking that this really is the image."""
     base = resolution.target.base or ""
-    image = session.catalogue.image(base)
+    image = session.catalogue.images.find(base)
     # sshd and some launchers drop the image's variables, so only a different value counts against it.
     reasons = [
         f"{name} is {os.environ[name]}, not {value}"

@@ -153,11 +153,11 @@ def _fits(extension: Build, torch: Build, target: Target, catalogue: Catalogue) 
 
 
 def _image_fix(target: Target, catalogue: Catalogue) -> Fix | None:
-    base = catalogue.image(target.base or "")
+    base = catalogue.images.find(target.base or "")
     if base is None:
         return None
     repository = base.reference.rpartition(":")[0]
-    family = [image for image in catalogue.images() if image.reference.startswith(f"{repository}:")]
+    family = [image for image in catalogue.images.every() if image.reference.startswith(f"{repository}:")]
     references = [image.reference for image in family]
     here = references.index(base.reference) if base.reference in references else len(family)
     for position in sorted(range(len(family)), key=lambda position: abs(position - here)):
@@ -173,7 +173,7 @@ def _torch_builds(version: Version, target: Target, catalogue: Catalogue) -> Ite
     if row is None or (row.python and not row.python.contains(target.python_minor)):
         return
     yield catalogue.describe(TORCH, version, platform=target.platform)
-    for variant in sorted(catalogue.torch_variants(version, target.platform), reverse=True):
+    for variant in sorted(catalogue.torches.other_variants(version, target.platform), reverse=True):
         yield catalogue.describe(TORCH, Version(f"{version}+{variant}"), platform=target.platform)
 
 

@@ -48,10 +48,10 @@ def _gpu(name: str, text: str, catalogue: Catalogue) -> Gpu:
     # The table cuts a long name short, and "RTX 40..." or "RTX A..." could be one of several.
     whole_words = name.rpartition(" ")[0] if re.search(r"[A-Za-z ]\d{0,2}\.\.\.$", name) else name.rstrip(". ")
     try:
-        return catalogue.gpu(whole_words)
+        return catalogue.hardware.gpu(whole_words)
     except BadInput:
         if capability := re.search(rf"{re.escape(name)},.*?\b(\d{{1,2}}\.\d)\b(?![.\d])", text):
-            return catalogue.gpu(capability[1])
+            return catalogue.hardware.gpu(capability[1])
         if name.endswith("..."):
             raise BadInput(f"nvidia-smi cut the name {name!r} short", fix="nvidia-smi -q > node.txt") from None
         raise
@@ -126,7 +126,7 @@ def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, l
     """Fill the gaps from the base image, then from this machine. Also returns what was assumed."""
     assumptions = []
     if hints.base:
-        if not (image := catalogue.image(hints.base)):
+        if not (image := catalogue.images.find(hints.base)):
             raise unknown_image(hints.base, catalogue)
         hints = hints.over(TargetHints(python=image.python, glibc=image.glibc))
     python, glibc, driver, gpus = hints.python, hints.glibc, hints.driver, hints.gpus
@@ -153,7 +153,7 @@ def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, l
 
 def unknown_image(reference: str, catalogue: Catalogue) -> BadInput:
     record = f"run `lockgen catalogue record-image {reference}` inside it"
-    guess = did_you_mean(reference, [image.reference for image in catalogue.images()])
+    guess = did_you_mean(reference, [image.reference for image in catalogue.images.every()])
     return BadInput(
         f"the catalogue does not know the image {reference}", fix=f"{guess} If not, {record}" if guess else record
     )

@@ -8,6 +8,7 @@ from lockgen.model.build import Artifact, BuiltFor
 from lockgen.model.errors import BadInput
 from lockgen.model.origin import Conda, FromIndex, pytorch_index
 from lockgen.model.platform import Platform
+from lockgen.report.findings import render
 from tests.support.stacks import CATALOGUE, build, flash_attn, target
 
 LINUX = "cp311-cp311-manylinux_2_28_x86_64.whl"
@@ -140,12 +141,12 @@ def test_a_flash_attn_wheel_has_its_real_abi_and_glibc(labelled, abi, glibc):
 
 
 def test_the_torch_of_a_day():
-    assert CATALOGUE.torch_current_at(datetime(2025, 1, 20, tzinfo=timezone.utc)) == Version("2.5.1")
-    assert CATALOGUE.torch_current_at(datetime(2001, 1, 1, tzinfo=timezone.utc)) is None
+    assert CATALOGUE.torches.current_at(datetime(2025, 1, 20, tzinfo=timezone.utc)) == Version("2.5.1")
+    assert CATALOGUE.torches.current_at(datetime(2001, 1, 1, tzinfo=timezone.utc)) is None
 
 
 def test_variants_leave_out_the_default_and_the_unconfirmed():
-    assert CATALOGUE.torch_variants(Version("2.13.0")) == ["cpu", "cu126", "cu132"]
+    assert CATALOGUE.torches.other_variants(Version("2.13.0")) == ["cpu", "cu126", "cu132"]
 
 
 @pytest.mark.parametrize(
@@ -167,4 +168,4 @@ def test_build_variables():
     assert CATALOGUE.build_env("unlisted", Version("1"), [120, 86], []) == {"TORCH_CUDA_ARCH_LIST": "8.6;12.0"}
     with pytest.raises(BadInput) as error:
         CATALOGUE.build_env("flash-attn", Version("2.8.3"), [], ["dropuot"])
-    assert error.value.problems[0].fix == "did you mean dropout?"
+    assert render(error.value.problems[0]).fix == "did you mean dropout?"

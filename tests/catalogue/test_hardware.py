@@ -3,6 +3,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.hardware import meets_floor
 from lockgen.model.errors import BadInput
+from lockgen.report.findings import render
 from tests.support.stacks import CATALOGUE
 
 
@@ -27,20 +28,20 @@ from tests.support.stacks import CATALOGUE
     ],
 )
 def test_a_gpu_is_known_as_people_and_nvidia_smi_write_it(text, name, arch):
-    gpu = CATALOGUE.gpu(text)
+    gpu = CATALOGUE.hardware.gpu(text)
     assert (gpu.name, gpu.arch) == (name, arch)
 
 
 @pytest.mark.parametrize("text", ["RTX 6000", "A1000", "H2000", "", "A100 H200", "A100,T4"])
 def test_an_unknown_or_ambiguous_gpu_is_never_guessed(text):
     with pytest.raises(BadInput):
-        CATALOGUE.gpu(text)
+        CATALOGUE.hardware.gpu(text)
 
 
 def test_a_misspelt_gpu_gets_a_suggestion():
     with pytest.raises(BadInput) as error:
-        CATALOGUE.gpu("RTX 40900")
-    assert "RTX 4090" in error.value.problems[0].fix
+        CATALOGUE.hardware.gpu("RTX 40900")
+    assert "RTX 4090" in render(error.value.problems[0]).fix
 
 
 @pytest.mark.parametrize(
@@ -64,13 +65,14 @@ def test_machine_code_runs_on_later_minors_of_its_major(code, device, cuda, runs
     ("driver", "meets"), [("525", True), ("525.60", True), ("525.60.12", False), ("525.105.17", True), ("520", False)]
 )
 def test_a_driver_branch_meets_any_floor_within_it(driver, meets):
-    assert meets_floor(Version(driver), CATALOGUE.driver_floor(Version("12.4"))) is meets
+    assert meets_floor(Version(driver), CATALOGUE.hardware.driver_floor(Version("12.4"))) is meets
 
 
 def test_what_each_cuda_takes():
-    assert CATALOGUE.driver_floor(Version("14.0")) == Version("580")
-    assert CATALOGUE.driver_floor(Version("10.2")) is None
-    assert [CATALOGUE.max_gcc(Version(cuda)) for cuda in ("12.3", "12.4", "12.7", "11.6")] == [12, 13, 13, None]
+    assert CATALOGUE.hardware.driver_floor(Version("14.0")) == Version("580")
+    assert CATALOGUE.hardware.driver_floor(Version("10.2")) is None
+    newest = [CATALOGUE.hardware.max_gcc(Version(cuda)) for cuda in ("12.3", "12.4", "12.7", "11.6")]
+    assert newest == [12, 13, 13, None]
     assert CATALOGUE.hardware.newest_cuda(Version("550")) == Version("12.4")
     asked = [("12.6", 120), ("12.8", 120), ("13.0", 70), ("12.9", 70)]
-    assert [CATALOGUE.can_compile(Version(cuda), arch) for cuda, arch in asked] == [False, True, False, True]
+    assert [CATALOGUE.hardware.compiles(Version(cuda), arch) for cuda, arch in asked] == [False, True, False, True]

@@ -14,7 +14,7 @@ def test_an_ngc_image():
 
 
 def test_every_ngc_image_holds_a_torchvision_for_its_torch():
-    images = [image for image in CATALOGUE.images() if image.reference.startswith("nvcr.io")]
+    images = [image for image in CATALOGUE.images.every() if image.reference.startswith("nvcr.io")]
     assert images and all(each.stack["torchvision"].built_for.torch == each.stack.torch.version for each in images)
     assert "nvcr.io/nvidia/pytorch:24.07-py3 is taken to have torchvision 0.19.0a0." in ngc("24.07").assumptions
 
@@ -26,7 +26,7 @@ def test_what_is_only_recalled_is_an_assumption():
 
 @pytest.mark.parametrize("form", ["{}", "docker.io/{}", "docker://{}", "{}@sha256:" + "a" * 64])
 def test_a_pytorch_image_is_read_from_its_tag(form):
-    image = CATALOGUE.image(form.format("pytorch/pytorch:2.6.0-cuda12.6-cudnn9-runtime"))
+    image = CATALOGUE.images.find(form.format("pytorch/pytorch:2.6.0-cuda12.6-cudnn9-runtime"))
     torch = image.stack.torch.torch
     assert (torch.kind, torch.cuda, torch.cxx11_abi, image.has_nvcc) == ("release", Version("12.6"), True, False)
     assert image.stack["torchvision"].version == Version("0.21.0")
@@ -37,4 +37,4 @@ def test_a_pytorch_image_is_read_from_its_tag(form):
     "reference", ["pytorch/pytorch:latest", "ubuntu:22.04", "nvcr.io/nvidia/pytorch:25.07-py3", ""]
 )
 def test_other_images_are_unknown(reference):
-    assert CATALOGUE.image(reference) is None
+    assert CATALOGUE.images.find(reference) is None

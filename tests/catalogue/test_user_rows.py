@@ -25,7 +25,7 @@ def test_the_manuals_example(saved):
     assert build("my-kernels", "1.2.3", catalogue=catalogue).built_for.torch == Version("2.5")
     assert [wheel.built_for.torch for wheel in catalogue.release_wheels("my-kernels", target())] == [Version("2.6")]
     assert not catalogue.bounds_of("my-kernels", Version("1"))[0].allows(Version("3.3"))
-    assert catalogue.gpu("house gpu").arch == 90
+    assert catalogue.hardware.gpu("house gpu").arch == 90
     assert catalogue.package("flash-attn") is None and catalogue.release_wheels("flash-attn", target()) == []
 
 
@@ -40,11 +40,11 @@ def test_later_rows_override_field_by_field():
     assert (recipe.memory_per_job_gb, recipe.files) == (8, 85)
     torch = build("torch", "2.5.1", catalogue=catalogue)
     assert (torch.gpu_archs, torch.torch.cuda) == ((120,), Version("12.4"))
-    assert catalogue.gpu("H100").arch == 89
+    assert catalogue.hardware.gpu("H100").arch == 89
     assert [(bound.severity, str(bound.requires)) for bound in catalogue.bounds_of("torch", Version("2.2.2"))] == [
         ("warning", "<2")
     ]
-    assert {"numpy", "flash-attn"} < set(catalogue.image("nvcr.io/nvidia/pytorch:23.11-py3").stack)
+    assert {"numpy", "flash-attn"} < set(catalogue.images.find("nvcr.io/nvidia/pytorch:23.11-py3").stack)
 
 
 def test_a_wheel_at_another_url_keeps_its_facts_but_not_its_hash():
@@ -78,7 +78,7 @@ def test_a_wheel_at_another_url_keeps_its_facts_but_not_its_hash():
 def test_a_bad_row_is_named_with_its_place(text, line, says, fix):
     with pytest.raises(BadInput) as error:
         catalogue = catalogue_of(text)
-        catalogue.images()
+        catalogue.images.every()
         catalogue.release_wheels("a", target())
     [finding] = error.value.findings
     assert (finding.file, finding.line) == ("rows0.toml", line)

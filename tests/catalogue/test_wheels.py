@@ -42,7 +42,7 @@ def test_as_of_hides_later_releases_and_late_uploads():
 
 def test_a_wheel_has_its_address_hash_and_requirements():
     wheel = CATALOGUE.wheel_fetched_by_setup("flash-attn", Version("2.7.4.post1"), build("torch", "2.5.1"), target())
-    assert wheel.artifact.location == (
+    assert wheel.artifact.origin.url == (
         "https://github.com/Dao-AILab/flash-attention/releases/download/v2.7.4.post1/"
         "flash_attn-2.7.4.post1%2Bcu12torch2.5cxx11abiFALSE-cp311-cp311-linux_x86_64.whl"
     )

@@ -12,6 +12,7 @@ from lockgen.formats.spec_edit import add_requirements, remove_requirements
 from lockgen.formats.spec_file import parse_spec, read_spec, read_spec_text, render_spec
 from lockgen.formats.values import canonical, parse_as_of, parse_wanted
 from lockgen.model.errors import BadInput
+from lockgen.report.findings import render
 from tests.support.locks import SPEC
 from tests.support.repositories import write_files
 
@@ -155,7 +156,7 @@ def test_removing_keeps_the_rest():
     assert remove_requirements(LAID_OUT, ["flash-attn"]) == LAID_OUT.replace('    "Flash_Attn",\n', "")
     with pytest.raises(BadInput, match="does not ask for vlm") as caught:
         remove_requirements(LAID_OUT, ["vlm"])
-    assert "vllm" in caught.value.problems[0].fix
+    assert "vllm" in render(caught.value.problems[0]).fix
 
 
 @pytest.mark.parametrize(

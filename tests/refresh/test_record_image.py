@@ -30,7 +30,7 @@ def test_a_recorded_image_can_be_a_base(lockgen, index, monkeypatch):
     install("cudf", "25.1", ["protobuf>=4,<5", "numpy>=1", "pytest==7; extra == 'test'"])
     monkeypatch.setenv("NVIDIA_PYTORCH_VERSION", "99.01")
     lockgen("catalogue", "record-image", "docker.io/team/train:7", "--prefix", PREFIX)
-    image = Session.open().catalogue.image("team/train:7")
+    image = Session.open().catalogue.images.find("team/train:7")
     torch = image.stack.torch.torch
     assert (torch.kind, torch.cuda, image.env) == ("vendor", Version("12.9"), {"NVIDIA_PYTORCH_VERSION": "99.01"})
     assert str(image.python).startswith(PYTHON) and image.assumptions == ()
@@ -48,7 +48,7 @@ def test_recording_again_replaces_the_row_and_keeps_the_rest_of_the_file(session
     text = ROWS.read_text()
     assert text.startswith('# ours\n[[gpu]]\nnames = ["House"]  # the lab\n') and text.count("[[image]]") == 2
     # Nothing is left of the shipped row.
-    assert list(load_catalogue([ROWS]).image(NGC).stack) == ["torch"]
+    assert list(load_catalogue([ROWS]).images.find(NGC).stack) == ["torch"]
 
 
 def test_a_broken_file_or_an_image_without_torch_changes_nothing(session):

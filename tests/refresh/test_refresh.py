@@ -11,6 +11,7 @@ from packaging.version import Version
 from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.model.errors import BadInput
 from lockgen.refresh.refresh import refresh
+from lockgen.report.findings import render
 from lockgen.session import Session
 from tests.support.stacks import build, target
 from tests.support.wheels import LINUX
@@ -81,7 +82,7 @@ def test_the_index_part_runs_alone_behind_a_firewall_and_takes_effect(index, loc
     catalogue = Session.open().catalogue
     torch = build("torch", "9.0.0", catalogue=catalogue).torch
     assert (torch.cuda, torch.catalogued) == (Version("14.1"), False)
-    assert catalogue.torch_current_at(datetime(2031, 1, 1, tzinfo=timezone.utc)) == Version("9.0.0")
+    assert catalogue.torches.current_at(datetime(2031, 1, 1, tzinfo=timezone.utc)) == Version("9.0.0")
     assert build("vllm", "9.0", catalogue=catalogue).built_for.cuda == Version("14")
 
 
@@ -89,7 +90,7 @@ def test_every_page_of_releases_is_read(github):
     assert run(github).status == 0
     found = wheels()
     assert (found[NEW].artifact.sha256, found[NEW].built_for.torch) == ("a" * 64, Version("2.16"))
-    assert found[NEW].artifact.location.startswith(
+    assert found[NEW].artifact.origin.url.startswith(
         "https://github.com/Dao-AILab/flash-attention/releases/download/v2.9.0/"
     )
     assert not [name for name in load_catalogue([OUT]).wheels("flash-attn").names if "2.9.0" in name and name != NEW]
@@ -111,13 +112,13 @@ def test_the_token_goes_to_the_api_and_not_to_a_mirror(github, index):
 def test_a_next_page_on_another_host_is_not_followed(github, index):
     github.put(FLASH, b"[]", {"Link": f'<{index.root}/elsewhere>; rel="next"'})
     report = run(github, direct=True, token="secret")
-    assert report.status == 3 and "another host" in report.problems[0].message
+    assert report.status == 3 and "another host" in render(report.problems[0]).message
     assert "/elsewhere" not in [path for _, path, _ in index.requests]
 
 
 def test_a_rejected_token_is_named(github):
     github.authorization = "Bearer other"
-    assert "rejected the token" in run(github, direct=True, token="secret").findings[0].message
+    assert "rejected the token" in run(github, direct=True, token="secret").problems[0].cause.text
 
 
 @pytest.mark.parametrize(
@@ -135,7 +136,7 @@ def test_a_source_that_fails_keeps_its_earlier_file_and_spares_the_others(github
     else:
         github.fail("page=2", fault)
     report = run(github)
-    assert report.status == 3 and says in report.problems[0].message
+    assert report.status == 3 and says in render(report.problems[0]).message
     assert LATE in wheels() and "mamba-ssm's releases" in report.data["added"]
 
 
@@ -159,7 +160,11 @@ def test_a_spent_rate_limit_says_when_it_ends_and_how_to_raise_it(index, status,
         threading.Thread(target=limited.serve_forever, args=(0.01,), daemon=True).start()
         report = run(SimpleNamespace(root=f"http://127.0.0.1:{limited.server_port}"))
         limited.shutdown()
-    assert report.status == 3 and says in report.problems[0].message and "GITHUB_TOKEN" in report.problems[0].fix
+    assert (
+        report.status == 3
+        and says in render(report.problems[0]).message
+        and "GITHUB_TOKEN" in render(report.problems[0]).fix
+    )
 
 
 def test_the_pytorch_index(index, server):
@@ -174,7 +179,7 @@ def test_the_pytorch_index(index, server):
     report = refresh(Session.open(mirrors=[f"https://download.pytorch.org={server.root}"]), OUT)
     assert report.data["added"]["the PyTorch index"] == {"variant": 2, "wheel": 2}
     catalogue = load_catalogue([OUT])
-    assert catalogue.torch_variants(Version("2.16.0")) == ["cu134", "cu140"]
+    assert catalogue.torches.other_variants(Version("2.16.0")) == ["cu134", "cu140"]
     assert catalogue.wheels("torch").fitting(target(), "2.16.0+cu140")[0].artifact.sha256 == "c" * 64
     known, new = (build("torch", f"2.16.0+{variant}", catalogue=catalogue) for variant in ("cu134", "cu140"))
     assert (known.torch.catalogued, new.torch.catalogued, new.glibc) == (True, False, Version("2.34"))

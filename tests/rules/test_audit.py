@@ -82,7 +82,7 @@ def test_what_is_compiled_against_a_vendors_torch_fits_that_one_alone():
 
 
 def test_no_catalogued_image_is_at_odds_with_itself():
-    for image in CATALOGUE.images():
+    for image in CATALOGUE.images.every():
         assert verdict(*image.stack.values(), on=target(base=image.reference)) == [], image.reference
 
 

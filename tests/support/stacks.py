@@ -11,7 +11,7 @@ CATALOGUE = load_catalogue()
 
 
 def target(*gpus, python="3.11", driver=None, glibc=None, **fields):
-    fields.setdefault("gpus", tuple(map(CATALOGUE.gpu, gpus)) or None)
+    fields.setdefault("gpus", tuple(map(CATALOGUE.hardware.gpu, gpus)) or None)
     return Target(Version(python), driver=driver and Version(driver), glibc=glibc and Version(glibc), **fields)
 
 
@@ -27,4 +27,4 @@ def flash_attn(labelled_version, python="cp311"):
 
 
 def ngc(tag):
-    return CATALOGUE.image(f"nvcr.io/nvidia/pytorch:{tag}-py3")
+    return CATALOGUE.images.find(f"nvcr.io/nvidia/pytorch:{tag}-py3")

@@ -109,7 +109,7 @@ class World:
         session = Session.open()
         catalogue = session.catalogue
         spec = read_spec(self.folder, catalogue)
-        stack = catalogue.image(base).stack if base else Stack()
+        stack = catalogue.images.find(base).stack if base else Stack()
         for name, version in (pin.split("==") for pin in pins):
             files = [file for file in session.source().files(name) if file.version == Version(version)]
             artifact = self._elsewhere.get(name) or max(files, key=lambda file: file.is_wheel).artifact

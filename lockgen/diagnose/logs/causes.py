@@ -147,7 +147,9 @@ def old_driver(facts: LogFacts) -> Iterator[Problem]:
             if first := next((row for row in rows if row.cuda and row.cuda.major > supported.major), None):
                 message += f" The default index's torch has CUDA {first.cuda} or newer from {first.version} on."
     if torch and cuda:
-        message += f" {torch} has CUDA {cuda}, which needs driver {facts.catalogue.driver_floor(cuda)} or newer."
+        message += (
+            f" {torch} has CUDA {cuda}, which needs driver {facts.catalogue.hardware.driver_floor(cuda)} or newer."
+        )
     fix = f"lockgen solve torch --driver {driver or 'VERSION'}  # the newest torch that runs; or upgrade the driver"
     yield Problem.plain(Code.DRIVER, message, package=TORCH, fix=fix, line=facts.log.line_at(match.start()))
 
@@ -157,7 +159,7 @@ def unsupported_gpu(facts: LogFacts) -> Iterator[Problem]:
     if not (match := _TORCH_LACKS_GPU.search(text) or _NO_KERNEL.search(text)):
         return
     at, stated = match.start(), next(filter(None, match.groups()), None)
-    gpu = facts.catalogue.gpu(stated) if stated and not stated.startswith(("0", "sm_0")) else facts.gpu
+    gpu = facts.catalogue.hardware.gpu(stated) if stated and not stated.startswith(("0", "sm_0")) else facts.gpu
     torch, package = facts.torch(at), TORCH
     if not stated:
         runs = gpu and torch and torch.gpu_archs and facts.catalogue.hardware.code_for(gpu.arch, torch.gpu_archs)

@@ -101,10 +101,10 @@ class LogFacts:
             if _ADVICE.search(around + self.lower[match.start() : match.end() + 20].partition("\n")[0]):
                 continue
             year, month = (match[1] or match[2]).split(".")
-            if image := self.catalogue.image(f"nvcr.io/nvidia/pytorch:{year}.{int(month):02}-py3"):
+            if image := self.catalogue.images.find(f"nvcr.io/nvidia/pytorch:{year}.{int(month):02}-py3"):
                 return image
         reference = _DOCKER_IMAGE.search(self.lower)
-        return self.catalogue.image(reference[0]) if reference else None
+        return self.catalogue.images.find(reference[0]) if reference else None
 
     @cached_property
     def glibc(self) -> Version | None:
@@ -127,7 +127,7 @@ class LogFacts:
         stated = re.findall(r"(?:cuda capability|compute capability)[ :(]{1,3}(sm_\d{2,3}|\d\d?\.\d)\b", self.lower)
         for text in (*stated[:1], *(match[0] for match in islice(_GPU.finditer(self.lower), 50))):
             with suppress(BadInput):
-                return self.catalogue.gpu(text)
+                return self.catalogue.hardware.gpu(text)
         return None
 
     def python(self, near: int) -> Version | None:

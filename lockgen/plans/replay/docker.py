@@ -94,7 +94,7 @@ class DockerBuild:
             message = f"the image {shown(stage.start.words[0])} depends on an argument that was not given"
             world.journal.cannot_read(message, place, "give it with --build-arg NAME=VALUE")
         world.start_from(shown(reference))
-        image = world.session.catalogue.image(shown(reference))
+        image = world.session.catalogue.images.find(shown(reference))
         return _Built(world, dict(image.env) if image else {}, cwd="/workspace" if image else "/")
 
     def _apply(self, built: _Built, instruction: Instruction, index: int) -> None:

@@ -185,7 +185,7 @@ class SimulatedMachine:
 
     def start_from(self, reference: str) -> None:
         """Fill the system's environment from an image."""
-        image = self.session.catalogue.image(reference)
+        image = self.session.catalogue.images.find(reference)
         if image is None:
             self._start_from_name(reference)
             return

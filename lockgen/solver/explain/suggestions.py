@@ -87,7 +87,7 @@ def _solves(finder: CandidateFinder, fix: Fix) -> bool:
             removed = packages
         case UpgradeDriver(version):
             target = replace(target, driver=version)
-        case UseImage(reference) if image := finder.catalogue.image(reference):
+        case UseImage(reference) if image := finder.catalogue.images.find(reference):
             target = replace(target, base=reference, python=image.python, glibc=image.glibc)
         case Reconfigure("base"):
             target, options = replace(target, base=None), replace(options, present=Stack(), fixed=frozenset())
@@ -162,9 +162,9 @@ def _compiled(finder: CandidateFinder, constraint: Constraint) -> Iterator[Rebui
 
 def _other_images(finder: CandidateFinder) -> Iterator[Fix]:
     base, no_image = finder.target.base, Reconfigure("base", None)
-    if not (base and (current := finder.catalogue.image(base)) and _solves(finder, no_image)):
+    if not (base and (current := finder.catalogue.images.find(base)) and _solves(finder, no_image)):
         return
-    images = [image for image in finder.catalogue.images() if image.stack.torch]
+    images = [image for image in finder.catalogue.images.every() if image.stack.torch]
     place = next((number for number, image in enumerate(images) if image.reference == current.reference), len(images))
 
     def distance(pair: tuple[int, Image]) -> tuple[bool, int, int]:

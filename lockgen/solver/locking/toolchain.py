@@ -45,7 +45,7 @@ def choose_toolchain(
     """Raises NoToolchain. The as-of date does not apply: nothing of a toolchain is imported by the environment."""
     target, torch = resolution.target, resolution.stack.torch
     cuda = None if target.cpu_only else resolution.stack.cuda
-    image = session.catalogue.image(target.base) if target.base else None
+    image = session.catalogue.images.find(target.base) if target.base else None
     if image and image.has_nvcc:
         return Toolchain(None, (), image.cuda if cuda else None)
     kept = list(previous.toolchains.values()) if previous and previous.target.platform == target.platform else []
@@ -75,7 +75,7 @@ def nearest_nvccs(
     if not choices:
         raise NoToolchain(nvcc_problem(None, cuda, None, min_nvcc) or _not_on_conda_forge(cuda, min_nvcc, ()))
     for arch in archs:
-        choices = [version for version in choices if catalogue.can_compile(version, arch)]
+        choices = [version for version in choices if catalogue.hardware.compiles(version, arch)]
         if not choices:
             raise NoToolchain(_not_on_conda_forge(cuda, min_nvcc, archs))
     return sorted(choices, key=lambda version: (abs(version.minor - cuda.minor), version))
@@ -89,7 +89,7 @@ def _solve(
     session: Session, resolution: Resolution, cuda: Version | None, kept: Sequence[tuple[CondaPackage, ...]]
 ) -> Toolchain:
     target = resolution.target
-    gcc = min(_GCC, (cuda and session.catalogue.max_gcc(cuda)) or _GCC)
+    gcc = min(_GCC, (cuda and session.catalogue.hardware.max_gcc(cuda)) or _GCC)
     specs = [f"gxx_{target.platform} {gcc}.*", f"sysroot_{target.platform} <={target.glibc or DEFAULT_GLIBC}"]
     key = f"gcc{gcc}"
     if cuda:

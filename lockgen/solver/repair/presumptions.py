@@ -40,7 +40,7 @@ def dated_by_upload(source: PackageSource, catalogue: Catalogue, extension: Buil
         return extension
     files = (file for file in source.files(extension.name) if file.is_wheel and file.version == extension.version)
     uploaded = next((file.uploaded for file in files), None)
-    current = catalogue.torch_current_at(uploaded) if uploaded else None
+    current = catalogue.torches.current_at(uploaded) if uploaded else None
     if current is None or all(each.release[:2] != current.release[:2] for each in fitting_releases(needs, exports)):
         return extension
     return replace(extension, built_for=replace(built_for, torch=Version(f"{current.major}.{current.minor}")))

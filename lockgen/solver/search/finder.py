@@ -209,7 +209,7 @@ class CandidateFinder:
         built_for = self._described(candidate)[0].built_for
         if built_for and (built_for.torch or built_for.torch_range):
             return None
-        return self.catalogue.torch_current_at(candidate.file.uploaded)
+        return self.catalogue.torches.current_at(candidate.file.uploaded)
 
     def _listed(self, name: str, variant: str | None) -> list[Candidate]:
         if not self.is_coupled(name):

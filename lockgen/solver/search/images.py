@@ -16,7 +16,7 @@ def on_base_image(catalogue: Catalogue, target: Target, options: Options) -> tup
     """Options in which the image's packages are present and its torch is fixed, and what is assumed of it."""
     if not target.base:
         return options, []
-    if not (image := catalogue.image(target.base)):
+    if not (image := catalogue.images.find(target.base)):
         raise unknown_image(target.base, catalogue)
     if image.python.release[:2] != target.python.release[:2]:
         raise Refusal(Problem(Code.NO_SOLUTION, NeedsOtherPython(target.base, str(image.python), target)))

@@ -71,7 +71,9 @@ def _other_variants(finder: CandidateFinder) -> list[str]:
     wanted = [each.specifier for each in finder.roots.requirements if each.name == TORCH]
     versions = [each.version for each in finder.candidates(TORCH) if all(each.version in one for one in wanted)]
     variants = {
-        variant for version in versions for variant in finder.catalogue.torch_variants(version, finder.target.platform)
+        variant
+        for version in versions
+        for variant in finder.catalogue.torches.other_variants(version, finder.target.platform)
     }
     return sorted((each for each in variants if (each == _CPU) == finder.target.cpu_only), reverse=True)
 
