@@ -9,10 +9,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.images import Image
 from lockgen.catalogue.labels import minor_of, variant_for
 from lockgen.model.build import TORCH, Build, BuiltFor
 from lockgen.model.causes import rules as causes
-from lockgen.model.fixes import Fix, Rebuild, Reinstall, Require, UpgradeDriver, UseImage, UseWheel
+from lockgen.model.causes import solver
+from lockgen.model.fixes import Fix, Rebuild, Reconfigure, Reinstall, Require, UpgradeDriver, UseImage, UseWheel
 from lockgen.model.origin import DEFAULT_INDEX, Url, pytorch_index
 from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
@@ -66,6 +68,17 @@ def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:
                 yield Require.of(f"{dependency.name}{versions}")
             if unaffected and not build.is_from_image:
                 yield Require.of(f"{build.name}{unaffected}")
+        case solver.Unsatisfiable(_, reasons):
+            yield from (fix for reason in reasons for fix in _from_cause(reason, catalogue))
+        case solver.NoRelease(_, "no-source"):
+            yield Reconfigure("build")
+        case solver.UploadedLater(_, uploaded):
+            yield Reconfigure("as-of", f"{uploaded:%Y-%m-%d}")
+        case solver.NoWheel(glibc=Version() as glibc):
+            yield Reconfigure("glibc", str(glibc))
+        case solver.NoWheel(_, target, _, pythons):
+            nearest = sorted(pythons, key=lambda each: abs(each.minor - target.python.minor))
+            yield from (Reconfigure("python", str(each)) for each in nearest)
 
 
 def _its_torch(built_for: BuiltFor) -> Require:
@@ -77,7 +90,9 @@ def _its_torch(built_for: BuiltFor) -> Require:
 def torch_fix(torch: Build, target: Target, catalogue: Catalogue) -> Fix | None:
     """The nearest torch that suits the target: another variant of this release, else the closest release."""
     if target.base:
-        return _image_fix(target, catalogue)
+        family = (each for each in nearest_images(target.base, catalogue, own_family=True) if each.cuda)
+        fitting = (each for each in family if not any(audit_build(each.stack[TORCH], target, catalogue)))
+        return next((UseImage(each.reference) for each in fitting), None)
     releases = [version for version, platform in catalogue.torches.releases if platform == target.platform]
     current = Version(torch.version.base_version)
     newer = [version for version in releases if version > current]
@@ -152,19 +167,21 @@ def _fits(extension: Build, torch: Build, target: Target, catalogue: Catalogue) 
     return _passes(chain(audit_pair(extension, torch, target, catalogue), audit_build(extension, target, catalogue)))
 
 
-def _image_fix(target: Target, catalogue: Catalogue) -> Fix | None:
-    base = catalogue.images.find(target.base or "")
+def nearest_images(reference: str, catalogue: Catalogue, *, own_family: bool) -> list[Image]:
+    """Those of its own family by their place in the list, or those of the others by their torch."""
+    base = catalogue.images.find(reference)
     if base is None:
-        return None
-    repository = base.reference.rpartition(":")[0]
-    family = [image for image in catalogue.images.every() if image.reference.startswith(f"{repository}:")]
-    references = [image.reference for image in family]
-    here = references.index(base.reference) if base.reference in references else len(family)
-    for position in sorted(range(len(family)), key=lambda position: abs(position - here)):
-        image = family[position]
-        if image.cuda and not any(audit_build(image.stack[TORCH], target, catalogue)):
-            return UseImage(image.reference)
-    return None
+        return []
+    repository = f"{base.reference.rpartition(':')[0]}:"
+    images = [each for each in catalogue.images.every() if each.reference.startswith(repository) == own_family]
+    places = {each.reference: place for place, each in enumerate(images)}
+
+    def position(image: Image) -> int:
+        torch = image.stack[TORCH].version
+        return places.get(image.reference, len(images)) if own_family else 100 * torch.major + torch.minor
+
+    usable = (each for each in reversed(images) if each.stack.torch and base.stack.torch)
+    return sorted(usable, key=lambda each: abs(position(each) - position(base)))
 
 
 def _torch_builds(version: Version, target: Target, catalogue: Catalogue) -> Iterator[Build]:

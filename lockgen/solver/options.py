@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lockgen.model.problem import Problem
-from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 
 
@@ -44,7 +43,3 @@ class Solution:
     problems: tuple[Problem, ...] = ()
     """Warnings, and notes on what was held back."""
     assumptions: tuple[str, ...] = ()
-
-    @property
-    def report(self) -> Report:
-        return Report(self.problems, self.stack, self.assumptions, data={"roots": self.roots})

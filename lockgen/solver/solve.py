@@ -1,39 +1,55 @@
 """From a spec to a stack, or to the reason why there is none."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from datetime import datetime
 
+from lockgen.formats.values import parse_wanted
 from lockgen.model.build import TORCH
-from lockgen.model.causes.solver import UnknownHash
+from lockgen.model.causes.solver import NoSuchExtra, UnknownHash
 from lockgen.model.completion import UvConflict
 from lockgen.model.errors import LockgenError
 from lockgen.model.origin import Url
 from lockgen.model.problem import Code, Problem
+from lockgen.model.report import Report
 from lockgen.model.spec import Spec
+from lockgen.scan.machine import TargetHints, complete_target
 from lockgen.session import Session
-from lockgen.solver.explain.held_back import held_back
-from lockgen.solver.explain.missing import unknown_extras
+from lockgen.solver.explain.blockers import held_back
 from lockgen.solver.explain.refusal import refusal, uv_refusal
 from lockgen.solver.hashes import lacks_hash, with_hashes
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.attempts import Attempts
 from lockgen.solver.search.direct import read_roots
 from lockgen.solver.search.finder import CandidateFinder
-from lockgen.solver.search.images import on_base_image
+from lockgen.solver.search.resolve import Choice
+
+
+def solve_requirements(
+    session: Session, requirements: Sequence[str], hints: TargetHints, as_of: datetime | None, options: Options
+) -> Report:
+    """For requirements as they were typed, with no spec."""
+    wanted = tuple(map(parse_wanted, requirements))
+    target, assumptions = complete_target(hints, session.catalogue)
+    try:
+        solution = solve(session, Spec(target, wanted, as_of), options)
+    except LockgenError as error:
+        error.assumptions = (*assumptions, *error.assumptions) if error.status == 1 else ()
+        raise
+    assumed = (*assumptions, *solution.assumptions)
+    return Report(solution.problems, solution.stack, assumed, data={"roots": solution.roots})
 
 
 def solve(session: Session, spec: Spec, options: Options | None = None) -> Solution:
     """Raises Refusal where no stack exists, and Undecided where that cannot be told."""
-    options, assumptions = on_base_image(session.catalogue, spec.target, options or Options())
+    options = options or Options()
     roots = read_roots(session, spec, options)
-    assumptions += roots.assumptions
     with closing(CandidateFinder(session, spec, options, roots)) as finder, session.progress.task("Solving"):
         try:
-            solution = _solve(finder)
+            return _solve(finder)
         except LockgenError as error:
-            error.assumptions += tuple(assumptions)
+            error.assumptions += finder.assumptions
             raise
-    return replace(solution, assumptions=(*assumptions, *solution.assumptions))
 
 
 def _solve(finder: CandidateFinder) -> Solution:
@@ -45,7 +61,7 @@ def _solve(finder: CandidateFinder) -> Solution:
     if solved is None:
         raise refusal(finder, attempts)
     problems = [*attempts.passed_over, *solved.warnings, *attempts.notes]
-    problems += [*unknown_extras(finder, solved.choice), *held_back(finder, solved)]
+    problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved)]
     stack = solved.stack
     if finder.options.for_lock:
         stack = with_hashes(finder.session, finder.spec, finder.options, stack)
@@ -55,4 +71,15 @@ def _solve(finder: CandidateFinder) -> Solution:
         name: tuple(sorted({*package.dependencies, *([TORCH] if stack[name].built_for and stack.torch else [])}))
         for name, package in solved.result.packages.items()
     }
-    return Solution(stack, tuple(finder.roots.names), dependencies, tuple(problems), solved.result.assumptions)
+    assumptions = (*finder.assumptions, *solved.result.assumptions)
+    return Solution(stack, tuple(finder.roots.names), dependencies, tuple(problems), assumptions)
+
+
+def _unknown_extras(finder: CandidateFinder, choice: Choice) -> Iterator[Problem]:
+    """Installers skip an extra that does not exist, and what it was meant to bring is then missing."""
+    for requirement in finder.roots.requirements:
+        candidate = choice.candidates[requirement.name]
+        for extra in sorted(finder.lacking(candidate, requirement)):
+            known = tuple(metadata.extras) if (metadata := finder.metadata(candidate)) else ()
+            cause = NoSuchExtra(candidate.release, (extra,), known)
+            yield Problem.of(Code.UNKNOWN_EXTRA, cause, candidate.release, severity="warning")

@@ -85,7 +85,7 @@ def test_an_extension_that_can_be_compiled_on_an_image_is_offered(world, catalog
     index.add("vision", "1.0", ["torch==2.5.1"], tag=LINUX)
     index.add_sdist("vision", "1.0", ["torch"])
     refused = api.solve(["vision"], api.Target(base="vendor/torch:1"))
-    assert refused.findings[0].fix.startswith("pass --build vision")
+    assert refused.findings[0].fix.startswith('require "vision==1.0", and pass --build vision')
 
 
 def test_a_wheel_named_by_address_holds_torch(world, server, monkeypatch):

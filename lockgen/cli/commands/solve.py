@@ -29,7 +29,7 @@ def command(
       lockgen solve vllm==0.7.2 flash-attn --python 3.11 --gpu H100 --driver 550
     """
     from lockgen.solver.options import Options
-    from lockgen.solver.query import solve_requirements
+    from lockgen.solver.solve import solve_requirements
 
     options = Options(no_build=no_build, build=frozenset(map(canonicalize_name, build)))
     report = solve_requirements(session, requirements, flags.hints(session), flags.date(), options)

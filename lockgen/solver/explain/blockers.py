@@ -1,7 +1,7 @@
 """What stands between a stack and another version of one of its packages. `why` shows all, `held-back` the first."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,22 +9,25 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Bound
+from lockgen.indexes.releases import releases_for
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes import solver as causes
 from lockgen.model.fixes import Fix, Require
-from lockgen.model.markers import python_allows
+from lockgen.model.markers import python_allows, requirements_with
 from lockgen.model.origin import Conda
-from lockgen.model.problem import Cause
+from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.source import PackageSource
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.bounds import unaffected_by
 from lockgen.rules.fixes import candidate_fixes
-from lockgen.solver.explain.missing import why_no_wheel
+from lockgen.solver.search.attempts import Solved
 from lockgen.solver.search.candidate import Candidate, exactly
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.preferences import could_be_for_any_torch
 from lockgen.solver.search.resolve import Choice, Query, search
+
+_PYTHONS = [Version(f"3.{minor}") for minor in range(7, 20)]
 
 
 class Blocker(NamedTuple):
@@ -37,6 +40,29 @@ def newer_versions(source: PackageSource, build: Build, as_of: datetime | None =
     files = (each for each in source.files(build.name) if not (as_of and (each.uploaded or as_of) > as_of))
     versions = {each.version for each in files if not each.yanked and not each.version.is_prerelease}
     return sorted(each for each in versions if each > Version(build.version.public))
+
+
+def why_no_wheel(finder: CandidateFinder, requirement: Requirement) -> Cause:
+    target, as_of = finder.target, finder.spec.as_of
+    files = [file for file in finder.index.files(requirement.name) if file.version in requirement.specifier]
+
+    def has_wheel(other: Target) -> bool:
+        return any(release.wheel for release in releases_for(files, other, as_of))
+
+    if not files:
+        return causes.NoRelease(requirement, "no-version")
+    if requirement.name in finder.options.build:
+        return causes.NoRelease(requirement, "no-source")
+    if as_of and (first := min(file.uploaded or as_of for file in files)) > as_of:
+        return causes.UploadedLater(requirement, first, as_of)
+    if all(file.yanked for file in files):
+        return causes.NoRelease(requirement, "yanked")
+    if target.glibc and has_wheel(replace(target, glibc=None)):
+        glibcs = (Version(f"2.{minor}") for minor in range(target.glibc.minor + 1, 60))
+        oldest = next(each for each in glibcs if has_wheel(replace(target, glibc=each)))
+        return causes.NoWheel(requirement, target, oldest)
+    pythons = tuple(each for each in _PYTHONS if has_wheel(replace(target, python=each)))
+    return causes.NoWheel(requirement, target, pythons=pythons)
 
 
 def fails_without(build: Build, bound: Bound) -> Cause:
@@ -149,3 +175,36 @@ class Surroundings:
                 cause = error.cause
                 break
         yield Blocker(cause, (Require((wanted.pin,), compiling=extension.name),) if buildable else ())
+
+
+def held_back(finder: CandidateFinder, solved: Solved) -> Iterator[Problem]:
+    """For what the user asked for or upgrades, torch, and what a bound limits. Other limits go unsaid."""
+    options, stack = finder.options, solved.stack
+    around = Surroundings(finder, stack, solved.choice.candidates, solved.choice.query)
+    asked = [*finder.roots.names, *sorted(options.upgrade)]
+    for name in dict.fromkeys([*asked, TORCH, *(bound.dependency for _, bound in around.bounds())]):
+        before = options.previous.get(name) or options.present.get(name)
+        if name not in stack or name in finder.roots.direct:
+            continue
+        if before and before.version == stack[name].version and name not in options.upgrade:
+            continue
+        wanted = [each.specifier for each in finder.roots.requirements if each.name == name]
+        later = newer_versions(finder.index, stack[name], finder.spec.as_of)
+        newer = [version for version in later if all(version in specifier for specifier in wanted)]
+        needs = list(_needs_of(finder, solved, name)) if newer else []
+        # What stops the very next release is the limit that binds; later ones may have further faults.
+        versions = dict.fromkeys([*newer[:1], *newer[-1:]])
+        telling = (v for v in versions if name in asked or all(v in need.requirement.specifier for need in needs))
+        if first := next((each for version in telling for each in around.blockers(name, version, needs)), None):
+            cause = causes.HeldBack(stack[name], newer[-1], first.cause)
+            yield Problem(Code.HELD_BACK, cause, "note", name, first.fixes, related=(stack[name],))
+
+
+def _needs_of(finder: CandidateFinder, solved: Solved, name: str) -> Iterator[causes.Requires]:
+    """For a package that is being upgraded, also what the remaining dependencies require of it."""
+    stated = [(each, finder.requirements(each)) for each in solved.choice.candidates.values()]
+    for package in solved.result.packages.values() if name in finder.options.upgrade else ():
+        file = package.file if name in package.dependencies else None
+        if other := file and finder.find(package.name, package.version, wheel=file.is_wheel):
+            stated.append((other, requirements_with(finder.metadata(other), finder.target, frozenset(package.extras))))
+    return (causes.Requires(other.release, each) for other, needs in stated for each in needs if each.name == name)

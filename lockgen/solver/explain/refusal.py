@@ -5,24 +5,28 @@ from itertools import chain
 
 from packaging.requirements import Requirement
 
-from lockgen.model.causes.solver import Given, NoWheelForTorch, Requires, Unsatisfiable
+from lockgen.model.causes.solver import Given, NoRelease, NoWheel, NoWheelForTorch, Requires, Unsatisfiable
 from lockgen.model.completion import UvConflict
-from lockgen.model.errors import LockgenError, Refusal, Undecided
+from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided, did_you_mean
 from lockgen.model.fixes import Require
 from lockgen.model.problem import Cause, Code, Problem, errors_in
+from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit
-from lockgen.solver.explain.blockers import fails_without, given
-from lockgen.solver.explain.missing import missing_refusal, missing_release, unknown_package
+from lockgen.rules.fixes import candidate_fixes
+from lockgen.solver.explain.blockers import fails_without, given, why_no_wheel
 from lockgen.solver.explain.suggestions import from_the_index, verified
 from lockgen.solver.search.attempts import Attempts
 from lockgen.solver.search.candidate import Candidate, Constraint
 from lockgen.solver.search.finder import CandidateFinder
-from lockgen.solver.search.resolve import NO_BUILD, Choice, Conflict, Query, search
+from lockgen.solver.search.resolve import NO_BUILD, Choice, Conflict, Query, offered, search
 
 # Where lifting either of two rules would do, the one enforced last is named: the target's limits say the most.
 _LAST = (Code.GLIBC, Code.DRIVER, Code.GPU_ARCH)
 _EVERY_RULE = (*(code for code in Code if code not in _LAST), *_LAST, NO_BUILD)
 _MOST_CLAUSES = 4
+
+_Fault = tuple[Problem, tuple[Constraint, ...]]
+"""With the requested constraints that it rests on."""
 
 
 def refusal(finder: CandidateFinder, attempts: Attempts) -> LockgenError:
@@ -31,15 +35,18 @@ def refusal(finder: CandidateFinder, attempts: Attempts) -> LockgenError:
         return uv_refusal(finder, attempts.conflicts[0])
     if attempts.passed_over:
         return Undecided(*(replace(each, severity="error") for each in attempts.passed_over))
-    missing = filter(None, (missing_refusal(finder, query, constraint) for constraint in query.constraints))
-    error = next(missing, None) or Refusal(_conflict(finder, query))
-    error.problems += tuple(attempts.notes)
-    return error
+    error, conflicting = _missing(finder, query) or _conflict(finder, query)
+    if isinstance(error.cause, NoRelease) and error.cause.reason == "unknown-package":
+        return _unknown_package(finder, conflicting[0].name)
+    proposed = error.fixes or candidate_fixes(error, Stack(), finder.target, finder.catalogue)
+    stated = error.cause.requirements if isinstance(error.cause, Unsatisfiable) else ()
+    fixes = verified(finder, chain(proposed, from_the_index(finder, query, conflicting)), stated)
+    return Refusal(replace(error, fixes=fixes), *attempts.notes)
 
 
 def uv_refusal(finder: CandidateFinder, conflict: UvConflict) -> LockgenError:
     if conflict.proof.unknown in finder.roots.names:
-        return unknown_package(finder, conflict.proof.unknown)
+        return _unknown_package(finder, conflict.proof.unknown)
     stated = tuple(each for each in finder.roots.requirements if conflict.mentions(each.name))
     loosened = (Require.of(each.name) for each in stated if each.specifier)
     cause = Unsatisfiable(stated, (conflict.problems[0].cause,))
@@ -47,7 +54,16 @@ def uv_refusal(finder: CandidateFinder, conflict: UvConflict) -> LockgenError:
     return Refusal(Problem(Code.NO_SOLUTION, cause, package=package, fixes=verified(finder, loosened, stated)))
 
 
-def _conflict(finder: CandidateFinder, query: Query) -> Problem:
+def _missing(finder: CandidateFinder, query: Query) -> _Fault | None:
+    """A requirement that no file meets, whatever else is installed."""
+    for constraint in query.constraints:
+        if cause := _missing_release(finder, query, constraint):
+            code = Code.GLIBC if isinstance(cause, NoWheel) and cause.glibc else Code.NO_SOLUTION
+            return Problem(code, cause, package=constraint.name), (constraint,)
+    return None
+
+
+def _conflict(finder: CandidateFinder, query: Query) -> _Fault:
     smallest = query
     for constraint in reversed(query.constraints):
         if isinstance(search(finder, smallest.without(constraint)), Conflict):
@@ -56,12 +72,9 @@ def _conflict(finder: CandidateFinder, query: Query) -> Problem:
     lawless = search(finder, replace(smallest, ignored=frozenset(_EVERY_RULE)))
     if isinstance(lawless, Conflict):
         because = tuple(_contradiction(finder, query, lawless))
-        error = Problem(Code.NO_SOLUTION, Unsatisfiable(stated, because), package=stated[0].name)
-    else:
-        error = _broken_rule(finder, lawless, stated)
-        error = replace(error, cause=Unsatisfiable(stated, (error.cause,)))
-    proposed = chain(error.fixes, from_the_index(finder, query, smallest.constraints))
-    return replace(error, fixes=verified(finder, proposed, stated))
+        return Problem(Code.NO_SOLUTION, Unsatisfiable(stated, because), package=stated[0].name), smallest.constraints
+    error = _broken_rule(finder, lawless, stated)
+    return replace(error, cause=Unsatisfiable(stated, (error.cause,))), smallest.constraints
 
 
 def _broken_rule(finder: CandidateFinder, choice: Choice, stated: tuple[Requirement, ...]) -> Problem:
@@ -97,7 +110,7 @@ def _contradiction(finder: CandidateFinder, query: Query, conflict: Conflict) ->
     absence = None
     for made in by_maker.values():
         constraint, parent = max(made, key=lambda pair: pair[1].version)
-        absence = absence or missing_release(finder, query, constraint)
+        absence = absence or _missing_release(finder, query, constraint)
         if constraint.bound:
             causes.append(fails_without(parent.release, constraint.bound))
         elif constraint.requirement and (constraint.requirement.specifier or len(by_maker) == 1):
@@ -109,3 +122,21 @@ def _contradiction(finder: CandidateFinder, query: Query, conflict: Conflict) ->
         elif name in finder.roots.direct:
             causes.append(Given(finder.roots.direct[name].release, "url"))
     return [*causes[:_MOST_CLAUSES], *filter(None, [absence])]
+
+
+def _missing_release(finder: CandidateFinder, query: Query, constraint: Constraint) -> Cause | None:
+    requirement, name = constraint.requirement, constraint.name
+    given = name in finder.roots.direct or name in finder.options.fixed
+    if requirement is None or given or any(offered(finder, query, name, [constraint])):
+        return None
+    if not finder.index.files(name) and not any(finder.candidates(name)):
+        return NoRelease(requirement, "unknown-package")
+    return why_no_wheel(finder, requirement)
+
+
+def _unknown_package(finder: CandidateFinder, name: str) -> BadInput:
+    catalogue = finder.catalogue
+    known = {*catalogue.package_names, *finder.options.previous, *finder.options.present}
+    known |= {each for bound in catalogue.bounds for each in (bound.package, bound.dependency)}
+    fix = "give it as the target's python" if name == "python" else did_you_mean(name, known - {name})
+    return BadInput(f"the index has no package named {name}", fix=fix or "check its spelling", package=name)

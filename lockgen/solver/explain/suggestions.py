@@ -9,18 +9,17 @@ from itertools import islice
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from lockgen.catalogue.images import Image
 from lockgen.formats.values import parse_as_of
 from lockgen.model.build import TORCH
 from lockgen.model.errors import LockgenError
 from lockgen.model.fixes import Fix, Rebuild, Reconfigure, Remove, Require, UpgradeDriver, UseImage, UseWheel
 from lockgen.model.stack import Stack
 from lockgen.model.versions import version_or_none
+from lockgen.rules.fixes import nearest_images
 from lockgen.solver.search.attempts import Attempts
 from lockgen.solver.search.candidate import Candidate, Constraint, required
 from lockgen.solver.search.direct import Roots, read_roots
 from lockgen.solver.search.finder import CandidateFinder
-from lockgen.solver.search.images import on_base_image
 from lockgen.solver.search.resolve import Choice, Query, offered, search
 
 _NEIGHBOURS = 12
@@ -46,11 +45,15 @@ def from_the_index(finder: CandidateFinder, query: Query, conflicting: Sequence[
     """What the rules cannot propose, since it depends on the request or on which files exist."""
     for constraint in conflicting:
         yield from _compiled(finder, constraint)
-    yield from _other_images(finder)
+    if (base := finder.target.base) and _solves(finder, Reconfigure("base")):
+        for own_family in (True, False):
+            images = nearest_images(base, finder.catalogue, own_family=own_family)
+            yield from (UseImage(each.reference) for each in images)
+        yield Reconfigure("base")
     for constraint in reversed(conflicting):
-        yield from islice(other_versions(finder, query, constraint), _TRIES)
+        yield from islice(_other_versions(finder, query, constraint), _TRIES)
     if finder.options.no_build:
-        yield Reconfigure("no-build", None)
+        yield Reconfigure("no-build")
 
 
 def _kind(fix: Fix) -> object:
@@ -105,7 +108,6 @@ def _solves(finder: CandidateFinder, fix: Fix) -> bool:
             return False
     spec, gone = replace(spec, target=target), {*removed, *(each.name for each in added)}
     try:
-        options, _ = on_base_image(finder.catalogue, target, options)
         new = read_roots(finder.session, replace(spec, requires=tuple(added)), options)
         roots = Roots(
             [*(each for each in finder.roots.requirements if each.name not in gone), *new.requirements],
@@ -117,7 +119,7 @@ def _solves(finder: CandidateFinder, fix: Fix) -> bool:
         return False
 
 
-def other_versions(finder: CandidateFinder, query: Query, constraint: Constraint) -> Iterator[Require]:
+def _other_versions(finder: CandidateFinder, query: Query, constraint: Constraint) -> Iterator[Require]:
     """The nearest that resolvelib accepts, which is quick to learn."""
     if not (constraint.requirement and constraint.requirement.specifier):
         return
@@ -158,22 +160,3 @@ def _compiled(finder: CandidateFinder, constraint: Constraint) -> Iterator[Rebui
         sources = (each for each in offered(finder, Query(()), name, [constraint]) if each.version in sdists)
         # Each try downloads an sdist.
         yield from (Rebuild(each.pin) for each in islice(sources, _TRIES))
-
-
-def _other_images(finder: CandidateFinder) -> Iterator[Fix]:
-    base, no_image = finder.target.base, Reconfigure("base", None)
-    if not (base and (current := finder.catalogue.images.find(base)) and _solves(finder, no_image)):
-        return
-    images = [image for image in finder.catalogue.images.every() if image.stack.torch]
-    place = next((number for number, image in enumerate(images) if image.reference == current.reference), len(images))
-
-    def distance(pair: tuple[int, Image]) -> tuple[bool, int, int]:
-        """Its own family first. In another, a near torch counts and not the place in the list."""
-        number, image = pair
-        foreign = image.reference.rpartition(":")[0] != current.reference.rpartition(":")[0]
-        (major, minor), (own_major, own_minor) = (each.stack[TORCH].version.release[:2] for each in (image, current))
-        return foreign, abs(100 * (major - own_major) + minor - own_minor if foreign else number - place), -number
-
-    nearest = (image.reference for _, image in sorted(enumerate(images), key=distance))
-    yield from (UseImage(reference) for reference in nearest if reference != current.reference)
-    yield no_image

@@ -28,6 +28,7 @@ from lockgen.solver.changes import Change, changes_between
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.repair.presumptions import dated_by_upload, with_presumptions
 from lockgen.solver.search.direct import read_roots
+from lockgen.solver.search.resolve import shortest_paths
 from lockgen.solver.solve import solve
 
 
@@ -215,13 +216,11 @@ def _broken(catalogue: Catalogue, stack: Stack, target: Target) -> frozenset[str
 
 def _closure(stack: Stack, names: Iterable[str], target: Target) -> frozenset[str]:
     """These, and all of the stack that they need."""
-    reached = {name for name in names if name in stack}
-    waiting = list(reached)
-    for name in waiting:
-        needed = {each.name for each in active_requirements(stack[name].requires, target) if each.name in stack}
-        waiting += needed - reached
-        reached |= needed
-    return frozenset(reached)
+
+    def needs(name: str) -> list[str]:
+        return [each.name for each in active_requirements(stack[name].requires, target) if each.name in stack]
+
+    return frozenset(shortest_paths(stack.keys() & names, needs))
 
 
 def _without_old_faults(catalogue: Catalogue, installed: Stack, target: Target) -> Target:

@@ -13,9 +13,9 @@ from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit
 from lockgen.solver.hashes import lacks_hash, with_hash
 from lockgen.solver.search.candidate import required
-from lockgen.solver.search.completion import Completion, shortest_paths
+from lockgen.solver.search.completion import Completion
 from lockgen.solver.search.finder import CandidateFinder
-from lockgen.solver.search.resolve import Choice, Conflict, DeadEnd, Query
+from lockgen.solver.search.resolve import Choice, Conflict, DeadEnd, Query, shortest_paths
 from lockgen.solver.search.variants import choose
 
 MAX_ATTEMPTS = 40
@@ -103,7 +103,8 @@ class Attempts:
     def _take_over(self, names: list[str], result: UvResult, choice: Choice) -> None:
         finder = self._finder
         dependencies = {name: package.dependencies for name, package in result.packages.items()}
-        paths = shortest_paths([*finder.roots.names, *finder.options.bystanders], dependencies)
+        roots = [*finder.roots.names, *finder.options.bystanders]
+        paths = shortest_paths(roots, lambda name: dependencies.get(name, ()))
         for name in names:
             path = [result.packages[each] for each in (name, *reversed(paths.get(name, ())))]
             known = all(

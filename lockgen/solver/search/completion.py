@@ -1,6 +1,5 @@
 """uv completes a choice of coupled builds, and the solver learns from what it meets."""
 
-from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -163,15 +162,3 @@ class Completion:
 
 def _sources(result: UvResult) -> set[str]:
     return {name for name, package in result.packages.items() if package.file and not package.file.is_wheel}
-
-
-def shortest_paths(roots: Iterable[str], dependencies: Mapping[str, Iterable[str]]) -> dict[str, tuple[str, ...]]:
-    """For each package that the roots need: those through which they need it, a root first."""
-    paths: dict[str, tuple[str, ...]] = dict.fromkeys(roots, ())
-    waiting = list(paths)
-    for parent in waiting:
-        for child in dependencies.get(parent, ()):
-            if child not in paths:
-                paths[child] = (*paths[parent], parent)
-                waiting.append(child)
-    return paths

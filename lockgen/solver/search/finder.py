@@ -11,9 +11,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Bound
+from lockgen.catalogue.images import Image
 from lockgen.indexes.metadata import read_sdist, wheel_metadata
 from lockgen.model.build import TORCH, Build
-from lockgen.model.errors import Undecided, Unreachable
+from lockgen.model.causes.solver import NeedsOtherPython
+from lockgen.model.errors import Refusal, Undecided, Unreachable
 from lockgen.model.markers import requirements_with
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
@@ -22,6 +24,7 @@ from lockgen.model.spec import Spec
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.runtime.once import Once
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
+from lockgen.scan.machine import unknown_image
 from lockgen.session import Session
 from lockgen.solver.hashes import lacks_hash
 from lockgen.solver.options import Options
@@ -36,8 +39,14 @@ _READ_AHEAD = 8
 
 class CandidateFinder:
     def __init__(self, session: Session, spec: Spec, options: Options, roots: Roots) -> None:
-        self.session, self.spec, self.options, self.roots = session, spec, options, roots
+        self.session, self.spec, self.roots = session, spec, roots
         self.target, self.catalogue = spec.target, session.catalogue
+        self.assumptions = tuple(roots.assumptions)
+        if self.target.base:
+            image = self._usable_image(self.target.base)
+            options = replace(options, present=image.stack, fixed=frozenset({TORCH} & image.stack.keys()))
+            self.assumptions = (*image.assumptions, *self.assumptions)
+        self.options = options
         self.index, self.completer = session.source(), session.completer
         self._listing = Listing(self.catalogue, session.source, spec, options)
         self.is_coupled = self._listing.is_coupled
@@ -210,6 +219,13 @@ class CandidateFinder:
         if built_for and (built_for.torch or built_for.torch_range):
             return None
         return self.catalogue.torches.current_at(candidate.file.uploaded)
+
+    def _usable_image(self, reference: str) -> Image:
+        if not (image := self.catalogue.images.find(reference)):
+            raise unknown_image(reference, self.catalogue)
+        if image.python.release[:2] != self.target.python.release[:2]:
+            raise Refusal(Problem(Code.NO_SOLUTION, NeedsOtherPython(reference, str(image.python), self.target)))
+        return image
 
     def _listed(self, name: str, variant: str | None) -> list[Candidate]:
         if not self.is_coupled(name):

@@ -8,7 +8,7 @@ from packaging.version import Version
 from lockgen.model.build import TORCH, Build
 from lockgen.solver.search.candidate import Candidate, Constraint, exactly
 from lockgen.solver.search.finder import CandidateFinder
-from lockgen.solver.search.resolve import Choice, Conflict, Query, search
+from lockgen.solver.search.resolve import Choice, Conflict, Query, search, shortest_paths
 
 
 def best_choice(finder: CandidateFinder, query: Query) -> Choice | Conflict:
@@ -144,10 +144,8 @@ class _Improver:
             yield name
 
     def _needs(self, root: str, name: str) -> bool:
-        reached = [root]
-        for each in reached:
-            reached += {one.name for one in self._finder.requirements(self.choice.candidates[each])} - {*reached}
-        return name in reached
+        requirements, chosen = self._finder.requirements, self.choice.candidates
+        return name in shortest_paths([root], lambda each: (one.name for one in requirements(chosen[each])))
 
     def _prefer(self, constraint: Constraint, keeping: str | None = None) -> None:
         current = self.choice.candidates.get(constraint.name)

@@ -94,12 +94,10 @@ def search(finder: CandidateFinder, query: Query) -> Choice | Conflict:
         return Conflict(tuple((cause.requirement, cause.parent) for cause in impossible.causes))
     except ResolutionTooDeep:
         raise Undecided(Problem(Code.GAVE_UP, GaveUp(MAX_ROUNDS))) from None
-    needed = list(dict.fromkeys(constraint.name for constraint in query.constraints if not constraint.optional))
-    for name in needed:
-        wanted = (
-            constraint.name for constraint in constraints_of(finder, query, pinned[name]) if not constraint.optional
-        )
-        needed += [each for each in dict.fromkeys(wanted) if each not in needed]
+    needed = shortest_paths(
+        (each.name for each in query.constraints if not each.optional),
+        lambda name: (each.name for each in constraints_of(finder, query, pinned[name]) if not each.optional),
+    )
     return Choice(query, {name: pinned[name] for name in needed})
 
 
@@ -236,3 +234,15 @@ class _Provider(AbstractProvider[Constraint, Candidate, str]):
 
 def _other_than(name: str, version: Version) -> Constraint:
     return Constraint(name, lambda candidate: candidate.version != version, optional=True)
+
+
+def shortest_paths(roots: Iterable[str], needs: Callable[[str], Iterable[str]]) -> dict[str, tuple[str, ...]]:
+    """For the roots and all that they need: the packages through which they need it, a root first."""
+    paths: dict[str, tuple[str, ...]] = dict.fromkeys(roots, ())
+    waiting = list(paths)
+    for parent in waiting:
+        for child in needs(parent):
+            if child not in paths:
+                paths[child] = (*paths[parent], parent)
+                waiting.append(child)
+    return paths
