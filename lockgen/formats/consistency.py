@@ -1,19 +1,26 @@
-"""Whether a lockgen.lock holds together: its seals, its graph, its pins and its hashes."""
+"""Whether a lockgen.lock is consistent: its seals, its graph, its pins and its hashes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from lockgen.catalogue.catalogue import Catalogue
-from lockgen.formats.names import LOCK_FILE
+from lockgen.formats.names import LOCK_FILE, relock_command
 from lockgen.model.build import Artifact, Build
 from lockgen.model.causes.locks import InTarget
+from lockgen.model.fixes import Advice
 from lockgen.model.lock import DEFAULT_TARGET, Edit, Inputs, Lock, Resolution
+from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem
 from lockgen.rules.audit import audit
+
+
+def drift(message: str, package: str | None = None, *, file: str | None = None, line: int | None = None) -> Problem:
+    return Problem.plain(Code.DRIFT, message, package=package, file=file, line=line)
 
 
 def audit_lock(lock: Lock, catalogue: Catalogue) -> Iterator[Problem]:
@@ -21,11 +28,17 @@ def audit_lock(lock: Lock, catalogue: Catalogue) -> Iterator[Problem]:
         yield from (_in_target(name, problem) for problem in audit(resolution.stack, resolution.target, catalogue))
 
 
-def inconsistencies(lock: Lock) -> Iterator[Problem]:
-    """Problems without a file or a fix, which depend on where the lock is."""
-    yield from (_in_target(edit.target, _edit_problem(edit)) for edit in lock.edits)
+def inconsistencies(lock: Lock, folder: Path) -> list[Problem]:
+    problems = [_in_target(edit.target, _edit_problem(edit)) for edit in lock.edits]
     for name, resolution in lock.resolutions.items():
-        yield from (_in_target(name, problem) for problem in _faults(lock.inputs, resolution))
+        problems += (_in_target(name, problem) for problem in _faults(lock.inputs, resolution))
+    return with_relock_fix(problems, folder, LOCK_FILE)
+
+
+def with_relock_fix(problems: Iterable[Problem], folder: Path, file: str) -> list[Problem]:
+    """`file` is for those that name none."""
+    fixes = (Advice(relock_command(folder)),)
+    return [replace(problem, file=problem.file or str(folder / file), fixes=fixes) for problem in problems]
 
 
 def _in_target(name: str, problem: Problem) -> Problem:
@@ -42,7 +55,7 @@ def _faults(inputs: Inputs, resolution: Resolution) -> Iterator[Problem]:
         if (source := build.artifact) and not (
             source.is_wheel or source.is_provided or build.name in resolution.recipes
         ):
-            yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no recipe for building {build}", package=build.name)
+            yield drift(f"{LOCK_FILE} has no recipe for building {build}", build.name)
     yield from _broken_pins(inputs.requires, "the spec", resolution, among=resolution.roots)
     for name, recipe in resolution.recipes.items():
         yield from _unpinned(name, recipe.source)
@@ -51,7 +64,7 @@ def _faults(inputs: Inputs, resolution: Resolution) -> Iterator[Problem]:
     users = {recipe.toolchain: name for name, recipe in resolution.recipes.items()}
     for key in sorted(filter(None, {resolution.runtime_toolchain, *users})):
         if key not in resolution.toolchains:
-            yield Problem.plain(Code.DRIFT, f"the toolchain {key} is missing from {LOCK_FILE}", package=users.get(key))
+            yield drift(f"the toolchain {key} is missing from {LOCK_FILE}", users.get(key))
 
 
 def _edit_problem(edit: Edit) -> Problem:
@@ -63,7 +76,7 @@ def _edit_problem(edit: Edit) -> Problem:
     else:
         what = f"the conda package {edit.package}" if kind == "conda" else edit.package
     message = f"{what} was {edit.change} by hand or by a merge in {LOCK_FILE}"
-    return Problem.plain(Code.DRIFT, message, package=edit.package, line=edit.line)
+    return drift(message, edit.package, line=edit.line)
 
 
 def _gaps_in_graph(resolution: Resolution) -> Iterator[Problem]:
@@ -72,9 +85,7 @@ def _gaps_in_graph(resolution: Resolution) -> Iterator[Problem]:
         for dependency in dependencies:
             needed_by.setdefault(dependency, name)
     for name in sorted(needed_by.keys() - resolution.stack.keys()):
-        yield Problem.plain(
-            Code.DRIFT, f"{name} is missing from {LOCK_FILE}, and {needed_by[name]} needs it", package=name
-        )
+        yield drift(f"{name} is missing from {LOCK_FILE}, and {needed_by[name]} needs it", name)
 
 
 def _broken_pins(
@@ -91,24 +102,24 @@ def _broken_pins(
             if found is None or (found.artifact is not None and found.artifact.is_provided):
                 continue
             if not requirement.specifier.contains(found.version, prereleases=True):
-                yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has {found}, but {asker} asks for {text}", package=name)
+                yield drift(f"{LOCK_FILE} has {found}, but {asker} asks for {text}", name)
 
 
 def _artifact_faults(build: Build) -> Iterator[Problem]:
     artifact = build.artifact
     if artifact is None:
-        yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} does not say where {build} comes from", package=build.name)
+        yield drift(f"{LOCK_FILE} does not say where {build} comes from", build.name)
         return
     yield from _unpinned(build.name, artifact)
     if artifact.filename and artifact.is_wheel and not artifact.is_provided:
         with suppress(ValueError):
             name, version, _, _ = parse_wheel_filename(artifact.filename)
             if name != build.name or version.release[:2] != build.version.release[:2]:
-                yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has {build} as {artifact.filename}", package=build.name)
+                yield drift(f"{LOCK_FILE} has {build} as {artifact.filename}", build.name)
 
 
 def _unpinned(name: str, artifact: Artifact) -> Iterator[Problem]:
-    if artifact.source in ("index", "pytorch", "url") and not (artifact.filename and artifact.sha256):
-        yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no file name and hash for {name}", package=name)
-    if artifact.source == "git" and not artifact.commit:
-        yield Problem.plain(Code.DRIFT, f"{LOCK_FILE} has no commit for {name}", package=name)
+    if artifact.is_download and not (artifact.filename and artifact.sha256):
+        yield drift(f"{LOCK_FILE} has no file name and hash for {name}", name)
+    if isinstance(artifact.origin, Git) and not artifact.origin.commit:
+        yield drift(f"{LOCK_FILE} has no commit for {name}", name)

@@ -1,21 +1,19 @@
 """Whether a spec and its lock files still agree."""
 
 import re
-import shlex
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
-from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from lockgen.formats.consistency import inconsistencies
+from lockgen.formats.consistency import drift, inconsistencies, with_relock_fix
 from lockgen.formats.inputs import inputs_of
 from lockgen.formats.lock_tables import inputs_table, target_table
-from lockgen.formats.names import LOCK_FILE, SPEC_FILE, name_of
+from lockgen.formats.names import LOCK_FILE, SPEC_FILE
 from lockgen.formats.safe import normal_path
 from lockgen.formats.toml_text import value
 from lockgen.model.lock import Lock
-from lockgen.model.problem import Code, Problem
+from lockgen.model.origin import Local
+from lockgen.model.problem import Problem
 from lockgen.model.spec import Spec
 from lockgen.model.target import Target
 
@@ -25,43 +23,30 @@ def staleness(spec: Spec, lock: Lock, without: Collection[str] = ()) -> list[Pro
 
     A local project among the packages in `without` is not read, and need not be there.
     """
-    artifacts = [build.artifact for name, build in lock.pick().stack.items() if name in without and build.artifact]
-    skipped = {normal_path(artifact.location or "") for artifact in artifacts if artifact.source == "path"}
-    file = str(spec.folder / LOCK_FILE)
-    problems = [
-        *_spec_changes(spec, lock, skipped),
-        *(replace(problem, file=file) for problem in inconsistencies(lock)),
-    ]
-    return [problem.reworded(fix=relock_command(spec.folder)) for problem in problems]
-
-
-def relock_command(folder: Path) -> str:
-    return f"lockgen lock {shlex.quote(name_of(folder))}"
+    origins = [build.origin for name, build in lock.pick().stack.items() if name in without]
+    skipped = {normal_path(origin.path) for origin in origins if isinstance(origin, Local)}
+    changes = with_relock_fix(_spec_changes(spec, lock, skipped), spec.folder, SPEC_FILE)
+    return changes + inconsistencies(lock, spec.folder)
 
 
 def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[Problem]:
-    file = str(spec.folder / SPEC_FILE)
     now, then = inputs_table(inputs_of(spec, skipped_paths)), inputs_table(lock.inputs)
     for key, label in (("requires", ""), ("conda", "conda's ")):
         for name, change in _changes(now.get(key, ()), then.get(key, ()), label):
-            yield Problem.plain(Code.DRIFT, f"{SPEC_FILE} {change}", package=name, file=file)
+            yield drift(f"{SPEC_FILE} {change}", name)
     for name in _differing(now.get("build", {}), then.get("build", {})):
-        yield Problem.plain(
-            Code.DRIFT, f"[build.{name}] in {SPEC_FILE} has changed since locking", package=name, file=file
-        )
+        yield drift(f"[build.{name}] in {SPEC_FILE} has changed since locking", name)
     for path in _differing(now.get("projects", {}), then.get("projects", {})):
         if path in now.get("projects", {}) and path in then.get("projects", {}):
             for name, change in _changes(now["projects"][path], then["projects"][path]):
-                yield Problem.plain(
-                    Code.DRIFT, f"the local project {path} {change}", package=name, file=str(spec.folder / path)
-                )
+                yield drift(f"the local project {path} {change}", name, file=str(spec.folder / path))
     wanted = {"as-of": now.get("as-of"), **_target_facts(spec.target)}
     locked = {"as-of": then.get("as-of"), **_target_facts(lock.pick().target)}
     for key in _differing(wanted, locked):
         has, had = (
             f"no {key}" if side.get(key) is None else f"{key} = {value(side[key])}" for side in (wanted, locked)
         )
-        yield Problem.plain(Code.DRIFT, f"{SPEC_FILE} has {has}, but {LOCK_FILE} was made for {had}", file=file)
+        yield drift(f"{SPEC_FILE} has {has}, but {LOCK_FILE} was made for {had}")
 
 
 def _target_facts(target: Target) -> dict[str, object]:

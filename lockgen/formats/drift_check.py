@@ -7,8 +7,8 @@ from pathlib import Path
 
 import tomli
 
-from lockgen.formats.consistency import audit_lock
-from lockgen.formats.drift import relock_command, staleness
+from lockgen.formats.consistency import audit_lock, drift, with_relock_fix
+from lockgen.formats.drift import staleness
 from lockgen.formats.foreign.conda_lock import conda_lock_drift, load_conda_lock
 from lockgen.formats.foreign.ownership import conda_lock_obstacle, uv_obstacle
 from lockgen.formats.foreign.uv_lock import uv_lock_drift
@@ -28,12 +28,10 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, StopIteration,
 def check_locks(session: Session, folder: Path) -> Report:
     lock = read_lock(folder)
     spec = read_spec(folder, session.catalogue, lock)
-    file, fix = str(folder / LOCK_FILE), relock_command(folder)
     if lock is None:
-        return Report((Problem.plain(Code.DRIFT, f"there is no {LOCK_FILE}", fix=fix, file=file),))
-    problems = staleness(spec, lock)
-    problems += [problem.reworded(fix=problem.fix or fix) for problem in _foreign_drift(folder, lock)]
-    problems += [replace(problem, file=file) for problem in audit_lock(lock, session.catalogue)]
+        return Report(tuple(with_relock_fix([drift(f"there is no {LOCK_FILE}")], folder, LOCK_FILE)))
+    problems = [*staleness(spec, lock), *_foreign_drift(folder, lock)]
+    problems += [replace(problem, file=str(folder / LOCK_FILE)) for problem in audit_lock(lock, session.catalogue)]
     return Report(tuple(problems), lock.pick().stack)
 
 
@@ -64,5 +62,5 @@ def _foreign_drift(folder: Path, lock: Lock) -> Iterator[Problem]:
         try:
             problems = list(compare(read_text(file)))
         except _MALFORMED:
-            problems = [Problem.plain(Code.DRIFT, f"{name} is no longer in the form that it was written in")]
-        yield from (replace(problem, file=str(file)) for problem in problems)
+            problems = [drift(f"{name} is malformed, or is not in the form that lockgen wrote")]
+        yield from with_relock_fix(problems, folder, name)

@@ -15,7 +15,7 @@ from lockgen.model.target import Target
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedEnvironment:
     name: str
     folder: str
     shipped: bool
@@ -25,14 +25,14 @@ class Entry:
     target: str = ""
 
 
-def list_environments(catalogue: Catalogue) -> tuple[list[Entry], list[Problem]]:
+def list_environments(catalogue: Catalogue) -> tuple[list[ListedEnvironment], list[Problem]]:
     """One that cannot be read is listed too, with a warning."""
     folders = {folder.name: folder for root in (shipped_folder(), LOCAL_FOLDER) for folder in environments_in(root)}
     if Path(SPEC_FILE).is_file():
         folders["."] = Path()
     entries, problems = [], []
     for name, folder in sorted(folders.items(), key=lambda pair: (is_shipped(pair[1]), pair[0])):
-        entry = Entry(name, str(folder), is_shipped(folder))
+        entry = ListedEnvironment(name, str(folder), is_shipped(folder))
         try:
             lock = read_lock(folder)
             spec = read_spec(folder, catalogue, lock)

@@ -1,6 +1,7 @@
 """Find an environment's folder by its name."""
 
 import os
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -48,6 +49,10 @@ def name_of(folder: Path) -> str:
     """The shortest NAME that finds this folder."""
     by_name = is_shipped(folder) or (folder.parent == LOCAL_FOLDER and not Path(folder.name, SPEC_FILE).exists())
     return folder.name if by_name else str(folder)
+
+
+def relock_command(folder: Path) -> str:
+    return f"lockgen lock {shlex.quote(name_of(folder))}"
 
 
 def is_shipped(folder: Path) -> bool:

@@ -24,14 +24,16 @@ _LABEL = re.compile(r"^[\w.-]+: ")
 
 def described_machine(text: str, file: str, catalogue: Catalogue) -> TargetHints:
     """From saved nvidia-smi output."""
-    try:
-        lines = list(filter(None, map(_plain_line, text.splitlines())))
-        # A row that went unread would leave a GPU out of the target.
-        for row in dict.fromkeys(line for line in lines if _CSV_DRIVER.search(line)):
-            _require_gpu(row, catalogue)
-        nvidia = parse_nvidia_smi("\n".join(lines), catalogue)
-    except BadInput as error:
-        raise BadInput(error.problems[0].message, fix=error.problems[0].fix, file=file) from None
+    lines = list(filter(None, map(_plain_line, text.splitlines())))
+    # Each row is read alone first: one that went unread would leave a GPU out of the target.
+    rows = dict.fromkeys(line for line in lines if _CSV_DRIVER.search(line))
+    for part in (*rows, "\n".join(lines)):
+        try:
+            nvidia = parse_nvidia_smi(part, catalogue)
+        except BadInput as error:
+            detail = (part[:100],) if part in rows else ()
+            error.problems = tuple(replace(problem, file=file, detail=detail) for problem in error.problems)
+            raise
     return TargetHints(driver=nvidia.driver, gpus=nvidia.gpus)
 
 
@@ -42,13 +44,6 @@ def _plain_line(line: str) -> str:
     return _LABEL.sub("", ", ".join(" ".join(cell.split()) for cell in line.split(",")))
 
 
-def _require_gpu(row: str, catalogue: Catalogue) -> None:
-    try:
-        parse_nvidia_smi(row, catalogue)
-    except BadInput as error:
-        raise BadInput(f"in the row {row[:100]!r}: {error.problems[0].message}", fix=error.problems[0].fix) from None
-
-
 def start_spec(
     session: Session, name: str, requirements: Sequence[str], hints: TargetHints, as_of: datetime | None
 ) -> tuple[Path, list[str]]:
@@ -57,7 +52,7 @@ def start_spec(
     target, assumptions = complete_target(hints, session.catalogue)
     spec = Spec(target, tuple(seen_from(folder, parse_wanted(text)) for text in requirements), as_of, folder=folder)
     comments = {
-        "requires": 'PEP 508 requirements, git addresses, "./path" and "-e ./path" (from this folder).',
+        "requires": 'PEP 508 requirements, git URLs, "./path" and "-e ./path" (from this folder).',
         "target": "The oldest machine that it must run on.",
     }
     if target.driver is None and not target.cpu_only:

@@ -15,6 +15,7 @@ from lockgen.formats.spec_file import check_requires
 from lockgen.formats.values import canonical, parse_wanted
 from lockgen.model.build import Build
 from lockgen.model.errors import BadInput, LockgenError, did_you_mean
+from lockgen.model.origin import Git, Local, Url, subdirectory_of
 from lockgen.model.spec import LocalRequirement, Wanted
 from lockgen.model.stack import Stack
 from lockgen.projects.project import read_project
@@ -41,13 +42,13 @@ def add_requirements(text: str, wanted: Iterable[Wanted], folder: Path | None = 
 def remove_requirements(
     text: str, names: Iterable[str], folder: Path | None = None, locked: Stack | None = None
 ) -> str:
-    """Each of `names` is a package, or a path or address as the spec has it. `locked` tells what an address holds."""
+    """Each of `names` is a package, or a path or URL as the spec has it. `locked` tells what a URL holds."""
     with _editing(text, folder) as edit:
         labels = [_labels(old, folder) for old in edit.wanted()]
         doomed: set[int] = set()
         for name in names:
             asked = _labels(parse_wanted(name), None)
-            asked |= _addresses(locked.get(canonicalize_name(name))) if locked else set()
+            asked |= _locations(locked.get(canonicalize_name(name))) if locked else set()
             matches = {index for index, known in enumerate(labels) if known & asked}
             if not matches:
                 fix = did_you_mean(name, set().union(*labels)) or "`lockgen why NAME PKG` says what brings a package in"
@@ -101,10 +102,10 @@ def _labels(wanted: Wanted, folder: Path | None) -> set[str]:
             with suppress(LockgenError):
                 labels.add(read_project(folder / wanted.path).metadata.name)
         return labels
-    address, _, fragment = canonical(wanted).partition("#")
-    if not address.startswith("git+"):
-        return {address} | _wheel_name(address)
-    scheme, _, rest = address.partition("://")
+    url, _, fragment = canonical(wanted).partition("#")
+    if not url.startswith("git+"):
+        return {url} | _wheel_name(url)
+    scheme, _, rest = url.partition("://")
     host, _, path = rest.partition("/")
     repository = path.partition("@")[0].removesuffix(".git")
     if fragment:
@@ -112,12 +113,12 @@ def _labels(wanted: Wanted, folder: Path | None) -> set[str]:
     return {f"{scheme}://{host}/{repository}", canonicalize_name(repository.rpartition("/")[2])}
 
 
-def _addresses(build: Build | None) -> set[str]:
-    artifact = build.artifact if build else None
-    if artifact is None or artifact.source not in ("git", "url", "path"):
+def _locations(build: Build | None) -> set[str]:
+    origin = build.origin if build else None
+    if not isinstance(origin, Git | Url | Local):
         return set()
-    text = f"git+{artifact.location}" if artifact.source == "git" else str(artifact.location)
-    text += f"#subdirectory={artifact.subdirectory}" if artifact.subdirectory else ""
+    text = origin.path if isinstance(origin, Local) else f"{'git+' * isinstance(origin, Git)}{origin.url}"
+    text += f"#subdirectory={inside}" if (inside := subdirectory_of(origin)) else ""
     return {label for label in _labels(parse_wanted(text), None) if "/" in label}
 
 

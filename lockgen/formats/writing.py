@@ -1,21 +1,19 @@
 """Write lockgen.lock and the files that follow from it."""
 
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lockgen import __version__
 from lockgen.backends.conda.channel import conda_settings
-from lockgen.formats.foreign import conda_lock, limits
-from lockgen.formats.foreign.conda_lock_models import load_models
+from lockgen.formats.foreign import limits
+from lockgen.formats.foreign.conda_lock import render_conda_lock
 from lockgen.formats.foreign.ownership import conda_lock_obstacle, uv_obstacle
-from lockgen.formats.foreign.packages import addresses_of, packages_of
 from lockgen.formats.foreign.uv_lock import UvDisagrees, make_uv_files
 from lockgen.formats.lock_format import lock_digest, parse_lock, render_lock
 from lockgen.formats.names import CONDA_LOCK_FILE, LOCK_FILE, PYPROJECT_FILE, SPEC_FILE, UV_LOCK_FILE
 from lockgen.formats.transaction import Snapshot, replace_together
 from lockgen.model.lock import Lock
-from lockgen.model.problem import Problem
+from lockgen.model.problem import Cause, Message, Problem
 from lockgen.session import Session
 
 
@@ -27,39 +25,35 @@ def write_locks(
     files: dict[str, str | None] = {LOCK_FILE: text}
     if spec_text is not None:
         files[SPEC_FILE] = spec_text
-    no_uv, no_conda = uv_obstacle(folder), conda_lock_obstacle(folder)
-    wants_conda = not no_conda and bool(lock.pick().conda)
+    obstacle, no_conda = uv_obstacle(folder), conda_lock_obstacle(folder)
+    no_uv: Cause | None = Message(obstacle) if obstacle else None
     written = session.store("locks-written")
     if written.get(_state(session, folder, text)):
         replace_together(folder, files, read)
     else:
         # Reading it back proves that it can be read, and gives the other files the same order on every run.
-        foreign, refusal = _foreign_files(session, folder, parse_lock(text, folder / LOCK_FILE), not no_uv, wants_conda)
-        replace_together(folder, ({} if no_conda else {CONDA_LOCK_FILE: None}) | foreign | files, read)
+        with session.progress.task("Writing the lock files"):
+            foreign, refusal = _foreign_files(session, folder, parse_lock(text, folder / LOCK_FILE))
+        replace_together(folder, foreign | files, read)
         if refusal is None:
             written.put(_state(session, folder, text), True)
         no_uv = no_uv or refusal
     return list(limits.limits_of_locks(lock.inputs, lock.pick(), no_uv, no_conda))
 
 
-def _foreign_files(
-    session: Session, folder: Path, lock: Lock, wants_uv: bool, wants_conda: bool
-) -> tuple[dict[str, str | None], str | None]:
-    """Their texts, and why uv could not write its lock, if so."""
-    files: dict[str, str | None] = dict.fromkeys((PYPROJECT_FILE, UV_LOCK_FILE) if wants_uv else ())
+def _foreign_files(session: Session, folder: Path, lock: Lock) -> tuple[dict[str, str | None], Cause | None]:
+    """Their texts (None deletes one), and why uv could not write its lock, if so. They hold one resolution."""
+    resolution, digest = lock.pick(), lock_digest(lock)
+    files: dict[str, str | None] = {}
     known, refusal = {}, None
-    with session.progress.task("Writing the lock files"), ThreadPoolExecutor(1) as pool:
-        making = pool.submit(make_uv_files, session, folder, lock.pick(), lock_digest(lock)) if wants_uv else None
-        if wants_conda:
-            load_models()
+    if not uv_obstacle(folder):
         try:
-            if uv := making and making.result():
-                files, known = {PYPROJECT_FILE: uv.pyproject, UV_LOCK_FILE: uv.lock}, uv.addresses
+            uv = make_uv_files(session, folder, resolution, digest)
+            files, known = {PYPROJECT_FILE: uv.pyproject, UV_LOCK_FILE: uv.lock}, uv.urls
         except UvDisagrees as error:
-            refusal = f"uv cannot lock these packages ({error})"
-        if wants_conda:
-            addresses = addresses_of(session, filter(conda_lock.is_held, packages_of(lock.pick())), known)
-            files[CONDA_LOCK_FILE] = conda_lock.render_conda_lock(session, lock.pick(), lock_digest(lock), addresses)
+            files, refusal = dict.fromkeys((PYPROJECT_FILE, UV_LOCK_FILE)), error.problems[0].cause
+    if not conda_lock_obstacle(folder):
+        files[CONDA_LOCK_FILE] = render_conda_lock(session, resolution, digest, known) if resolution.conda else None
     return files, refusal
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lockgen.formats.drift import relock_command
 from lockgen.formats.lock_format import lock_digest, read_lock
+from lockgen.formats.names import relock_command
 from lockgen.install.activation import SCRIPT
 from lockgen.install.location import choose_prefix, command_line, require_same_spec
 from lockgen.install.state import CONSTRAINTS, State, is_ours, read_state

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lockgen.formats.consistency import inconsistencies
-from lockgen.formats.drift import relock_command, staleness
+from lockgen.formats.drift import staleness
 from lockgen.formats.spec_file import read_spec
 from lockgen.install.comparison import Drift, compare
 from lockgen.install.integrity import HashPolicy, content_hash
@@ -27,8 +27,8 @@ def verify(
 ) -> Report:
     created = find_created(folder, prefix)
     resolution, prefix, state = created.resolution, created.prefix, created.state
-    if edits := list(inconsistencies(created.lock)):
-        raise Refusal(*(problem.reworded(fix=relock_command(folder)) for problem in edits))
+    if edits := inconsistencies(created.lock, folder):
+        raise Refusal(*edits)
     problems = (
         image_problems(find_image(session, resolution, state.base_python), resolution) if resolution.target.base else []
     )

@@ -85,6 +85,11 @@ class Resolution:
     runtime_toolchain: str | None = None
     """The toolchain to put in the environment, for packages that compile at run time."""
 
+    @property
+    def to_install(self) -> dict[str, Artifact]:
+        """The Python packages that neither the base image nor conda provides."""
+        return {name: one.artifact for name, one in self.stack.items() if one.artifact and not one.artifact.is_provided}
+
 
 @dataclass(frozen=True)
 class Lock:

@@ -72,3 +72,11 @@ class FromImage:
 Origin = FromIndex | Url | Git | Local | Conda | FromImage
 """Each has a `kind`: its name in a lock and in JSON. Code tests the class."""
 FROM_DEFAULT_INDEX = FromIndex()
+
+
+def is_editable(origin: Origin | None) -> bool:
+    return isinstance(origin, Local) and origin.editable
+
+
+def subdirectory_of(origin: Origin | None) -> str | None:
+    return origin.subdirectory if isinstance(origin, Git | Url) else None

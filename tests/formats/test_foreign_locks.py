@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import yaml
+from conda_lock.lockfile.v1.models import Lockfile
 from uv import find_uv_bin
 
 from lockgen.formats.lock_format import read_lock
@@ -23,6 +25,7 @@ def test_uv_sync_installs_what_create_does(mixed):
     }
     assert [one["package"] for one in findings if "micromamba cannot read" in one["message"]] == ["checkout"]
     assert set(mixed.files()) == FILES
+    assert Lockfile.model_validate(yaml.safe_load(mixed.files()["conda-lock.yml"])).package
     mixed.tool(find_uv_bin(), "sync", "--locked", "--python", sys.executable, cwd=mixed.folder)
     mixed.create()
     assert mixed.installed(mixed.folder / ".venv") == mixed.installed(mixed.prefix) == mixed.everything
@@ -158,6 +161,7 @@ def test_no_credential_reaches_any_file(mixed, monkeypatch):
     exports = [mixed.call("export", "toy", "--format", kind).stdout for kind in ("pylock", "requirements")]
     assert [name for name, text in mixed.files().items() if "hunter2" in text] == ["env.toml"]
     assert set(mixed.files()) == FILES
+    assert Lockfile.model_validate(yaml.safe_load(mixed.files()["conda-lock.yml"])).package
     assert "hunter2" not in "".join(exports)
 
 

@@ -38,6 +38,7 @@ __all__ = [
     "conda_versions",
     "fetch_conda",
     "install_conda",
+    "match_spec",
     "python_spec",
     "solve_conda",
 ]
@@ -68,7 +69,7 @@ def solve_conda(
     from rattler import solve
     from rattler.exceptions import SolverError
 
-    parsed = [_parse_spec(spec) for spec in specs]
+    parsed = [match_spec(spec) for spec in specs]
     channel = _channel(runtime, target.platform)
 
     async def solution() -> list["RepoDataRecord"]:
@@ -192,7 +193,7 @@ def _channel(runtime: Runtime, platform: Platform) -> _Channel:
     return runtime.once(f"conda channel {platform}", lambda: _Channel(runtime, platform))
 
 
-def _parse_spec(text: str) -> "MatchSpec":
+def match_spec(text: str) -> "MatchSpec":
     from rattler import MatchSpec
     from rattler.exceptions import InvalidMatchSpecError
 

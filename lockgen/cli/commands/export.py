@@ -36,10 +36,10 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
       lockgen export r1v --format pylock -o pylock.toml
       lockgen export r1v --format dockerfile > Dockerfile
     """
-    from lockgen.formats.drift import relock_command, staleness
+    from lockgen.formats.drift import staleness
     from lockgen.formats.exports.export import MARK, Export, Request
     from lockgen.formats.lock_format import read_lock
-    from lockgen.formats.names import LOCK_FILE, SPEC_FILE, find_environment
+    from lockgen.formats.names import LOCK_FILE, SPEC_FILE, find_environment, relock_command
     from lockgen.formats.spec_file import read_spec
     from lockgen.runtime.files import head_of, write_atomically
 

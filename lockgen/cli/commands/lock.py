@@ -36,7 +36,8 @@ def command(
         from lockgen.formats.drift_check import check_locks
 
         report = check_locks(session, find_environment(name))
-        return Outcome(report, after=None if report.status else lambda: output.echo(f"The locks of {name} hold."))
+        verdict = f"The lock files for {name} are up to date."
+        return Outcome(report, after=None if report.status else lambda: output.echo(verdict))
 
     from lockgen.solver.locking.lock import lock_environment
     from lockgen.solver.options import Options

@@ -22,9 +22,8 @@ def command(session: Session, name: str, package: str) -> Outcome:
     Example:
       lockgen why r1v torch
     """
-    from lockgen.formats.drift import relock_command
     from lockgen.formats.lock_format import read_lock
-    from lockgen.formats.names import find_environment
+    from lockgen.formats.names import find_environment, relock_command
     from lockgen.formats.spec_file import read_spec
     from lockgen.solver.explain.why import why
 

@@ -79,10 +79,8 @@ def _plan(request: Request) -> _Plan:
 
     resolution, context = request.resolution, request.destination.resolve()
     packages = packages_of(resolution)
-    local = {
-        one.name: _in_context(request.folder / one.path, context) for one in packages if one.artifact.source == "path"
-    }
-    if any(one.artifact.source == "path" and one.path.startswith("/") for one in packages):
+    local = {one.name: _in_context(request.folder / one.path, context) for one in packages if one.path}
+    if any(one.path and one.path.startswith("/") for one in packages):
         raise BadInput("an absolute path in the spec cannot be carried into an image", fix="make it relative")
     image, folder = _image(request), _spec_folder(request, context, has_local=bool(local))
     wheel = own_wheel(context / STAGING).name

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from lockgen.formats.consistency import drift
 from lockgen.formats.names import LOCK_FILE
-from lockgen.model.problem import Code, Problem
+from lockgen.model.problem import Problem
 
 Facts = Mapping[str, object]
 """What a file says of one package, by a name fit for a message: "version", "sha256" and so on."""
@@ -14,14 +15,12 @@ def differences(file: str, found: Iterable[tuple[str, Facts]], expected: Mapping
     seen: set[str] = set()
     for name, facts in found:
         if name in seen:
-            yield Problem.plain(Code.DRIFT, f"{file} lists {name} twice", package=name)
+            yield drift(f"{file} lists {name} twice", name)
         elif name not in expected:
-            yield Problem.plain(Code.DRIFT, f"{file} has {name}, which is not in {LOCK_FILE}", package=name)
+            yield drift(f"{file} has {name}, which is not in {LOCK_FILE}", name)
         elif fact := next((fact for fact in expected[name] if facts.get(fact) != expected[name][fact]), None):
             there, here = facts.get(fact) or "none", expected[name][fact] or "none"
-            yield Problem.plain(
-                Code.DRIFT, f"the {fact} of {name} is {there} in {file}, but {here} in {LOCK_FILE}", package=name
-            )
+            yield drift(f"the {fact} of {name} is {there} in {file}, but {here} in {LOCK_FILE}", name)
         seen.add(name)
     for name in sorted(expected.keys() - seen):
-        yield Problem.plain(Code.DRIFT, f"{file} lacks {name}, which is in {LOCK_FILE}", package=name)
+        yield drift(f"{file} lacks {name}, which is in {LOCK_FILE}", name)

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 
 from lockgen.formats.foreign.conda_lock import is_held
-from lockgen.formats.foreign.packages import Package, packages_of
+from lockgen.formats.foreign.packages import PipPackage, packages_of
 from lockgen.formats.names import CONDA_LOCK_FILE, UV_LOCK_FILE
+from lockgen.model.causes.locks import NoUvLock
 from lockgen.model.finding import Severity
 from lockgen.model.lock import Inputs, Resolution
-from lockgen.model.problem import Code, Problem
+from lockgen.model.origin import Git
+from lockgen.model.problem import Cause, Code, Problem
 
 _COMPILER = "the CUDA compiler that this stack needs at run time"
 
@@ -19,11 +21,11 @@ def limit(
     return Problem.plain(Code.NOT_PORTABLE, message, severity, package, fix)
 
 
-def left_out(file: str, package: Package, *, fix: str | None = None) -> Problem:
+def left_out(file: str, package: PipPackage, *, fix: str | None = None) -> Problem:
     reason = "it is a local project"
     if package.needs_torch_to_build:
         reason = "its build imports torch, which an isolated pip install lacks"
-    elif package.artifact.source == "git":
+    elif isinstance(package.origin, Git):
         reason = "a git checkout has no hash"
     return limit(f"{file} leaves out {package.name}: {reason}", package.name, fix=fix)
 
@@ -31,7 +33,7 @@ def left_out(file: str, package: Package, *, fix: str | None = None) -> Problem:
 def beyond_python(
     file: str, inputs: Inputs, resolution: Resolution, *, holds_conda: bool = False, toolchain: bool = True
 ) -> Iterator[Problem]:
-    """The parts of a lock that are no Python packages."""
+    """The parts of a lock that are not Python packages."""
     if resolution.target.base:
         yield limit(f"{file} holds only what goes on top of {resolution.target.base}, whose torch it does not install")
     if inputs.conda and not holds_conda:
@@ -40,22 +42,21 @@ def beyond_python(
         yield limit(f"{file} does not hold {_COMPILER}")
 
 
-def _suits_micromamba(package: Package) -> bool:
+def _suits_micromamba(package: PipPackage) -> bool:
     """Seen with micromamba 2.9, which refuses the whole file for any other."""
-    artifact = package.artifact
-    if artifact.source == "git":
-        return str(artifact.location).removeprefix("git+").startswith("https://")
-    plain = "?" not in (artifact.location or "")
-    return plain and re.fullmatch(r".+-.+\.(whl|tar\.gz)", artifact.filename or "") is not None
+    url, filename = package.url or "", package.artifact.filename or ""
+    if isinstance(package.origin, Git):
+        return url.startswith("https://")
+    return "?" not in url and re.fullmatch(r".+-.+\.(whl|tar\.gz)", filename) is not None
 
 
 def limits_of_locks(
-    inputs: Inputs, resolution: Resolution, no_uv: str | None, no_conda_lock: str | None
+    inputs: Inputs, resolution: Resolution, no_uv: Cause | None, no_conda_lock: str | None
 ) -> Iterator[Problem]:
     """The last two say why that tool's file was not written, if so."""
     packages = packages_of(resolution)
     if no_uv:
-        yield limit(f"{UV_LOCK_FILE} was not written: {no_uv}")
+        yield Problem(Code.NOT_PORTABLE, NoUvLock(no_uv), "warning")
     else:
         yield from beyond_python(UV_LOCK_FILE, inputs, resolution, toolchain=False)
         for name in (package.name for package in packages if package.compiled):
@@ -67,6 +68,6 @@ def limits_of_locks(
     else:
         yield from (left_out(CONDA_LOCK_FILE, package) for package in packages if not is_held(package))
         for name in (package.name for package in packages if is_held(package) and not _suits_micromamba(package)):
-            yield limit(f"micromamba cannot read the address of {name} in {CONDA_LOCK_FILE}; conda-lock can", name)
+            yield limit(f"micromamba cannot read the URL of {name} in {CONDA_LOCK_FILE}; conda-lock can", name)
     if resolution.runtime_toolchain:
         yield limit(f"only `lockgen create` installs {_COMPILER}; uv and conda-lock do not", severity="note")

@@ -12,12 +12,13 @@ from packaging.version import Version
 from lockgen.formats.safe import normal_path
 from lockgen.model.build import Artifact
 from lockgen.model.lock import Recipe, Resolution
+from lockgen.model.origin import Git, Local, Origin, Url, subdirectory_of
 from lockgen.model.urls import public_text
 from lockgen.session import Session
 
 
 @dataclass(frozen=True)
-class Package:
+class PipPackage:
     name: str
     version: Version
     """With the label of the wheel's file name, which flash-attn's own metadata lacks."""
@@ -32,29 +33,31 @@ class Package:
         return self.compiled or (self.recipe is not None and self.recipe.uses_torch)
 
     @property
-    def is_download(self) -> bool:
-        return self.artifact.source in ("index", "pytorch", "url")
+    def origin(self) -> Origin:
+        return self.artifact.origin
 
     @property
-    def path(self) -> str:
-        return normal_path(self.artifact.location or ".")
+    def path(self) -> str | None:
+        """Of a local package."""
+        return normal_path(self.origin.path or ".") if isinstance(self.origin, Local) else None
 
-    def direct(self, address: str) -> str:
+    @property
+    def url(self) -> str | None:
+        """Of a repository, or of a file that no index lists. Before mirrors."""
+        return self.origin.url.partition("#")[0].removeprefix("git+") if isinstance(self.origin, Git | Url) else None
+
+    def direct(self, url: str) -> str:
         """The part of a requirement after the @."""
-        artifact = self.artifact
-        pinned = f"git+{address}@{artifact.commit}" if artifact.source == "git" else address
-        fragments = [f"sha256={artifact.sha256}"] if self.is_download else []
-        fragments += [f"subdirectory={artifact.subdirectory}"] if artifact.subdirectory else []
+        pinned = f"git+{url}@{self.origin.commit}" if isinstance(self.origin, Git) else url
+        fragments = [f"sha256={self.artifact.sha256}"] if self.artifact.is_download else []
+        fragments += [f"subdirectory={inside}"] if (inside := subdirectory_of(self.origin)) else []
         return pinned + ("#" + "&".join(fragments) if fragments else "")
 
 
-def packages_of(resolution: Resolution) -> list[Package]:
-    """Those that pip's side installs: not a base image's, and not conda's."""
-    artifacts = {
-        name: one.artifact for name, one in resolution.stack.items() if one.artifact and not one.artifact.is_provided
-    }
+def packages_of(resolution: Resolution) -> list[PipPackage]:
+    artifacts = resolution.to_install
     return [
-        Package(
+        PipPackage(
             name,
             parse_wheel_filename(artifact.filename or "")[1] if artifact.is_wheel else resolution.stack[name].version,
             artifact,
@@ -66,31 +69,20 @@ def packages_of(resolution: Resolution) -> list[Package]:
     ]
 
 
-def own_address(session: Session, package: Package) -> str:
-    """Of a "url" or "git" package: through the user's mirrors, so that another tool can reach it too."""
-    location = (package.artifact.location or "").partition("#")[0].removeprefix("git+")
-    return public_text(session.settings.rewrite(location))
-
-
-def addresses_of(
-    session: Session, packages: Iterable[Package], known: Mapping[str, str] | None = None
-) -> dict[str, str]:
-    """By name, for all but local packages. The index is asked for those that are not `known`."""
+def urls_of(session: Session, packages: Iterable[PipPackage], known: Mapping[str, str] | None = None) -> dict[str, str]:
+    """By name, for all but local packages, through the user's mirrors. The index is asked for those not `known`."""
     from lockgen.artifacts import artifact_url
 
-    def address(package: Package) -> str:
-        if package.artifact.source in ("url", "git"):
-            return own_address(session, package)
-        found = (known or {}).get(package.name) or artifact_url(session, package.name, package.artifact)
-        return public_text(session.settings.rewrite(found)).partition("#")[0]
+    def url(package: PipPackage) -> tuple[str, str]:
+        found = package.url or (known or {}).get(package.name) or artifact_url(session, package.name, package.artifact)
+        return package.name, public_text(session.settings.rewrite(found)).partition("#")[0]
 
-    remote = [package for package in packages if package.artifact.source != "path"]
     with ThreadPoolExecutor(16) as pool:
-        return dict(zip((package.name for package in remote), pool.map(address, remote), strict=True))
+        return dict(pool.map(url, [package for package in packages if not package.path]))
 
 
-def filename_in(address: str) -> str:
-    return unquote(urlsplit(address).path.rpartition("/")[2])
+def filename_in(url: str) -> str:
+    return unquote(urlsplit(url).path.rpartition("/")[2])
 
 
 def short_hash(text: str) -> str:

@@ -5,19 +5,24 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import tomli
 from packaging.version import Version
 
+from lockgen.formats.consistency import drift
 from lockgen.formats.foreign.comparison import Facts, differences
-from lockgen.formats.foreign.packages import Package, filename_in, packages_of, short_hash
+from lockgen.formats.foreign.limits import limit
+from lockgen.formats.foreign.packages import PipPackage, filename_in, packages_of, short_hash
 from lockgen.formats.foreign.uv_project import PROJECT_NAME, Table, render_uv_project, uv_project
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.formats.safe import normal_path
 from lockgen.model.completion import UvConflict
+from lockgen.model.errors import Refusal
 from lockgen.model.lock import Resolution
-from lockgen.model.problem import Code, Problem
+from lockgen.model.origin import FromIndex, Git, is_editable
+from lockgen.model.problem import Problem
 from lockgen.model.target import Target
 from lockgen.session import Session
 
@@ -26,26 +31,24 @@ from lockgen.session import Session
 class UvFiles:
     pyproject: str
     lock: str
-    addresses: dict[str, str]
+    urls: dict[str, str]
     """Of the locked files, by package."""
 
 
-class UvDisagrees(Exception):
+class UvDisagrees(Refusal):
     """uv cannot express this lock. That is no fault of the lock, and trying again will not help."""
 
 
 def make_uv_files(session: Session, folder: Path, resolution: Resolution, digest: str) -> UvFiles:
-    whole_minor = replace(resolution.target, python=Version(resolution.target.python_minor))
+    make, target = partial(_make, session, folder, resolution, digest), resolution.target
     try:
-        return _make(session, folder, resolution, digest, whole_minor, f"=={whole_minor.python}.*")
+        return make(replace(target, python=Version(target.python_minor)), f"=={target.python_minor}.*")
     except UvDisagrees:
         # Some package rules out the first patch releases of this Python.
-        exact = next(
-            (Version(one.version) for one in resolution.conda if one.name == "python"), resolution.target.python
-        )
+        exact = next((Version(one.version) for one in resolution.conda if one.name == "python"), target.python)
         if len(exact.release) < 3:
             raise
-        return _make(session, folder, resolution, digest, replace(resolution.target, python=exact), f"~={exact}")
+        return make(replace(target, python=exact), f"~={exact}")
 
 
 def _make(session: Session, folder: Path, resolution: Resolution, digest: str, target: Target, python: str) -> UvFiles:
@@ -58,18 +61,16 @@ def _make(session: Session, folder: Path, resolution: Resolution, digest: str, t
         text = (stage / UV_LOCK_FILE).read_text(encoding="utf-8")
     document = tomli.loads(text)
     if problem := next(uv_lock_drift(document, resolution, None), None):
-        raise UvDisagrees(problem.message)
+        raise UvDisagrees(problem)
     files = {entry["name"]: _files(entry) for entry in document["package"]}
-    addresses = {one.name: files[one.name].get(one.artifact.filename or "", {}).get("url") for one in packages}
+    urls = {one.name: files[one.name].get(one.artifact.filename or "", {}).get("url") for one in packages}
     marks = [_mark(name, file) for listed in files.values() for name, file in listed.items()]
-    return UvFiles(
-        render_uv_project(project, digest, marks), text, {name: url for name, url in addresses.items() if url}
-    )
+    return UvFiles(render_uv_project(project, digest, marks), text, {name: url for name, url in urls.items() if url})
 
 
-def _stage(scratch: Path, folder: Path, packages: Sequence[Package]) -> Path:
+def _stage(scratch: Path, folder: Path, packages: Sequence[PipPackage]) -> Path:
     """A folder from which each local package lies at the same relative path as from the real one."""
-    paths = [one.path for one in packages if one.artifact.source == "path" and not one.path.startswith("/")]
+    paths = [one.path for one in packages if one.path and not one.path.startswith("/")]
     stage = scratch.joinpath(
         *["lockgen-stage"] * (1 + max((Path(path).parts.count("..") for path in paths), default=0))
     )
@@ -86,12 +87,11 @@ def _stage(scratch: Path, folder: Path, packages: Sequence[Package]) -> Path:
 
 
 def _run_uv(session: Session, stage: Path, target: Target) -> None:
-
     variables = {"UV_CONFIG_FILE": "", "XDG_CONFIG_HOME": str(stage), "UV_NO_GITHUB_FAST_PATH": "1"}
     try:
         session.uv.run(["lock", "--python", _interpreter(session, target)], cwd=stage, env=variables)
     except UvConflict as conflict:
-        raise UvDisagrees(conflict.proof.explanation) from None
+        raise UvDisagrees(limit(f"uv cannot lock these packages: {conflict.proof.explanation}")) from None
 
 
 def _interpreter(session: Session, target: Target) -> Path:
@@ -132,18 +132,14 @@ def uv_lock_drift(document: Table, resolution: Resolution, marks: set[str] | Non
         strange = [name for name, file in _files(entry).items() if _mark(name, file) not in (marks or ())]
         if strange and entry["name"] not in named:
             message = f"{strange[0]} in {UV_LOCK_FILE} is new, or has another hash, since it was written"
-            yield Problem.plain(Code.DRIFT, message, package=entry["name"])
+            yield drift(message, entry["name"])
     for name in sorted(_with_other_inputs(document, root, packages) - named):
-        yield Problem.plain(
-            Code.DRIFT, f"the pin or the metadata of {name} in {UV_LOCK_FILE} is not {LOCK_FILE}'s", package=name
-        )
+        yield drift(f"the pin or the metadata of {name} in {UV_LOCK_FILE} is not {LOCK_FILE}'s", name)
     if not document["requires-python"].lstrip("=~>").startswith(f"{resolution.target.python_minor}."):
-        yield Problem.plain(
-            Code.DRIFT, f"{UV_LOCK_FILE} is for another Python than {LOCK_FILE}'s {resolution.target.python_minor}"
-        )
+        yield drift(f"{UV_LOCK_FILE} is for another Python than {LOCK_FILE}'s {resolution.target.python_minor}")
 
 
-def _with_other_inputs(document: Table, root: Table, packages: Mapping[str, Package]) -> set[str]:
+def _with_other_inputs(document: Table, root: Table, packages: Mapping[str, PipPackage]) -> set[str]:
     """uv.lock repeats what pyproject.toml told uv, and `uv sync --locked` refuses it if the two differ."""
     told = document.get("manifest", {}).get("dependency-metadata", ())
     declared = {each["name"]: (each.get("version"), sorted(each.get("requires-dist", ()))) for each in told}
@@ -156,27 +152,28 @@ def _with_other_inputs(document: Table, root: Table, packages: Mapping[str, Pack
     }
 
 
-def _expected(package: Package) -> Facts:
-    artifact = package.artifact
-    kind = {"index": "registry", "pytorch": "registry"}.get(artifact.source, artifact.source)
-    if artifact.source == "path":
-        kind = f"{'editable ' if artifact.editable else ''}{package.path}"
-    facts = {"version": str(package.version), "source": kind, "commit": artifact.commit if kind == "git" else None}
-    files = {"file": artifact.filename, "sha256": artifact.sha256} if package.is_download else {}
-    return {**facts, **files, "dependency list": list(package.dependencies), "use": "installed"}
+def _expected(package: PipPackage) -> Facts:
+    artifact, origin = package.artifact, package.origin
+    kind = "registry" if isinstance(origin, FromIndex) else origin.kind
+    return {
+        "version": str(package.version),
+        "source": f"{'editable ' * is_editable(origin)}{package.path}" if package.path else kind,
+        "commit": origin.commit if isinstance(origin, Git) else None,
+        **({"file": artifact.filename, "sha256": artifact.sha256} if artifact.is_download else {}),
+        "dependency list": list(package.dependencies),
+        "use": "installed",
+    }
 
 
-def _found(entry: Table, package: Package | None, installed: set[str]) -> Facts:
+def _found(entry: Table, package: PipPackage | None, installed: set[str]) -> Facts:
     kind, place = next((key, place) for key, place in entry["source"].items() if key != "subdirectory")
-    files = _files(entry)
+    files, is_remote = _files(entry), kind in ("registry", "url", "git")
     locked = package.artifact if package else None
     filename = locked.filename if locked and locked.filename in files else next(iter(files), None)
     algorithm, _, digest = files.get(filename or "", {}).get("hash", "").partition(":")
     return {
         "version": entry.get("version"),
-        "source": kind
-        if kind in ("registry", "url", "git")
-        else f"{'editable ' * (kind == 'editable')}{normal_path(place)}",
+        "source": kind if is_remote else f"{'editable ' * (kind == 'editable')}{normal_path(place)}",
         "commit": place.rpartition("#")[2] if kind == "git" else None,
         "file": filename,
         # An index may give no hashes. One that was deleted shows in the marks.

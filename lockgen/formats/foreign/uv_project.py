@@ -5,7 +5,7 @@ contacts no host but the indexes.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -13,15 +13,16 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from lockgen.formats import toml_text
+from lockgen.formats.consistency import drift
 from lockgen.formats.foreign.comparison import Facts, differences
-from lockgen.formats.foreign.packages import Package, filename_in, own_address, packages_of, short_hash
+from lockgen.formats.foreign.packages import PipPackage, filename_in, packages_of, short_hash, urls_of
 from lockgen.formats.lock_format import unordered
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE
 from lockgen.formats.safe import normal_path
 from lockgen.model.build import TORCH
 from lockgen.model.lock import Resolution
-from lockgen.model.origin import PYTORCH_INDEX_URL
-from lockgen.model.problem import Code, Problem
+from lockgen.model.origin import FROM_DEFAULT_INDEX, PYTORCH_INDEX_URL, is_editable
+from lockgen.model.problem import Problem
 from lockgen.model.urls import public_text
 from lockgen.session import Session
 
@@ -34,12 +35,13 @@ Table = dict[str, Any]
 def uv_project(session: Session, resolution: Resolution, python: str) -> Table:
     """`python` is the requires-python."""
     packages = packages_of(resolution)
+    urls = urls_of(session, [package for package in packages if package.url])
     built = [package for package in packages if package.recipe]
     has_torch = any(package.name == TORCH for package in packages)
     settings = {
         "package": False,
         "environments": [resolution.target.platform.marker],
-        "no-binary-package": [package.name for package in built if package.artifact.source == "index"],
+        "no-binary-package": [package.name for package in built if package.origin == FROM_DEFAULT_INDEX],
         "no-build-isolation-package": [one.name for one in built if one.needs_torch_to_build and not has_torch],
         "dependency-metadata": [_metadata(package) for package in packages],
         "index": _indexes(session, packages),
@@ -54,44 +56,44 @@ def uv_project(session: Session, resolution: Resolution, python: str) -> Table:
             "name": PROJECT_NAME,
             "version": "0",
             "requires-python": python,
-            "dependencies": [_requirement(session, package) for package in packages],
+            "dependencies": [_requirement(package, urls.get(package.name)) for package in packages],
         },
         "tool": {"uv": {key: item for key, item in settings.items() if item or item is False}},
     }
 
 
-def _requirement(session: Session, package: Package) -> str:
-    if package.artifact.source in ("url", "git"):
-        return f"{package.name} @ {package.direct(own_address(session, package))}"
-    return package.name if package.artifact.source == "path" else f"{package.name}=={package.version}"
+def _requirement(package: PipPackage, url: str | None) -> str:
+    if url:
+        return f"{package.name} @ {package.direct(url)}"
+    return package.name if package.path else f"{package.name}=={package.version}"
 
 
-def _metadata(package: Package) -> Table:
+def _metadata(package: PipPackage) -> Table:
     requires = {"requires-dist": list(package.dependencies)} if package.dependencies else {}
     return {"name": package.name, "version": str(package.version), **requires}
 
 
-def _index_name(variant: str | None) -> str:
+def _index_name(variant: str) -> str:
     return f"pytorch-{variant}".replace("/", "-")
 
 
-def _source(package: Package) -> Table | None:
-    if package.artifact.source == "path":
-        return {"path": package.path} | ({"editable": True} if package.artifact.editable else {})
-    return {"index": _index_name(package.artifact.location)} if package.artifact.source == "pytorch" else None
+def _source(package: PipPackage) -> Table | None:
+    if package.path:
+        return {"path": package.path} | ({"editable": True} if is_editable(package.origin) else {})
+    return {"index": _index_name(package.artifact.variant)} if package.artifact.variant else None
 
 
-def _indexes(session: Session, packages: Sequence[Package]) -> list[Table]:
+def _indexes(session: Session, packages: Sequence[PipPackage]) -> list[Table]:
     import tomli
 
     indexes: list[Table] = tomli.loads(session.uv.index_config())["index"]
-    for variant in sorted({one.artifact.location or "" for one in packages if one.artifact.source == "pytorch"}):
-        address = public_text(session.settings.rewrite(f"{PYTORCH_INDEX_URL}/{variant}"))
-        indexes.append({"name": _index_name(variant), "url": address, "explicit": True})
+    for variant in sorted({one.artifact.variant for one in packages if one.artifact.variant}):
+        url = public_text(session.settings.rewrite(f"{PYTORCH_INDEX_URL}/{variant}"))
+        indexes.append({"name": _index_name(variant), "url": url, "explicit": True})
     return indexes
 
 
-def _build_tools(session: Session, package: Package, packages: Sequence[Package]) -> list[object]:
+def _build_tools(session: Session, package: PipPackage, packages: Sequence[PipPackage]) -> list[object]:
     """The locked build requirements. With match-runtime, uv builds for the locked torch and keys its cache on it."""
     if package.recipe is None:
         return []
@@ -125,7 +127,7 @@ def render_uv_project(project: Table, digest: str, files: Sequence[str] = ()) ->
 
 
 def _seal(project: Table) -> str:
-    """Of all that is not compared package by package, and with no address in it."""
+    """Of all that is not compared package by package, and with no URL in it."""
     settings = dict(project["tool"]["uv"])
     settings["index"] = [{**index, "url": None} for index in settings.get("index", ())]
     rest = {key: item for key, item in project.items() if key not in ("project", "tool")}
@@ -137,46 +139,36 @@ def recorded_files(project: Table) -> set[str]:
     return set(" ".join(project["tool"]["lockgen"]["files"]).split())
 
 
-def uv_project_drift(project: Table, resolution: Resolution, digest: str | None) -> Iterator[Problem]:
-    settings = project["tool"]["uv"]
+def uv_project_drift(project: Table, resolution: Resolution, digest: str | None) -> list[Problem]:
+    settings, record = project["tool"]["uv"], project["tool"]["lockgen"]
     declared = {entry["name"]: entry for entry in settings.get("dependency-metadata", ())}
-    requirements = map(Requirement, project["project"]["dependencies"])
-    found = [_found(requirement, settings.get("sources", {}), declared) for requirement in requirements]
-    problems = list(differences(PYPROJECT_FILE, found, {one.name: _expected(one) for one in packages_of(resolution)}))
-    yield from problems
-    record = project["tool"]["lockgen"]
-    if not problems and record["seal"] != _seal(project):
-        yield Problem.plain(Code.DRIFT, f"the settings in {PYPROJECT_FILE} were edited")
-    if not problems and digest and record["lock"] != digest[:16]:
-        yield Problem.plain(Code.DRIFT, f"{PYPROJECT_FILE} was written for another {LOCK_FILE}")
+    found = [_facts(text, settings.get("sources", {}), declared) for text in project["project"]["dependencies"]]
+    expected = dict(
+        _facts(_requirement(one, one.url), {one.name: _source(one)}, {one.name: _metadata(one)})
+        for one in packages_of(resolution)
+    )
+    if problems := list(differences(PYPROJECT_FILE, found, expected)):
+        return problems
+    if record["seal"] != _seal(project):
+        problems.append(drift(f"the settings in {PYPROJECT_FILE} were edited"))
+    if digest and record["lock"] != digest[:16]:
+        problems.append(drift(f"{PYPROJECT_FILE} was written for another {LOCK_FILE}"))
+    return problems
 
 
-def _expected(package: Package) -> Facts:
-    artifact = package.artifact
-    return {
-        "pin": f"=={package.version}" if artifact.source in ("index", "pytorch") else "",
-        "version": str(package.version),
-        "file": artifact.filename if artifact.source == "url" and artifact.is_wheel else None,
-        "sha256": artifact.sha256 if artifact.source == "url" else None,
-        "commit": artifact.commit if artifact.source == "git" else None,
-        "subdirectory": artifact.subdirectory if artifact.source != "path" else None,
-        "source": _source(package),
-        "dependency list": list(package.dependencies),
-        "condition": None,
-    }
-
-
-def _found(requirement: Requirement, sources: Mapping[str, Table], declared: Mapping[str, Table]) -> tuple[str, Facts]:
+def _facts(text: str, sources: Mapping[str, Table | None], declared: Mapping[str, Table]) -> tuple[str, Facts]:
+    """All that another mirror leaves the same."""
+    requirement = Requirement(text)
     name = canonicalize_name(requirement.name)
-    address, _, fragment = (requirement.url or "").partition("#")
+    url, _, fragment = (requirement.url or "").partition("#")
     fragments = dict(part.partition("=")[::2] for part in fragment.split("&"))
     source = sources.get(name)
     return name, {
         "pin": str(requirement.specifier),
         "version": declared.get(name, {}).get("version"),
-        "file": filename_in(address) if filename_in(address).endswith(".whl") else None,
+        "file": filename_in(url) if filename_in(url).endswith(".whl") else None,
         "sha256": fragments.get("sha256"),
-        "commit": address.rpartition("@")[2] if address.startswith("git+") else None,
+        "commit": url.rpartition("@")[2] if url.startswith("git+") else None,
         "subdirectory": fragments.get("subdirectory"),
         "source": {**source, "path": normal_path(source["path"])} if source and "path" in source else source,
         "dependency list": sorted(declared.get(name, {}).get("requires-dist", ())),

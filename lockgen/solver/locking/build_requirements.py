@@ -15,9 +15,10 @@ from lockgen.indexes.metadata import unpack_descriptions
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.completion import UvConflict, UvRequest
 from lockgen.model.errors import BadInput, Refusal, Undecided
-from lockgen.model.lock import Resolution
+from lockgen.model.origin import FROM_DEFAULT_INDEX, Git, Local, is_editable, subdirectory_of
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
+from lockgen.model.stack import Stack
 from lockgen.projects.build_system import read_build_system
 from lockgen.projects.project import read_project
 from lockgen.projects.setup_script.script import read_script
@@ -43,11 +44,11 @@ class BuildNeeds:
 def read_needs(session: Session, spec: Spec, build: Build, source: Artifact) -> BuildNeeds:
     """From the catalogue where it has them, which spares downloading the source."""
     row = session.catalogue.package(build.name, build.version)
-    if row and row.build and row.build.requires and source.source == "index":
+    if row and row.build and row.build.requires and source.origin == FROM_DEFAULT_INDEX:
         return BuildNeeds(row.build.requires, row.build.imports_torch)
     system = _own_needs(session, spec, build.name, source)
     requires = [*system.requires, *(row.build.requires if row and row.build else ())]
-    if source.editable:
+    if is_editable(source.origin):
         requires += [more for name in _names(requires) for more in _ASKED_FOR_BY_EDITABLES.get(name, ())]
     # One that compiles at run time looks for torch only to probe the machine, and builds without it.
     imports_torch = system.imports_torch and not (row and row.compiles_at_run_time)
@@ -55,36 +56,26 @@ def read_needs(session: Session, spec: Spec, build: Build, source: Artifact) -> 
 
 
 def lock_requirements(
-    session: Session,
-    spec: Spec,
-    resolution: Resolution,
-    build: Build,
-    texts: Sequence[str],
-    kept: Sequence[Build],
-    *,
-    stack: bool,
+    session: Session, spec: Spec, stack: Stack, build: Build, texts: list[str], kept: Sequence[Build], uses_torch: bool
 ) -> tuple[Build, ...]:
-    """Wheels for all that `texts` come to. With `stack`, torch and what links it are the environment's own."""
+    """Wheels for all that `texts` come to. With `uses_torch`, torch and what links it are the environment's own."""
     texts = [*texts, *(more for name in _names(texts) for more in _ASKED_FOR_LATER.get(name, ()))]
-    supplied = [TORCH, *(each.name for each in resolution.stack.extensions)] if stack else []
+    supplied = [TORCH, *(each.name for each in stack.extensions)] if uses_torch else []
     wanted = [each for each in map(_parsed, sorted(set(texts))) if canonicalize_name(each.name) not in supplied]
     for each in wanted:
         if each.url:
-            message = f"its build requirement {each.name} comes from an address, which lockgen cannot lock"
+            message = f"its build requirement {each.name} comes from a URL, which lockgen cannot lock"
             raise Refusal(Problem.plain(Code.NO_SOLUTION, message))
-    bounded = [build, *([resolution.stack.torch] if stack and resolution.stack.torch else [])]
+    bounded = [build, *([stack.torch] if uses_torch and stack.torch else [])]
     bounds = [bound for each in bounded for bound in session.catalogue.bounds_of(each.name, each.version)]
+    bounds = [bound for bound in bounds if bound.severity == "error" or bound.prefer]
     # The stack's numpy, say, is the one that the result will run with.
-    preferences = {each.name: each.version for each in (*kept, *resolution.stack.values()) if not each.version.local}
+    preferences = {each.name: each.version for each in (*kept, *stack.values()) if not each.version.local}
     request = UvRequest(
         wanted,
-        resolution.target,
+        spec.target,
         spec.as_of,
-        constraints=[
-            Requirement(f"{bound.dependency}{bound.requires}")
-            for bound in bounds
-            if bound.severity == "error" or bound.prefer
-        ],
+        constraints=[Requirement(f"{one.dependency}{one.requires}") for one in bounds],
         excludes=supplied,
         preferences=preferences,
         only_binary=[":all:"],
@@ -96,7 +87,7 @@ def lock_requirements(
         raise Refusal(Problem.plain(Code.NO_SOLUTION, message)) from None
     setuptools = packages.get("setuptools")
     if setuptools and setuptools.version < _SETUPTOOLS_THAT_MAKES_WHEELS and "wheel" not in _names(texts):
-        return lock_requirements(session, spec, resolution, build, [*texts, "wheel"], kept, stack=stack)
+        return lock_requirements(session, spec, stack, build, [*texts, "wheel"], kept, uses_torch)
     return tuple(
         Build(name, package.version, with_hash(session, name, package.file.artifact))
         for name, package in sorted(packages.items())
@@ -135,11 +126,12 @@ def _declared_needs(folder: Path, spec: Spec) -> BuildNeeds:
 
 
 def _described_in(session: Session, spec: Spec, name: str, source: Artifact) -> Path:
-    if source.source == "git":
+    if isinstance(source.origin, Git):
         return checkout_artifact(session, source)
-    if source.source != "path":
-        return unpack_descriptions(session, fetch_artifact(session, name, source)) / (source.subdirectory or "")
-    path = spec.folder / (source.location or "")
+    if not isinstance(source.origin, Local):
+        unpacked = unpack_descriptions(session, fetch_artifact(session, name, source))
+        return unpacked / (subdirectory_of(source.origin) or "")
+    path = spec.folder / source.origin.path
     if path.is_dir():
         return path
     link = session.scratch / sha256_of(path) / path.name

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from lockgen.backends.conda.solve import python_spec, solve_conda
+from lockgen.backends.conda.solve import match_spec, python_spec, solve_conda
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput
 from lockgen.model.lock import CondaPackage
@@ -34,7 +34,7 @@ def provided_by(session: Session, spec: Spec, packages: Sequence[CondaPackage]) 
     """What uv must use as it is, rather than install over it."""
     builds = []
     for package in packages:
-        for_python = any(line.split()[0] == "python" for line in package.depends)
+        for_python = any(match_spec(text).name.normalized == "python" for text in package.depends)
         if not for_python or package.name in _REPLACEABLE:
             continue
         name = _INDEX_NAMES.get(package.name) or canonicalize_name(package.name)

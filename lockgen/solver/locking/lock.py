@@ -44,7 +44,8 @@ def lock_environment(
     catalogue = session.catalogue
     spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
     previous = read_lock(folder)
-    _check_upgrades(options, previous.pick() if previous else None)
+    if previous:
+        _check_upgrades(options, previous.pick())
     if previous and (upgrade_all or options.upgrade):
         options = replace(options, floors=without_edits(previous).stack)
     if previous and not upgrade_all and (problems := _still_good(session, spec, previous, options)) is not None:
@@ -62,9 +63,7 @@ def lock_environment(
     return lock, replace(report, problems=(*report.problems, *notes), data=data)
 
 
-def _check_upgrades(options: Options, previous: Resolution | None) -> None:
-    if previous is None:
-        return
+def _check_upgrades(options: Options, previous: Resolution) -> None:
     known = {*previous.stack, *(package.name for package in previous.conda)}
     for name in sorted(options.upgrade - known):
         raise BadInput(f"the lock has no {name} to upgrade", fix=did_you_mean(name, known))
@@ -92,7 +91,7 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
         options = replace(
             options,
             previous=previous.stack,
-            previous_addresses=_git_addresses(old_lock.inputs, previous.stack),
+            previous_addresses=_git_urls(old_lock.inputs, previous.stack),
             same_target=same_target,
         )
     kept = [package for package in (previous.conda if previous else ()) if package.name not in options.upgrade]
@@ -122,13 +121,13 @@ def _with_evidence(stack: Stack) -> Stack:
     return stack.with_builds(*linked)
 
 
-def _git_addresses(inputs: Inputs, stack: Stack) -> frozenset[str]:
+def _git_urls(inputs: Inputs, stack: Stack) -> frozenset[str]:
     texts = (*inputs.requires, *(text for build in stack.values() for text in build.requires))
-    return frozenset(address for text in texts for address in re.findall(r"git\+\S+", text))
+    return frozenset(url for text in texts for url in re.findall(r"git\+\S+", text))
 
 
 def _failure(errors: Sequence[Problem], problems: Sequence[Problem]) -> Refusal | Undecided:
-    """No verdict can be given if the source build was only the second choice, after a wheel out of reach."""
+    """No verdict can be given if the source build was only the second choice, after an unreachable wheel."""
     failed = {error.package for error in errors}
     passed_over = [problem for problem in problems if problem.code == Code.OUT_OF_REACH and problem.package in failed]
     return Undecided(*passed_over, *errors) if passed_over else Refusal(*errors)

@@ -1,16 +1,19 @@
 """Adds to a lock how each source is built: its build requirements, its toolchain and its settings."""
 
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
 from lockgen.backends.conda.solve import solve_conda
 from lockgen.model.build import Artifact, Build
+from lockgen.model.causes.locks import NoRecipe, NoRuntimeToolchain
 from lockgen.model.errors import Refusal, did_you_mean
 from lockgen.model.lock import CondaPackage, Recipe, Resolution
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import BuildSettings, Spec
+from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.session import Session
 from lockgen.solver.locking.build_requirements import lock_requirements, read_needs, with_hash
@@ -19,89 +22,109 @@ from lockgen.solver.locking.toolchain import NoToolchain, Toolchain, choose_tool
 _CXX_RUNTIME = "libstdcxx-ng"
 
 
-@dataclass(frozen=True)
-class _Planned:
-    name: str
-    recipe: Recipe | None = None
-    toolchain: Toolchain | None = None
-    problem: Problem | None = None
-
-
 def add_recipes(
-    session: Session, spec: Spec, resolution: Resolution, previous: Resolution | None
+    session: Session, spec: Spec, resolution: Resolution, previous: Resolution | None, only: Collection[str] = ()
 ) -> tuple[Resolution, list[Problem]]:
-    """Raises Refusal where a package that has to be built cannot be; for a prebuilt one that is a warning."""
-    builds = [build for build in resolution.stack.values() if _wants_recipe(session, spec, build)]
+    """Raises Refusal where a package that has to be built cannot be; for a prebuilt one that is a warning.
+
+    `only` names the packages to install, where the others are in an environment already.
+    """
+    planner = _Planner(session, spec, resolution, previous)
+    sources = {name: artifact for name, artifact in resolution.to_install.items() if not only or name in only}
     with ThreadPoolExecutor(8) as pool:
-        planning = pool.map(lambda build: _plan(session, spec, resolution, previous, build), builds)
-        at_run_time = _plan_run_time(session, resolution, previous)
-        planned = list(planning)
-    problems = [each.problem for each in (*planned, at_run_time) if each.problem] + _unused_settings(spec, resolution)
+        planning = pool.map(planner.plan, [resolution.stack[name] for name in sources], sources.values())
+        runtime_problem = None if only else planner.plan_run_time()
+        problems = [*filter(None, [*planning, runtime_problem]), *_unused_settings(spec, resolution.stack)]
     if errors := errors_in(problems):
         raise Refusal(*errors)
-    used = [each.toolchain for each in (*planned, at_run_time) if each.toolchain]
-    toolchains = {toolchain.key: toolchain.packages for toolchain in used if toolchain.key}
     return replace(
         resolution,
-        conda=_with_cxx_runtime(session, spec, resolution, previous) if toolchains else resolution.conda,
-        recipes={each.name: each.recipe for each in planned if each.recipe},
-        toolchains=dict(sorted(toolchains.items())),
-        runtime_toolchain=at_run_time.toolchain.key if at_run_time.toolchain else None,
+        conda=planner.conda_with_cxx_runtime() if planner.toolchains else resolution.conda,
+        recipes=dict(sorted(planner.recipes.items())),
+        toolchains=dict(sorted(planner.toolchains.items())),
+        runtime_toolchain=planner.runtime_toolchain,
     ), problems
 
 
-def _wants_recipe(session: Session, spec: Spec, build: Build) -> bool:
-    if build.artifact is None or build.artifact.is_provided:
-        return False
-    if not build.artifact.is_wheel or build.name in spec.build:
-        return True
-    row = session.catalogue.package(build.name, build.version) if build.built_for else None
-    return bool(row and row.build and row.build.sdist_compiles and not row.unrelated_on_index)
+@dataclass
+class _Planner:
+    session: Session
+    spec: Spec
+    resolution: Resolution
+    previous: Resolution | None
+    recipes: dict[str, Recipe] = field(default_factory=dict)
+    toolchains: dict[str, tuple[CondaPackage, ...]] = field(default_factory=dict)
+    runtime_toolchain: str | None = None
 
+    def plan(self, build: Build, artifact: Artifact) -> Problem | None:
+        row = self.session.catalogue.package(build.name, build.version) if build.built_for else None
+        has_fallback = row and row.build and row.build.sdist_compiles and not row.unrelated_on_index
+        try:
+            if not artifact.is_wheel or build.name in self.spec.build or has_fallback:
+                self._add_recipe(build, _sdist_of(self.session, build) if artifact.is_wheel else artifact)
+        except Refusal as refusal:
+            problem = refusal.problems[0]
+            cause = NoRecipe(build, problem.cause, artifact.is_wheel)
+            if artifact.is_wheel:
+                return Problem(Code.NO_FALLBACK, cause, "warning", build.name)
+            return replace(problem, cause=cause, package=build.name)
+        return None
 
-def _plan(session: Session, spec: Spec, resolution: Resolution, previous: Resolution | None, build: Build) -> _Planned:
-    assert build.artifact is not None
-    try:
-        source = _sdist_of(session, build) if build.artifact.is_wheel else build.artifact
-        return _plan_source(session, spec, resolution, previous, build, source)
-    except Refusal as refusal:
-        cause = refusal.problems[0]
-        if build.artifact.is_wheel:
-            message = f"{build} is prebuilt, but `create --build {build.name}` will not work: {cause.message}"
-            return _Planned(build.name, problem=Problem.plain(Code.NO_FALLBACK, message, "warning", build.name))
-        message = f"{build} has to be built, and cannot be: {cause.message}"
-        return _Planned(build.name, problem=cause.reworded(message=message, package=build.name))
+    def plan_run_time(self) -> Problem | None:
+        stack, archs = self.resolution.stack, [gpu.arch for gpu in self.resolution.target.gpus or ()]
+        for build in stack.values():
+            row = self.session.catalogue.package(build.name, build.version)
+            if row and row.compiles_at_run_time and stack.torch:
+                try:
+                    toolchain = choose_toolchain(self.session, self.resolution, self.previous, archs)
+                except NoToolchain as refusal:
+                    cause = NoRuntimeToolchain(build, refusal.problems[0].cause)
+                    return Problem(Code.TOOLKIT_MISMATCH, cause, "warning", build.name)
+                self.runtime_toolchain = self._keep(toolchain)
+                break
+        return None
 
+    def conda_with_cxx_runtime(self) -> tuple[CondaPackage, ...]:
+        """What the toolchain compiles needs a newer C++ library than an old target has."""
+        conda, target = self.resolution.conda, self.resolution.target
+        names = {package.name for package in conda}
+        if "python" not in names or names & {_CXX_RUNTIME, "libstdcxx"}:
+            return conda
+        pins = [f"{package.name} =={package.version} {package.build}" for package in conda]
+        kept = [package for package in (self.previous.conda if self.previous else ()) if package.name not in names]
+        cuda = self.session.catalogue.newest_cuda(target)
+        return solve_conda(self.session, [*pins, _CXX_RUNTIME], target, as_of=self.spec.as_of, prefer=kept, cuda=cuda)
 
-def _plan_source(
-    session: Session, spec: Spec, resolution: Resolution, previous: Resolution | None, build: Build, source: Artifact
-) -> _Planned:
-    name, version = build.name, Version(build.version.public)
-    settings = spec.build.get(name, BuildSettings())
-    toolchain, env = None, dict(settings.env)
-    if build.built_for is not None or name in spec.build:
-        row = session.catalogue.package(name, version)
-        archs = _archs(session, resolution, build, source)
-        toolchain = choose_toolchain(
-            session, resolution, previous, archs, row.build.min_nvcc if row and row.build else None
-        )
-        env = _variables(session, name, version, settings, archs if toolchain.cuda else ())
-    needs = read_needs(session, spec, build, source)
-    uses_torch = resolution.stack.torch is not None and (toolchain is not None or needs.imports_torch)
-    # torch's builder imports setuptools, and without ninja it compiles one file at a time and cannot resume.
-    tools = ("setuptools", "ninja") if toolchain and uses_torch else ()
-    kept = previous.recipes[name].requires if previous and name in previous.recipes else ()
-    wanted = [*needs.requires, *settings.requires, *tools]
-    requires = lock_requirements(session, spec, resolution, build, wanted, kept, stack=uses_torch)
-    recipe = Recipe(source, requires, toolchain.key if toolchain else None, settings, env, uses_torch=uses_torch)
-    return _Planned(name, recipe, toolchain)
+    def _add_recipe(self, build: Build, source: Artifact) -> None:
+        session, spec, resolution, previous = self.session, self.spec, self.resolution, self.previous
+        name, version = build.name, Version(build.version.public)
+        settings = spec.build.get(name, BuildSettings())
+        toolchain, env = None, dict(settings.env)
+        if build.built_for is not None or name in spec.build:
+            row, archs = session.catalogue.package(name, version), _archs(session, resolution, build, source)
+            min_nvcc = row.build.min_nvcc if row and row.build else None
+            toolchain = choose_toolchain(session, resolution, previous, archs, min_nvcc)
+            env = _variables(session, name, version, settings, archs if toolchain.cuda else ())
+        needs = read_needs(session, spec, build, source)
+        uses_torch = resolution.stack.torch is not None and (toolchain is not None or needs.imports_torch)
+        # torch's builder imports setuptools, and without ninja it compiles one file at a time and cannot resume.
+        tools = ("setuptools", "ninja") if toolchain and uses_torch else ()
+        kept = previous.recipes[name].requires if previous and name in previous.recipes else ()
+        wanted = [*needs.requires, *settings.requires, *tools]
+        requires = lock_requirements(session, spec, resolution.stack, build, wanted, kept, uses_torch)
+        self.recipes[name] = Recipe(source, requires, self._keep(toolchain), settings, env, uses_torch)
+
+    def _keep(self, toolchain: Toolchain | None) -> str | None:
+        if toolchain and toolchain.key:
+            self.toolchains[toolchain.key] = toolchain.packages
+        return toolchain.key if toolchain else None
 
 
 def _sdist_of(session: Session, build: Build) -> Artifact:
     files = session.source().files(build.name)
     sdists = [file for file in files if not file.is_wheel and file.version == Version(build.version.public)]
     if not sdists:
-        raise Refusal(Problem.plain(Code.NO_SOLUTION, "the index has no source of this version"))
+        raise Refusal(Problem.plain(Code.NO_SOLUTION, "the index has no sdist of this version"))
     return with_hash(session, build.name, min(sdists, key=lambda file: file.filename).artifact)
 
 
@@ -111,9 +134,8 @@ def _archs(session: Session, resolution: Resolution, build: Build, source: Artif
     if torch is None:
         return ()
     compiled = catalogue.describe_compiled(build.name, Version(build.version.public), torch, target, artifact=source)
-    if errors := errors_in(
-        [*audit_build(compiled, target, catalogue), *audit_pair(compiled, torch, target, catalogue)]
-    ):
+    problems = [*audit_build(compiled, target, catalogue), *audit_pair(compiled, torch, target, catalogue)]
+    if errors := errors_in(problems):
         raise Refusal(errors[0])
     return (torch.gpu_archs if target.gpus is None else compiled.gpu_archs) or ()
 
@@ -134,43 +156,7 @@ def _variables(
     return dict(sorted(env.items()))
 
 
-def _plan_run_time(session: Session, resolution: Resolution, previous: Resolution | None) -> _Planned:
-    for build in resolution.stack.values():
-        row = session.catalogue.package(build.name, build.version)
-        if row and row.compiles_at_run_time and resolution.stack.torch:
-            try:
-                archs = [gpu.arch for gpu in resolution.target.gpus or ()]
-                return _Planned(build.name, toolchain=choose_toolchain(session, resolution, previous, archs))
-            except NoToolchain as refusal:
-                message = f"{build} compiles at run time, and will need a toolkit of your own: {refusal}"
-                return _Planned(
-                    build.name, problem=Problem.plain(Code.TOOLKIT_MISMATCH, message, "warning", build.name)
-                )
-    return _Planned("")
-
-
-def _with_cxx_runtime(
-    session: Session, spec: Spec, resolution: Resolution, previous: Resolution | None
-) -> tuple[CondaPackage, ...]:
-    """What the toolchain compiles needs a newer C++ library than an old target has."""
-    names = {package.name for package in resolution.conda}
-    if "python" not in names or names & {_CXX_RUNTIME, "libstdcxx"}:
-        return resolution.conda
-    pins = [f"{package.name} =={package.version} {package.build}" for package in resolution.conda]
-    kept = [package for package in (previous.conda if previous else ()) if package.name not in names]
-    cuda = session.catalogue.newest_cuda(resolution.target)
-    return solve_conda(session, [*pins, _CXX_RUNTIME], resolution.target, as_of=spec.as_of, prefer=kept, cuda=cuda)
-
-
-def _unused_settings(spec: Spec, resolution: Resolution) -> list[Problem]:
-    return [
-        Problem.plain(
-            Code.UNUSED_SETTINGS,
-            f"[build.{name}] has no effect: the environment has no such package",
-            "warning",
-            name,
-            did_you_mean(name, resolution.stack),
-        )
-        for name in spec.build
-        if name not in resolution.stack
-    ]
+def _unused_settings(spec: Spec, stack: Stack) -> Iterator[Problem]:
+    for name in (name for name in spec.build if name not in stack):
+        message = f"[build.{name}] has no effect: the environment has no such package"
+        yield Problem.plain(Code.UNUSED_SETTINGS, message, "warning", name, did_you_mean(name, stack))
