@@ -67,7 +67,7 @@ def test_nvidia_smi_output_as_it_is_saved(session, text):
 
 
 def test_a_row_that_cannot_be_read_is_not_skipped(session):
-    with pytest.raises(BadInput, match="."):
+    with pytest.raises(BadInput):
         described_machine(CSV.replace("NVIDIA H100 80GB HBM3", "Unknown Error"), "node.txt", session.catalogue)
 
 
