@@ -73,10 +73,23 @@ class RunCommand:
 
 
 @dataclass(frozen=True)
+class Patch:
+    """A change to a plan's files that has been replayed."""
+
+    diff: str
+    complete: bool
+    """It leaves the plan with no problems."""
+    masked: bool
+    """It hides a possible secret in a changed line, and so does not apply."""
+    then: str
+    """Commands to run afterwards, where the plan has no place for them."""
+
+
+@dataclass(frozen=True)
 class Advice:
     """Something that only the user can do, shown as it is."""
 
     text: str
 
 
-Fix = Require | UseWheel | Rebuild | Reinstall | Remove | UseImage | UpgradeDriver | Reconfigure | RunCommand | Advice
+Fix = Require | UseWheel | Rebuild | Reinstall | Remove | UseImage | UpgradeDriver | Reconfigure | RunCommand | Patch | Advice

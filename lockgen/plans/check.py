@@ -5,40 +5,39 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from lockgen.model.fixes import Advice, Fix, Patch
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.plans.plan import Plan, PlanOptions, Replay
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.verdict.editing import diff
-from lockgen.plans.verdict.faults import Fault, faults_of
-from lockgen.plans.verdict.fixing import draft_of, mend
-from lockgen.plans.verdict.story import excerpt, timeline
-from lockgen.plans.words import Place, shown
+from lockgen.plans.verdict.edits import Install
+from lockgen.plans.verdict.faults import Fault, Key, faults_of
+from lockgen.plans.verdict.fixing import best_draft, draft_of
+from lockgen.plans.verdict.timeline import excerpt, timeline
+from lockgen.plans.words import Place
 from lockgen.session import Session
 
 __all__ = ["PlanOptions", "check"]
-
-_ADVICE = {
-    "no-solution": "loosen one of the requirements that contradict each other",
-    "wrong-wheel": "use the wheel for this Python and platform",
-    "toolkit-mismatch": "build in a -devel image whose CUDA major is that of torch",
-}
 
 
 def check(session: Session, path: Path, options: PlanOptions | None = None) -> Report:
     """Replay a plan, running none of it, and audit what it leaves.
 
-    `Report.data` has `steps`, the number of installs, and `patch` where a change to the files was found sound.
+    `Report.data` has `steps`, the number of installs, and `patch` where a change to the files fixes every problem.
     """
     plan = Plan(session, path, options or PlanOptions())
     with session.progress.task(f"Replaying {path}"):
         replays = plan.first_replays()
-    judged = [(replay, faults_of(replay.world)) for replay in replays]
-    broken = [replay for replay, faults in judged if any(fault.is_error for fault in faults)]
+    checked = [(replay, faults_of(replay.world)) for replay in replays]
+    broken = [replay for replay, faults in checked if any(fault.is_error for fault in faults)]
     doubts = _doubts(replays, broken)
-    undecided = bool(doubts) and not all(_fails_for_certain(replay, faults) for replay, faults in judged)
-    fixes, patch = _fixes(plan, replays) if broken else ({}, None)
-    problems = [_problem(plan, fault, fixes) for _, faults in judged for fault in faults]
+    undecided = bool(doubts) and not all(_fails_for_certain(replay, faults) for replay, faults in checked)
+    fixes = _fixes(plan, replays) if broken else {}
+    patches = (fix for fix in fixes.values() if isinstance(fix, Patch))
+    patch = next((fix.diff for fix in patches if fix.complete and not fix.masked and not fix.then), None)
+    problems = [_problem(plan, fault, fixes.get(fault.key)) for _, faults in checked for fault in faults]
     others = [*doubts, *(warning for replay in replays for warning in replay.journal.warnings)]
     problems += [_with_line(plan, problem) for problem in others]
     steps = max(replay.journal.installs for replay in replays)
@@ -49,15 +48,16 @@ def check(session: Session, path: Path, options: PlanOptions | None = None) -> R
     assumptions = [*plan.assumptions, *(text for replay in replays for text in replay.journal.assumptions)]
     if len(replays) > 1:
         places = ", ".join(dict.fromkeys(str(choice.place) for replay in replays for choice in replay.choices))
-        assumptions.append(f"What {places} asks cannot be decided, so each of {len(replays)} ways was replayed.")
-    at_fault = (fault.environment for _, faults in judged for fault in faults if fault.is_error)
+        assumptions.append(f"The condition at {places} cannot be evaluated, so all {len(replays)} paths were replayed.")
+    at_fault = (fault.environment for _, faults in checked for fault in faults if fault.is_error)
     environment = next(at_fault, replays[0].world.main_environment)
     return Report(
         _once_each(problems),
         environment.stack if environment else Stack(),
-        tuple(dict.fromkeys(map(shown, assumptions))),
+        tuple(dict.fromkeys(assumptions)),
         undecided,
         {"steps": steps, "patch": patch},
+        "plan",
     )
 
 
@@ -65,55 +65,41 @@ def _doubts(replays: list[Replay], broken: list[Replay]) -> list[Problem]:
     doubts = [problem for replay in replays for problem in replay.journal.unread]
     if stop := replays[0].journal.stop:
         fix = "give its arguments after --, and its variables with --build-arg NAME=VALUE"
-        doubts.append(_unreadable("the plan gives up here, before it is done", stop, fix))
-    sound = [replay for replay in replays if replay not in broken]
-    if broken and sound:
-        choice = next((each for each in broken[0].choices if each not in sound[0].choices), broken[0].choices[0])
+        doubts.append(Unreadable("the plan exits with an error here, before its last install", stop, fix).problem)
+    passing = [replay for replay in replays if replay not in broken]
+    if broken and passing:
+        choice = next((each for each in broken[0].choices if each not in passing[0].choices), broken[0].choices[0])
         message = f"this cannot be decided without running the plan, which breaks if {choice.labels[choice.taken]}"
-        doubts.append(_unreadable(message, choice.place))
+        doubts.append(Unreadable(message, choice.place).problem)
     return doubts
 
 
-def _unreadable(message: str, place: Place, fix: str | None = None) -> Problem:
-    return Problem.plain(Code.UNREADABLE_STEP, message, fix=fix, file=place.file, line=place.line)
-
-
 def _fails_for_certain(replay: Replay, faults: list[Fault]) -> bool:
-    """An install that fails before anything unreadable cannot be mended by it."""
+    """An install that fails before anything unreadable cannot be fixed by it."""
     first = replay.journal.first_unread
-    return any(fault.failure and (first is None or fault.failure.step.number < first) for fault in faults)
+    return any(fault.failed and (first is None or (fault.step and fault.step.number < first)) for fault in faults)
 
 
-def _fixes(plan: Plan, replays: list[Replay]) -> tuple[dict[object, str], str | None]:
-    """By the key of the fault. One change may mend several, and stands under the first."""
+def _fixes(plan: Plan, replays: list[Replay]) -> dict[Key, Fix]:
+    """One patch may fix several problems, and is shown under the first."""
     draft = draft_of(replays)
     with plan.setting.session.progress.task("Replaying fixes"):
-        best = mend(plan, draft)
-    mended = [key for key in dict.fromkeys(fault.key for _, fault in draft.errors) if key not in best.keys]
-    if not mended or best.keys - draft.keys:
-        return {}, None
-    patch, applies = diff(plan.disk, best.contents)
-    is_sound = not best.errors and not best.unread
-    lines = [
-        f"# replayed, and {'found sound' if is_sound else 'mends this, though not the whole plan'}",
-        patch.rstrip(),
-    ]
-    if not applies:
-        lines.append("# edit by hand: **** stands for what may be a secret")
-    if best.then:
-        lines += ["# then run:", best.then]
-    fixes: dict[object, str] = dict.fromkeys(mended, "the change above mends this too")
-    fixes[mended[0]] = "\n".join(filter(None, lines))
-    return fixes, patch if is_sound and applies and not best.then else None
+        best = best_draft(plan, draft)
+    fixed = [key for key in dict.fromkeys(fault.key for _, fault in draft.errors) if key not in best.keys]
+    if not fixed or best.keys - draft.keys:
+        return {}
+    text, applies = diff(plan.disk, best.contents)
+    patch = Patch(text, complete=not best.errors and not best.unread, masked=not applies, then=best.then)
+    return dict.fromkeys(fixed, Advice("the change above fixes this too")) | {fixed[0]: patch}
 
 
-def _problem(plan: Plan, fault: Fault, fixes: dict[object, str]) -> Problem:
+def _problem(plan: Plan, fault: Fault, verified: Fix | None) -> Problem:
     problem, word = fault.problem, fault.word
-    if fault.is_error:
-        # A rule's command that was replayed to no avail is not offered.
-        advice = problem.fix if "pip install" not in (problem.fix or "") else None
-        fallback = f"let the solver choose: lockgen import {shlex.quote(str(plan.disk.plan))} NAME"
-        problem = problem.reworded(fix=fixes.get(fault.key) or advice or _ADVICE.get(problem.code, fallback))
+    if fault.is_error and (verified or problem.fixes):
+        # An install that was replayed to no avail is not offered.
+        untried = tuple(fix for fix in problem.fixes if not isinstance(fix, Install))
+        solve = Advice(f"let the solver choose: lockgen import {shlex.quote(str(plan.disk.plan))} NAME")
+        problem = replace(problem, fixes=(verified,) if verified else untried or (solve,))
     if word is None:
         return replace(problem, file=str(plan.disk.plan))
     detail = (*excerpt(plan.disk, word.place, word.raw), *timeline(plan.setting.session, fault))
@@ -125,8 +111,8 @@ def _with_line(plan: Plan, problem: Problem) -> Problem:
 
 
 def _once_each(problems: Iterable[Problem]) -> tuple[Problem, ...]:
-    unique = {(each.code, each.message, each.file, each.line): each for each in problems}
+    unique = {(each.code, each.package, repr(each.cause), each.file, each.line): each for each in problems}
     ordered = sorted(unique.values(), key=lambda problem: problem.severity != "error")
-    # One step often breaks several packages, and its story is told once.
+    # One step often breaks several packages, and its timeline is shown once.
     first = {(each.code, each.file, each.line): each for each in reversed(ordered)}.values()
-    return tuple(each.reworded(message=shown(each.message), detail=each.detail * (each in first)) for each in ordered)
+    return tuple(each if each in first else replace(each, detail=()) for each in ordered)

@@ -14,7 +14,7 @@ from lockgen.plans.replay.make import make
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.shell.builtins import BUILTINS, operands
 from lockgen.plans.shell.file_tools import FILE_TOOLS
-from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import RUNNERS, call_function, run_program
 from lockgen.plans.shell.text_tools import TEXT_TOOLS
 from lockgen.plans.words import DONE, UNKNOWN, UNSET, Command, Outcome, is_known, outcome_of
@@ -46,12 +46,12 @@ class Dispatcher:
         try:
             outcome = self._installer(shell, command)
         except Unreadable as step:
-            shell.journal.cannot_read(step.message, step.place, step.fix)
+            shell.journal.skip(step)
             return DONE
         except Unreachable:
             raise
         except Undecided as error:
-            shell.journal.cannot_read(error.problems[0].message, command.place, error.problems[0].fix)
+            shell.journal.skip(Unreadable(error.problems[0].cause, command.place, *error.problems[0].fixes))
             return DONE
         return outcome or self._other(shell, command)
 

@@ -13,16 +13,17 @@ from lockgen.model.errors import BadInput
 from lockgen.plans import limits
 from lockgen.plans.choices import Choice, Choices, StartOver
 from lockgen.plans.dispatch import Dispatcher
+from lockgen.plans.docker_build import DockerBuild
 from lockgen.plans.installers.conda import install_file
 from lockgen.plans.installers.pip import finish_request, start_request
 from lockgen.plans.read.conda_file import read_conda_file
 from lockgen.plans.read.kinds import Kind, kind_of, repository_names
-from lockgen.plans.replay.docker import DockerBuild
 from lockgen.plans.replay.machine import SYSTEM, Setting, SimulatedMachine
 from lockgen.plans.replay.make import choose_target, read_makefile, run_targets
 from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog, Unreadable
-from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.interpreter import Interpreter
 from lockgen.plans.shell.parse import parse
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import run_file
 from lockgen.plans.shell.state import Break, Continue, Exit, Return, State
 from lockgen.plans.words import Command, Place, Text, Word
@@ -130,11 +131,11 @@ class Plan:
             if options.hints.base:
                 world.start_from(options.hints.base)
             state = State.starting(str(self.cwd), options.build_args)
-            shell = Shell(state, world.workspace, world.journal, world.facts, Dispatcher(world), text)
+            shell = Interpreter(state, world.workspace, world.journal, world.facts, Dispatcher(world), text)
             self._run(world, shell, text)
             shell.run(Text(then, Place("the added commands", 1)))
         except Unreadable as step:
-            world.journal.cannot_read(step.message, step.place, step.fix)
+            world.journal.skip(step)
         except Exit as end:
             if end.status != 0:
                 world.journal.give_up(end.place, text)

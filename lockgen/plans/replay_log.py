@@ -3,10 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
-from lockgen.model.problem import Code, Problem
+from lockgen.model.fixes import Advice, Fix
+from lockgen.model.problem import Cause, Code, Message, Problem
 from lockgen.plans.choices import Choices
 from lockgen.plans.masking import masked
-from lockgen.plans.words import Command, Place, Text
+from lockgen.plans.words import Command, Place, Text, shown
 
 MENTIONS_INSTALL = re.compile(
     r"\b(pip[\d.]*|conda|mamba|micromamba|uv|setup\.py)\s[^\n]{0,200}?\b(install|create|sync|develop)\b"
@@ -16,6 +17,16 @@ RUNS_PIP = re.compile(
     r"""(system|run|call|Popen|run_cmd)\(\s*f?["'][^\n]{0,80}\bpip3? install|pip\.main\("""
 )
 """In Python code."""
+GIVE_CWD = "if the plan runs from another folder, pass it with --cwd"
+
+
+class Unreadable(Exception):
+    """Gives up on one step. The replay goes on, and cannot end in a pass."""
+
+    def __init__(self, reason: str | Cause, place: Place, *fixes: str | Fix | None) -> None:
+        cause = Message(shown(reason)) if isinstance(reason, str) else reason
+        offered = tuple(Advice(fix) if isinstance(fix, str) else fix for fix in fixes if fix)
+        self.problem = Problem(Code.UNREADABLE_STEP, cause, fixes=offered, file=place.file, line=place.line)
 
 
 @dataclass
@@ -37,15 +48,18 @@ class ReplayLog:
     installs: int = 0
 
     def assume(self, text: str) -> None:
-        self.assumptions[text] = None
+        self.assumptions[shown(text)] = None
 
     def warn(self, code: Code, message: str, place: Place, fix: str | None = None, package: str | None = None) -> None:
-        self.warnings.append(Problem.plain(code, message, "warning", package, fix, place.file, place.line))
+        self.warnings.append(Problem.plain(code, shown(message), "warning", package, fix, place.file, place.line))
 
     def cannot_read(self, message: str, place: Place, fix: str | None = None) -> None:
+        self.skip(Unreadable(message, place, fix))
+
+    def skip(self, step: Unreadable) -> None:
         self.choices.touch()
         self.first_unread = self.first_unread or self.installs + 1
-        self.unread.append(Problem.plain(Code.UNREADABLE_STEP, message, fix=fix, file=place.file, line=place.line))
+        self.unread.append(step.problem)
 
     def give_up(self, place: Place, script: Text) -> None:
         if MENTIONS_INSTALL.search(script.content):
@@ -54,11 +68,3 @@ class ReplayLog:
 
     def leave_out(self, command: Command) -> None:
         self.left_out.setdefault(command.place, {})[masked(str(command))] = None
-
-
-class Unreadable(Exception):
-    """Gives up on one step. The replay goes on, and cannot end in a pass."""
-
-    def __init__(self, message: str, place: Place, fix: str | None = None) -> None:
-        super().__init__(message)
-        self.message, self.place, self.fix = message, place, fix

@@ -6,6 +6,7 @@ from lockgen.model.finding import Finding
 from lockgen.model.fixes import (
     Advice,
     Fix,
+    Patch,
     Rebuild,
     Reconfigure,
     Reinstall,
@@ -53,7 +54,7 @@ def render(problem: Problem, style: Style = "pip") -> Finding:
     )
 
 
-def word_fix(fix: Fix, style: Style) -> str:
+def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
     pip = style != "spec"
     match fix:
         case Require(requirements, index, replacing, compiling):
@@ -61,18 +62,18 @@ def word_fix(fix: Fix, style: Style) -> str:
             source = f"{' --index-url' if pip else ', from'} {PYTORCH_INDEX_URL}/{index.variant}"
             quoted += source if index.variant else ""
             if pip:
-                return f"pip install {quoted}"
+                return f"{install} {quoted}"
             quoted += f" in place of {replacing}" if replacing else ""
             return f"require {quoted}" + (f", and {compiling} is compiled" if compiling else "")
         case UseWheel(package, url):
-            return f'pip install --force-reinstall --no-deps "{url}"' if pip else f'require "{package} @ {url}"'
+            return f'{install} --force-reinstall --no-deps "{url}"' if pip else f'require "{package} @ {url}"'
         case Rebuild(requirement, env) if pip:
             variables = "".join(f"{name}={value} " for name, value in env.items())
-            return f"{variables}pip install {REBUILD_FLAGS} {_quoted(requirement)}"
+            return f"{variables}{install} {REBUILD_FLAGS} {_quoted(requirement)}"
         case Rebuild(requirement):
             return f"require {_quoted(requirement)}, and pass --build {requirement.name}"
         case Reinstall(requirement, with_dependencies):
-            return f"pip install --force-reinstall {'' if with_dependencies else '--no-deps '}{_quoted(requirement)}"
+            return f"{install} --force-reinstall {'' if with_dependencies else '--no-deps '}{_quoted(requirement)}"
         case Remove(packages):
             return f"pip uninstall -y {' '.join(packages)}" if pip else f"leave out {listed(packages)}"
         case UseImage(reference):
@@ -83,6 +84,11 @@ def word_fix(fix: Fix, style: Style) -> str:
             return _SETTINGS[setting].format(value)
         case RunCommand(command, comment):
             return f"{command}   # {comment}" if comment else command
+        case Patch(diff, complete, masked, then):
+            verdict = "no problems found" if complete else "fixes this, but not the whole plan"
+            by_hand = "# edit by hand: **** hides a possible secret" * masked
+            lines = (f"# replayed with this change: {verdict}", diff.rstrip(), by_hand, then and f"# then run:\n{then}")
+            return "\n".join(filter(None, lines))
         case Advice(text):
             return text
 

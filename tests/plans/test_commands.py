@@ -29,7 +29,7 @@ def test_the_report_reads_like_a_compilers(lockgen, stack):
         "  line 2  flash-attn 2.7.4.post1 fetches its wheel for torch 2.6.0",
         "  line 3  server 1.0 moves torch to 2.5.1",
         "  fix:",
-        "    # replayed, and found sound",
+        "    # replayed with this change: no problems found",
         "    --- setup.sh",
         "    +++ setup.sh",
         "    @@ -1,3 +1,3 @@",
@@ -58,8 +58,8 @@ def test_the_pre_commit_hook_checks_each_file(lockgen, stack):
         Path(name).write_text(text)
     assert [name for name in (*files, "train.sh", "setup.py") if re.search(hook["files"], name)] == list(files)
     output = lockgen(*shlex.split(hook["entry"])[1:], *files, status=1).stdout
-    assert re.findall(r"(?m)^(\S+): (sound|rejected)", output) == [
-        ("requirements.txt", "sound"),
+    assert re.findall(r"(?m)^(\S+): (no problems|rejected)", output) == [
+        ("requirements.txt", "no problems"),
         ("setup.sh", "rejected"),
         ("install.sh", "rejected"),
     ]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from lockgen.report.findings import render
 from lockgen.scan.machine import TargetHints
 from tests.support.elves import SINCE_26, extension
 from tests.support.wheels import LINUX
@@ -244,7 +245,7 @@ def test_another_index_is_judged_by_the_label_in_its_path(step, status, checked,
 def test_a_fix_does_not_undo_the_authors_pins(checked, stack):
     report = checked("pip install torch==2.6.0\npip install kernels -i https://kernels.example/torch2.5\n")
     assert (report.status, report.data["patch"]) == (1, None)
-    assert "lockgen import" in report.problems[0].fix
+    assert "lockgen import" in render(report.problems[0]).fix
 
 
 def test_an_sdist_that_hides_its_requirements_is_an_assumption(checked, stack):
@@ -271,8 +272,8 @@ def test_pip_isolates_from_25_3(checked, stack):
 def test_a_requirements_file_is_mended_by_a_second_step(name, checked, stack):
     (finding,) = checked(f"torch==2.5.1\n{name}\n", "requirements.txt").problems
     assert (finding.code, finding.line) == ("torch-missing-at-build", 2)
-    assert "found sound" in finding.fix
-    assert finding.fix.endswith(f"pip install {name} --no-build-isolation")
+    assert "no problems found" in render(finding).fix
+    assert render(finding).fix.endswith(f"pip install {name} --no-build-isolation")
 
 
 def test_a_verdict_that_hangs_on_a_condition_is_undecided(checked, stack):

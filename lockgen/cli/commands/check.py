@@ -85,6 +85,7 @@ def _together(reports: list[Report]) -> Report:
         tuple(problem for report in reports for problem in report.problems),
         assumptions=tuple(dict.fromkeys(text for report in reports for text in report.assumptions)),
         undecided=3 in statuses and 1 not in statuses,
+        style="plan",
     )
 
 
@@ -93,4 +94,4 @@ def _verdict(report: Report) -> str:
         return "undecided."
     if errors := errors_in(report.problems):
         return f"rejected, with {count(len(errors), 'error')}."
-    return f"sound, after {count(report.data['steps'], 'install step')}."
+    return f"no problems found in {count(report.data['steps'], 'install step')}."

@@ -16,7 +16,7 @@ from lockgen.session import Session
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("name")
 @click.argument("args", nargs=-1, metavar="[-- ARGS]")
-@click.option("--stand-ins", is_flag=True, help="Take the nearest index release for a source that is out of reach.")
+@click.option("--stand-ins", is_flag=True, help="Use the nearest index release in place of an unreachable source.")
 @plan_options
 @target_options
 @reporting
@@ -38,7 +38,7 @@ def command(
         if report.data["locked"]:
             done = f"and locked {count(len(report.stack), 'Python package')}. Next: lockgen create"
         else:
-            done = "but could not lock it. Once that is mended: lockgen lock"
+            done = "but could not lock it. Once that is fixed: lockgen lock"
         output.echo(f"Wrote {report.data['file']} {done} {shlex.quote(name)}")
 
     return Outcome(report, lambda: output.show_stack(report.stack), after)

@@ -20,8 +20,10 @@ from lockgen.model.urls import redact
 from lockgen.plans.importing.entries import Entries, Entry
 from lockgen.plans.plan import Plan, PlanOptions, Replay
 from lockgen.plans.replay.environment import Environment
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.verdict.faults import faults_of
 from lockgen.plans.words import shown
+from lockgen.report.findings import render
 from lockgen.session import Session
 from lockgen.solver.locking.lock import lock_environment
 from lockgen.solver.options import Options
@@ -38,20 +40,17 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     environment, unread = replay.world.main_environment, replay.journal.unread
     if environment is None or not (environment.wishes or environment.conda_specs):
         raise Undecided(*unread) if unread else BadInput("no step of this plan installs a package", file=path)
-    misfits = {fault.problem.package for fault in faults_of(replay.world) if fault.is_error and not fault.failure}
+    misfits = {fault.problem.package for fault in faults_of(replay.world) if fault.is_error and not fault.failed}
     source = Entries(session, environment, stand_ins, misfits)
     entries, conda = source.python_side(), source.conda_side()
     target = _target(plan, environment, has_conda=bool(conda))
     writer = _Writer(path, Spec(target, (), options.as_of, tuple(conda), folder=folder), _left_out(replay, source))
     text = writer.text(entries)
     parse_spec(text, folder, session.catalogue)
-    replace_together(folder, {SPEC_FILE: text})
+    replace_together(folder, {SPEC_FILE: text}, read={SPEC_FILE: None})
     report = _out_of_reach(entries, folder, stand_ins) or _lock(session, writer, entries)
     if stop := replay.journal.stop:
-        unread = [
-            *unread,
-            Problem.plain(Code.UNREADABLE_STEP, "the plan gives up here", file=stop.file, line=stop.line),
-        ]
+        unread = [*unread, Unreadable("the plan exits with an error here", stop).problem]
     guesses = [environment.python_guess] if environment.python_guess else []
     guesses += [f"Of the ways through the plan, the one where {choice}." for choice in replay.choices]
     return Report(
@@ -83,7 +82,7 @@ def _target(plan: Plan, environment: Environment, *, has_conda: bool) -> Target:
 def _left_out(replay: Replay, source: Entries) -> list[str]:
     journal = replay.journal
     steps = [f"{place}: {step[:_LONGEST_STEP]}" for place, steps in journal.left_out.items() for step in steps]
-    steps += [f"{problem.file}:{problem.line}: not read: {problem.message}" for problem in journal.unread]
+    steps += [f"{problem.file}:{problem.line}: not read: {render(problem).message}" for problem in journal.unread]
     others = [each for each in replay.world.environments.values() if each is not source.environment and each.wishes]
     steps += [f"what goes into another environment, {each.name}" for each in others]
     return [redact(shown(step)) for step in (*steps, *source.dropped)]

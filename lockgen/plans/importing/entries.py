@@ -9,8 +9,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.model.build import TORCH
+from lockgen.model.markers import parse_requirement
 from lockgen.model.spec import Wanted
-from lockgen.plans.replay.conda_install import CondaSpec, parse_spec
+from lockgen.plans.read.conda_spec import CondaSpec
 from lockgen.plans.replay.environment import Environment, RequestedPackage
 from lockgen.session import Session
 
@@ -36,10 +37,6 @@ class Entries:
     """The packages that the plan leaves broken."""
     dropped: list[str] = field(default_factory=list)
 
-    @property
-    def _specs(self) -> list[CondaSpec]:
-        return [parse_spec(word, self.session.catalogue.plans) for word in self.environment.conda_specs.values()]
-
     def python_side(self) -> list[Entry]:
         by_name: dict[str, list[RequestedPackage]] = {}
         for wish in (*self._from_conda(), *self.environment.wishes):
@@ -50,7 +47,7 @@ class Entries:
     def conda_side(self) -> list[str]:
         """Without build strings, which belong to one channel."""
         taken = {wish.name for wish in (*self._from_conda(), *self.environment.wishes)}
-        specs = [spec for spec in self._specs if spec.distribution not in taken]
+        specs = [spec for spec in self.environment.conda_specs.values() if spec.distribution not in taken]
         implied = [spec for spec in specs if self.session.catalogue.plans.matches("conda-implied", spec.name)]
         if names := [spec.name for spec in implied if spec.name not in ("python", "pip")]:
             self.dropped.append(f"conda packages that the lock brings where they are needed: {', '.join(names)}")
@@ -58,11 +55,18 @@ class Entries:
 
     def _from_conda(self) -> Iterator[RequestedPackage]:
         """torch and what stands on it come from the index, where their builds are known."""
-        for spec in self._specs:
+        for spec in self.environment.conda_specs.values():
             name, row = spec.distribution, self.session.catalogue.package(spec.distribution)
             if name == TORCH or self.session.catalogue.plans.project(name).needs_torch or (row and row.links_torch):
-                versions = re.sub(r"(==\d+\.\d+\.\d+)\.\*", r"\1", str(spec.versions))
-                yield RequestedPackage(Requirement(name + versions), spec.word, name, note=_FROM_CONDA)
+                yield RequestedPackage(self._for_pip(spec), spec.word, name, note=_FROM_CONDA)
+
+    def _for_pip(self, spec: CondaSpec) -> Requirement:
+        """pip has no "or", so a spec that it cannot say becomes the version that the replay chose."""
+        limits = re.sub(r"(==\d+\.\d+\.\d+)\.\*", r"\1", re.sub(r"(^|,)(?=\d)", r"\1==", spec.versions))
+        if requirement := parse_requirement(spec.distribution + limits):
+            return requirement
+        chosen = self.environment.stack.get(spec.distribution)
+        return Requirement(spec.distribution + (f"=={chosen.version}" if chosen and not chosen.version.local else ""))
 
     def _entry(self, name: str, wishes: list[RequestedPackage]) -> Entry | None:
         places = ", ".join(dict.fromkeys(str(wish.word.place) for wish in wishes))

@@ -9,12 +9,13 @@ from packaging.version import Version
 from lockgen.plans.installers.pip import UNKNOWN_OUTPUT, finish_request, start_request
 from lockgen.plans.installers.venvs import activate, conda_prefix, deactivate
 from lockgen.plans.read.conda_file import CondaFile, read_conda_file
+from lockgen.plans.read.conda_spec import parse_spec
 from lockgen.plans.read.requirements import requirement_lines
-from lockgen.plans.replay.conda_install import conda_install, conda_remove, parse_spec
+from lockgen.plans.replay.conda_install import conda_install, conda_remove
 from lockgen.plans.replay.environment import Environment
 from lockgen.plans.replay.machine import CONDA_ROOT, SimulatedMachine
-from lockgen.plans.replay_log import Unreadable
-from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.replay_log import GIVE_CWD, Unreadable
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import call
 from lockgen.plans.words import DONE, FAILED, Command, Outcome, Text, Word, shown
 from lockgen.plans.workspace import absolute
@@ -116,8 +117,7 @@ def _install(
         path = absolute(command.cwd, file.text)
         text = world.workspace.read(path)
         if text is None:
-            fix = "if the plan runs from another folder, name it with --cwd"
-            raise Unreadable(f"{shown(file.text)} is missing", file.place, fix)
+            raise Unreadable(f"{shown(file.text)} is missing", file.place, GIVE_CWD)
         if from_file or path.endswith((".yml", ".yaml")):
             content = read_conda_file(text)
             content = replace(content, specs=(*content.specs, *words), channels=(*channels, *content.channels))
@@ -162,7 +162,7 @@ def _environment(world: SimulatedMachine, prefix: str, words: Sequence[Word], cr
     python = pythons[-1].version if pythons else None
     if pythons and (python is None or len(python.release) < 2):
         minors = [world.setting.machine.python, *(Version(f"3.{minor}") for minor in range(13, 6, -1))]
-        python = next((minor for minor in minors if minor in pythons[-1].versions), None)
+        python = next((minor for minor in minors if pythons[-1].allows(minor)), None)
         world.journal.assume(f"{pythons[-1].word.text} ({pythons[-1].word.place}) is taken to give Python {python}.")
     if creates and prefix != CONDA_ROOT:
         return world.create(prefix, python)
@@ -184,6 +184,7 @@ def _change(
     updates: bool = False,
 ) -> bool:
     world.journal.installs += 1
-    if any(parse_spec(word, world.facts).name not in ("python", "conda", "mamba") for word in words):
+    specs = [parse_spec(word, world.facts) for word in words]
+    if any(spec.name not in ("python", "conda", "mamba") for spec in specs):
         world.touch(environment)
-    return conda_install(world, environment, command, words, [*channels, *world.conda_channels], updates=updates)
+    return conda_install(world, environment, command, specs, [*channels, *world.conda_channels], updates=updates)

@@ -6,7 +6,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from lockgen.model.accelerator import CPU
+from lockgen.model.accelerator import CPU, Rocm
 from lockgen.model.build import TORCH
 from lockgen.plans.replay.environment import Environment
 from lockgen.plans.words import Outcome
@@ -62,6 +62,8 @@ def _facts(environment: Environment) -> dict[str, Any]:
         facts["torch.cuda.is_available()"] &= build.accelerator != CPU
         if build.cuda or build.accelerator == CPU:
             facts["torch.version.cuda"] = build.cuda and str(build.cuda)
+        if isinstance(build.accelerator, Rocm):
+            facts |= {"torch.version.cuda": None, "torch.version.hip": str(build.accelerator.version or "0")}
         if build.cxx11_abi is not None:
             facts["torch._C._GLIBCXX_USE_CXX11_ABI"] = facts["torch.compiled_with_cxx11_abi()"] = build.cxx11_abi
     return facts

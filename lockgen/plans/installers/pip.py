@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from packaging.utils import canonicalize_name
 
 from lockgen.plans import limits
-from lockgen.plans.installers.pip_options import configured_options, parse_options
-from lockgen.plans.installers.pip_request import PipRequest, RequestReader
 from lockgen.plans.installers.venvs import create_venv
 from lockgen.plans.masking import masked
+from lockgen.plans.read.pip_options import configured_options, parse_options
+from lockgen.plans.read.pip_request import PipRequest, RequestReader
 from lockgen.plans.replay.environment import Environment
 from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine, python_in
 from lockgen.plans.replay.pip_install import install, make_wheels, uninstall

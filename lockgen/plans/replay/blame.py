@@ -5,6 +5,7 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from lockgen.model.build import Build
 from lockgen.model.completion import UvPackage
 from lockgen.model.errors import Undecided
 from lockgen.model.markers import active_requirements
@@ -26,7 +27,7 @@ def root_of(step: Step, name: str) -> Root:
     return step.roots[0] if step.roots else Root(Requirement(name), step.command.words[0])
 
 
-def cause_of(session: Session, environment: Environment, change: Change) -> tuple[Root, str | None]:
+def cause_of(session: Session, environment: Environment, change: Change) -> tuple[Root, Build | None]:
     """The requirement, and the package whose own requirement ruled out the version that was there."""
     step, name = change.step, change.name
     if change.old is None:
@@ -41,7 +42,7 @@ def cause_of(session: Session, environment: Environment, change: Change) -> tupl
     names = {each.name for each in dependents}
     for dependent in sorted(dependents, key=lambda each: (each.name not in named, -len(names & {*each.dependencies}))):
         if any(_excludes(each, old) for each in limits_on(name, dependent, session, environment)):
-            return root_of(step, dependent.name), f"{dependent.name} {dependent.version}"
+            return root_of(step, dependent.name), Build(dependent.name, dependent.version)
     return root_of(step, name), None
 
 

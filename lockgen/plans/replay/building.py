@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from lockgen.model.accelerator import Rocm, Xpu
 from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.causes.plans import NoTorchAtBuild
 from lockgen.model.completion import UvConflict, UvRequest
+from lockgen.model.errors import Refusal
 from lockgen.model.markers import active_requirements
 from lockgen.model.metadata import Metadata
-from lockgen.model.problem import Code
-from lockgen.plans.installers.pip_request import PipRequest
+from lockgen.model.origin import FROM_DEFAULT_INDEX
+from lockgen.model.problem import Code, Problem
+from lockgen.plans.read.pip_request import PipRequest
 from lockgen.plans.replay.environment import Environment, Installed, Step
 from lockgen.plans.replay.machine import CachedWheel, SimulatedMachine
 from lockgen.plans.replay.recipes import Recipe
@@ -20,14 +24,9 @@ from lockgen.plans.workspace import HOME, absolute
 _LEGACY_WITHOUT_WHEEL = Version("23.1")
 
 
-class BuildFails(Exception):
-    def __init__(self, code: Code, message: str) -> None:
-        self.code, self.message = code, message
-
-
 @dataclass
 class Builder:
-    """Every source of a step is built before anything of that step is installed."""
+    """Every source of a step is built before anything of that step is installed. Raises Refusal."""
 
     world: SimulatedMachine
     environment: Environment
@@ -42,7 +41,7 @@ class Builder:
         tool, python = self.request.tool, self.environment.target.python_minor
         folder = absolute(self.request.command.cwd, self.request.last("cache-dir") or f"{HOME}/.cache/{tool}")
         key = CachedWheel(tool, folder, metadata.name, metadata.version, python)
-        caches = artifact.source == "index" and not self.request.has("no-cache-dir")
+        caches = artifact.origin == FROM_DEFAULT_INDEX and not self.request.has("no-cache-dir")
         if caches and (cached := self.world.wheel_cache.get(key)):
             return replace(cached, step=self.step, cached_by=cached.step)
         isolated = self._is_isolated(metadata.name, recipe)
@@ -51,7 +50,12 @@ class Builder:
             self.world.journal.assume(f"{metadata.name} is built for a torch that was there before the plan.")
             return replace(plain, blind=recipe.links_torch)
         if torch is None and recipe.imports_torch:
-            raise BuildFails(Code.TORCH_MISSING_AT_BUILD, self._why_no_torch(plain.build, isolated))
+            cause = NoTorchAtBuild(
+                plain.build,
+                tool,
+                "isolated" if self.environment.torch else "same-step" if TORCH in self.step.resolved else "absent",
+            )
+            raise Refusal(Problem.of(Code.TORCH_MISSING_AT_BUILD, cause, plain.build))
         built = plain
         if torch and recipe.links_torch:
             built = replace(plain, build=self._against(plain.build, torch), made_for=torch, isolated=isolated)
@@ -97,14 +101,6 @@ class Builder:
             return self.environment.torch
         return self.world.session.catalogue.describe(TORCH, resolved[TORCH].version, platform=target.platform)
 
-    def _why_no_torch(self, build: Build, isolated: bool) -> str:
-        start = f"{build} imports torch while it is being built"
-        if self.environment.torch:
-            return f"{start}, and {self.request.tool} builds it in isolation, where there is no torch."
-        if TORCH in self.step.resolved:
-            return f"{start}, and {self.request.tool} builds it before it installs anything, torch included."
-        return f"{start}, and no torch is installed yet."
-
     def _against(self, source: Build, torch: Build) -> Build:
         world, target, env = self.world, self.environment.target, self.request.command.env
         catalogue, name, version = world.session.catalogue, source.name, source.version
@@ -116,9 +112,10 @@ class Builder:
 
         skips = recipe is not None and is_set(recipe.skip_compile)
         own_toolkit = env.get("CUDA_HOME", "/usr/local/cuda").rstrip("/") != "/usr/local/cuda"
-        needs_nvcc = recipe is not None and recipe.min_nvcc is not None and not skips and not own_toolkit
+        is_cuda = not (torch.torch and isinstance(torch.torch.accelerator, Rocm | Xpu))
+        needs_nvcc = is_cuda and recipe is not None and recipe.min_nvcc is not None and not skips and not own_toolkit
         if needs_nvcc and world.lacks_nvcc:
-            raise BuildFails(Code.TOOLKIT_MISMATCH, f"the setup.py of {source} needs nvcc, and this image has none.")
+            raise Refusal(Problem.plain(Code.TOOLKIT_MISMATCH, f"{source} needs nvcc.", package=name))
         may_fetch = recipe is not None and not is_set(recipe.force_compile)
         if may_fetch and (wheel := catalogue.wheel_fetched_by_setup(name, version, torch, target, world.setting.as_of)):
             return wheel
@@ -127,7 +124,7 @@ class Builder:
         cuda = torch.torch.cuda if torch.torch else None
         if needs_nvcc and world.nvcc and cuda and world.nvcc.major != cuda.major:
             message = f"{source} must be compiled, and the image's nvcc {world.nvcc} cannot compile for {torch}"
-            raise BuildFails(Code.TOOLKIT_MISMATCH, f"{message}, which has CUDA {cuda}.")
+            raise Refusal(Problem.plain(Code.TOOLKIT_MISMATCH, message, package=name))
         return catalogue.describe_compiled(
             name, version, torch, target, artifact=source.artifact, requires=source.requires
         )

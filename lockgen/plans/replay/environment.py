@@ -10,10 +10,11 @@ from packaging.version import Version
 from lockgen.model.build import TORCH, Build
 from lockgen.model.completion import UvPackage
 from lockgen.model.metadata import Metadata
-from lockgen.model.problem import Code
+from lockgen.model.problem import Problem
 from lockgen.model.spec import LocalRequirement
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
+from lockgen.plans.read.conda_spec import CondaSpec
 from lockgen.plans.words import Command, Word
 
 
@@ -71,13 +72,9 @@ class Change:
 class Failure:
     """A step that the installer would not finish."""
 
-    code: Code
-    message: str
+    problem: Problem
     step: Step
     word: Word
-    package: str | None = None
-    version: Version | None = None
-    had_torch: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,7 +113,7 @@ class Environment:
     unseen: list[Word] = field(default_factory=list)
     """Sources out of reach for which nothing stands in."""
     wishes: list[RequestedPackage] = field(default_factory=list)
-    conda_specs: dict[str, Word] = field(default_factory=dict)
+    conda_specs: dict[str, CondaSpec] = field(default_factory=dict)
     conda_channels: list[str] = field(default_factory=list)
 
     @property

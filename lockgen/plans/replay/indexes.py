@@ -8,15 +8,18 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.labels import read_label
+from lockgen.model.accelerator import Rocm, Xpu
 from lockgen.model.build import TORCH
 from lockgen.model.platform import Platform
 from lockgen.model.urls import without_credentials
-from lockgen.plans.installers.pip_request import PipRequest
+from lockgen.plans.read.pip_request import PipRequest
 from lockgen.plans.replay.machine import SimulatedMachine
 
-_VARIANT = re.compile(r"/(nightly/)?(cu\d{2,3}|cpu|xpu|rocm[\d.]*\d)(/(torch_\w+\.html|simple/?)?)?$", re.ASCII)
+_FOLDER = r"cu\d{2,3}|cpu|xpu|rocm[\d.]*\d"
+_VARIANT = re.compile(rf"/(nightly/)?({_FOLDER})(/(torch_\w+\.html|simple/?)?)?$", re.ASCII)
 _TORCH_LABEL = re.compile(r"torch[-_]?([12]\.\d{1,2})\b", re.ASCII)
-_CUDA_LABEL = re.compile(r"cu\d{3}|cpu", re.ASCII)
+_CUDA_LABEL = re.compile(r"cu\d{3}|cpu|rocm[\d.]*\d", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
         address = unquote(url).lower().rstrip("/")
         name = re.sub(r"://[^/]*@", "://", url)
         address = re.sub(r"pyt([12])(\d\d?)\d\b", r"torch\1.\2", address)
+        # AMD's own pages hold what the PyTorch index does.
+        address = re.sub(r"/rocm-rel-(\d+\.\d+).*", r"/torch/rocm\1", address)
         if torch := _TORCH_LABEL.search(address.partition("://")[2].partition("/")[2]):
             cuda = _CUDA_LABEL.search(address)
             label, page, others = f"{cuda[0] if cuda else ''}torch{torch[1]}", address, True
@@ -56,7 +61,7 @@ def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
         elif not _is_default(world, url):
             others = True
             world.journal.assume(f"{name} is not read. The default index stands in for it.")
-    if (backend := request.last("torch-backend")) and re.fullmatch(r"cu\d+|cpu", backend):
+    if (backend := request.last("torch-backend")) and re.fullmatch(_FOLDER, backend):
         variant, binding = backend, True
     return Indexes(variant, nightly, binding, label, others, page)
 
@@ -70,6 +75,11 @@ def _is_default(world: SimulatedMachine, url: str) -> bool:
 
 def has_variant(catalogue: Catalogue, version: Version, variant: str, platform: Platform) -> bool:
     return catalogue.torches.variant(Version(version.public), variant, platform) is not None
+
+
+def may_have_variant(catalogue: Catalogue, version: Version, variant: str, platform: Platform) -> bool:
+    """The catalogue lists no ROCm or XPU builds, so a plan that names their index is taken to get one."""
+    return isinstance(read_label(variant).accelerator, Rocm | Xpu) or has_variant(catalogue, version, variant, platform)
 
 
 def variant_constraint(

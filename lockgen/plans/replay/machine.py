@@ -250,7 +250,8 @@ def python_in(text: str) -> Version | None:
 
 
 def _torch_in(name: str) -> Version | None:
-    torch = re.search(r"(?:torch|\bth|\bpt)[:_-]?([12]\.\d\d?)(\.\d)?\b", name.replace("_", "-"), re.ASCII)
+    torch = re.search(r"(?:torch|\bth|\bpt)[:_-]?(?:release-)?([12]\.\d\d?)(\.\d)?\b", name.replace("_", "-"), re.ASCII)
     cuda = re.search(r"cu(?:da)?-?(1\d)\.?(\d)", name, re.ASCII)
-    label = f"+cu{cuda[1]}{cuda[2]}" if cuda else ""
+    rocm = re.search(r"rocm\d+\.\d+", name, re.ASCII)
+    label = f"+{rocm[0]}" if rocm else f"+cu{cuda[1]}{cuda[2]}" if cuda else ""
     return Version(f"{torch[1]}{torch[2] or '.0'}{label}") if torch else None

@@ -5,7 +5,7 @@ from functools import partial
 from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.plans.read.makefile import Makefile
 from lockgen.plans.shell.builtins import operands, option
-from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import run_step
 from lockgen.plans.shell.state import State
 from lockgen.plans.words import Command, Outcome, Text

@@ -137,7 +137,7 @@ class Origins:
             key = f"project {folder} {target.python} {variables}"
             project = session.once(key, lambda: read_project(folder, target, variables))
         except (Undecided, BadInput) as error:
-            raise Unreadable(error.problems[0].message, word.place, error.problems[0].fix) from None
+            raise Unreadable(error.problems[0].cause, word.place, *error.problems[0].fixes) from None
         for assumption in project.assumptions:
             self.world.journal.assume(assumption)
         artifact = artifact or Artifact(Local(str(folder)))

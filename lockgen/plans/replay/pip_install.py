@@ -7,19 +7,20 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from lockgen.model.build import TORCH, Artifact, Build
+from lockgen.model.causes.plans import StepHasNoSolution, UnsupportedWheel
 from lockgen.model.completion import UvConflict, UvPackage
-from lockgen.model.errors import Undecided, Unreachable
+from lockgen.model.errors import Refusal, Undecided, Unreachable
 from lockgen.model.markers import applies, parse_requirement
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromIndex, Url, pytorch_index
-from lockgen.model.problem import Code
+from lockgen.model.problem import Code, Problem
 from lockgen.model.source import IndexFile
-from lockgen.plans.installers.pip_request import PipRequest
+from lockgen.plans.read.pip_request import PipRequest
 from lockgen.plans.replay.blame import limits_on, root_of
-from lockgen.plans.replay.building import Builder, BuildFails
+from lockgen.plans.replay.building import Builder
 from lockgen.plans.replay.choosing import Chooser
-from lockgen.plans.replay.environment import Environment, Failure, Installed, RequestedPackage, Step
-from lockgen.plans.replay.indexes import has_variant, is_on_pytorch_index, read_indexes
+from lockgen.plans.replay.environment import Environment, Failure, Installed, RequestedPackage, Root, Step
+from lockgen.plans.replay.indexes import is_on_pytorch_index, may_have_variant, read_indexes
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import is_cuda_library
 from lockgen.plans.replay.recipes import recipe_of_sdist
@@ -45,14 +46,8 @@ def install(world: SimulatedMachine, environment: Environment, request: PipReque
     for root in demands.roots:
         environment.wanted.add(root.requirement.name)
         if (source := demands.sources.get(root.requirement.name)) and not source.fits_python:
-            target = environment.target
-            message = (
-                f"{source.artifact.filename} is not a wheel for Python {target.python_minor} on {target.platform}."
-            )
-            if environment.python_guess:
-                world.journal.doubts_python = True
-                raise Unreadable(message, root.word.place, "name the plan's Python with --python")
-            environment.failures.append(Failure(Code.WRONG_WHEEL, message, step, root.word, root.requirement.name))
+            cause = UnsupportedWheel(source.artifact.filename or "", environment.target)
+            _fail(demands, step, root, Problem(Code.WRONG_WHEEL, cause), is_about_python=True)
             return False
     for name in sorted(environment.packages.keys() - {root.requirement.name for root in step.roots}) if exact else ():
         _remove(environment, name, step)
@@ -112,16 +107,19 @@ def _remove(environment: Environment, name: str, step: Step) -> None:
 
 
 def _refuse(demands: Demands, step: Step, conflict: UvConflict) -> None:
-    environment = demands.environment
     root = next((root for root in reversed(step.roots) if conflict.mentions(root.requirement.name)), step.roots[0])
     proof = conflict.proof
-    message = f"{step.tool} finds no solution on Python {environment.target.python_minor}. {proof.explanation}"
+    cause = StepHasNoSolution(step.tool, demands.environment.target, proof.explanation)
     if demands.indexes.others and any(proof.missing.values()):
-        raise Unreadable(f"{message} The step's other index, which is not read, may have one.", root.word.place)
-    if environment.python_guess and proof.is_about_python:
+        raise Unreadable(replace(cause, has_unread_index=True), root.word.place)
+    _fail(demands, step, root, Problem(Code.NO_SOLUTION, cause), is_about_python=proof.is_about_python)
+
+
+def _fail(demands: Demands, step: Step, root: Root, problem: Problem, *, is_about_python: bool) -> None:
+    if demands.environment.python_guess and is_about_python:
         demands.world.journal.doubts_python = True
-        raise Unreadable(message, root.word.place, "name the plan's Python with --python")
-    environment.failures.append(Failure(Code.NO_SOLUTION, message, step, root.word, root.requirement.name))
+        raise Unreadable(problem.cause, root.word.place, "pass the plan's Python with --python")
+    demands.environment.failures.append(Failure(replace(problem, package=root.requirement.name), step, root.word))
 
 
 @dataclass
@@ -144,8 +142,8 @@ class _Installer:
         for package in arriving:
             try:
                 made[package.name] = self._make(package, requires[package.name])
-            except BuildFails as failure:
-                failures.append(self._failure(package, failure))
+            except Refusal as refusal:
+                failures.append(self._failure(package, refusal.problems[0]))
         environment.failures += failures
         if failures and self.step.command.tested:
             return False
@@ -182,13 +180,12 @@ class _Installer:
     def _root_names(self) -> set[str]:
         return {root.requirement.name for root in self.step.roots}
 
-    def _failure(self, package: UvPackage, failure: BuildFails) -> Failure:
+    def _failure(self, package: UvPackage, problem: Problem) -> Failure:
         environment, word = self.demands.environment, root_of(self.step, package.name).word
-        had_torch = environment.torch is not None
-        if not had_torch and any(each is not word for each in environment.unseen):
+        if not environment.torch and any(each is not word for each in environment.unseen):
             message = f"{package.name} needs torch to build, and whether this environment has one is not known"
             raise Unreadable(message, word.place, "install torch first, or name a catalogued image with --base")
-        return Failure(failure.code, failure.message, self.step, word, package.name, package.version, had_torch)
+        return Failure(problem, self.step, word)
 
     def _arrives(self, package: UvPackage) -> bool:
         old, source = self.demands.environment.packages.get(package.name), self.demands.sources.get(package.name)
@@ -269,7 +266,7 @@ class _Installer:
             return None
         torch = self.step.resolved.get(TORCH)
         platform = self.demands.environment.target.platform
-        is_there = torch is not None and has_variant(catalogue, torch.version, indexes.variant, platform)
+        is_there = torch is not None and may_have_variant(catalogue, torch.version, indexes.variant, platform)
         return indexes.variant if indexes.binding or is_there else None
 
     def _note_checked(self) -> None:

@@ -15,13 +15,13 @@ from lockgen.model.markers import applies, parse_requirement, requirements_with
 from lockgen.model.origin import Local
 from lockgen.model.spec import LocalRequirement
 from lockgen.model.urls import redact
-from lockgen.plans.installers.pip_request import Item, PipRequest
+from lockgen.plans.read.pip_request import Item, PipRequest
 from lockgen.plans.replay.environment import Environment, RequestedPackage, Root
 from lockgen.plans.replay.indexes import Indexes
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import Origins, Source
 from lockgen.plans.replay.projects import project_folder
-from lockgen.plans.replay_log import RUNS_PIP, Unreadable
+from lockgen.plans.replay_log import GIVE_CWD, RUNS_PIP, Unreadable
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.words import Word, is_known, shown
 from lockgen.plans.workspace import Clone, Download, Made, absolute, submodule
@@ -177,8 +177,7 @@ class Demands:
         elif module := submodule(workspace, path):
             return self._remote(module.address, name, word), module.address
         if found is None and is_known(path):
-            fix = "if the plan runs from another folder, name it with --cwd"
-            raise Unreadable(f"there is no project at {location}", word.place, fix)
+            raise Unreadable(f"there is no project at {location}", word.place, GIVE_CWD)
         raise Unreadable(f"what {shown(location)} holds is known only by running the plan", word.place)
 
     def _notice_pip_calls(self, script: str, word: Word) -> None:

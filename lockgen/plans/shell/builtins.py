@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable
 
 from lockgen.plans.replay_log import MENTIONS_INSTALL
-from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.state import Break, Continue, Exit, Return
 from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Text, is_known, markers_in
 from lockgen.plans.workspace import HOME, absolute

@@ -6,7 +6,7 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from lockgen.plans.shell.builtins import Handler, letters, operands, option
-from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.words import DONE, UNKNOWN, Command, Outcome, Text, is_known
 from lockgen.plans.workspace import Clone, Download, Folder, Opaque, Removed, absolute, repository_root
 

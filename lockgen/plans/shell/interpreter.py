@@ -2,92 +2,20 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 
-from lockgen.catalogue.plan_rows import PlanFacts
 from lockgen.plans import limits
 from lockgen.plans.choices import Matters
-from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog
+from lockgen.plans.replay_log import MENTIONS_INSTALL
 from lockgen.plans.shell import tree
-from lockgen.plans.shell.conditions import Condition
-from lockgen.plans.shell.expand import Expander
-from lockgen.plans.shell.parse import parse
+from lockgen.plans.shell.process import Shell, Status
 from lockgen.plans.shell.simple import declare, redirected, run_simple
 from lockgen.plans.shell.state import Break, Continue, Exit, Return, State, merged
-from lockgen.plans.words import UNSET, Command, Outcome, Place, Text, is_known, markers_in, outcome_of
-from lockgen.plans.workspace import Workspace
-
-Status = int | None
+from lockgen.plans.words import UNSET, Place, is_known, markers_in
 
 
-@dataclass
-class Shell:
-    state: State
-    workspace: Workspace
-    journal: ReplayLog
-    facts: PlanFacts
-    dispatch: Callable[["Shell", Command], Outcome]
-    """Answers for each command."""
-    script: Text
-    stdin: Text | None = None
-    output: list[Text] = field(default_factory=list)
-    depth: int = 0
-    tested: bool = False
-    caller: Command | None = None
-    """The call of the function that is running."""
-    doubt: str = ""
-    """The last thing that was asked and could not be answered. The same doubt is always settled the same way."""
-
-    def run(self, script: Text) -> Status:
-        with self.inside(script):
-            self.state.learn_names(script.content)
-            return self.execute(parse(script.content)[0])
-
-    @contextmanager
-    def inside(self, script: Text) -> Iterator[None]:
-        if self.depth >= limits.DEPTH:
-            raise limits.OverLimit(limits.DEPTH, "scripts and functions inside one another", script.place)
-        outer, self.script, self.depth = self.script, script, self.depth + 1
-        try:
-            yield
-        finally:
-            self.script, self.depth = outer, self.depth - 1
-
-    def apart(self, action: Callable[[], Status], state: State | None = None) -> Status:
-        """In a process of its own, whose variables and `exit` stay there."""
-        outer, self.state = self.state, state or self.state.copy()
-        try:
-            return action()
-        except (Exit, Return) as end:
-            return end.status
-        except (Break, Continue):
-            return 0
-        finally:
-            self.state = outer
-
-    def capture(self, action: Callable[[], Status], place: Place) -> tuple[Status, Text]:
-        outer, self.output = self.output, []
-        try:
-            status, parts = action(), self.output
-        finally:
-            self.output = outer
-        if sum(len(part.content) for part in parts) > limits.VALUE_CHARACTERS:
-            raise limits.OverLimit(limits.VALUE_CHARACTERS, "characters in one value", place)
-        return status, parts[0] if len(parts) == 1 else Text("".join(p.content for p in parts), place, exact=False)
-
-    def expander(self, row: int) -> Expander:
-        place = self.script.place_of(row)
-
-        def substitute(script: str) -> str:
-            run = partial(self.run, Text(script, place, self.script.exact))
-            self.state.status, output = self.capture(lambda: self.apart(run), place)
-            return output.content.rstrip("\n")
-
-        return Expander(self.state, self.journal, self.workspace, place, substitute)
-
+class Interpreter(Shell):
     def execute(self, statement: tree.Statement) -> Status:
         self.journal.commands += 1
         if self.journal.commands > limits.COMMANDS:
@@ -239,12 +167,6 @@ class Shell:
             else:
                 words.append(expander.text(raw.text))
         return self.ask(words, extended=True).status
-
-    def ask(self, words: list[str], *, extended: bool = False) -> Outcome:
-        self.doubt = " ".join(["test", *words])
-        if UNSET in self.doubt:
-            self.journal.assume("Variables that the plan tests and never sets are unset.")
-        return outcome_of(Condition(words, self.state, self.workspace, extended).truth())
 
     def _loop(self, turns: Iterator[None], body: tree.Block, row: int) -> None:
         """A long loop is cut short, unless it has touched the Python stack."""

@@ -8,8 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 from lockgen.model.problem import Code
+from lockgen.plans.replay_log import GIVE_CWD
 from lockgen.plans.shell.builtins import Handler, option
-from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import call
 from lockgen.plans.shell.state import Exit, Return, State
 from lockgen.plans.shell.syntax import require_valid
@@ -87,7 +88,7 @@ def _unread_script(shell: Shell, command: Command, origin: str) -> None:
         shell.journal.assume(f"{name} ({command.place}) cannot be read; going by its name, it installs nothing.")
     else:
         shell.journal.choices.need(origin)
-        fix = None if "://" in origin else "if the plan runs from another folder, name it with --cwd"
+        fix = None if "://" in origin else GIVE_CWD
         shell.journal.cannot_read(f"{name} cannot be read, and may install packages", command.place, fix)
 
 

@@ -2,24 +2,21 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from lockgen.model.problem import Code
 from lockgen.plans import limits
 from lockgen.plans.shell import tree
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.state import Value
 from lockgen.plans.words import Command, Place, Text, Word, markers_in, shown
 from lockgen.plans.workspace import absolute
-
-if TYPE_CHECKING:
-    from lockgen.plans.shell.interpreter import Shell
 
 _TO_FILE = re.compile(r"[1&]?>[>|]?")
 _ARGUMENT = re.compile(r'"?\$\{?[@*1-9]\}?"?')
 _LOOKS_LIKE_VERSION = re.compile(r"=?\d[\w.*,]*")
 
 
-def run_simple(shell: "Shell", simple: tree.Simple) -> int | None:
+def run_simple(shell: Shell, simple: tree.Simple) -> int | None:
     shell.state.status = 0 if not simple.words and "$?" not in simple.source.text else shell.state.status
     words = tuple(_word(shell, raw, text) for raw in simple.words for text in shell.expander(raw.row).fields(raw.text))
     if not words:
@@ -42,7 +39,7 @@ def run_simple(shell: "Shell", simple: tree.Simple) -> int | None:
     return redirected(shell, simple.redirects, run)
 
 
-def call(shell: "Shell", command: Command) -> int | None:
+def call(shell: Shell, command: Command) -> int | None:
     """Dispatch a command and pass its output on."""
     piped = command.stdin.content if command.stdin else ""
     asked = shell.doubt = " ".join([command.words[0].text, *command.args]) + markers_in(piped)
@@ -56,13 +53,13 @@ def call(shell: "Shell", command: Command) -> int | None:
     return outcome.status
 
 
-def _word(shell: "Shell", raw: tree.Raw, text: str) -> Word:
+def _word(shell: Shell, raw: tree.Raw, text: str) -> Word:
     """A function's argument stands where it was passed."""
     passed = shell.caller.words[1:] if shell.caller and _ARGUMENT.fullmatch(raw.text) else ()
     return next((word for word in passed if word.text == text), None) or Word(text, _place_of(shell, raw), raw.text)
 
 
-def _place_of(shell: "Shell", raw: tree.Raw) -> Place:
+def _place_of(shell: Shell, raw: tree.Raw) -> Place:
     """In text that was quoted or generated, look for the word on the lines that the text came from."""
     place = shell.script.place_of(raw.row)
     if not shell.script.exact:
@@ -75,7 +72,7 @@ def _place_of(shell: "Shell", raw: tree.Raw) -> Place:
     return place
 
 
-def _warn_of_bare_comparisons(shell: "Shell", simple: tree.Simple, words: Sequence[Word]) -> None:
+def _warn_of_bare_comparisons(shell: Shell, simple: tree.Simple, words: Sequence[Word]) -> None:
     for redirect in simple.redirects:
         target = redirect.target.text
         if redirect.operator in "<>" and _LOOKS_LIKE_VERSION.fullmatch(target) and "install" in (w.text for w in words):
@@ -87,7 +84,7 @@ def _warn_of_bare_comparisons(shell: "Shell", simple: tree.Simple, words: Sequen
             shell.journal.warn(Code.UNQUOTED_BOUND, message, place, "put the requirement in quotes")
 
 
-def redirected(shell: "Shell", redirects: Sequence[tree.Redirect], action: Callable[[], int | None]) -> int | None:
+def redirected(shell: Shell, redirects: Sequence[tree.Redirect], action: Callable[[], int | None]) -> int | None:
     if not redirects:
         return action()
     stdin, destination, append = None, None, False
@@ -113,7 +110,7 @@ def redirected(shell: "Shell", redirects: Sequence[tree.Redirect], action: Calla
         shell.stdin = outer if stdin else shell.stdin
 
 
-def write(shell: "Shell", path: str, text: Text, *, append: bool = False) -> None:
+def write(shell: Shell, path: str, text: Text, *, append: bool = False) -> None:
     if path.startswith("/dev/"):
         return
     if re.search(r"(requirements|constraints)[^/]*\.(txt|in)$", path):
@@ -125,7 +122,7 @@ def write(shell: "Shell", path: str, text: Text, *, append: bool = False) -> Non
     shell.workspace.put(path, text)
 
 
-def _input(shell: "Shell", redirect: tree.Redirect) -> Text:
+def _input(shell: Shell, redirect: tree.Redirect) -> Text:
     expander, raw = shell.expander(redirect.target.row), redirect.target.text
     if redirect.operator in ("<<", "<<'"):
         return Text(expander.document(raw) if redirect.operator == "<<" else raw, expander.place, shell.script.exact)
@@ -136,7 +133,7 @@ def _input(shell: "Shell", redirect: tree.Redirect) -> Text:
     return shell.workspace.read(absolute(shell.state.cwd, text)) or unknown
 
 
-def _value(shell: "Shell", assignment: tree.Assignment) -> Value:
+def _value(shell: Shell, assignment: tree.Assignment) -> Value:
     if isinstance(assignment.value, tree.Raw):
         return shell.expander(assignment.value.row).text(assignment.value.text)
     old = shell.state.variables.get(assignment.name)
@@ -153,7 +150,7 @@ def _value(shell: "Shell", assignment: tree.Assignment) -> Value:
     return array
 
 
-def assign(shell: "Shell", assignment: tree.Assignment, value: Value | None = None) -> None:
+def assign(shell: Shell, assignment: tree.Assignment, value: Value | None = None) -> None:
     value = _value(shell, assignment) if value is None else value
     name, _, index = assignment.name.partition("[")
     old = shell.state.variables.get(name)
@@ -164,7 +161,7 @@ def assign(shell: "Shell", assignment: tree.Assignment, value: Value | None = No
     shell.state.variables[name] = value
 
 
-def declare(shell: "Shell", declaration: tree.Declaration) -> None:
+def declare(shell: Shell, declaration: tree.Declaration) -> None:
     """export, local, declare, readonly and unset."""
     words = [text for raw in declaration.names for text in shell.expander(raw.row).fields(raw.text)]
     values = [_value(shell, assignment) for assignment in declaration.assignments]

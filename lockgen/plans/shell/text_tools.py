@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from lockgen.plans import limits
 from lockgen.plans.shell.builtins import Handler, letters, operands, option
-from lockgen.plans.shell.interpreter import Shell
 from lockgen.plans.shell.patterns import regex
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import write
 from lockgen.plans.words import DONE, UNKNOWN, Command, Outcome, Text, is_known
 from lockgen.plans.workspace import absolute

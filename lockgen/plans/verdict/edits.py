@@ -1,55 +1,61 @@
-"""The edits that might mend a fault, best first."""
+"""The edits that might fix a problem, best first."""
 
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+
+from packaging.requirements import Requirement
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH
-from lockgen.model.problem import Code
+from lockgen.model.causes.plans import NoTorchAtBuild
+from lockgen.model.fixes import Fix, Rebuild, Reinstall, Require, UseWheel
+from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.plans.replay.blame import root_of
-from lockgen.plans.replay.environment import Failure, Installed, Step
+from lockgen.plans.replay.environment import Installed, Step
 from lockgen.plans.verdict.editing import CannotEdit, Editor
 from lockgen.plans.verdict.faults import Fault
 from lockgen.plans.words import Word
+from lockgen.report.findings import word_fix
 
-Remedy = Callable[[Editor], str | None]
+Edit = Callable[[Editor], str | None]
 """Makes its edits. Gives what to run afterwards, where the plan has no place for a command."""
 
-_REBUILD = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation"
+Install = Require | UseWheel | Rebuild | Reinstall
+"""The fixes that become edits."""
 
 
 @dataclass
-class Remedies:
+class Edits:
     fault: Fault
     catalogue: Catalogue
 
-    def __iter__(self) -> Iterator[Remedy]:
+    def __iter__(self) -> Iterator[Edit]:
         fault, step = self.fault, self.fault.step
         if step is None or fault.word is None:
             return
         name = fault.problem.package or ""
         installed = fault.environment.packages.get(name)
-        if fault.failure and fault.problem.code == Code.TORCH_MISSING_AT_BUILD:
-            yield from self._give_it_torch(fault.failure)
+        if isinstance(fault.problem.cause, NoTorchAtBuild):
+            yield from self._give_it_torch(fault.problem.cause, step)
         elif installed and fault.move and fault.move.old:
             yield from self._follow_torch(installed, step, fault.word, fault.move.old)
         elif installed and (installed.cached_by or installed.isolated):
             flag = "--no-cache-dir" if installed.cached_by else "--no-build-isolation"
             yield lambda editor: editor.add_argument(step.command, flag)
-        for command in (fault.problem.fix or "").split("\n# or\n"):
-            if re.match(r"(\w+=\S+ )*pip install ", command):
-                yield from self._apply_advice(command.partition("  #")[0], step, fault.word)
+        for fix in fault.problem.fixes:
+            if isinstance(fix, Install):
+                yield from self._apply(fix, step, fault.word)
 
-    def _follow_torch(self, installed: Installed, mover: Step, word: Word, old: Installed) -> Iterator[Remedy]:
+    def _follow_torch(self, installed: Installed, mover: Step, word: Word, old: Installed) -> Iterator[Edit]:
         build, origin, last = installed.build, installed.step, self._last_step(TORCH)
         if installed.made_for and origin:
             if origin is not last and {root.requirement.name for root in origin.roots} == {build.name}:
                 yield partial(_move, origin, last)
-            if build.artifact and build.artifact.source == "index":
-                yield partial(_after, last, f"{_installer(last)} {build.name}=={build.version} {_REBUILD}")
+            if build.origin == FROM_DEFAULT_INDEX:
+                yield partial(_after, last, _command(Rebuild(Requirement(f"{build.name}=={build.version}")), last))
             elif torch := self.fault.environment.torch:
                 yield partial(_before, origin, f"{_installer(origin)} {TORCH}=={torch.version.public}")
         if old.build.torch and old.build.torch.kind != "vendor":
@@ -60,13 +66,12 @@ class Remedies:
             removal = _installer(mover).replace(" install", " uninstall")
             yield partial(_before, mover, f"{removal} {'-y ' * (mover.tool != 'uv')}{build.name}")
 
-    def _give_it_torch(self, failure: Failure) -> Iterator[Remedy]:
-        step, name = failure.step, failure.package or ""
-        root, row = root_of(step, name), self.catalogue.package(name, failure.version)
+    def _give_it_torch(self, cause: NoTorchAtBuild, step: Step) -> Iterator[Edit]:
+        root, row = root_of(step, cause.build.name), self.catalogue.package(cause.build.name, cause.build.version)
         tools = " ".join(map(shlex.quote, row.build.requires if row and row.build else ("setuptools", "wheel")))
         torch = step.resolved.get(TORCH)
         first = f"{TORCH}=={torch.version.public} " if torch else f"{TORCH} "
-        prepare = f"{_installer(step)} {'' if failure.had_torch else first}{tools}"
+        prepare = f"{_installer(step)} {'' if cause.reason == 'isolated' else first}{tools}"
 
         def in_place(editor: Editor) -> None:
             editor.insert(step.command, prepare, before=True)
@@ -83,25 +88,30 @@ class Remedies:
         yield in_place
         yield afterwards
 
-    def _apply_advice(self, command: str, step: Step, word: Word) -> Iterator[Remedy]:
+    def _apply(self, fix: Fix, step: Step, word: Word) -> Iterator[Edit]:
         """A rule's own fix, in the place of the requirement if it is one, and else as a last step."""
-        wanted = [each for each in shlex.split(command.partition("pip install ")[2]) if not each.startswith("-")]
-        root = root_of(step, self.fault.problem.package or "")
-        if len(wanted) == 1 and wanted[0].endswith(".whl") and root.word is word:
-            quote: Callable[[str], str] = shlex.quote if word in step.command.words else str
-            yield lambda editor: editor.replace_word(word, quote(wanted[0]))
-        elif step.tool != "conda" and "--" not in command and len(wanted) == 1:
-            yield partial(_require, step, word, wanted[0])
-        if wanted[:1] and re.match(rf"{TORCH}[<>=]", wanted[0]) and self.fault.problem.package != TORCH:
-            # What follows torch has to move with it.
-            rows = filter(None, map(self.catalogue.package, self.fault.environment.packages))
-            followers = "".join(f" {row.name}" for row in rows if row.follows_torch)
-            yield partial(_before, step, command.replace("pip install", _installer(step), 1) + followers)
+        package = self.fault.problem.package
+        if isinstance(fix, UseWheel) and root_of(step, fix.package).word is word:
+            url = shlex.quote(fix.url) if word in step.command.words else fix.url
+            yield lambda editor: editor.replace_word(word, url)
+        if isinstance(fix, Require):
+            first, *others = fix.requirements
+            if step.tool != "conda" and not others and not fix.index.variant:
+                yield partial(_require, step, word, str(first))
+            if first.name == TORCH != package and first.specifier:
+                # What follows torch has to move with it.
+                rows = filter(None, map(self.catalogue.package, self.fault.environment.packages))
+                together = (*fix.requirements, *(Requirement(row.name) for row in rows if row.follows_torch))
+                yield partial(_before, step, _command(replace(fix, requirements=together), step))
         last = self._last_step()
-        yield partial(_after, last, command.replace("pip install", _installer(last), 1))
+        yield partial(_after, last, _command(fix, last))
 
     def _last_step(self, name: str | None = None) -> Step:
         return next(change.step for change in reversed(self.fault.environment.changes) if name in (None, change.name))
+
+
+def _command(fix: Fix, step: Step) -> str:
+    return word_fix(fix, "plan", _installer(step))
 
 
 def _installer(step: Step) -> str:

@@ -4,6 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from lockgen.model.build import TORCH, Build
+from lockgen.model.causes import plans as causes
+from lockgen.model.causes.rules import BrokenBound
+from lockgen.model.fixes import Remove
+from lockgen.model.origin import FROM_DEFAULT_INDEX, Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.stack import Stack
 from lockgen.plans.replay.blame import cause_of, root_of
@@ -13,7 +17,10 @@ from lockgen.plans.words import Word
 from lockgen.rules.audit import audit, audit_pair
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
 
-_OF_A_PAIR = ("torch-mismatch", "cxx11-abi", "cuda-runtime")
+OF_A_PAIR = (Code.TORCH_MISMATCH, Code.CXX11_ABI, Code.CUDA_RUNTIME)
+
+
+Key = tuple[str, str | None, Code]
 
 
 @dataclass(frozen=True)
@@ -25,14 +32,15 @@ class Fault:
     step: Step | None = None
     move: Change | None = None
     """The change of torch that broke it."""
-    failure: Failure | None = None
+    failed: bool = False
+    """The step itself fails."""
 
     @property
     def is_error(self) -> bool:
         return self.problem.severity == "error"
 
     @property
-    def key(self) -> tuple[str, str | None, str]:
+    def key(self) -> Key:
         """The same before and after an edit of the plan."""
         return self.environment.name, self.problem.package, self.problem.code
 
@@ -41,7 +49,8 @@ def faults_of(world: SimulatedMachine) -> list[Fault]:
     faults: list[Fault] = []
     for environment in world.environments.values():
         if environment.is_used or environment.target.base:
-            faults += [_failed(environment, each) for each in environment.failures if not _made_up(environment, each)]
+            failures = (each for each in environment.failures if not _made_up(environment, each))
+            faults += [Fault(each.problem, environment, each.word, each.step, failed=True) for each in failures]
             faults += _merged(list(_Tracer(world, environment).faults()))
     return sorted(faults, key=_rank)
 
@@ -54,13 +63,8 @@ def _rank(fault: Fault) -> tuple[bool, int, bool]:
 
 def _made_up(environment: Environment, failure: Failure) -> bool:
     """`pip install a || pip install a --no-build-isolation`."""
-    later = environment.packages.get(failure.package or "")
+    later = environment.packages.get(failure.problem.package or "")
     return bool(failure.step.command.tested and later and later.step and later.step.number > failure.step.number)
-
-
-def _failed(environment: Environment, failure: Failure) -> Fault:
-    problem = Problem.plain(failure.code, failure.message, package=failure.package)
-    return Fault(problem, environment, failure.word, failure.step, failure=failure)
 
 
 def _merged(faults: list[Fault]) -> list[Fault]:
@@ -68,14 +72,8 @@ def _merged(faults: list[Fault]) -> list[Fault]:
     unused = [fault for fault in faults if fault.move and not fault.is_error]
     if not unused:
         return faults
-    names = ", ".join(dict.fromkeys(str(fault.problem.package) for fault in unused))
-    message = (
-        f"This replaces the image's torch, so what the image built on it no longer loads: {names}. "
-        "The plan asks for none of that, but some packages import whatever is installed."
-    )
-    problem = Problem.plain(
-        Code.IMAGE_TORCH_REPLACED, message, "warning", TORCH, f"pip uninstall -y {names.replace(',', '')}"
-    )
+    names = tuple(dict.fromkeys(str(fault.problem.package) for fault in unused))
+    problem = Problem(Code.IMAGE_TORCH_REPLACED, causes.ImageTorchReplaced(names), "warning", TORCH, (Remove(names),))
     return [*(fault for fault in faults if not fault.move or fault.is_error), replace(unused[0], problem=problem)]
 
 
@@ -92,12 +90,14 @@ class _Tracer:
             installed = environment.packages.get(problem.package or "")
             if installed is None:
                 yield Fault(problem, environment)
-            elif problem.code in _OF_A_PAIR and environment.torch and self._misfits(installed, environment.torch):
+            elif (
+                problem.code in OF_A_PAIR and environment.torch and self._is_incompatible(installed, environment.torch)
+            ):
                 if problem.package not in reported:
                     reported.add(problem.package)
-                    yield self._of_pair(problem, installed)
-            elif problem.code == Code.KNOWN_CONFLICT:
-                yield self._of_bound(problem, installed.build)
+                    yield self._of_pair(problem, installed, environment.torch)
+            elif isinstance(problem.cause, BrokenBound):
+                yield self._of_bound(problem, problem.cause)
             elif problem.code == Code.TORCH_MISSING and (environment.unknown_contents or environment.unseen):
                 continue
             elif problem.code == Code.TORCH_MISSING and installed.step and (removal := self._removal_of_torch()):
@@ -111,7 +111,7 @@ class _Tracer:
         packages, session = self.environment.packages, self.world.session
         for name, installed in list(packages.items()) if TORCH in packages else ():
             build = installed.build
-            is_at_hand = build.artifact and build.artifact.source in ("index", "path")
+            is_at_hand = build.origin == FROM_DEFAULT_INDEX or isinstance(build.origin, Local)
             if is_at_hand and worth_reading(build, session.catalogue, requested=False):
                 packages[name] = replace(installed, build=with_wheel_needs(session, build))
 
@@ -125,38 +125,27 @@ class _Tracer:
     def _removal_of_torch(self) -> Step | None:
         return next((change.step for change in reversed(self.environment.changes) if change.name == TORCH), None)
 
-    def _misfits(self, installed: Installed, torch: Build) -> bool:
+    def _is_incompatible(self, installed: Installed, torch: Build) -> bool:
         target, catalogue = self.environment.target, self.world.session.catalogue
         return bool(errors_in(audit_pair(installed.build, self._with_exports(torch), target, catalogue)))
 
     def _at(self, problem: Problem, name: str, step: Step | None) -> Fault:
         return Fault(problem, self.environment, root_of(step, name).word if step else None, step)
 
-    def _of_pair(self, problem: Problem, installed: Installed) -> Fault:
-        extension, torch = installed.build, self.environment.torch
-        move = self._breaking_move(installed)
-        if installed.cached_by and installed.step and not move:
-            message = (
-                f"{installed.step.tool}'s wheel cache hands back the {extension} that was built for "
-                f"{installed.made_for}, and by now this is {torch}."
-            )
-            return self._at(problem.reworded(code=Code.STALE_BUILD, message=message), extension.name, installed.step)
+    def _of_pair(self, problem: Problem, installed: Installed, torch: Build) -> Fault:
+        extension, move = installed.build, self._breaking_move(installed)
         if move is None or move.new is None or move.old is None:
-            if installed.isolated:
-                reason = f" Its isolated build got a {installed.made_for} of its own."
-                problem = problem.reworded(message=problem.message + reason)
+            if installed.cached_by and installed.step and installed.made_for:
+                stale = causes.StaleCachedWheel(extension, installed.made_for, torch, installed.step.tool)
+                problem = replace(problem, code=Code.STALE_BUILD, cause=stale)
+            elif installed.isolated and installed.made_for:
+                problem = replace(problem, cause=causes.BuiltInIsolation(problem.cause, installed.made_for))
             return self._at(problem, extension.name, installed.step)
         root, mover = cause_of(self.world.session, self.environment, move)
-        old, new = move.old.build.version, move.new.build.version
-        change = f"swaps torch {old} for another build of it" if old == new else f"moves torch from {old} to {new}"
-        message = f"{mover or 'This step'} {change} under {extension}, which was built for the old one."
-        if problem.code != Code.TORCH_MISMATCH:
-            message += f" {problem.message}"
+        cause = causes.StepMovesTorch(extension, move.old.build.version, move.new.build.version, mover, problem)
         in_use = extension.name in self.environment.wanted or self.world.facts.project(extension.name).imported_unasked
-        asked_for = installed.step is not None or in_use
-        problem = problem.reworded(
-            code=Code.TORCH_CHANGED, message=message, severity="error" if asked_for else "warning"
-        )
+        matters = installed.step is not None or in_use
+        problem = replace(problem, code=Code.TORCH_CHANGED, cause=cause, severity="error" if matters else "warning")
         return Fault(problem, self.environment, root.word, move.step, move)
 
     def _breaking_move(self, installed: Installed) -> Change | None:
@@ -171,24 +160,20 @@ class _Tracer:
                 before = change.old or before
                 is_later = built_early if change.step is installed.step else at > arrival
                 was_its_own = before and (
-                    before.build == installed.made_for or not self._misfits(installed, before.build)
+                    before.build == installed.made_for or not self._is_incompatible(installed, before.build)
                 )
                 if is_later and was_its_own and change.new and change.new.build != installed.made_for:
                     found = replace(change, old=before)
         return found
 
-    def _of_bound(self, problem: Problem, build: Build) -> Fault:
+    def _of_bound(self, problem: Problem, bound: BrokenBound) -> Fault:
         """Whichever of the two came last is the cause."""
-        stack, bounds = self.environment.stack, self.world.session.catalogue.bounds_of(build.name, build.version)
-        names = {build.name} | {
-            bound.dependency for bound in bounds if f"With {stack.get(bound.dependency)}," in problem.message
-        }
+        names = {bound.build.name, bound.dependency.name}
         change = next((change for change in reversed(self.environment.changes) if change.name in names), None)
         if change is None:
             return Fault(replace(problem, severity="warning"), self.environment)
         blamed = {*names, root_of(change.step, change.name).requirement.name}
         steps = [installed.step for name in names if (installed := self.environment.packages.get(name))]
         if any(step and blamed & step.guessed for step in steps):
-            message = f"{problem.message} This rests on a release that only stands in for a repository."
-            problem = problem.reworded(severity="warning", message=message)
+            problem = replace(problem, severity="warning", cause=causes.CheckedOnSubstitute(bound))
         return self._at(problem, change.name, change.step)

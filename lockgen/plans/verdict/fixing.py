@@ -1,4 +1,4 @@
-"""Problem a change that makes a plan sound, by replaying each candidate."""
+"""Finds a change that fixes a plan, by replaying each candidate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,11 +7,12 @@ from itertools import count
 from packaging.requirements import Requirement
 
 from lockgen.model.errors import LockgenError
+from lockgen.model.problem import Code
 from lockgen.plans.plan import Plan, Replay
 from lockgen.plans.replay.environment import Environment
 from lockgen.plans.verdict.editing import CannotEdit, Editor
-from lockgen.plans.verdict.edits import Remedies, Remedy
-from lockgen.plans.verdict.faults import Fault, faults_of
+from lockgen.plans.verdict.edits import Edit, Edits
+from lockgen.plans.verdict.faults import Fault, Key, faults_of
 
 _MOST_TRIALS = 16
 
@@ -27,7 +28,7 @@ class Draft:
     then: str = ""
 
     @property
-    def keys(self) -> set[tuple[str, str | None, str]]:
+    def keys(self) -> set[Key]:
         return {fault.key for _, fault in self.errors}
 
 
@@ -38,27 +39,27 @@ def draft_of(replays: list[Replay], contents: Mapping[str, str] | None = None, t
     return Draft(errors, unread, environments, contents or {}, then)
 
 
-def mend(plan: Plan, draft: Draft) -> Draft:
-    """The best draft found. It is sound if it has no errors left."""
+def best_draft(plan: Plan, draft: Draft) -> Draft:
+    """Tries the edits for each error in turn, and keeps those that help."""
     trials, seen = count(), set()
     while open_ones := [(replay, fault) for replay, fault in draft.errors if fault.key not in seen]:
         replay, fault = open_ones[0]
         seen.add(fault.key)
         siblings = {other.key for _, other in draft.errors if other.step is fault.step}
         best = draft
-        for remedy in Remedies(fault, plan.setting.session.catalogue):
+        for edit in Edits(fault, plan.setting.session.catalogue):
             if not siblings & best.keys or next(trials) >= _MOST_TRIALS:
                 break
-            tried = _try(plan, draft, Editor(replay.world.workspace.disk), remedy)
+            tried = _try(plan, draft, Editor(replay.world.workspace.disk), edit)
             if tried and _is_better(tried, draft, fault) and (best is draft or len(tried.keys) < len(best.keys)):
                 best = tried
         draft = best
     return draft
 
 
-def _try(plan: Plan, draft: Draft, editor: Editor, remedy: Remedy) -> Draft | None:
+def _try(plan: Plan, draft: Draft, editor: Editor, edit: Edit) -> Draft | None:
     try:
-        then = "\n".join(filter(None, (draft.then, remedy(editor))))
+        then = "\n".join(filter(None, (draft.then, edit(editor))))
         return draft_of(plan.replays(editor.contents(), then), editor.contents(), then)
     except (CannotEdit, LockgenError):
         return None
@@ -66,7 +67,7 @@ def _try(plan: Plan, draft: Draft, editor: Editor, remedy: Remedy) -> Draft | No
 
 def _is_better(new: Draft, old: Draft, fault: Fault) -> bool:
     """Once a build goes through, later steps may break it, and that is the next thing to mend."""
-    added = {key for key in new.keys - old.keys if not (fault.failure and key[2] == "torch-changed")}
+    added = {key for key in new.keys - old.keys if not (fault.failed and key[2] == Code.TORCH_CHANGED)}
     return fault.key not in new.keys and not added and new.unread <= old.unread and _keeps_wishes(new, old, fault)
 
 

@@ -3,18 +3,19 @@
 import textwrap
 
 from lockgen.model.build import TORCH
+from lockgen.model.problem import Code
 from lockgen.model.urls import redact
 from lockgen.plans.masking import masked
 from lockgen.plans.replay.blame import cause_of, root_of
 from lockgen.plans.replay.environment import Change, Installed
-from lockgen.plans.verdict.faults import Fault
+from lockgen.plans.verdict.faults import OF_A_PAIR, Fault
 from lockgen.plans.words import Place
 from lockgen.plans.workspace import Disk
 from lockgen.session import Session
 
 _WIDTH = 78
 _MOST_EVENTS = 8
-_TOLD = ("torch-changed", "torch-mismatch", "cxx11-abi", "cuda-runtime", "stale-build")
+_TOLD = (*OF_A_PAIR, Code.TORCH_CHANGED, Code.STALE_BUILD)
 
 
 def excerpt(disk: Disk, place: Place, marked: str = "") -> list[str]:

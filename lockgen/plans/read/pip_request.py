@@ -7,10 +7,10 @@ from packaging.utils import canonicalize_name
 
 from lockgen.model.errors import BadInput
 from lockgen.plans import limits
-from lockgen.plans.installers.pip_options import Option, parse_options
 from lockgen.plans.masking import masked
+from lockgen.plans.read.pip_options import Option, parse_options
 from lockgen.plans.read.requirements import beside, requirement_lines
-from lockgen.plans.replay_log import ReplayLog, Unreadable
+from lockgen.plans.replay_log import GIVE_CWD, ReplayLog, Unreadable
 from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
 from lockgen.plans.workspace import Clone, Workspace, absolute, submodule
 
@@ -112,7 +112,7 @@ class RequestReader:
             elsewhere = "://" in word.text or isinstance(
                 self.workspace.find(path) or submodule(self.workspace, path), Clone
             )
-            fix = None if elsewhere else "if the plan runs from another folder, name it with --cwd"
+            fix = None if elsewhere else GIVE_CWD
             raise Unreadable(f"{word.text} {'is out of reach' if elsewhere else 'is missing'}", word.place, fix)
         if path in self._open:
             raise BadInput(f"{word.text} includes itself", file=word.place.file, line=word.place.line)

@@ -13,7 +13,7 @@ from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.read.dockerfile import Instruction, Stage, read_stages
 from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine
 from lockgen.plans.shell.file_tools import url_filename
-from lockgen.plans.shell.interpreter import Shell
+from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import SHELLS, run_step
 from lockgen.plans.shell.simple import call
 from lockgen.plans.shell.state import State

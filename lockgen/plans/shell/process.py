@@ -1,0 +1,95 @@
+"""One shell process, as its commands see it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from lockgen.catalogue.plan_rows import PlanFacts
+from lockgen.plans import limits
+from lockgen.plans.replay_log import ReplayLog
+from lockgen.plans.shell import tree
+from lockgen.plans.shell.conditions import Condition
+from lockgen.plans.shell.expand import Expander
+from lockgen.plans.shell.parse import parse
+from lockgen.plans.shell.state import Break, Continue, Exit, Return, State
+from lockgen.plans.words import UNSET, Command, Outcome, Place, Text, outcome_of
+from lockgen.plans.workspace import Workspace
+
+Status = int | None
+
+
+@dataclass
+class Shell(ABC):
+    state: State
+    workspace: Workspace
+    journal: ReplayLog
+    facts: PlanFacts
+    dispatch: Callable[["Shell", Command], Outcome]
+    """Answers for each command."""
+    script: Text
+    stdin: Text | None = None
+    output: list[Text] = field(default_factory=list)
+    depth: int = 0
+    tested: bool = False
+    caller: Command | None = None
+    """The call of the function that is running."""
+    doubt: str = ""
+    """The last thing that was asked and could not be answered. The same doubt is always settled the same way."""
+
+    @abstractmethod
+    def execute(self, statement: tree.Statement) -> Status: ...
+
+    def run(self, script: Text) -> Status:
+        with self.inside(script):
+            self.state.learn_names(script.content)
+            return self.execute(parse(script.content)[0])
+
+    @contextmanager
+    def inside(self, script: Text) -> Iterator[None]:
+        if self.depth >= limits.DEPTH:
+            raise limits.OverLimit(limits.DEPTH, "scripts and functions inside one another", script.place)
+        outer, self.script, self.depth = self.script, script, self.depth + 1
+        try:
+            yield
+        finally:
+            self.script, self.depth = outer, self.depth - 1
+
+    def apart(self, action: Callable[[], Status], state: State | None = None) -> Status:
+        """In a process of its own, whose variables and `exit` stay there."""
+        outer, self.state = self.state, state or self.state.copy()
+        try:
+            return action()
+        except (Exit, Return) as end:
+            return end.status
+        except (Break, Continue):
+            return 0
+        finally:
+            self.state = outer
+
+    def capture(self, action: Callable[[], Status], place: Place) -> tuple[Status, Text]:
+        outer, self.output = self.output, []
+        try:
+            status, parts = action(), self.output
+        finally:
+            self.output = outer
+        if sum(len(part.content) for part in parts) > limits.VALUE_CHARACTERS:
+            raise limits.OverLimit(limits.VALUE_CHARACTERS, "characters in one value", place)
+        return status, parts[0] if len(parts) == 1 else Text("".join(p.content for p in parts), place, exact=False)
+
+    def expander(self, row: int) -> Expander:
+        place = self.script.place_of(row)
+
+        def substitute(script: str) -> str:
+            run = partial(self.run, Text(script, place, self.script.exact))
+            self.state.status, output = self.capture(lambda: self.apart(run), place)
+            return output.content.rstrip("\n")
+
+        return Expander(self.state, self.journal, self.workspace, place, substitute)
+
+    def ask(self, words: list[str], *, extended: bool = False) -> Outcome:
+        self.doubt = " ".join(["test", *words])
+        if UNSET in self.doubt:
+            self.journal.assume("Variables that the plan tests and never sets are unset.")
+        return outcome_of(Condition(words, self.state, self.workspace, extended).truth())

@@ -1,0 +1,58 @@
+"""The wording of what `check` finds in a plan."""
+
+from lockgen.model.causes import plans
+from lockgen.model.problem import Cause, Code
+from lockgen.report.wording import Wording, wording_of
+
+_LOOSEN = "loosen one of the conflicting requirements"
+
+
+def word(cause: Cause) -> Wording:
+    match cause:
+        case plans.StepMovesTorch(extension, old, new, mover, effect):
+            change = f"swaps torch {old} for another build of it" if old == new else f"moves torch from {old} to {new}"
+            message = f"{mover or 'This step'} {change} under {extension}, which was built for the old one."
+            reason, advice, _ = wording_of(effect.cause)
+            return Wording(message if effect.code == Code.TORCH_MISMATCH else f"{message} {reason}", advice)
+        case plans.ImageTorchReplaced(broken):
+            return Wording(
+                f"This replaces the image's torch, so these packages of the image no longer load: {', '.join(broken)}. "
+                "The plan does not ask for them, but some packages import whatever is installed."
+            )
+        case plans.StaleCachedWheel(extension, made_for, torch, tool):
+            return Wording(
+                f"{tool} reuses a cached wheel of {extension} that was built for {made_for}, "
+                f"but the environment now has {torch}.",
+                "pass --no-cache-dir",
+            )
+        case plans.BuiltInIsolation(effect, made_for):
+            return _with(effect, f"Its isolated build installed its own {made_for}.")
+        case plans.CheckedOnSubstitute(effect):
+            substitute = "A release from the index was checked in place of the git repository"
+            return _with(effect, f"{substitute}, so the real result may differ.")
+        case plans.NoTorchAtBuild(build, tool, why):
+            reason = {
+                "isolated": f"{tool} builds it in isolation, where there is no torch",
+                "same-step": f"{tool} builds it before it installs anything, torch included",
+                "absent": "no torch is installed yet",
+            }[why]
+            advice = "install torch in an earlier step, and pass --no-build-isolation"
+            return Wording(f"{build} imports torch while it is being built, and {reason}.", advice)
+        case plans.StepHasNoSolution(tool, target, explanation, has_unread_index):
+            message = f"{tool} finds no solution on Python {target.python_minor}. {explanation}"
+            if has_unread_index:
+                return Wording(f"{message} The step's other index, which was not read, may have one.")
+            return Wording(message, _LOOSEN)
+        case plans.WrongCompanion(asked, torch, companion):
+            return Wording(
+                f"conda finds no solution: {torch} goes with {asked.name} {companion}, not {asked}.", _LOOSEN
+            )
+        case plans.UnsupportedWheel(filename, target):
+            message = f"{filename} is not a wheel for Python {target.python_minor} on {target.platform}."
+            return Wording(message, "use the wheel for this Python and platform")
+    raise NotImplementedError(cause)
+
+
+def _with(cause: Cause, remark: str) -> Wording:
+    wording = wording_of(cause)
+    return wording._replace(message=f"{wording.message} {remark}")
