@@ -92,4 +92,16 @@ class Advice:
     text: str
 
 
-Fix = Require | UseWheel | Rebuild | Reinstall | Remove | UseImage | UpgradeDriver | Reconfigure | RunCommand | Patch | Advice
+Fix = (
+    Require
+    | UseWheel
+    | Rebuild
+    | Reinstall
+    | Remove
+    | UseImage
+    | UpgradeDriver
+    | Reconfigure
+    | RunCommand
+    | Patch
+    | Advice
+)

@@ -13,6 +13,7 @@ from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.read.dockerfile import Instruction, Stage, read_stages
 from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine
 from lockgen.plans.shell.file_tools import url_filename
+from lockgen.plans.shell.interpreter import Interpreter
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import SHELLS, run_step
 from lockgen.plans.shell.simple import call
@@ -37,7 +38,7 @@ class _Built:
     def process(self, place: Place) -> Shell:
         state = State.starting(self.cwd, self.args | self.env, inherits=False)
         world = self.world
-        return Shell(
+        return Interpreter(
             state, world.workspace, world.journal, world.facts, Dispatcher(world), Text("", place, exact=False)
         )
 

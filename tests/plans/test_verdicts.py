@@ -304,3 +304,33 @@ def test_a_step_that_changes_nothing_asks_uv_nothing(checked, stack, session, mo
     checked("pip install server\n")
     monkeypatch.setattr(session.uv, "run", None)
     assert checked("pip install server\npip install torch\npip install server==1.0 'torch<3'\n").status == 0
+
+
+@pytest.mark.parametrize("spec", ["pytorch 2.4|2.5", "pytorch=2.4|2.5", "pytorch[version='>=2.4,<2.6']"])
+def test_a_conda_spec_is_read_as_conda_reads_it(spec, checked, stack):
+    report = checked(f'conda install "{spec}" -c conda-forge\n')
+    assert (report.status, report.stack["torch"].version.release[:2]) == (0, (2, 5))
+
+
+@pytest.mark.parametrize(("variant", "errors"), [("rocm6.2", [("flash-attn", 2)]), ("cu124", [])])
+def test_a_cuda_wheel_needs_a_cuda_torch(variant, errors, checked, stack):
+    torch = f"pip install torch==2.5.1 --index-url https://download.pytorch.org/whl/{variant}"
+    report = checked(f"{torch}\npip install {RELEASES}/{WHEEL}\n")
+    assert report.status == len(errors)
+    assert [(each.package, each.line) for each in report.problems if each.severity == "error"] == errors
+
+
+@pytest.mark.parametrize("extension", ["flash-attn", "flash-attn=2.7.4=py311h6fe8c21_0"])
+def test_conda_forges_extension_fits_conda_forges_torch(extension, checked, stack):
+    report = checked(f"conda install -c conda-forge pytorch=2.5.1=cuda126_py311hd4abd4e_303 {extension}\n")
+    assert (report.status, report.problems) == (0, ())
+    assert {report.stack[name].origin.channel for name in ("torch", "flash-attn")} == {"conda-forge"}
+
+
+@pytest.mark.parametrize(
+    ("image", "codes"),
+    [("12.1.1-devel", []), ("11.8.0-devel", ["toolkit-mismatch"]), ("12.4.1-runtime", ["toolkit-mismatch"])],
+)
+def test_a_build_needs_an_nvcc_for_its_torch(image, codes, checked, stack):
+    plan = f"FROM nvidia/cuda:{image}-ubuntu22.04\nRUN pip install server\nRUN FLASH_ATTENTION_FORCE_BUILD=TRUE {BUILD}"
+    assert [each.code for each in checked(plan, "Dockerfile").problems] == codes

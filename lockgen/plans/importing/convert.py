@@ -45,9 +45,8 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     entries, conda = source.python_side(), source.conda_side()
     target = _target(plan, environment, has_conda=bool(conda))
     writer = _Writer(path, Spec(target, (), options.as_of, tuple(conda), folder=folder), _left_out(replay, source))
-    text = writer.text(entries)
-    parse_spec(text, folder, session.catalogue)
-    replace_together(folder, {SPEC_FILE: text}, read={SPEC_FILE: None})
+    parse_spec(writer.text(entries), folder, session.catalogue)
+    writer.save(entries)
     report = _out_of_reach(entries, folder, stand_ins) or _lock(session, writer, entries)
     if stop := replay.journal.stop:
         unread = [*unread, Unreadable("the plan exits with an error here", stop).problem]
@@ -93,6 +92,13 @@ class _Writer:
     plan: Path
     spec: Spec
     left_out: list[str]
+    saved: bytes | None = None
+
+    def save(self, entries: list[Entry]) -> None:
+        """Never over a spec that someone else wrote."""
+        text = self.text(entries)
+        replace_together(self.spec.folder, {SPEC_FILE: text}, read={SPEC_FILE: self.saved})
+        self.saved = text.encode()
 
     def text(self, entries: list[Entry]) -> str:
         wanted = [seen_from(self.spec.folder, entry.wanted) for entry in entries]
@@ -154,7 +160,7 @@ def _lock_without_conda_pins(session: Session, writer: _Writer, entries: list[En
     pins, spec = ", ".join(writer.spec.conda), writer.spec
     writer.spec = replace(spec, conda=tuple(text.split()[0] for text in spec.conda))
     writer.left_out.append(f"conda's versions, which conda-forge cannot meet: {pins}")
-    replace_together(spec.folder, {SPEC_FILE: writer.text(entries)})
+    writer.save(entries)
     report = _lock(session, writer, entries)
     warning = Problem.plain(
         Code.RELAXED, "conda-forge cannot meet the plan's conda versions, so the spec has none", "warning"

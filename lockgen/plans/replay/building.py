@@ -8,8 +8,10 @@ from packaging.version import Version
 from lockgen.model.accelerator import Rocm, Xpu
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.causes.plans import NoTorchAtBuild
+from lockgen.model.causes.rules import NoNvcc
 from lockgen.model.completion import UvConflict, UvRequest
 from lockgen.model.errors import Refusal
+from lockgen.model.machine import Nvcc
 from lockgen.model.markers import active_requirements
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FROM_DEFAULT_INDEX
@@ -20,6 +22,7 @@ from lockgen.plans.replay.machine import CachedWheel, SimulatedMachine
 from lockgen.plans.replay.recipes import Recipe
 from lockgen.plans.replay.resolving import resolve
 from lockgen.plans.workspace import HOME, absolute
+from lockgen.rules.nvcc import nvcc_problem
 
 _LEGACY_WITHOUT_WHEEL = Version("23.1")
 
@@ -115,16 +118,17 @@ class Builder:
         is_cuda = not (torch.torch and isinstance(torch.torch.accelerator, Rocm | Xpu))
         needs_nvcc = is_cuda and recipe is not None and recipe.min_nvcc is not None and not skips and not own_toolkit
         if needs_nvcc and world.lacks_nvcc:
-            raise Refusal(Problem.plain(Code.TOOLKIT_MISMATCH, f"{source} needs nvcc.", package=name))
+            raise Refusal(Problem.of(Code.TOOLKIT_MISMATCH, NoNvcc(source), source))
         may_fetch = recipe is not None and not is_set(recipe.force_compile)
         if may_fetch and (wheel := catalogue.wheel_fetched_by_setup(name, version, torch, target, world.setting.as_of)):
             return wheel
         if skips:
             return source
         cuda = torch.torch.cuda if torch.torch else None
-        if needs_nvcc and world.nvcc and cuda and world.nvcc.major != cuda.major:
-            message = f"{source} must be compiled, and the image's nvcc {world.nvcc} cannot compile for {torch}"
-            raise Refusal(Problem.plain(Code.TOOLKIT_MISMATCH, message, package=name))
+        if needs_nvcc and recipe and world.nvcc:
+            problem = nvcc_problem(source, cuda, Nvcc(world.nvcc), recipe.min_nvcc)
+            if problem and problem.severity == "error":
+                raise Refusal(problem)
         return catalogue.describe_compiled(
             name, version, torch, target, artifact=source.artifact, requires=source.requires
         )

@@ -11,6 +11,7 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.labels import read_label
 from lockgen.model.accelerator import Rocm, Xpu
 from lockgen.model.build import TORCH
+from lockgen.model.origin import Index, pytorch_index
 from lockgen.model.platform import Platform
 from lockgen.model.urls import without_credentials
 from lockgen.plans.read.pip_request import PipRequest
@@ -24,8 +25,7 @@ _CUDA_LABEL = re.compile(r"cu\d{3}|cpu|rocm[\d.]*\d", re.ASCII)
 
 @dataclass(frozen=True)
 class Indexes:
-    variant: str | None = None
-    """The folder of the PyTorch index."""
+    pytorch: Index | None = None
     nightly: bool = False
     binding: bool = False
     """torch can come from nowhere else."""
@@ -34,13 +34,17 @@ class Indexes:
     others: bool = False
     """There is an index of unknown contents."""
     page: str = ""
-    """The address that has the label."""
+    """The URL that has the label."""
+
+    @property
+    def variant(self) -> str | None:
+        return self.pytorch.variant if self.pytorch else None
 
 
 def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
     main = request.options.get("index-url", [])[-1:]
     extra = request.options.get("extra-index-url", [])
-    variant = label = None
+    pytorch = label = None
     page, nightly, binding = "", False, False
     others = request.has("no-index")
     for url in [*request.options.get("find-links", ()), *extra, *main]:
@@ -54,16 +58,16 @@ def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
             label, page, others = f"{cuda[0] if cuda else ''}torch{torch[1]}", address, True
             world.journal.assume(f"{name} is not read. Its extensions are taken to be built for torch {torch[1]}.")
         elif "torch" in address and (folder := _VARIANT.search(address)):
-            variant, nightly = folder[2], bool(folder[1])
+            pytorch, nightly = pytorch_index(folder[2]), bool(folder[1])
             takes_first = request.tool == "uv" and url in extra and "best" not in (request.last("index-strategy") or "")
-            binding = takes_first or (url in main and not (request.tool == "uv" and extra) and not extra)
+            binding = takes_first or (url in main and not extra)
             world.journal.assume(f"{name} is not read. The catalogue and the default index stand in for it.")
         elif not _is_default(world, url):
             others = True
             world.journal.assume(f"{name} is not read. The default index stands in for it.")
     if (backend := request.last("torch-backend")) and re.fullmatch(_FOLDER, backend):
-        variant, binding = backend, True
-    return Indexes(variant, nightly, binding, label, others, page)
+        pytorch, binding = pytorch_index(backend), True
+    return Indexes(pytorch, nightly, binding, label, others, page)
 
 
 def _is_default(world: SimulatedMachine, url: str) -> bool:

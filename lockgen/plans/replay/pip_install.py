@@ -12,7 +12,7 @@ from lockgen.model.completion import UvConflict, UvPackage
 from lockgen.model.errors import Refusal, Undecided, Unreachable
 from lockgen.model.markers import applies, parse_requirement
 from lockgen.model.metadata import Metadata
-from lockgen.model.origin import FromIndex, Url, pytorch_index
+from lockgen.model.origin import FromIndex, Index, Url
 from lockgen.model.problem import Code, Problem
 from lockgen.model.source import IndexFile
 from lockgen.plans.read.pip_request import PipRequest
@@ -134,7 +134,7 @@ class _Installer:
         if self.demands.indexes.nightly and any(p.name == TORCH and p.file for p in arriving):
             message = "which torch the nightly index gives cannot be known"
             raise Unreadable(message, root_of(self.step, TORCH).word.place, "pin the nightly's version")
-        if any(package.name == TORCH and self._variant_of(package) for package in arriving):
+        if any(package.name == TORCH and self._index_of(package) for package in arriving):
             arriving = [each for each in arriving if not is_cuda_library(each.name) or each.name in self._root_names]
         with ThreadPoolExecutor(_THREADS) as pool:
             requires = dict(zip((each.name for each in arriving), pool.map(self._requires, arriving), strict=True))
@@ -226,11 +226,9 @@ class _Installer:
         if source:
             build = self._describe(name, package.version, source.artifact, source.metadata.requires)
             return Installed(build, self.step, source.metadata)
-        if variant := self._variant_of(package):
-            version = Version(f"{package.version}+{variant}")
-            return self._stood_in(
-                self._describe(name, version, Artifact(FromIndex(pytorch_index(variant))), requires), package
-            )
+        if index := self._index_of(package):
+            version = Version(f"{package.version}+{index.variant}")
+            return self._stood_in(self._describe(name, version, Artifact(FromIndex(index)), requires), package)
         if file and not file.is_wheel:
             recipe = recipe_of_sdist(demands.world.session, file)
             return builder.build(Metadata(name, package.version), file.artifact, recipe)
@@ -259,15 +257,15 @@ class _Installer:
         requires = build.requires or tuple(name for name in package.dependencies if not is_cuda_library(name))
         return Installed(build, self.step, Metadata(build.name, build.version, requires))
 
-    def _variant_of(self, package: UvPackage) -> str | None:
-        """The folder of the PyTorch index that it comes from, if any."""
+    def _index_of(self, package: UvPackage) -> Index | None:
+        """The part of the PyTorch index that it comes from, if any."""
         indexes, catalogue = self.demands.indexes, self.demands.world.session.catalogue
         if not (indexes.variant and package.file and is_on_pytorch_index(catalogue, package.name)):
             return None
         torch = self.step.resolved.get(TORCH)
         platform = self.demands.environment.target.platform
         is_there = torch is not None and may_have_variant(catalogue, torch.version, indexes.variant, platform)
-        return indexes.variant if indexes.binding or is_there else None
+        return indexes.pytorch if indexes.binding or is_there else None
 
     def _note_checked(self) -> None:
         packages = self.demands.environment.packages
