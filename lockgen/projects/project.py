@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import tomli
 from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -19,14 +18,13 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.model.urls import redact
+from lockgen.projects.build_system import LEGACY, read_pyproject
 from lockgen.projects.declared import Declared, from_pyproject, from_sdist, from_setup_cfg
 from lockgen.projects.setup_script.library import requirement_lines
 from lockgen.projects.setup_script.script import Script, read_script
 from lockgen.projects.setup_script.values import Budget, Imported, Unknown
-from lockgen.runtime.files import read_text
 
 UNKNOWN_VERSION = Version("0+unknown")
-LEGACY_BUILD_REQUIRES = ("setuptools>=40.8.0",)
 _REQUIREMENT_ARGUMENTS = ("install_requires", "extras_require")
 
 
@@ -68,14 +66,12 @@ def read_project(folder: Path, target: Target | None = None, variables: Mapping[
 
 def _read(folder: Path, target: Target | None, variables: Mapping[str, str]) -> Project:
     file = folder / "pyproject.toml"
+    pyproject = read_pyproject(folder)
     try:
-        pyproject = tomli.loads(read_text(file)) if file.is_file() else {}
-        system = pyproject.get("build-system", {})
-        build_requires = [str(Requirement(text)) for text in system.get("requires", LEGACY_BUILD_REQUIRES)]
-        is_setuptools = not re.match("poetry|hatch|flit|pdm|maturin|meson|scikit|uv_", system.get("build-backend", ""))
+        system = LEGACY | pyproject.get("build-system", {})
+        build_requires = [str(Requirement(text)) for text in system["requires"]]
+        is_setuptools = not re.match("poetry|hatch|flit|pdm|maturin|meson|scikit|uv_", system["build-backend"])
         fixed = from_pyproject(folder, pyproject)
-    except tomli.TOMLDecodeError as error:
-        raise BadInput(f"not valid TOML: {error.msg}", file=file, line=error.lineno) from None
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise BadInput("a field of [project], [build-system] or [tool] has the wrong form", file=file) from None
     fixed |= from_sdist(folder)

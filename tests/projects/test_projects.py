@@ -218,3 +218,25 @@ def test_any_script_is_read_or_undecided(tmp_path_factory, lines):
         assert read_project(folder).metadata.name == "p"
     except Undecided as error:
         assert error.problems[0].code == "unreadable"
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        ('"^0.2.3"', "a<0.3.0,>=0.2.3"),
+        ('"~1.2"', "a<1.3,>=1.2"),
+        ('">=1, !=1.5"', "a!=1.5,>=1"),
+        ('"^1 || ^3"', "a<4,>=3"),
+        ('"2.1.0+cu118"', "a==2.1.0+cu118"),
+        ('{version="*", extras=["x"], platform="linux"}', 'a[x]; sys_platform == "linux"'),
+        ('{version="1", python="<3.8 || >=3.11"}', 'a==1; python_version < "3.8" or python_version >= "3.11"'),
+        ('{git="file:///a.git", tag="v1", subdirectory="s"}', "a @ git+file:///a.git@v1#subdirectory=s"),
+        ('{path="../a", develop=true}', "a @ ../a"),
+    ],
+)
+def test_poetrys_constraints(read, declared, expected):
+    head = '[build-system]\nbuild-backend="poetry.core.masonry.api"\n[tool.poetry.dependencies]\npython="^3.9"\n'
+    metadata = read({"pyproject.toml": f"{head}a={declared}"}).metadata
+    assert (metadata.requires, metadata.requires_python) == ((expected,), "<4.0,>=3.9")
+    with pytest.raises(BadInput):
+        read({"pyproject.toml": f'{head}a="newest"'})

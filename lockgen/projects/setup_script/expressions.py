@@ -12,7 +12,7 @@ from typing import Any
 from lockgen.projects.setup_script.library import MUTATING, Library
 from lockgen.projects.setup_script.values import (
     Budget,
-    Function,
+    Closure,
     Imported,
     Primitive,
     Record,
@@ -162,7 +162,7 @@ class Expressions(ABC):
                 self.assign(node.target, result := self.value(node.value, scope), scope)
                 return result
             case ast.Lambda():
-                return Function(node, scope)
+                return Closure(node, scope)
             case ast.Call():
                 return self._call(node, scope)
         return self.unknown()

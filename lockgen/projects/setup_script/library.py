@@ -1,4 +1,4 @@
-"""Stand-ins for the parts of Python's library that setup scripts use to put their requirements together.
+"""Substitutes for the parts of Python's library that setup scripts use to put their requirements together.
 
 They compute on plain data and read files of the project. Nothing else is within a script's reach.
 """
@@ -36,14 +36,8 @@ _STRUCTURAL_METHODS: dict[type, str] = {
     set: "add union update",
     dict: "clear copy get items keys pop setdefault update values",
 }
-MUTATING = {"remove", "sort", "discard", *" ".join(_STRUCTURAL_METHODS.values()).split()} - {
-    "copy",
-    "get",
-    "items",
-    "keys",
-    "union",
-    "values",
-}
+_READING = {"copy", "get", "items", "keys", "union", "values"}
+MUTATING = {"remove", "sort", "discard", *" ".join(_STRUCTURAL_METHODS.values()).split()} - _READING
 _PATTERN_FUNCTIONS = ("findall", "finditer", "fullmatch", "match", "search", "split", "sub")
 
 

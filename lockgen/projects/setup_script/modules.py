@@ -1,4 +1,4 @@
-"""Imports and calls: a name leads to a stand-in, to the project's own code, or to Unknown."""
+"""Imports and calls: a name leads to a substitute, to the project's own code, or to Unknown."""
 
 import ast
 import io
@@ -12,7 +12,7 @@ from typing import Any
 from lockgen.model.build import TORCH
 from lockgen.projects.setup_script.expressions import Expressions
 from lockgen.projects.setup_script.library import Library
-from lockgen.projects.setup_script.values import Budget, Function, Imported, Primitive, Scope, Unsupported
+from lockgen.projects.setup_script.values import Budget, Closure, Imported, Primitive, Scope, Unsupported
 
 _BUILD_TOOLS = {"setuptools", "distutils", "pkg_resources", "wheel"}
 _MAX_NAME_PARTS = 12
@@ -30,7 +30,7 @@ class Modules(Expressions):
         self._modules: dict[str, Scope | None] = {}
 
     @abstractmethod
-    def enter(self, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any: ...
+    def enter(self, function: Closure, args: list[Any], keywords: dict[str, Any]) -> Any: ...
 
     @abstractmethod
     def run_module(self, source: str, scope: Scope) -> None: ...
@@ -103,7 +103,7 @@ class Modules(Expressions):
             self.depth, self.gambles = self.depth - 1, gambles
 
     def call(self, function: Any, args: list[Any], keywords: dict[str, Any], scope: Scope) -> Any:
-        if isinstance(function, Function):
+        if isinstance(function, Closure):
             return self.enter(function, args, keywords)
         if isinstance(function, Primitive):
             args = [self.items(arg) if isinstance(arg, io.StringIO | set) else arg for arg in args]

@@ -7,7 +7,7 @@ from typing import Any
 
 from lockgen.projects.setup_script.expressions import Raised
 from lockgen.projects.setup_script.modules import Modules
-from lockgen.projects.setup_script.values import Function, Scope, Unknown
+from lockgen.projects.setup_script.values import Closure, Scope, Unknown
 
 
 class Flow(Enum):
@@ -54,7 +54,7 @@ class Statements(Modules):
                     ):
                         self.mutate(owner, "pop", [self.value(target.slice, scope)], {})
             case ast.FunctionDef():
-                scope.names[node.name] = Function(node, scope)
+                scope.names[node.name] = Closure(node, scope)
             case ast.ClassDef():
                 scope.names[node.name] = self.unknown()
             case ast.Import() | ast.ImportFrom():
@@ -171,7 +171,7 @@ class Statements(Modules):
         unchanged = isinstance(value, str | int) and type(old) is type(value) and old == value
         scope.names[name] = self.unknown(value) if self.in_doubt and not unchanged else value
 
-    def enter(self, function: Function, args: list[Any], keywords: dict[str, Any]) -> Any:
+    def enter(self, function: Closure, args: list[Any], keywords: dict[str, Any]) -> Any:
         node, signature = function.node, function.node.args
         positional = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
         named = [parameter.arg for parameter in signature.kwonlyargs]

@@ -41,14 +41,14 @@ class Scope:
 
 
 @dataclass(eq=False)
-class Function:
+class Closure:
     node: ast.FunctionDef | ast.Lambda
     scope: Scope
 
 
 @dataclass(eq=False)
 class Primitive:
-    """One of lockgen's own stand-ins for a library function."""
+    """One of lockgen's own substitutes for a library function."""
 
     run: Callable[..., Any]
     takes_unknowns: bool = False
