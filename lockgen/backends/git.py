@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -14,7 +15,7 @@ from lockgen.model.errors import BadInput, Undecided, Unreachable
 from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem
 from lockgen.model.urls import host_of, redact, without_credentials
-from lockgen.runtime.files import sibling_temporary
+from lockgen.runtime.files import replacing
 from lockgen.runtime.pip_settings import certificate_file, proxy_variables
 from lockgen.runtime.runtime import Runtime
 
@@ -40,11 +41,11 @@ class Checkout:
 
 
 def split_git_url(url: str) -> tuple[str, str | None, str | None]:
-    """The repository, reference and subdirectory of `git+ADDRESS[@REFERENCE][#subdirectory=FOLDER]`."""
+    """The repository, reference and subdirectory of `git+URL[@REFERENCE][#subdirectory=FOLDER]`."""
     try:
         parts = urlsplit(url.removeprefix("git+"))
     except ValueError:
-        raise BadInput(f"{redact(url)!r} is not a git address") from None
+        raise BadInput(f"{redact(url)!r} is not a git URL") from None
     path, _, reference = parts.path.rpartition("@") if "@" in parts.path else (parts.path, "", "")
     subdirectory = parse_qs(parts.fragment).get("subdirectory", [""])[0].strip("/")
     return f"{parts.scheme}://{parts.netloc}{path}", unquote(reference) or None, subdirectory or None
@@ -58,10 +59,12 @@ def checkout(runtime: Runtime, url: str) -> Checkout:
 
 def checkout_artifact(runtime: Runtime, artifact: Artifact) -> Path:
     """The project's folder at the locked commit. Credentials come from git's own helpers, or from a mirror."""
-    if not artifact.location or not _COMMIT.fullmatch(artifact.commit or ""):
-        raise BadInput(f"the git source {redact(artifact.location or '')} is not locked to a commit")
-    _, tree = _tree(runtime, split_git_url(artifact.location)[0], artifact.commit)
-    return _project_folder(tree, artifact.subdirectory)
+    source = artifact.origin
+    assert isinstance(source, Git)
+    if not _COMMIT.fullmatch(source.commit or ""):
+        raise BadInput(f"the git source {redact(source.url)} is not locked to a commit")
+    _, tree = _tree(runtime, split_git_url(source.url)[0], source.commit)
+    return _project_folder(tree, source.subdirectory)
 
 
 def _project_folder(tree: Path, subdirectory: str | None) -> Path:
@@ -73,60 +76,42 @@ def _project_folder(tree: Path, subdirectory: str | None) -> Path:
 
 def _tree(runtime: Runtime, repository: str, reference: str | None) -> tuple[str, Path]:
     if urlsplit(repository).scheme not in _SCHEMES or host_of(repository).startswith("-"):
-        raise BadInput(
-            f"{redact(repository)!r} is not a git address", fix="use git+https://, git+ssh:// or git+file://"
-        )
+        raise BadInput(f"{redact(repository)!r} is not a git URL", fix="use git+https://, git+ssh:// or git+file://")
     if reference and not re.fullmatch(r"\w[\w./+-]*", reference):
         raise BadInput(f"{reference!r} is not a branch, tag or commit")
     key = hashlib.sha256(without_credentials(repository).encode()).hexdigest()[:16]
-    if (
-        reference
-        and _COMMIT.fullmatch(reference)
-        and (kept := runtime.settings.cache_dir / "git" / key / reference).is_dir()
+    kept = runtime.settings.cache_dir / "git" / key
+    if reference and _COMMIT.fullmatch(reference) and (kept / reference).is_dir():
+        return reference, kept / reference
+    folder = runtime.writable_cache(f"git/{key}")
+    with (
+        runtime.progress.task(f"Fetching {without_credentials(repository)}"),
+        tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch,
     ):
-        return reference, kept
-    folder = runtime.writable_cache("git") / key
-    arriving = sibling_temporary(folder / "checkout")
-    arriving.mkdir(parents=True)
-    try:
-        git = _Git(runtime, arriving, repository)
-        with runtime.progress.task(f"Fetching {without_credentials(repository)}"):
-            commit = git.look_up(reference)
-            if not (folder / commit).is_dir():
-                commit = git.check_out(commit)
-        try:
-            if not (folder / commit).is_dir():
-                arriving.rename(folder / commit)
-        except OSError:
-            if not (folder / commit).is_dir():
-                raise
-        return commit, folder / commit
-    finally:
-        shutil.rmtree(arriving, ignore_errors=True)
+        work = Path(scratch, "checkout")
+        work.mkdir()
+        git = _Git(runtime, work, repository)
+        commit = git.look_up(reference)
+        if not (folder / commit).is_dir():
+            commit = git.check_out(commit)
+            with replacing(folder / commit) as draft:
+                work.rename(draft)
+    return commit, folder / commit
 
 
 class _Git:
     def __init__(self, runtime: Runtime, folder: Path, repository: str) -> None:
         self._runtime, self._folder, self._repository = runtime, folder, repository
-        self._address = self._address_of(repository)
-
-    def _address_of(self, repository: str) -> str:
         public = without_credentials(repository)
-        if not self._runtime.http.permits(public):
-            raise Unreachable(
-                f"{host_of(repository)} is not a registry, and lockgen is set to contact registries only",
-                fix=f"--mirror {urlsplit(repository).scheme}://{host_of(repository)}=ADDRESS",
-            )
         # The login is for the original host, and is not shown to a mirror.
-        mirrored = self._runtime.settings.rewrite(public)
-        return repository if mirrored == public else mirrored
+        self._url = repository if (mirrored := runtime.http.route(public)) == public else mirrored
 
     def look_up(self, reference: str | None) -> str:
         """A commit, or the first digits of one."""
         if reference and _COMMIT.fullmatch(reference):
             return reference
         name = reference or "HEAD"
-        listed = self._run("ls-remote", "--", self._address, name, f"{name}^{{}}")
+        listed = self._run("ls-remote", "--", self._url, name, f"{name}^{{}}")
         commits = {line.partition("\t")[2]: line.partition("\t")[0] for line in listed.splitlines()}
         for full in (f"{name}^{{}}", name, f"refs/tags/{name}^{{}}", f"refs/tags/{name}", f"refs/heads/{name}"):
             if _COMMIT.fullmatch(commits.get(full, "")):
@@ -138,10 +123,10 @@ class _Git:
     def check_out(self, commit: str) -> str:
         self._run("init", "--quiet", "--template=")
         try:
-            self._run("fetch", "--quiet", "--depth=1", "--", self._address, commit)
+            self._run("fetch", "--quiet", "--depth=1", "--", self._url, commit)
         except Unreachable:
             # No server takes a shortened id, and some take no id at all.
-            self._run("fetch", "--quiet", "--tags", "--", self._address, "+refs/heads/*:refs/remotes/origin/*")
+            self._run("fetch", "--quiet", "--tags", "--", self._url, "+refs/heads/*:refs/remotes/origin/*")
         try:
             self._run("checkout", "--quiet", "--detach", f"{commit}^{{commit}}", "--")
         except Unreachable:
@@ -202,8 +187,8 @@ class _Git:
                 Problem.plain(Code.UNSUPPORTED, "a git requirement needs git, which is not installed")
             ) from None
         except subprocess.TimeoutExpired:
-            raise Unreachable(f"{redact(self._address)} did not finish in {_LONGEST_SECONDS // 60} minutes") from None
+            raise Unreachable(f"{redact(self._url)} did not finish in {_LONGEST_SECONDS // 60} minutes") from None
         if done.returncode:
             cause = next(iter(done.stderr.strip().splitlines()), "git failed").removeprefix("fatal: ")
-            raise Unreachable(redact(f"cannot fetch {self._address}: {cause}"))
+            raise Unreachable(redact(f"cannot fetch {self._url}: {cause}"))
         return done.stdout

@@ -16,9 +16,9 @@ from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
 from lockgen.catalogue.labels import label_in, minor_of, read_label
 from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, PlanFacts, ProjectRow, SystemRow
 from lockgen.catalogue.rows import Bound, BuildRow, PackageRow, ReleasesRow
-from lockgen.catalogue.store import Entry, Store, merged
+from lockgen.catalogue.store import Store, WrittenRow, merged
 from lockgen.catalogue.torches import Torches
-from lockgen.catalogue.wheels import Wheel, WheelList, wheel_url
+from lockgen.catalogue.wheels import ListedWheel, WheelList, wheel_url
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor, TorchBuild
 from lockgen.model.metadata import Metadata
@@ -48,7 +48,7 @@ class Catalogue:
         self.wheels = cache(partial(WheelList, store))
         self._merged = cache(partial(merged, PackageRow))
         self._packages: dict[tuple[str, Version | None], PackageRow | None] = {}
-        self._release_wheels: dict[tuple[str, str, str, Version | None], list[tuple[Wheel, Build]]] = {}
+        self._release_wheels: dict[tuple[str, str, str, Version | None], list[tuple[ListedWheel, Build]]] = {}
 
     def newest_cuda(self, target: Target) -> Version | None:
         """That the target's driver runs."""
@@ -178,8 +178,8 @@ class Catalogue:
         return self.describe(name, version, artifact=artifact, requires=row.requires or (), platform=target.platform)
 
     @cached_property
-    def _package_entries(self) -> dict[str, list[Entry]]:
-        entries: dict[str, list[Entry]] = {}
+    def _package_entries(self) -> dict[str, list[WrittenRow]]:
+        entries: dict[str, list[WrittenRow]] = {}
         for entry in self.store.entries("package"):
             entries.setdefault(entry.package or "", []).append(entry)
         return entries
@@ -188,7 +188,7 @@ class Catalogue:
         row = self.package(name, version)
         return row.build if row and row.build else BuildRow()
 
-    def _describe_wheel(self, name: str, wheel: Wheel, target: Target) -> Build:
+    def _describe_wheel(self, name: str, wheel: ListedWheel, target: Target) -> Build:
         version = wheel.version
         row = self.package(name, version)
         build = Build(name, version, wheel.artifact, requires=(row.requires if row else None) or ())

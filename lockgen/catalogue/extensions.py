@@ -10,7 +10,7 @@ from lockgen.catalogue.labels import Labels, glibc_in, label_in, read_conda_name
 from lockgen.catalogue.rows import PackageRow, TorchFacts
 from lockgen.catalogue.schema import is_range
 from lockgen.catalogue.torches import Torches
-from lockgen.catalogue.wheels import Wheel
+from lockgen.catalogue.wheels import ListedWheel
 from lockgen.model.accelerator import Cuda, cuda_or_none
 from lockgen.model.build import Build, BuiltFor
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Conda, FromImage, Git, Local, Url
@@ -19,7 +19,7 @@ from lockgen.model.versions import is_snapshot
 
 
 def describe_prebuilt(
-    build: Build, row: PackageRow | None, wheel: Wheel | None, torches: Torches, platform: Platform
+    build: Build, row: PackageRow | None, wheel: ListedWheel | None, torches: Torches, platform: Platform
 ) -> Build:
     """Adds what is known to a build that has only its name, version, artifact and requirements."""
     artifact, filename = build.artifact, build.filename or ""
@@ -111,7 +111,7 @@ def _from_label(build: Build, row: PackageRow | None, label: str, torches: Torch
     )
 
 
-def _from_wheel_row(build: Build, wheel: Wheel) -> Build:
+def _from_wheel_row(build: Build, wheel: ListedWheel) -> Build:
     row, labelled = wheel.row, build.built_for or BuiltFor()
     built_for = replace(
         _for_torch(row.torch, None) if row.torch else labelled,

@@ -26,7 +26,7 @@ Row = TypeVar("Row")
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class WrittenRow:
     """A row as it was written, and where."""
 
     kind: str
@@ -55,20 +55,20 @@ class Store:
     def __init__(self, extra: Sequence[Path]) -> None:
         self.paths = (SHIPPED, *extra)
 
-    def entries(self, kind: str) -> list[Entry]:
+    def entries(self, kind: str) -> list[WrittenRow]:
         return self._by_kind[kind]
 
     def rows(self, kind: str, row_type: type[Row]) -> list[Row]:
         """One row for each key. One that says it is complete replaces the earlier ones."""
-        grouped: dict[tuple[Any, ...], list[Entry]] = {}
+        grouped: dict[tuple[Any, ...], list[WrittenRow]] = {}
         for entry in self.entries(kind):
             earlier = [] if entry.table.get("complete") else grouped.get(entry.key, [])
             grouped[entry.key] = [*earlier, entry]
         return [merged(row_type, entries) for entries in grouped.values()]
 
-    def wheel_entries(self, package: str) -> list[Entry]:
+    def wheel_entries(self, package: str) -> list[WrittenRow]:
         """These are most of the data, so a folder keeps them apart, in wheels/PACKAGE.toml, until they are needed."""
-        found: list[Entry] = []
+        found: list[WrittenRow] = []
         for path, files in zip(self.paths, self._files, strict=True):
             for forgotten, entries in files:
                 if package in forgotten:
@@ -79,12 +79,12 @@ class Store:
         return found
 
     @cached_property
-    def _files(self) -> list[list[tuple[tuple[str, ...], list[Entry]]]]:
+    def _files(self) -> list[list[tuple[tuple[str, ...], list[WrittenRow]]]]:
         return [[_read(file) for file in _files_at(path)] for path in self.paths]
 
     @cached_property
-    def _by_kind(self) -> dict[str, list[Entry]]:
-        kept: list[Entry] = []
+    def _by_kind(self) -> dict[str, list[WrittenRow]]:
+        kept: list[WrittenRow] = []
         for files in self._files:
             for forgotten, entries in files:
                 if forgotten:
@@ -93,7 +93,7 @@ class Store:
         return {kind: [entry for entry in kept if entry.kind == kind] for kind in KINDS}
 
 
-def merged(row_type: type[Row], entries: Sequence[Entry]) -> Row:
+def merged(row_type: type[Row], entries: Sequence[WrittenRow]) -> Row:
     table: Mapping[str, Any] = {}
     for entry in entries:
         table = _overlay(table, entry.table)
@@ -127,7 +127,7 @@ def _read_text(file: Path) -> str:
         raise BadInput("this catalogue file is not UTF-8 text", fix="save it as UTF-8", file=file) from None
 
 
-def _read(file: Path) -> tuple[tuple[str, ...], list[Entry]]:
+def _read(file: Path) -> tuple[tuple[str, ...], list[WrittenRow]]:
     """The packages whose earlier rows the file drops, and its own rows."""
     document = Document(_read_text(file), file, decimal=float)
     entries = []
@@ -139,14 +139,14 @@ def _read(file: Path) -> tuple[tuple[str, ...], list[Entry]]:
                 raise FieldError("not a kind of catalogue row", fix, (kind,))
             if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
                 raise FieldError("must be a list of rows", f"start each row with [[{kind}]]", (kind,))
-            entries += [Entry(kind, table, document, position) for position, table in enumerate(tables)]
+            entries += [WrittenRow(kind, table, document, position) for position, table in enumerate(tables)]
     if SHIPPED not in file.parents:
         for entry in entries:
             _check(entry)
     return forgotten, entries
 
 
-def _check(entry: Entry) -> None:
+def _check(entry: WrittenRow) -> None:
     row_type, key = KINDS[entry.kind]
     with entry.blamed():
         given = structure_fields(row_type, entry.table)

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.labels import label_in, read_label
 from lockgen.catalogue.rows import WheelFile, WheelRow
-from lockgen.catalogue.store import Entry, Store, merged
+from lockgen.catalogue.store import Store, WrittenRow, merged
 from lockgen.model.build import Artifact
 from lockgen.model.origin import FromIndex, Url, pytorch_index
 from lockgen.model.target import Target
@@ -19,7 +19,7 @@ from lockgen.tables.schema import FieldError, structure
 
 
 @dataclass(frozen=True)
-class Wheel:
+class ListedWheel:
     row: WheelRow
     """What it shares with others; `files` is empty."""
     file: WheelFile
@@ -49,13 +49,13 @@ class WheelList:
 
     def __init__(self, store: Store, package: str) -> None:
         self._entries = store.wheel_entries(package)
-        self._rows: dict[tuple[Entry, ...], WheelRow] = {}
+        self._rows: dict[tuple[WrittenRow, ...], WheelRow] = {}
 
     @property
     def names(self) -> list[str]:
         return list(self._mentions)
 
-    def named(self, filename: str) -> Wheel | None:
+    def named(self, filename: str) -> ListedWheel | None:
         mentions = self._mentions.get(filename)
         if mentions is None:
             return None
@@ -76,9 +76,9 @@ class WheelList:
             if entry.table.get("url", row.url) == row.url:
                 file |= table
         # Files were checked when they were read; only a date needs converting.
-        return Wheel(row, structure(WheelFile, file) if "published" in file else WheelFile(**file))
+        return ListedWheel(row, structure(WheelFile, file) if "published" in file else WheelFile(**file))
 
-    def fitting(self, target: Target, prefix: str = "", torch: Version | None = None) -> list[Wheel]:
+    def fitting(self, target: Target, prefix: str = "", torch: Version | None = None) -> list[ListedWheel]:
         """Those for the target's Python and machine whose version starts with the prefix, and for no other torch."""
         minor = target.python.minor
         older = "|".join(str(number) for number in range(2, minor + 1))
@@ -92,8 +92,8 @@ class WheelList:
         return [wheel for name in names if (wheel := self.named(name))]
 
     @cached_property
-    def _mentions(self) -> dict[str, list[tuple[Entry, dict[str, Any]]]]:
-        mentions: dict[str, list[tuple[Entry, dict[str, Any]]]] = {}
+    def _mentions(self) -> dict[str, list[tuple[WrittenRow, dict[str, Any]]]]:
+        mentions: dict[str, list[tuple[WrittenRow, dict[str, Any]]]] = {}
         for entry in self._entries:
             files = entry.table["files"]
             for file in files if isinstance(files, list) else [files]:

@@ -10,7 +10,7 @@ from packaging.version import Version
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.labels import label_in, read_label
 from lockgen.catalogue.rows import GpuRow
-from lockgen.catalogue.store import Entry
+from lockgen.catalogue.store import WrittenRow
 from lockgen.cli import output
 from lockgen.cli.options import Outcome
 from lockgen.model.build import TORCH
@@ -45,7 +45,7 @@ def _names(catalogue: Catalogue) -> list[str]:
     return sorted({entry.package for entry in _entries(catalogue) if entry.package})
 
 
-def _entries(catalogue: Catalogue) -> list[Entry]:
+def _entries(catalogue: Catalogue) -> list[WrittenRow]:
     return [entry for kind in _PACKAGE_KINDS for entry in catalogue.store.entries(kind)]
 
 

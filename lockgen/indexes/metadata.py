@@ -1,6 +1,5 @@
 """A distribution's requirements, read without running any of it."""
 
-import shutil
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code, Problem
 from lockgen.model.source import IndexFile
-from lockgen.runtime.files import sibling_temporary
+from lockgen.runtime.files import replacing
 from lockgen.runtime.http import HttpError
 from lockgen.runtime.runtime import Runtime
 
@@ -98,19 +97,15 @@ def unpack_descriptions(runtime: Runtime, sdist: Path) -> Path:
     folder = runtime.writable_cache("descriptions") / sdist.parent.name
     if folder.is_dir():
         return folder
-    arriving = sibling_temporary(folder)
-    arriving.mkdir()
     try:
-        for path, content in _descriptive_members(sdist):
-            with suppress(FileExistsError, NotADirectoryError, IsADirectoryError):
-                (arriving / path).parent.mkdir(parents=True, exist_ok=True)
-                (arriving / path).write_bytes(content)
-        with suppress(OSError):  # another process came first
-            arriving.rename(folder)
+        with replacing(folder) as draft:
+            draft.mkdir()
+            for path, content in _descriptive_members(sdist):
+                with suppress(FileExistsError, NotADirectoryError, IsADirectoryError):
+                    (draft / path).parent.mkdir(parents=True, exist_ok=True)
+                    (draft / path).write_bytes(content)
     except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
         raise UnreadableMetadata(sdist.name, "it is not an archive") from error
-    finally:
-        shutil.rmtree(arriving, ignore_errors=True)
     return folder
 
 

@@ -33,7 +33,7 @@ class SimpleIndex:
         return (None if file.is_wheel else self._known(file)) or read_metadata(self._runtime, file)
 
     def url_of(self, name: str, artifact: Artifact, *, afresh: bool = False) -> str:
-        runtime, memory = self._runtime, self._runtime.store("addresses")
+        runtime, memory = self._runtime, self._runtime.store("urls")
         key = f"{without_credentials(runtime.settings.rewrite(self._url + '/'))} {artifact.filename} {artifact.sha256}"
         if not afresh and (known := memory.get(key)):
             if self._index == DEFAULT_INDEX:

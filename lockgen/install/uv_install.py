@@ -64,7 +64,7 @@ def _install(session: Session, options: Sequence[str], wheels: Sequence[Wheel]) 
     label = f"Installing {wheels[0].name if len(wheels) == 1 else f'{len(wheels)} Python packages'}"
     with session.progress.task(label, sum(sizes.values()) or None, in_bytes=True) as advance:
         command = ["pip", "install", *options, "--require-hashes", "--no-deps", "-r", str(file)]
-        session.uv.follow(command, lambda name: advance(sizes.pop(name, 0)))
+        session.uv.run(command, downloaded=lambda name: advance(sizes.pop(name, 0)))
 
 
 def _entry(session: Session, wheel: Wheel) -> str:

@@ -66,7 +66,7 @@ def refresh(session: Session, folder: Path, *, github_api: str = GITHUB_API, tok
             Code.SKIPPED,
             f"Skipped {', '.join(titles)}: lockgen is set to contact registries only.",
             severity="note",
-            fix=f"--mirror https://{host}=ADDRESS",
+            fix=f"--mirror https://{host}=URL",
         )
         for host, titles in skipped.items()
     ]

@@ -4,6 +4,8 @@ import hashlib
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from lockgen.model.errors import BadInput
@@ -38,21 +40,33 @@ def sibling_temporary(path: Path) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
 
 
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """An unused name to write a file or a folder under. It becomes `path`, unless the block fails."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = sibling_temporary(path)
+    try:
+        yield draft
+        try:
+            draft.replace(path)
+        except OSError:
+            # A folder stays if another process made it first.
+            if not (draft.is_dir() and path.is_dir()):
+                raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.unlink(missing_ok=True)
+
+
 def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) -> None:
     """`durable=False` skips the flush to disk, for files that can be made again."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = sibling_temporary(path)
-    try:
-        with temporary.open("wb") as file:
-            if path.is_file():
-                shutil.copymode(path, temporary)
-            file.write(content.encode() if isinstance(content, str) else content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        if path.is_file():
+            shutil.copymode(path, draft)
+        file.write(content.encode() if isinstance(content, str) else content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def sha256_of(path: Path) -> str:

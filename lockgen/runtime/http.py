@@ -15,7 +15,7 @@ from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Advance, Progress
 from lockgen.model.urls import host_of, redact
-from lockgen.runtime.files import sibling_temporary
+from lockgen.runtime.files import replacing
 from lockgen.runtime.pip_settings import certificate_file, proxy_variables
 from lockgen.runtime.ranged import RangedFile
 from lockgen.runtime.settings import Settings
@@ -29,6 +29,7 @@ _CONNECT_SECONDS = 5
 _LONGEST_PAUSE = 30
 _PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
 _CHUNK = 2**18
+_UNENCODED = {"Accept-Encoding": "identity"}
 
 
 class HttpError(Unreachable):
@@ -68,6 +69,15 @@ class Http:
         mirrors = {host_of(replacement) for _, replacement in self._settings.mirrors}
         return host_of(url) in self._registry_hosts | mirrors or host_of(url) == host_of(self._index_url())
 
+    def route(self, url: str) -> str:
+        """The URL to contact for `url`. Raises Unreachable if that is not permitted."""
+        if not self.permits(url):
+            raise Unreachable(
+                f"{host_of(url)} is not a registry, and lockgen is set to contact registries only",
+                fix=f"--mirror {urlsplit(url).scheme}://{host_of(url)}=URL",
+            )
+        return self._settings.rewrite(url)
+
     def get(self, url: str, *, headers: Mapping[str, str] | None = None) -> "requests.Response":
         """The whole answer. Raises HttpError for an error status, and Unreachable for no answer."""
 
@@ -89,39 +99,32 @@ class Http:
 
     def download(self, url: str, dest: Path, *, sha256: str | None = None, advance: Advance | None = None) -> str:
         """Write `dest` whole or not at all, and return its sha256."""
-        dest.parent.mkdir(parents=True, exist_ok=True)
-        partial = sibling_temporary(dest)
         reported = 0
 
         def attempt() -> str:
             nonlocal reported
             digest = hashlib.sha256()
-            with self._request(url, {"Accept-Encoding": "identity"}) as response, partial.open("wb") as file:
+            with replacing(dest) as draft, draft.open("wb") as file, self._request(url, _UNENCODED) as response:
                 for chunk in response.iter_content(_CHUNK):
                     file.write(chunk)
                     digest.update(chunk)
                     if advance and file.tell() > reported:
                         advance(file.tell() - reported)
                         reported = file.tell()
-            if sha256 and digest.hexdigest() != sha256:
-                raise HashMismatch(dest.name, sha256, digest.hexdigest())
+                if sha256 and digest.hexdigest() != sha256:
+                    raise HashMismatch(dest.name, sha256, digest.hexdigest())
             return digest.hexdigest()
 
-        try:
-            actual = self._retrying(attempt)
-            partial.replace(dest)
-        finally:
-            partial.unlink(missing_ok=True)
-        return actual
+        return self._retrying(attempt)
 
     def open_ranged(self, url: str, size: int | None = None) -> IO[bytes]:
         """A seekable file that fetches only what is read."""
-        address = self._settings.rewrite(url)
-        if address.startswith("file:") and _local_path(address).is_file():
-            return _local_path(address).open("rb")
+        mirrored = self._settings.rewrite(url)
+        if mirrored.startswith("file:") and _local_path(mirrored).is_file():
+            return _local_path(mirrored).open("rb")
 
         def fetch(first: int, last: int) -> tuple[int, bytes, int]:
-            response = self.get(url, headers={"Range": f"bytes={first}-{last}", "Accept-Encoding": "identity"})
+            response = self.get(url, headers={"Range": f"bytes={first}-{last}", **_UNENCODED})
             if response.status_code != 206:
                 return 0, response.content, len(response.content)
             return first, response.content, int(response.headers["Content-Range"].rpartition("/")[2])
@@ -134,26 +137,21 @@ class Http:
     ) -> Iterator["requests.Response"]:
         import requests
 
-        if not self.permits(url):
-            raise Unreachable(
-                f"{host_of(url)} is not a registry, and lockgen is set to contact registries only",
-                fix=f"--mirror {urlsplit(url).scheme}://{host_of(url)}=ADDRESS",
-            )
-        address = self._settings.rewrite(url)
-        self._progress.debug(f"GET {redact(address)} {(headers or {}).get('Range', '')}")
+        url = self.route(url)
+        self._progress.debug(f"GET {redact(url)} {(headers or {}).get('Range', '')}")
         timeout = min(self._settings.timeout, patience or self._settings.timeout)
         timeouts = (min(timeout, _CONNECT_SECONDS), timeout)
         try:
             with (
-                _local_response(address)
-                if address.startswith("file:")
-                else self._client.get(address, headers=headers, stream=True, timeout=timeouts, verify=self._verify)
+                _local_response(url)
+                if url.startswith("file:")
+                else self._client.get(url, headers=headers, stream=True, timeout=timeouts, verify=self._verify)
             ) as response:
                 if response.status_code >= 400:
-                    raise HttpError(address, response.status_code, response.headers)
+                    raise HttpError(url, response.status_code, response.headers)
                 yield response
         except requests.RequestException as error:
-            raise _Interrupted(f"{host_of(address) or redact(address)} {_what_happened(error)}") from error
+            raise _Interrupted(f"{host_of(url) or redact(url)} {_what_happened(error)}") from error
 
     def _retrying(self, attempt: Callable[[], T], *, retry_silence: bool = True) -> T:
         for tries in range(self._settings.retries):

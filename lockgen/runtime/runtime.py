@@ -12,7 +12,7 @@ from lockgen.model.progress import Progress
 from lockgen.model.urls import host_of, without_credentials
 from lockgen.runtime.once import Once
 from lockgen.runtime.settings import Settings
-from lockgen.runtime.store import Store
+from lockgen.runtime.store import JsonStore
 
 if TYPE_CHECKING:
     from lockgen.runtime.http import Http
@@ -74,8 +74,8 @@ class Runtime:
 
         return self.once("scratch", make)
 
-    def store(self, name: str) -> Store:
-        return Store(self.settings.cache_dir / name)
+    def store(self, name: str) -> JsonStore:
+        return JsonStore(self.settings.cache_dir / name)
 
     def writable_cache(self, name: str) -> Path:
         """A folder of the cache or, where the cache is read-only, of the scratch space."""

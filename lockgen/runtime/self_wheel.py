@@ -7,7 +7,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import lockgen
-from lockgen.runtime.files import sibling_temporary
+from lockgen.runtime.files import replacing
 
 _SHIPPED = ("env.toml", "lockgen.lock")
 
@@ -36,17 +36,12 @@ def own_wheel(folder: Path) -> Path:
     rows = [f"{path},sha256={_digest(content)},{len(content)}\n" for path, content in files.items()]
     files[record] = "".join([*rows, f"{record},,\n"]).encode()
     wheel = folder / f"{_stem()}-py3-none-any.whl"
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = sibling_temporary(wheel)
-    try:
-        with zipfile.ZipFile(draft, "w") as archive:
-            for path, content in files.items():
-                entry = zipfile.ZipInfo(path)
-                entry.external_attr = 0o100644 << 16
-                archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
-        return draft.replace(wheel)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(wheel) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for path, content in files.items():
+            entry = zipfile.ZipInfo(path)
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return wheel
 
 
 def _stem() -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from lockgen.runtime.files import write_atomically
 
 
-class Store:
+class JsonStore:
     """JSON values by key, in one folder."""
 
     def __init__(self, folder: Path) -> None:

@@ -40,7 +40,7 @@ def test_as_of_hides_later_releases_and_late_uploads():
     assert late not in names("flash-attn", target(), day("2025-08-15"))
 
 
-def test_a_wheel_has_its_address_hash_and_requirements():
+def test_a_wheel_has_its_url_hash_and_requirements():
     wheel = CATALOGUE.wheel_fetched_by_setup("flash-attn", Version("2.7.4.post1"), build("torch", "2.5.1"), target())
     assert wheel.artifact.origin.url == (
         "https://github.com/Dao-AILab/flash-attention/releases/download/v2.7.4.post1/"

@@ -13,29 +13,29 @@ SHA256 = hashlib.sha256(CONTENT).hexdigest()
 
 
 @pytest.fixture
-def address(index, monkeypatch):
+def url(index, monkeypatch):
     monkeypatch.setenv("LOCKGEN_TIMEOUT", "0.5")
     monkeypatch.setenv("LOCKGEN_RETRIES", "1")
     return index.put("/file.bin", CONTENT)
 
 
 @pytest.mark.parametrize("fault", [429, 503, "cut", "corrupt", "stall"])
-def test_a_passing_fault_is_retried_and_a_lasting_one_leaves_no_file(fault, address, index, session, tmp_path):
+def test_a_passing_fault_is_retried_and_a_lasting_one_leaves_no_file(fault, url, index, session, tmp_path):
     index.fail("file.bin", fault, times=1)
-    session.http.download(address, tmp_path / "whole", sha256=SHA256)
+    session.http.download(url, tmp_path / "whole", sha256=SHA256)
     assert (tmp_path / "whole").read_bytes() == CONTENT
 
     index.requests.clear()
     index.fail("file.bin", fault)
     with pytest.raises(HashMismatch if fault == "corrupt" else Unreachable):
-        session.http.download(address, tmp_path / "broken", sha256=SHA256)
+        session.http.download(url, tmp_path / "broken", sha256=SHA256)
     assert len(index.requests) == 2
     assert [path.name for path in tmp_path.iterdir()] == ["whole"]
 
 
-def test_a_missing_file_is_asked_for_once(address, index, session):
+def test_a_missing_file_is_asked_for_once(url, index, session):
     with pytest.raises(Unreachable, match="404"):
-        session.http.get(f"{address}.absent")
+        session.http.get(f"{url}.absent")
     assert len(index.requests) == 1
 
 

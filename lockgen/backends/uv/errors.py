@@ -46,8 +46,8 @@ class BadWheel(UvFailed):
 
 def error_from(stderr: str) -> LockgenError:
     stderr = redact(stderr)
-    if "No solution found" in stderr:
-        proof, *hints = (" ".join(part.split()) for part in _after_heading(stderr).split("hint:"))
+    if heading := re.search(r"No solution found.*\n?", stderr):
+        proof, *hints = (" ".join(part.split()) for part in stderr[heading.end() :].split("hint:"))
         # uv words an index that it may not read, or cannot reach offline, as a missing package.
         barred = [hint for hint in hints if re.search(r"^An index URL|\b(401|403)\b|network was disabled", hint)]
         return Unreachable(barred[0]) if barred else UvConflict(_proof(proof.removeprefix("cause:").strip()))
@@ -58,10 +58,6 @@ def error_from(stderr: str) -> LockgenError:
     if wheel := re.search(r"Failed to (?:download|read|extract)[^`\n]*`([\w.-]+)", stderr):
         return BadWheel(stderr, canonicalize_name(wheel[1]))
     return UvFailed(stderr)
-
-
-def _after_heading(stderr: str) -> str:
-    return stderr.partition("No solution found")[2].partition("\n")[2]
 
 
 def _proof(text: str) -> Proof:

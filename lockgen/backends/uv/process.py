@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -84,25 +85,39 @@ class Uv:
         self,
         args: Sequence[str | Path],
         *,
-        stdin: str = "",
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         check: bool = True,
+        downloaded: Callable[[str], None] | None = None,
     ) -> subprocess.CompletedProcess[str]:
-        """Run uv to its end, by default in the scratch folder. With `check`, a failure is raised."""
+        """By default in the scratch folder. `check` raises a failure; `downloaded` is told each package at once."""
         self._runtime.progress.debug(redact(shlex.join(["uv", *map(str, args)])))
-        done = subprocess.run(
-            [self.executable, *args],
-            input=stdin,
-            cwd=cwd or self._runtime.scratch,
-            env=self.environment(env),
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-        if check and done.returncode:
-            raise error_from(done.stderr)
-        return done
+        stderr = ""
+        with (
+            tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as stdout,
+            subprocess.Popen(
+                [self.executable, *args],
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                cwd=cwd or self._runtime.scratch,
+                env=self.environment(env),
+                encoding="utf-8",
+                errors="replace",
+            ) as process,
+        ):
+            try:
+                for line in process.stderr or ():
+                    stderr += line
+                    if downloaded and (done := re.match(r"\s*Downloaded ([\w.-]+)", line)):
+                        downloaded(done[1])
+            except BaseException:
+                process.kill()
+                raise
+            if process.wait() and check:
+                raise error_from(stderr)
+            stdout.seek(0)
+            return subprocess.CompletedProcess(args, process.returncode, stdout.read(), stderr)
 
     def metadata_from_backend(self, source: Path) -> Metadata:
         """The last resort, for `lock` alone: this runs the code of a project or an sdist."""
@@ -111,28 +126,3 @@ class Uv:
         self.run(["build", "--wheel", "--out-dir", output, "--", source.absolute()])
         wheel = next(output.glob("*.whl"))
         return wheel_metadata(wheel, wheel.name)
-
-    def follow(self, args: Sequence[str | Path], downloaded: Callable[[str], None]) -> None:
-        """Like `run`, naming each package as soon as uv has downloaded it."""
-        self._runtime.progress.debug(redact(shlex.join(["uv", *map(str, args)])))
-        lines = []
-        with subprocess.Popen(
-            [self.executable, *args],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            cwd=self._runtime.scratch,
-            env=self.environment(),
-            encoding="utf-8",
-            errors="replace",
-        ) as process:
-            try:
-                for line in process.stderr or ():
-                    lines.append(line)
-                    if done := re.match(r"\s*Downloaded ([\w.-]+)", line):
-                        downloaded(done[1])
-            except BaseException:
-                process.kill()
-                raise
-        if process.returncode:
-            raise error_from("".join(lines))

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import tempfile
 import venv
 from collections.abc import Mapping, Sequence
@@ -46,12 +45,12 @@ class UvCompleter:
 
     def complete(self, request: UvRequest) -> UvResult:
         with tempfile.TemporaryDirectory(dir=self.runtime.scratch) as name:
-            run = _Run(self, request, Path(name))
+            run = _Compilation(self, request, Path(name))
             packages = run.resolve()
             return UvResult(run.with_files(packages) if request.files else packages, tuple(run.assumptions))
 
 
-class _Run:
+class _Compilation:
     def __init__(self, completer: UvCompleter, request: UvRequest, folder: Path) -> None:
         runtime, self._uv, self._source = completer.runtime, completer.uv, completer.source
         self._runtime, self._request, self._folder = runtime, request, folder
@@ -83,13 +82,12 @@ class _Run:
         return self._parse(self._compile(arguments))
 
     def with_files(self, packages: Mapping[str, UvPackage]) -> dict[str, UvPackage]:
-        stand_ins = {(each.name, each.version) for each in (*self._request.pinned, *self._request.available)}
-        pins = [
-            f"{each.name}=={each.version}" for each in packages.values() if (each.name, each.version) not in stand_ins
-        ]
+        stubs = {(each.name, each.version) for each in (*self._request.pinned, *self._request.available)}
+        pins = [f"{each.name}=={each.version}" for each in packages.values() if (each.name, each.version) not in stubs]
         if not pins:
             return dict(packages)
         listing = self._compile([self._write("pins.in", pins), "--no-deps", "--format", "pylock.toml"])
+        # packaging.pylock would refuse the whole listing over one old sdist, such as a .tar.bz2.
         files = {entry["name"]: self._file(entry) for entry in tomli.loads(listing)["packages"]}
         return {name: replace(package, file=files.get(name)) for name, package in packages.items()}
 
@@ -201,11 +199,7 @@ def _python_without_backends(runtime: Runtime) -> Path:
     def make() -> Path:
         folder = runtime.scratch / "no-backends"
         venv.create(folder, symlinks=True)
-        site = folder / "lib" / f"python{sys.version_info.major}.{sys.version_info.minor}{_THREADING}" / "site-packages"
-        (site / "refuse.pth").write_text(_REFUSE_BACKENDS)
+        (next(folder.glob("lib/*/site-packages")) / "refuse.pth").write_text(_REFUSE_BACKENDS)
         return folder / "bin" / "python"
 
     return runtime.once("python without backends", make)
-
-
-_THREADING = "t" if "t" in sys.abiflags else ""

@@ -8,7 +8,7 @@ from lockgen.model.metadata import Metadata
 
 
 def plain_requirements(requires: tuple[str, ...]) -> list[str]:
-    """Without addresses, which uv would go and fetch, and without malformed lines."""
+    """Without URLs, which uv would go and fetch, and without malformed lines."""
     parsed = filter(None, map(parse_requirement, requires))
     return [without_marker(each) + (f"; {each.marker}" if each.marker else "") for each in parsed]
 
