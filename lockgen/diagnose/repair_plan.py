@@ -5,6 +5,7 @@ from typing import Any
 
 from lockgen.diagnose.doctor import examine
 from lockgen.model.build import TORCH
+from lockgen.model.causes.machine import NoRepair
 from lockgen.model.errors import Refusal, Undecided
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
@@ -31,7 +32,7 @@ class RepairPlan:
 def plan_repair(
     session: Session, environment: Environment, report: Report, target: Target, options: Options
 ) -> RepairPlan:
-    """Asks the index. An index out of reach costs the repair, never the diagnosis."""
+    """Asks the index. An unreachable index costs the repair, never the diagnosis."""
     if any(each.site in ("user", "pythonpath") for each in environment.all_distributions):
         # What lies outside is not the environment's to change.
         report, target = examine(session, read_environment(environment.python, outside=False))
@@ -41,19 +42,11 @@ def plan_repair(
         return RepairPlan()
     try:
         proposal = solve_repair(session, report.stack, target, options=options, incomplete=incomplete)
-    except Refusal as refusal:
-        cause = refusal.problems[0]
-        message = f"No choice of versions repairs this. {cause.message}"
-        return RepairPlan(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", cause.package, cause.fix),))
-    except Undecided as error:
-        cause = error.problems[0]
-        message = f"The search for a repair stopped: {cause.message}"
-        return RepairPlan(problems=(Problem.plain(Code.NO_REPAIR, message, "warning", fix=cause.fix),))
+    except (Refusal, Undecided) as error:
+        first = error.problems[0]
+        cause = NoRepair(first.cause, isinstance(error, Undecided))
+        return RepairPlan(problems=(Problem(Code.NO_REPAIR, cause, "warning", first.package, first.fixes),))
     if not proposal.changes:
         return RepairPlan()
-    flags = [
-        *(word for name in sorted(options.build) for word in ("--build", name)),
-        "--prefix",
-        str(environment.location),
-    ]
-    return RepairPlan(proposal, proposal.command(*flags))
+    flags = [word for name in sorted(options.build) for word in ("--build", name)]
+    return RepairPlan(proposal, proposal.command(*flags, "--prefix", str(environment.location)))

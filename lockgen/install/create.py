@@ -175,7 +175,7 @@ class _Job:
             problems += require_imports(self._session, prefix, compiled)
         self._write_settings()
         if not state.linked and TORCH in selection.stack:
-            from lockgen.scan.stack import link_check
+            from lockgen.install.link_check import link_check
 
             with self._session.progress.task("Checking that the binaries link"):
                 problems += link_check(self._session, prefix, selection.resolution.target)

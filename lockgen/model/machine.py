@@ -1,10 +1,14 @@
 """What was found on a machine, beyond the packages of its stack."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from packaging.version import Version
+
+from lockgen.model.build import Build
+from lockgen.model.target import Gpu
 
 Site = Literal["own", "user", "inherited", "pythonpath"]
 """How a folder came to be on sys.path."""
@@ -14,3 +18,46 @@ Site = Literal["own", "user", "inherited", "pythonpath"]
 class Nvcc:
     version: Version
     path: Path | None = None
+
+
+class PackageCopy(NamedTuple):
+    build: Build
+    root: Path
+    site: Site
+
+
+class LibraryCopy(NamedTuple):
+    """A file on LD_LIBRARY_PATH that differs from the environment's library of that name."""
+
+    path: Path
+    is_loaded: bool
+    lacks: str | None = None
+    """A symbol that is needed of it."""
+    damage: str | None = None
+
+
+class Overlap(NamedTuple):
+    """Two packages that install different files to the same paths."""
+
+    owner: Build
+    other: Build
+    file: str
+    is_lost: bool
+    """The file is a library, and no longer the owner's."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    nvcc: Nvcc | None = None
+    gpus: tuple[Gpu, ...] = ()
+    unreadable_metadata: tuple[Path, ...] = ()
+    packages: tuple[PackageCopy, ...] = ()
+    """In the order of sys.path."""
+    overlaps: tuple[Overlap, ...] = ()
+    library_path: tuple[Path, ...] = ()
+    library_copies: tuple[LibraryCopy, ...] = ()
+    absent: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For torch, and for each binary of an extension by its path: the libraries that loading it would not find."""
+    lists_system_libraries: bool = False
+    libstdcxx: tuple[Path, Version] | None = None
+    """With its highest GLIBCXX."""

@@ -14,6 +14,12 @@ TORCH_SYMBOL = (
     r"|(?:aoti_)?torch_[a-z]"
 )
 _TORCH_SYMBOL = re.compile(TORCH_SYMBOL)
+# The driver's own (libcuda, libnvidia-*, libnvcuvid) are left out: a machine with no GPU need not have them.
+CUDA_LIBRARY = re.compile(
+    r"lib(cudart|cublas\w*|cudnn\w*|cufft|cufile|curand|cusolver|cusparse\w*|cupti|nccl|npp\w+"
+    r"|nvJitLink|nvrtc|nvToolsExt|nvjpeg|nvshmem\w*)\.so"
+)
+ESSENTIAL_LIBRARY = re.compile(r"lib(cudart|c10|torch)(_\w+)?\.so")
 # Substitutions, template parameters, literals and constructors hold digits that are no length.
 _TOKEN = re.compile(r"[ST][\dA-Z]*_|L[a-z]n?\d+E|[CD]\d|S[a-z]|(?P<length>\d{1,4})|.")
 _LONGEST_DEMANGLED = 2000

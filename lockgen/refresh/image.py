@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 
 from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, short_reference
+from lockgen.formats.lock_format import build_from_table
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput
@@ -29,7 +30,7 @@ def record_image(session: Session, reference: str, prefix: Path, path: Path) -> 
     if not reference or any(character.isspace() for character in reference):
         raise BadInput(f"{reference!r} is not an image reference", fix="give it as after FROM: registry/name:tag")
     environment = read_environment(prefix, outside=False)
-    stack = environment_stack(session, environment)
+    stack = environment_stack(session, environment, build_from_table)
     if stack.torch is None:
         raise BadInput(f"{environment.prefix} has no torch, and a base image must provide one", fix="--prefix DIR")
     _replace_row(path, _row(session, reference, environment, stack, stack.torch))

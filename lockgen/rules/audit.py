@@ -4,25 +4,45 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from lockgen.catalogue.catalogue import Catalogue
-from lockgen.model.build import Build
-from lockgen.model.causes.rules import NoTorch
-from lockgen.model.problem import Code, Problem, gravest_first
+from lockgen.model.accelerator import CPU
+from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.rules import CannotUseGpus, NoTorch
+from lockgen.model.machine import Machine
+from lockgen.model.problem import Code, Problem, errors_in, gravest_first
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.bounds import broken_bounds
 from lockgen.rules.fixes import candidate_fixes
+from lockgen.rules.layout import layout_problems
+from lockgen.rules.libraries import library_problems
 from lockgen.rules.link import link_problems
+from lockgen.rules.nvcc import installed_nvcc
 from lockgen.rules.pair import audit_pair
 from lockgen.rules.single import audit_build
 
 __all__ = ["audit", "audit_build", "audit_pair"]
+_FOLLOW_FROM_A_BREAK = (Code.CUDA_RUNTIME, Code.UNMET_REQUIREMENT)
 
 
-def audit(stack: Stack, target: Target, catalogue: Catalogue) -> list[Problem]:
+def audit(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine | None = None) -> list[Problem]:
     """Errors first. Fixes are looked up here, since that is too slow for the solver's inner loop."""
     problems = [problem for build in stack.values() for problem in _problems_of(build, stack.torch, target, catalogue)]
     problems += broken_bounds(stack, catalogue)
-    return gravest_first(replace(each, fixes=candidate_fixes(each, stack, target, catalogue)) for each in problems)
+    problems = [replace(each, fixes=candidate_fixes(each, stack, target, catalogue)) for each in problems]
+    if machine:
+        # A package that is built for another torch also lacks its libraries and requirements: that is one fault.
+        broken = {each.package for each in errors_in(problems)} - {TORCH}
+        further = _machine_problems(stack, target, catalogue, machine)
+        problems += (each for each in further if not (each.package in broken and each.code in _FOLLOW_FROM_A_BREAK))
+    return gravest_first(problems)
+
+
+def _machine_problems(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine) -> Iterator[Problem]:
+    if (torch := stack.torch) and torch.torch and torch.torch.accelerator == CPU and machine.gpus and not target.gpus:
+        yield Problem.of(Code.GPU_ARCH, CannotUseGpus(torch.torch, machine.gpus), torch, severity="warning")
+    yield from library_problems(stack, machine)
+    yield from layout_problems(stack, target, machine)
+    yield from installed_nvcc(machine.nvcc, stack, catalogue)
 
 
 def _problems_of(build: Build, torch: Build | None, target: Target, catalogue: Catalogue) -> Iterator[Problem]:

@@ -56,7 +56,7 @@ def installed_torch(
     build = replace(build, torch=facts, glibc=glibc, needs=Needs(unreadable=tuple(unreadable)))
     if elves and not unreadable:
         return replace(build, torch=replace(facts, exports=ReadExports(lambda: _exports(paths))))
-    # With no artifact, the shipped index stands in where it applies, and nothing is downloaded.
+    # With no artifact, the shipped index is used where it applies, and nothing is downloaded.
     indexed = with_exports(session, replace(build, artifact=None), platform=local_platform() or Platform.LINUX_64)
     return replace(build, torch=indexed.torch)
 

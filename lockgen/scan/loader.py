@@ -48,10 +48,14 @@ class Loader:
         is_conda = (interpreter[0].parent / "conda-meta").is_dir()
         return _first([*interpreter * is_conda, *self.library_path], name) or self._system.get(name)
 
-    def exists(self, name: str) -> bool:
-        """Anywhere that it could come from: torch loads its wheels' libraries by their paths."""
-        found = (libraries[name] for libraries in self.shipped.values() if name in libraries)
-        return any(map(os.path.isfile, found)) or self.outside(name) is not None
+    def absent(self, loaded: dict[str, Path | None]) -> tuple[str, ...]:
+        """What was not found, and is nowhere else either: torch loads its wheels' libraries by their paths."""
+        return tuple(
+            name
+            for name, path in loaded.items()
+            if not (path or any(name in each and os.path.isfile(each[name]) for each in self.shipped.values()))
+            and not self.outside(name)
+        )
 
     def load(self, roots: Iterable[Path]) -> dict[str, Path | None]:
         """What opening these files in turn loads, by name. As in glibc: RPATH, then LD_LIBRARY_PATH, then RUNPATH."""

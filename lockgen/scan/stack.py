@@ -1,65 +1,52 @@
-"""An installed environment as a stack that the rules can judge."""
+"""An installed environment as a stack that the rules can check."""
 
 import json
 import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput
 from lockgen.model.origin import Conda, FromIndex, Git, Local, Url
 from lockgen.model.platform import Platform
-from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
-from lockgen.model.target import Target
 from lockgen.model.urls import without_credentials
-from lockgen.rules.audit import audit, audit_pair
-from lockgen.rules.link import link_problems
 from lockgen.scan.binary.elf import Elf, MalformedElf, is_shared_object, read_elf_file
 from lockgen.scan.binary.needs import is_vendored, needs_of, with_needs
 from lockgen.scan.distribution import Distribution
-from lockgen.scan.installed import Environment, read_environment
+from lockgen.scan.installed import Environment
 from lockgen.scan.installed_torch import installed_torch
 from lockgen.scan.machine import local_platform
 from lockgen.session import Session
 
 BUILD_RECORD = "lockgen-build.json"
+RecordReader = Callable[[Mapping[str, Any]], Build]
+"""A build record is a table of the lock format, which is not known here."""
 
 
-def environment_stack(session: Session, environment: Environment) -> Stack:
+def environment_stack(session: Session, environment: Environment, read_record: RecordReader) -> Stack:
     """Every package that `import` finds, with what its binaries need and what torch exports."""
     conda = _conda_files(environment)
     return Stack(
-        _build(session, environment, distribution, _artifact(distribution, conda))
-        for distribution in environment.distributions.values()
+        installed_torch(session, environment, each, _artifact(each, conda))
+        if each.name == TORCH
+        else _build(session, each, _artifact(each, conda), _recorded(each, read_record))
+        for each in environment.distributions.values()
     )
-
-
-def link_check(session: Session, prefix: Path, target: Target) -> list[Problem]:
-    """Whether each extension in the environment itself fits the torch beside it."""
-    stack = environment_stack(session, read_environment(prefix, outside=False))
-    problems = [each for each in audit(stack, target, session.catalogue) if each.code == Code.UNREADABLE_BINARY]
-    if (torch := stack.torch) is not None:
-        for build in stack.values():
-            if build.built_for is not None:
-                problems += audit_pair(build, torch, target, session.catalogue)
-            else:
-                problems += link_problems(build, torch, target)
-    return problems
 
 
 def shared_objects(distribution: Distribution) -> dict[str, Path]:
     return {name: path for name, path in distribution.paths(".so").items() if is_shared_object(name)}
 
 
-def _build(session: Session, environment: Environment, distribution: Distribution, artifact: Artifact) -> Build:
-    if distribution.name == TORCH:
-        return installed_torch(session, environment, distribution, artifact)
-    build = _recorded(distribution) or _described(session, distribution, artifact)
+def _build(session: Session, distribution: Distribution, artifact: Artifact, recorded: Build | None) -> Build:
+    build = recorded or _described(session, distribution, artifact)
     build = replace(build, version=distribution.version, requires=distribution.requires)
-    if artifact.source == "path":
+    if isinstance(artifact.origin, Local):
         build = replace(build, artifact=artifact)
     files = {name: _read(name, path) for name, path in shared_objects(distribution).items()}
     if not files:
@@ -71,7 +58,7 @@ def _build(session: Session, environment: Environment, distribution: Distributio
 def _described(session: Session, distribution: Distribution, artifact: Artifact) -> Build:
     name, version, origin = distribution.name, distribution.version, artifact
     untagged = re.search(r"-linux_\w+\.whl$", artifact.filename or "") and "+" not in str(artifact.filename)
-    if untagged and artifact.source != "conda" and session.catalogue.package(name, version):
+    if untagged and not isinstance(artifact.origin, Conda) and session.catalogue.package(name, version):
         # No index takes such a wheel: it was compiled, so the catalogue's facts on official ones do not hold.
         origin = Artifact(Local(""))
     platform = local_platform() or Platform.LINUX_64
@@ -90,13 +77,11 @@ def _read(name: str, path: Path) -> Elf | MalformedElf | None:
         return error
 
 
-def _recorded(distribution: Distribution) -> Build | None:
+def _recorded(distribution: Distribution, read_record: RecordReader) -> Build | None:
     """What `create` wrote down: an installed flash-attn does not itself say which torch it was built for."""
     if text := distribution.read(BUILD_RECORD):
-        from lockgen.formats.lock_format import build_from_table
-
         with suppress(ValueError, BadInput):
-            build = build_from_table(json.loads(text))
+            build = read_record(json.loads(text))
             if (build.name, build.version.public) == (distribution.name, distribution.version.public):
                 return build
     return None

@@ -31,7 +31,7 @@ def test_fix_moves_torch_where_the_extension_has_no_other_real_build(lockgen, en
     index.add("newer", "0.1")
     env.force("newer 1.0", "ops 1.0")
     assert not env.loads("newer/_C.so")
-    assert "No faults found" in lockgen("doctor", "--fix", "--yes").stdout
+    assert "No problems found" in lockgen("doctor", "--fix", "--yes").stdout
     assert env.versions == {"torch": "2.6.0", "runtime": "2", "newer": "1.0", "ops": "2.0"}
     assert env.loads("newer/_C.so")
 

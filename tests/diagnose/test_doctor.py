@@ -8,13 +8,14 @@ from packaging.version import Version
 
 from lockgen.diagnose.doctor import doctor
 from lockgen.formats.lock_format import build_to_table
+from lockgen.install.link_check import link_check
 from lockgen.model.build import Artifact, Build, BuiltFor
 from lockgen.model.errors import BadInput
 from lockgen.model.origin import FromIndex
+from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.report.findings import findings_of
 from lockgen.scan.installed import read_environment
-from lockgen.scan.stack import link_check
 from tests.support.elves import (
     ALWAYS,
     NEW_ABI,
@@ -40,7 +41,7 @@ JITLINK, FUNCTION = "libnvJitLink.so.12", "__nvJitLinkAddData_12_4"
 def env(tmp_path, monkeypatch):
     for name in ("LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONNOUSERSITE", "PYTHONUSERBASE", "CUDA_HOME", "CUDA_PATH"):
         monkeypatch.delenv(name, raising=False)
-    # Stand in for this machine's own, whatever it has.
+    # These replace this machine's own, whatever it has.
     tool(tmp_path / "tools/nvidia-smi", "")
     tool(tmp_path / "tools/nvcc", "")
     monkeypatch.setenv("PATH", str(tmp_path / "tools"), prepend=os.pathsep)
@@ -85,7 +86,7 @@ def test_the_prediction_is_the_real_loaders(session, env, version):
     assert 0 < len(failing) < len(extensions)
 
 
-def test_one_file_per_torch_is_judged_by_the_one_for_this_torch(session, env):
+def test_one_file_per_torch_is_checked_by_the_one_for_this_torch(session, env):
     add_torch(env)
     for name, fitting in (("good", "25"), ("bad", "26")):
         files = {
@@ -134,7 +135,7 @@ def test_a_damaged_file_is_named_and_the_rest_diagnosed(session, env):
     assert "cut/_C.so" in warning.message
 
 
-def test_the_index_stands_in_for_a_damaged_torch(session, env):
+def test_the_index_is_used_for_a_damaged_torch(session, env):
     add_torch(env)
     (env.site / "torch/lib/libc10.so").write_bytes(b"\x7fELF")
     env.add("ops", "1.0", {"ops/_C.so": extension(SINCE_26)})
@@ -170,12 +171,55 @@ def test_another_cuda_runtime_is_reported_once(session, env):
     assert found(session, env) == [("error", "cuda-runtime", "ops")]
 
 
-def test_the_machine_is_judged(session, env, tmp_path):
+def test_the_machine_is_checked(session, env, tmp_path):
     add_torch(env)
     tool(tmp_path / "tools/nvidia-smi", "NVIDIA GeForce RTX 5090, 470.57.02, 12.0")
     report = doctor(session, env.prefix)
     assert {finding.code for finding in report.problems} == {"driver", "gpu-arch"}
     assert report.data["machine"]["driver"] == "470.57.2"
+
+
+def test_a_cpu_only_torch_beside_a_gpu_is_a_warning(session, env, tmp_path):
+    add_torch(env, cuda=None)
+    tool(tmp_path / "tools/nvidia-smi", "NVIDIA H100, 550.54.15, 9.0")
+    assert found(session, env) == [("warning", "gpu-arch", "torch")]
+
+
+def test_a_new_rule_of_audit_shows_in_doctor(session, env, monkeypatch):
+    add_torch(env)
+    problem = Problem.plain(Code.KNOWN_CONFLICT, "new", package="torch")
+    monkeypatch.setattr("lockgen.rules.audit.library_problems", lambda stack, machine: [problem])
+    assert found(session, env) == [("error", "known-conflict", "torch")]
+
+
+def test_a_rocm_torch_with_a_cuda_extension_is_an_error(session, env):
+    add_torch(env, cuda=None)
+    (env.site / "torch/version.py").write_text("__version__ = '2.5.1+rocm6.2'\ncuda = None\nhip = '6.2.41133'\n")
+    env.add("ops", "1.0", {"ops/_C.so": extension(ALWAYS, needed=("libcudart.so.12",))})
+    (error,) = (each for each in findings_of(doctor(session, env.prefix)) if each.severity == "error")
+    assert (error.code, error.package) == ("cuda-runtime", "ops")
+    assert "ROCm 6.2" in error.message
+
+
+@pytest.mark.parametrize(("channel", "codes"), [("conda-forge", []), ("pytorch", ["cxx11-abi"])])
+def test_conda_forges_flash_attn_is_not_taken_for_the_old_abi(session, env, channel, codes):
+    """Its build string starts as the pytorch channel's do, and no symbol tells its ABI."""
+    (env.prefix / "conda-meta").mkdir()
+    infos = {
+        "pytorch-2.5.1-cuda126_py311_303": env.add("torch", "2.5.1", torch_files("2.5.1", ALWAYS, NEW_ABI)),
+        "flash-attn-2.7.4-py311h1234567_0": env.add("flash-attn", "2.7.4", {"flash_attn_2_cuda.so": extension(ALWAYS)}),
+    }
+    for record, info in infos.items():
+        (info / "INSTALLER").write_text("conda")
+        own = channel if record.startswith("flash") else "conda-forge"
+        (env.prefix / f"conda-meta/{record}.json").write_text(json.dumps({"channel": f"{own}/linux-64"}))
+    assert [code for severity, code, _ in found(session, env) if severity == "error"] == codes
+
+
+def test_an_unmet_requirement_on_torch_is_a_warning(session, env):
+    add_torch(env)
+    env.add("trainer", "1.0", requires=["torch>=2.6"], tag="py3-none-any")
+    assert found(session, env) == [("warning", "unmet-requirement", "trainer")]
 
 
 @pytest.mark.parametrize(("exports", "severity"), [((), "error"), ((FUNCTION, "more"), "warning")])

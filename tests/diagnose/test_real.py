@@ -9,6 +9,7 @@ from packaging.version import Version
 from lockgen.diagnose.doctor import doctor
 from lockgen.model.markers import wheel_rank
 from lockgen.model.target import Target
+from lockgen.report.findings import findings_of
 from lockgen.rules.link import link_problems
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs
 from tests.support.elves import real_loader
@@ -46,7 +47,7 @@ def predicted_from_the_index(session, requirement, torch):
 @pytest.mark.parametrize("torch", ["2.5.1", "2.6.0", "2.7.1"])
 def test_the_prediction_is_the_real_loaders(session, tmp_path, torch):
     python, site = environment(session, tmp_path / "env", torch, *EXTENSIONS)
-    findings = doctor(session, tmp_path / "env").findings
+    findings = findings_of(doctor(session, tmp_path / "env"))
     loader, installed, remote = {}, {}, {}
     for requirement, pattern in EXTENSIONS.items():
         error = real_loader(python, next(site.glob(pattern.format(minor=Version(torch).minor))))
@@ -78,7 +79,7 @@ def test_install_refuses_to_move_torch_under_xformers(session, lockgen, tmp_path
     assert real_loader(python, site / "xformers/_C.so") is None
 
 
-def test_a_sound_r1v_has_no_error(lockgen):
+def test_a_working_r1v_has_no_error(lockgen):
     lockgen("create", "r1v", "--without", "flash-attn", "--prefix", "r1v")
     report = lockgen("doctor", "r1v", "--json").json
     assert set(report["verdicts"].values()) == {"ok"}

@@ -38,7 +38,7 @@ def codes(session, build, version):
     return [finding.code for finding in audit_pair(build, torch(session, version), TARGET, session.catalogue)]
 
 
-def test_a_wheel_that_nobody_catalogued_is_judged_by_its_symbols(session, listed):
+def test_a_wheel_that_nobody_catalogued_is_checked_by_its_symbols(session, listed):
     build = with_wheel_needs(session, listed({"ops/_C.so": extension(SINCE_26, OLD_ABI)}))
     assert [codes(session, build, each) for each in ("2.5.1", "2.6.0", "2.7.1")] == [
         ["torch-mismatch"],

@@ -11,6 +11,7 @@ from lockgen.model.errors import LockgenError
 from lockgen.model.linking import evidence
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
+from lockgen.report.findings import render
 from lockgen.report.wording import count
 from lockgen.session import Session
 
@@ -52,43 +53,41 @@ def command(
     from lockgen.solver.options import Options
 
     options = Options(no_build, frozenset(map(canonicalize_name, build)))
-    treatment = plan_repair(session, environment, report, target, options)
-    if not (fix and treatment.proposal):
-        message = "No change of packages mends these errors, so nothing was changed. Each has its own fix."
-        return _outcome(
-            report, treatment, [Problem.plain(Code.NO_REPAIR, message, "note")] * (fix and not treatment.problems)
-        )
-    if not (yes or confirm(_question(report, treatment))):
+    plan = plan_repair(session, environment, report, target, options)
+    if not (fix and plan.proposal):
+        message = "No change of packages fixes these errors, so nothing was changed. Each has its own fix."
+        return _outcome(report, plan, [Problem.plain(Code.NO_REPAIR, message, "note")] * (fix and not plan.problems))
+    if not (yes or confirm(_question(report, plan))):
         unasked = Problem.plain(
-            Code.NOT_APPLIED, "The repair was not confirmed.", "note", fix="add --yes to apply it unasked"
+            Code.NOT_APPLIED, "The repair was not confirmed.", "note", fix="add --yes to apply it without asking"
         )
-        return _outcome(report, treatment, [unasked])
+        return _outcome(report, plan, [unasked])
 
     from lockgen.install.change import apply_change
 
     try:
-        consequences = apply_change(session, environment, treatment.proposal)
+        consequences = apply_change(session, environment, plan.proposal)
     except LockgenError as error:
         error.problems = (*errors_in(report.problems), *error.problems)
         raise
     after, _ = examine(session, read_environment(environment.python))
-    return _outcome(after, treatment, consequences, applied=True)
+    return _outcome(after, plan, consequences, applied=True)
 
 
-def _question(report: Report, treatment: "RepairPlan") -> str:
+def _question(report: Report, plan: "RepairPlan") -> str:
     from lockgen.cli.text import printable
 
-    assert treatment.proposal
-    lines = [problem.message for problem in errors_in(report.problems)]
-    lines += [f"  {change}" for change in treatment.proposal.changes]
+    assert plan.proposal
+    lines = [render(problem).message for problem in errors_in(report.problems)]
+    lines += [f"  {change}" for change in plan.proposal.changes]
     return printable("\n".join([*lines, "Apply this repair?"]))
 
 
 def _outcome(
-    report: Report, treatment: "RepairPlan | None" = None, more: list[Problem] | None = None, *, applied: bool = False
+    report: Report, plan: "RepairPlan | None" = None, more: list[Problem] | None = None, *, applied: bool = False
 ) -> Outcome:
-    repair = treatment and treatment.as_json()
-    problems = (*report.problems, *(treatment.problems if treatment else ()), *(more or ()))
+    repair = plan and plan.as_json()
+    problems = (*report.problems, *(plan.problems if plan else ()), *(more or ()))
     report = replace(
         report, problems=problems, data={**report.data, "repair": repair and repair | {"applied": applied}}
     )
@@ -96,7 +95,6 @@ def _outcome(
 
 
 def _show_environment(report: Report) -> None:
-
     environment, machine, stack = report.data["environment"], report.data["machine"], report.stack
     facts = [f"{name} {machine[name]}" for name in ("driver", "glibc", "nvcc") if machine[name]]
     output.echo(f"Environment: {environment['prefix']} ({environment['kind']}, Python {environment['python']})")
@@ -122,5 +120,5 @@ def _show_conclusion(report: Report) -> None:
             output.echo(f"Apply it with --fix, or:\n  {repair['command']}")
     severities = [problem.severity for problem in report.problems]
     counts = [count(severities.count(each), each) for each in ("error", "warning") if each in severities]
-    checked = "No faults found." if report.data["verdicts"] else "There is no torch here, and nothing that links it."
+    checked = "No problems found." if report.data["verdicts"] else "There is no torch here, and nothing that links it."
     output.echo(f"Found {' and '.join(counts)}." if counts else checked)

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from packaging.version import Version
 
+from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import Unreachable
 from lockgen.model.needs import Binary, Exports, Needs
+from lockgen.model.origin import FromIndex, Local, Url
 from lockgen.model.platform import Platform
 from lockgen.scan.binary.elf import MalformedElf
 from lockgen.scan.binary.export_index import shipped_index
@@ -24,23 +26,19 @@ from lockgen.scan.binary.torch_exports import exports_of_wheel
 from lockgen.scan.binary.wheel import may_link_torch, wheel_needs
 from lockgen.session import Session
 
-if TYPE_CHECKING:
-    from lockgen.catalogue.catalogue import Catalogue
-
 # Raise the number when what is read, or how it is kept, changes.
 _STORE = "binaries-1"
-_READABLE = ("index", "pytorch", "url", "path")
+_READABLE = (FromIndex, Url, Local)
 _EXTENSION_LIKE = re.compile(r"torch|kernel|attn|attention|gemm|gpu|quant")
 _SMALLEST_CUDA_TORCH = 200 << 20
 _DAMAGE = (BadZipFile, zlib.error, EOFError, NotImplementedError, OSError)
 
 
-def worth_reading(build: Build, catalogue: "Catalogue", *, requested: bool) -> bool:
+def worth_reading(build: Build, catalogue: Catalogue, *, requested: bool) -> bool:
     """A platform wheel that may link torch, and whose torch neither a pin nor the catalogue gives."""
-    artifact = build.artifact
-    if build.name == TORCH or build.needs is not None or artifact is None or artifact.source not in _READABLE:
+    if build.name == TORCH or build.needs is not None or not (artifact := _readable_wheel(build)):
         return False
-    if not artifact.is_wheel or str(artifact.filename).endswith("-any.whl"):
+    if str(artifact.filename).endswith("-any.whl"):
         return False
     if build.built_for is not None:
         return build.built_for.torch is None and build.built_for.torch_range is None
@@ -51,8 +49,7 @@ def worth_reading(build: Build, catalogue: "Catalogue", *, requested: bool) -> b
 
 def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -> Build:
     """Sets `needs` and, if the wheel links torch, `built_for`. A local wheel's path starts at `folder`."""
-    artifact = build.artifact
-    if artifact is None or not artifact.is_wheel or artifact.source not in _READABLE:
+    if not (artifact := _readable_wheel(build)):
         return build
     suspected = build.built_for is not None or TORCH in build.name or declares_torch(build.requires)
     key = f"needs {artifact.sha256 or artifact} {suspected}"
@@ -65,9 +62,9 @@ def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -
             with _open_wheel(session, build.name, artifact, folder) as wheel:
                 needs = wheel_needs(wheel) if suspected or may_link_torch(wheel) else Needs()
         except _DAMAGE as error:
-            return Needs(unreadable=((str(artifact.filename), f"it is not a sound zip file: {error}"),))
+            return Needs(unreadable=((str(artifact.filename), f"it is not a valid zip file: {error}"),))
         except Unreachable as error:
-            if artifact.source == "index":
+            if isinstance(artifact.origin, FromIndex) and not artifact.variant:
                 raise
             return Needs(unreadable=((str(artifact.filename), str(error)),))
         if artifact.sha256:
@@ -85,13 +82,17 @@ def with_exports(session: Session, torch: Build, *, platform: Platform = Platfor
     exports: Exports
     if platform == Platform.LINUX_64 and _is_indexed(session, torch):
         exports = IndexedExports(Version(torch.version.public))
-    elif artifact is not None and artifact.is_wheel and artifact.source in ("index", "pytorch", "url"):
+    elif artifact is not None and artifact.is_wheel and artifact.is_download:
         exports = session.once(
             f"exports {artifact}", lambda: ReadExports(lambda: _wheel_exports(session, torch, artifact))
         )
     else:
         return torch
     return replace(torch, torch=replace(torch.torch, exports=exports))
+
+
+def _readable_wheel(build: Build) -> Artifact | None:
+    return build.artifact if str(build.filename).endswith(".whl") and isinstance(build.origin, _READABLE) else None
 
 
 def _is_indexed(session: Session, torch: Build) -> bool:
@@ -132,8 +133,8 @@ def _open_wheel(session: Session, name: str, artifact: Artifact, folder: Path) -
     from lockgen.artifacts import artifact_url
 
     stream: IO[bytes]
-    if artifact.source == "path":
-        stream = (folder / (artifact.location or "")).open("rb")
+    if isinstance(artifact.origin, Local):
+        stream = (folder / artifact.origin.path).open("rb")
     else:
         stream = session.http.open_ranged(artifact_url(session, name, artifact), artifact.size)
     with stream, ZipFile(stream) as wheel:
