@@ -32,7 +32,6 @@ Meaning = Literal[
 Event = Literal["pip-always-isolates", "last-venv-with-old-pip", "last-on-pytorch-channel"]
 
 
-@dataclass(frozen=True, kw_only=True)
 class SystemRow(Sourced):
     """A release of a Linux distribution."""
 
@@ -44,14 +43,12 @@ class SystemRow(Sourced):
     python: Version | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class NamesRow(Sourced):
     means: Meaning
     group: str
     patterns: tuple[Regex, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
 class ProjectRow(Sourced):
     """What a replay has to know of a package, since it reads neither conda channels nor unreachable repositories."""
 
@@ -68,7 +65,6 @@ class ProjectRow(Sourced):
     """Releases that the index has lost, each with a day on which it was still there."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class MilestoneRow(Sourced):
     event: Event
     version: Version

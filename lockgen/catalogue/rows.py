@@ -1,7 +1,7 @@
 """The kinds of row. A field's name and type are its format in a catalogue file; docs/catalogue.md describes each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from typing import Literal
 
@@ -11,19 +11,18 @@ from packaging.version import Version
 from lockgen.catalogue.schema import Name, RequirementText, Sha256, VersionOrRange, WheelName
 from lockgen.model.accelerator import CPU, Accelerator, cuda_or_none
 from lockgen.model.platform import Platform
+from lockgen.tables.schema import Row
 
 TORCH_ARCHS_VARIABLE = "TORCH_CUDA_ARCH_LIST"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Sourced:
+class Sourced(Row):
     source: tuple[str, ...] = ()
     confidence: Literal["read", "derived", "recalled"] | None = None
     note: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class BuildRow:
+class BuildRow(Row):
     """How a package compiles."""
 
     requires: tuple[RequirementText, ...] = ()
@@ -55,8 +54,7 @@ class BuildRow:
     sdist_compiles: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReleasesRow:
+class ReleasesRow(Row):
     """A package's wheels on GitHub, named NAME-VERSION+cuXXtorchY.Zcxx11abiTRUE."""
 
     github: str | None = None
@@ -71,7 +69,6 @@ class ReleasesRow:
     glibc: Version | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class PackageRow(Sourced):
     name: Name
     versions: SpecifierSet | None = None
@@ -97,7 +94,6 @@ class PackageRow(Sourced):
     releases: ReleasesRow | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Bound(Sourced):
     """A limit on a dependency that the package's metadata leaves out."""
 
@@ -124,7 +120,6 @@ class Bound(Sourced):
         return self.requires.contains(version, prereleases=True)
 
 
-@dataclass(frozen=True, kw_only=True)
 class TorchFacts(Sourced):
     platform: Platform = Platform.LINUX_64
     cxx11_abi: bool | None = None
@@ -138,7 +133,6 @@ class TorchFacts(Sourced):
         return not self.from_metadata or self.gpu_archs is not None
 
 
-@dataclass(frozen=True, kw_only=True)
 class TorchRow(TorchFacts):
     """A release as the default index has it."""
 
@@ -154,7 +148,6 @@ class TorchRow(TorchFacts):
         return CPU if self.cpu_only else cuda_or_none(self.cuda)
 
 
-@dataclass(frozen=True, kw_only=True)
 class VariantRow(TorchFacts):
     """A torch minor as one folder of the PyTorch index has it."""
 
@@ -163,15 +156,13 @@ class VariantRow(TorchFacts):
     confirmed: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
-class WheelFile:
+class WheelFile(Row):
     name: WheelName
     sha256: Sha256 | None = None
     size: int | None = None
     published: datetime | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class WheelRow(Sourced):
     """Wheels in one folder outside the default index. What is not given is read from their names."""
 
@@ -188,13 +179,11 @@ class WheelRow(Sourced):
     works_on: tuple[Version, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
 class GpuRow(Sourced):
     names: tuple[str, ...]
     arch: int
 
 
-@dataclass(frozen=True, kw_only=True)
 class ArchRow(Sourced):
     arch: int
     first_cuda: Version | None = None
@@ -205,7 +194,6 @@ class ArchRow(Sourced):
     same_as: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class CudaRow(Sourced):
     version: Version
     driver_floor: Version | None = None
@@ -214,7 +202,6 @@ class CudaRow(Sourced):
     max_gcc: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class ImageRow(Sourced):
     reference: str
     python: Version
@@ -237,7 +224,6 @@ class ImageRow(Sourced):
     recalled: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
 class ImageFamilyRow(Sourced):
     """Images whose tag, TORCH-cudaX.Y-cudnnN-devel or -runtime, says what they hold."""
 

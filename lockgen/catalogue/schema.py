@@ -9,26 +9,21 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from lockgen.tables.schema import Quoted
+from lockgen.tables.schema import Scalar
 
 
 def is_range(text: str) -> bool:
     return not text.lstrip()[:1].isdigit()
 
 
-def checked(check: Callable[[str], object], wanted: str) -> Quoted:
+def checked(check: Callable[[str], object], wanted: str) -> Scalar:
     """Text that stays as it is, unless `check` raises ValueError or returns None."""
 
-    def read(text: str) -> str:
-        if check(text) is None:
-            raise ValueError(text)
-        return text
-
-    return Quoted(read, wanted)
+    return Scalar(lambda text: None if check(text) is None else text, wanted)
 
 
 Name = Annotated[
-    str, Quoted(lambda text: canonicalize_name(text, validate=True), 'a package name such as "flash-attn"')
+    str, Scalar(lambda text: canonicalize_name(text, validate=True), 'a package name such as "flash-attn"')
 ]
 RequirementText = Annotated[str, checked(Requirement, 'a requirement such as "torch>=2.1"')]
 Regex = Annotated[str, checked(re.compile, "a regular expression")]

@@ -1,16 +1,15 @@
 """The model's values as tables of plain data, and back. Reading checks every field: a lock may be a stranger's."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import field, fields
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.formats import safe
 from lockgen.formats.spec_file import BuildSettingsTable, driver_text, settings_table, variables_table
-from lockgen.formats.toml_text import present
 from lockgen.formats.values import as_of_value, parse_as_of, parse_python
 from lockgen.model.accelerator import CPU, cuda_or_none
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
@@ -20,32 +19,48 @@ from lockgen.model.platform import Platform
 from lockgen.model.stack import Stack
 from lockgen.model.target import Gpu, Target
 from lockgen.model.urls import public_text, without_credentials
-from lockgen.tables.schema import MissingKey, Table, parsed
+from lockgen.tables.schema import MissingKey, Table, fields_by_key, parsed
 
 Data = dict[str, Any]
+Model = TypeVar("Model")
 
 
-def _text(version: Version | None) -> str | None:
-    return None if version is None else str(version)
+def _written(kind: type, model: object, /, **computed: object) -> Data:
+    """The keys of `kind` in their order, less those that have their default.
+
+    A key that is not computed holds the model's attribute of that name, if it has one.
+    """
+    table = {}
+    for key, declared in fields_by_key(kind).items():
+        item = computed[declared.name] if declared.name in computed else getattr(model, declared.name, None)
+        if item is not None and item != declared.default and (item or not callable(declared.default_factory)):
+            table[key] = _plain(item)
+    return table
 
 
-def _sorted(texts: Iterable[str]) -> list[str] | None:
-    return sorted({public_text(text) for text in texts}) or None
+def _plain(item: object) -> object:
+    """A tuple's order means nothing, so it is sorted."""
+    if isinstance(item, tuple):
+        is_text = any(isinstance(part, str) for part in item)
+        return sorted(set(map(public_text, item))) if is_text else [_plain(part) for part in sorted(item)]
+    return str(item) if isinstance(item, Version) else item
+
+
+def _read(kind: type[Model], table: Table, /, **computed: object) -> Model:
+    """A field that is not computed takes the table's key of that name, if it has one. Lists are sorted."""
+    names = {each.name for each in fields(kind)} - computed.keys()  # type: ignore[arg-type]
+    shared = {name: item for name, item in vars(table).items() if name in names}
+    ordered = {name: tuple(sorted(item)) for name, item in shared.items() if isinstance(item, tuple)}
+    return kind(**shared | ordered | computed)
 
 
 def artifact_table(artifact: Artifact) -> Data:
-    where: Data = {}
-    match artifact.origin:
-        case FromIndex(index):
-            where = {"location": index.variant}
-        case Url(url, subdirectory):
-            where = {"location": public_text(url), "subdirectory": subdirectory or None}
-        case Git(url, commit, subdirectory):
-            where = {"location": public_text(url), "commit": commit, "subdirectory": subdirectory or None}
-        case Local(path, editable):
-            where = {"location": public_text(path), "editable": editable or None}
+    origin = artifact.origin
+    place = origin.url if isinstance(origin, Url | Git) else origin.path if isinstance(origin, Local) else None
+    location = artifact.variant if place is None else public_text(place)
     file = {"file": artifact.filename, "sha256": artifact.sha256, "size": artifact.size}
-    return present({"source": artifact.origin.kind, **where, **file})
+    subdirectory = getattr(origin, "subdirectory", None) or None
+    return _written(_ArtifactTable, origin, source=origin.kind, location=location, subdirectory=subdirectory, **file)
 
 
 def _plain_url(url: str) -> str:
@@ -96,31 +111,15 @@ class _ArtifactTable(Table):
 
 
 def build_table(build: Build) -> Data:
-    return present(
-        {
-            "version": str(build.version),
-            **(artifact_table(build.artifact) if build.artifact else {}),
-            "torch": build.torch and _torch_table(build.torch),
-            "built-for": build.built_for and _built_for_table(build.built_for),
-            "compiled": build.compiled or None,
-            "gpu-archs": None if build.gpu_archs is None else sorted(build.gpu_archs),
-            "glibc": _text(build.glibc),
-            "requires": _sorted(build.requires),
-        }
-    )
+    torch = build.torch and _torch_table(build.torch)
+    built_for = build.built_for and _written(_BuiltForTable, build.built_for)
+    facts = _written(_BuildTable, build, torch=torch, built_for=built_for)
+    return {"version": facts["version"], **(artifact_table(build.artifact) if build.artifact else {}), **facts}
 
 
 def _torch_table(torch: TorchBuild) -> Data:
-    return present(
-        {
-            "version": str(torch.version),
-            "origin": torch.kind,
-            "cuda": _text(torch.cuda),
-            "cpu-only": torch.accelerator == CPU or None,
-            "cxx11-abi": torch.cxx11_abi,
-            "inferred": not torch.catalogued or None,
-        }
-    )
+    cpu_only = torch.accelerator == CPU
+    return _written(_TorchTable, torch, origin=torch.kind, cpu_only=cpu_only, inferred=not torch.catalogued)
 
 
 class _TorchTable(Table):
@@ -134,19 +133,6 @@ class _TorchTable(Table):
     def value(self) -> TorchBuild:
         accelerator = CPU if self.cpu_only else cuda_or_none(self.cuda)
         return TorchBuild(self.version, accelerator, self.cxx11_abi, kind=self.origin, catalogued=not self.inferred)
-
-
-def _built_for_table(built_for: BuiltFor) -> Data:
-    return present(
-        {
-            "torch": _text(built_for.torch),
-            "torch-range": built_for.torch_range,
-            "cxx11-abi": built_for.cxx11_abi,
-            "cuda": _text(built_for.cuda),
-            "works-on": [str(version) for version in sorted(built_for.works_on)] or None,
-            "linked-to": _text(built_for.linked_to),
-        }
-    )
 
 
 def _range(text: str) -> str:
@@ -163,14 +149,7 @@ class _BuiltForTable(Table):
     linked_to: Version | None = None
 
     def value(self) -> BuiltFor:
-        return BuiltFor(
-            torch=self.torch,
-            torch_range=self.torch_range,
-            cxx11_abi=self.cxx11_abi,
-            accelerator=cuda_or_none(self.cuda),
-            works_on=tuple(sorted(self.works_on)),
-            linked_to=self.linked_to,
-        )
+        return _read(BuiltFor, self, accelerator=cuda_or_none(self.cuda))
 
 
 class _BuildTable(_ArtifactTable):
@@ -183,16 +162,10 @@ class _BuildTable(_ArtifactTable):
     requires: Sequence[Annotated[str, safe.REQUIREMENT]] = ()
 
     def build(self, name: str) -> Build:
-        return Build(
-            name=name,
-            version=self.version,
-            artifact=self.artifact() if self.source else None,
-            torch=self.torch.value() if self.torch else None,
-            built_for=self.built_for.value() if self.built_for else None,
-            compiled=self.compiled,
-            gpu_archs=None if self.gpu_archs is None else tuple(sorted(self.gpu_archs)),
-            glibc=self.glibc,
-            requires=tuple(self.requires),
+        artifact = self.artifact() if self.source else None
+        torch, built_for = self.torch and self.torch.value(), self.built_for and self.built_for.value()
+        return _read(
+            Build, self, name=name, artifact=artifact, torch=torch, built_for=built_for, requires=self.requires
         )
 
 
@@ -201,16 +174,14 @@ class NamedBuildTable(_BuildTable):
 
 
 def recipe_table(recipe: Recipe) -> Data:
-    requires = sorted(recipe.requires, key=lambda build: build.name)
-    return present(
-        {
-            "from": artifact_table(recipe.source),
-            "toolchain": recipe.toolchain,
-            "uses-torch": recipe.uses_torch or None,
-            "settings": settings_table(recipe.settings) or None,
-            "env": variables_table(recipe.env) or None,
-            "requires": [{"name": build.name, **build_table(build)} for build in requires] or None,
-        }
+    tools = sorted(recipe.requires, key=lambda build: build.name)
+    return _written(
+        _RecipeTable,
+        recipe,
+        from_=artifact_table(recipe.source),
+        settings=settings_table(recipe.settings),
+        env=variables_table(recipe.env),
+        requires=[{"name": build.name, **build_table(build)} for build in tools] or None,
     )
 
 
@@ -238,20 +209,7 @@ class _PackageTable(_BuildTable):
 
 
 def conda_table(package: CondaPackage) -> Data:
-    return present(
-        {
-            "version": package.version,
-            "build": package.build,
-            "build-number": package.build_number,
-            "channel": None if package.channel == CondaPackage.channel else package.channel,
-            "subdir": package.subdir,
-            "file": package.filename,
-            "sha256": package.sha256,
-            "md5": package.md5,
-            "size": package.size,
-            "depends": _sorted(package.depends),
-        }
-    )
+    return _written(_CondaTable, package, file=package.filename)
 
 
 class _CondaTable(Table):
@@ -267,11 +225,6 @@ class _CondaTable(Table):
     depends: Sequence[Annotated[str, safe.CONDA_SPEC]] = ()
     seal: Any = None
 
-    def value(self, name: str) -> CondaPackage:
-        file = self.subdir, self.file, self.sha256, self.md5, self.size
-        depends = tuple(sorted(self.depends))
-        return CondaPackage(name, self.version, self.build, self.build_number, *file, depends, self.channel)
-
 
 class _CondaGroupTable(Table):
     names: safe.Line = ""
@@ -279,21 +232,15 @@ class _CondaGroupTable(Table):
     seal: Any = None
 
     def value(self) -> tuple[CondaPackage, ...]:
-        return tuple(self.packages[name].value(name) for name in sorted(self.packages))
+        return tuple(
+            _read(CondaPackage, row, name=name, filename=row.file) for name, row in sorted(self.packages.items())
+        )
 
 
 def target_table(target: Target) -> Data:
     gpus = sorted(set(target.gpus or ()), key=lambda gpu: (gpu.arch, gpu.name))
-    return present(
-        {
-            "python": str(target.python),
-            "platform": target.platform,
-            "glibc": _text(target.glibc),
-            "driver": target.driver and driver_text(target.driver),
-            "gpus": None if target.gpus is None else [{"name": gpu.name, "sm": gpu.arch} for gpu in gpus],
-            "base": target.base,
-        }
-    )
+    rows = None if target.gpus is None else [{"name": gpu.name, "sm": gpu.arch} for gpu in gpus]
+    return _written(_TargetTable, target, driver=target.driver and driver_text(target.driver), gpus=rows)
 
 
 class _GpuTable(Table):
@@ -313,18 +260,17 @@ class _TargetTable(Table):
     def value(self) -> Target:
         rows = sorted(self.gpus or (), key=lambda row: (row.sm, row.name))
         gpus = None if self.gpus is None else tuple(Gpu(row.name, row.sm) for row in rows)
-        return Target(self.python, self.platform, self.glibc, driver=self.driver, gpus=gpus, base=self.base)
+        return _read(Target, self, gpus=gpus)
 
 
 def inputs_table(inputs: Inputs) -> Data:
-    return present(
-        {
-            "as-of": inputs.as_of and as_of_value(inputs.as_of),
-            "requires": _sorted(inputs.requires) or [],
-            "conda": _sorted(inputs.conda),
-            "build": {name: settings_table(settings) for name, settings in sorted(inputs.build.items())} or None,
-            "projects": {path: _sorted(facts) or [] for path, facts in sorted(inputs.projects.items())} or None,
-        }
+    return _written(
+        _InputsTable,
+        inputs,
+        as_of=inputs.as_of and as_of_value(inputs.as_of),
+        requires=_plain(inputs.requires),  # Written even when empty.
+        build={name: settings_table(settings) for name, settings in sorted(inputs.build.items())},
+        projects={path: _plain(facts) for path, facts in sorted(inputs.projects.items())},
     )
 
 
@@ -339,7 +285,7 @@ class _InputsTable(Table):
     def value(self) -> Inputs:
         build = {name: table.value() for name, table in self.build.items()}
         projects = {path: tuple(sorted(facts)) for path, facts in self.projects.items()}
-        return Inputs(tuple(sorted(self.requires)), tuple(sorted(self.conda)), build, self.as_of, projects)
+        return _read(Inputs, self, build=build, projects=projects)
 
 
 class _ResolutionTable(Table):

@@ -1,8 +1,8 @@
 """Turns plain data into dataclasses with cattrs. A field's type says what a file may hold there.
 
-- `Annotated[T, parse]` is text, or a bare number or date, that `parse` accepts. `Annotated[T, Quoted(...)]` is text.
+- `Annotated[T, parse]` is text, or a bare number or date, that `parse` accepts. `Annotated[T, Scalar(...)]` is text.
 - `Sequence[T]` is a list. `tuple[T, ...]` also takes one item for a list of one.
-- A `Table` has keys with hyphens. Any other dataclass has underscores, and takes text for its first field alone.
+- A `Table` has keys with hyphens. A `Row` has underscores, and takes text for its first field alone.
 """
 
 import re
@@ -63,14 +63,26 @@ class Table:
         dataclass(cls, kw_only=True, eq=False, repr=False)
 
 
-class Quoted(NamedTuple):
-    parse: Callable[[str], object]
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class Row:
+    """Subclasses are frozen dataclasses."""
+
+    def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__
+        dataclass(cls, kw_only=True, frozen=True)
+
+
+class Scalar(NamedTuple):
+    """One of TOML's `types`, by default text in quotes. `parse` refuses a value by raising or by returning None."""
+
+    parse: Callable[[Any], object]
     wanted: str
+    types: tuple[type, ...] = (str, Digits)
 
     def read(self, value: object, _: object) -> object:
         try:
-            if isinstance(value, str):
-                return self.parse(value)
+            if type(value) in self.types and (result := self.parse(value)) is not None:
+                return result
         except (ValueError, re.error):
             pass
         raise _expected(self.wanted, value)
@@ -89,7 +101,7 @@ def structure(kind: type[T], data: object, path: FieldPath = ()) -> T:
 
 def structure_fields(kind: type, table: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that the table gives, which need not be all."""
-    known = _fields_by_key(kind)
+    known = fields_by_key(kind)
     _refuse_unknown(kind, table)
     return {key: structure(cast(Any, known[key].type), value, (key,)) for key, value in table.items()}
 
@@ -128,18 +140,20 @@ def _converter(*, detailed: bool) -> "BaseConverter":
     from cattrs import BaseConverter
 
     converter = BaseConverter(detailed_validation=detailed)
-    hooks: dict[type, _Hook] = {
-        str: Quoted(str, "text in quotes").read,
-        Version: Quoted(cache(Version), 'a version in quotes, such as "2.10"').read,
-        SpecifierSet: Quoted(SpecifierSet, 'a version range such as ">=2.1,<3"').read,
-        Platform: Quoted(Platform, f"one of {', '.join(Platform)}").read,
-        datetime: _moment,
-        bool: _flag,
-        int: _count,
-        float: _number,
+    scalars: dict[type, Scalar] = {
+        str: Scalar(str, "text in quotes"),
+        Version: Scalar(cache(Version), 'a version in quotes, such as "2.10"'),
+        SpecifierSet: Scalar(SpecifierSet, 'a version range such as ">=2.1,<3"'),
+        Platform: Scalar(Platform, f"one of {', '.join(Platform)}"),
+        datetime: Scalar(_moment, "a date without quotes, such as 2025-02-27", (date, datetime)),
+        bool: Scalar(bool, "true or false", (bool,)),
+        int: Scalar(lambda number: number if number >= 0 else None, "a whole number", (int,)),
+        float: Scalar(
+            lambda number: float(number) if type(number) is Digits else number, "a number", (int, float, Digits)
+        ),
     }
-    for kind, hook in hooks.items():
-        converter.register_structure_hook(kind, hook)
+    for kind, scalar in scalars.items():
+        converter.register_structure_hook(kind, scalar.read)
     converter.register_structure_hook_factory(is_dataclass, partial(_table_hook, converter))
     factories: dict[object, Callable[[BaseConverter, Any], _Hook]] = {
         Annotated: _text_hook,
@@ -157,7 +171,7 @@ def _converter(*, detailed: bool) -> "BaseConverter":
 def _table_hook(converter: "BaseConverter", kind: type) -> _Hook:
     from cattrs.gen import make_dict_structure_fn, override
 
-    known = _fields_by_key(kind)
+    known = fields_by_key(kind)
     renamed: dict[str, Any] = {field.name: override(rename=key) for key, field in known.items()}
     convert: _Hook = make_dict_structure_fn(kind, converter, _cattrs_use_linecache=False, **renamed)
     first = next((key for key, field in known.items() if field.default is field.default_factory is MISSING), None)
@@ -194,7 +208,7 @@ def _list_hook(converter: "BaseConverter", kind: Any) -> _Hook:
 
 def _text_hook(_: "BaseConverter", kind: Any) -> _Hook:
     parse = kind.__metadata__[0]
-    return parse.read if isinstance(parse, Quoted) else lambda value, _: parsed(parse, value)
+    return parse.read if isinstance(parse, Scalar) else lambda value, _: parsed(parse, value)
 
 
 def _choice_hook(_: "BaseConverter", kind: Any) -> _Hook:
@@ -206,29 +220,9 @@ def _choice_hook(_: "BaseConverter", kind: Any) -> _Hook:
     return hook
 
 
-def _moment(value: object, _: object) -> datetime:
-    if not isinstance(value, date):
-        raise _expected("a date without quotes, such as 2025-02-27", value)
+def _moment(value: date) -> datetime:
     moment = value if isinstance(value, datetime) else datetime.combine(value, time())
     return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
-
-
-def _flag(value: object, _: object) -> bool:
-    if not isinstance(value, bool):
-        raise _expected("true or false", value)
-    return value
-
-
-def _count(value: object, _: object) -> int:
-    if type(value) is not int or value < 0:
-        raise _expected("a whole number", value)
-    return value
-
-
-def _number(value: Any, _: object) -> float:
-    if type(value) not in (int, float, Digits):
-        raise _expected("a number", value)
-    return cast(float, float(value) if isinstance(value, Digits) else value)
 
 
 def _as_table(value: object) -> dict[str, Any]:
@@ -238,7 +232,7 @@ def _as_table(value: object) -> dict[str, Any]:
 
 
 def _refuse_unknown(kind: type, keys: Iterable[str]) -> None:
-    known = _fields_by_key(kind)
+    known = fields_by_key(kind)
     for key in keys:
         if key not in known:
             advice = kind.advice.get(key) if issubclass(kind, Table) else None
@@ -252,7 +246,7 @@ def _expected(wanted: str, value: object, fix: str | None = None) -> FieldError:
 
 
 @cache
-def _fields_by_key(kind: Any) -> dict[str, "Field[Any]"]:
+def fields_by_key(kind: Any) -> dict[str, "Field[Any]"]:
     return {_key(kind, field.name): field for field in fields(kind)}
 
 

@@ -87,9 +87,8 @@ class Expressions(ABC):
         except (TooLarge, Raised, RecursionError):
             raise
         except Exception as error:
-            kinds = {kind.__name__ for kind in type(error).__mro__} | (
-                {"IOError"} if isinstance(error, OSError) else set()
-            )
+            kinds = {kind.__name__ for kind in type(error).__mro__}
+            kinds |= {"IOError"} if isinstance(error, OSError) else set()
             if not isinstance(error, Unsupported | TypeError) and not self.in_doubt and self.is_caught(kinds):
                 raise Raised(kinds) from None
             return self.unknown(*args)
