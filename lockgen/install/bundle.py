@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from lockgen.artifacts import fetch_artifact
-from lockgen.backends.conda.solve import fetch_conda
+from lockgen.backends.conda.prefix import fetch_conda
 from lockgen.formats.lock_format import lock_digest, read_lock
 from lockgen.formats.names import LOCK_FILE, SPEC_FILE
 from lockgen.install.bundle_format import MANIFEST, BuiltWheel, Bundle, read_bundle, write_manifest
@@ -19,11 +19,13 @@ from lockgen.install.location import command_line
 from lockgen.install.preconditions import installable_lock, require_this_machine
 from lockgen.install.selection import Selection, select
 from lockgen.install.staging import prefetch_and_build
-from lockgen.install.wheel_provider import WheelProvider, in_parallel
+from lockgen.install.wheel_provider import WheelProvider
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Refusal
+from lockgen.model.origin import Local
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
+from lockgen.runtime.concurrency import in_parallel
 from lockgen.runtime.files import read_text, sha256_of, sibling_temporary
 from lockgen.session import Session
 
@@ -37,22 +39,23 @@ def make_bundle(
     require_this_machine(resolution.target)
     selection = select(session, resolution, folder, without, build)
     retry = partial(command_line, "bundle", folder, None, str(root), *selection.flags())
-    supply = WheelProvider(session, selection, None, retry)
-    supply.require_reach(selection.items)
+    provider = WheelProvider(session, selection, retry)
+    provider.require_reach(selection.items)
 
     items = selection.items
-    files = in_parallel(supply.fetch, [name for name, item in items.items() if not item.from_source])
+    files = in_parallel(provider.fetch, [name for name, item in items.items() if not item.from_source])
     files += fetch_conda(session, [package for packages in selection.conda.values() for package in packages])
-    later = _build_here(session, selection, supply)
+    later = _build_here(session, selection, provider)
     for name in later:
         files += _sources(session, selection, name)
         message = f"{name} is bundled as source: it can be built only inside {resolution.target.base}"
         problems.append(Problem.plain(Code.BUILT_LATER, message, "note", name))
-    wheels = {name: wheel for name, item in items.items() if item.from_source and (wheel := supply.built(name))}
-    for name in (name for name in wheels if items[name].artifact.editable):
-        where = (folder / str(items[name].artifact.location)).resolve()
-        message = f"{name} is editable: its source is not in the bundle, and has to be at {where} on the other machine"
-        problems.append(Problem.plain(Code.EDITABLE, message, "warning", name))
+    wheels = {name: wheel for name, item in items.items() if item.from_source and (wheel := provider.built(name))}
+    for name in wheels:
+        if isinstance(origin := items[name].artifact.origin, Local) and origin.editable:
+            where = (folder / origin.path).resolve()
+            message = f"{name} is editable: its source is not bundled, and has to be at {where} on the other machine"
+            problems.append(Problem.plain(Code.EDITABLE, message, "warning", name))
 
     bundle = Bundle(root.absolute(), folder.resolve().name, "", selection.without, selection.build)
     write_manifest(bundle)
@@ -86,19 +89,19 @@ def _earlier_record(root: Path, folder: Path) -> str:
     raise Refusal(Problem.plain(Code.PREFIX_TAKEN, message, fix="name another folder, or remove that one"))
 
 
-def _build_here(session: Session, selection: Selection, supply: WheelProvider) -> list[str]:
+def _build_here(session: Session, selection: Selection, provider: WheelProvider) -> list[str]:
     """Returns those that must wait for the base image."""
     resolution = selection.resolution
-    unbuilt = [name for name, item in selection.items.items() if item.from_source and not supply.built(name)]
+    unbuilt = sorted(provider.unbuilt(selection.items))
     if not unbuilt:
         return []
     try:
         image = find_image(session, resolution) if resolution.target.base else None
     except Refusal:
-        if any(selection.items[name].artifact.source in ("git", "path") for name in unbuilt):
+        if not all(selection.items[name].artifact.is_download for name in unbuilt):
             raise
         return unbuilt
-    prefetch_and_build(session, selection, supply, unbuilt, image=image)
+    prefetch_and_build(provider, unbuilt, image)
     return []
 
 

@@ -9,6 +9,7 @@ from lockgen.install.integrity import HashPolicy, damaged_files
 from lockgen.install.selection import Item, Selection
 from lockgen.install.state import State
 from lockgen.model.lock import CondaPackage
+from lockgen.model.origin import Local
 from lockgen.model.problem import Code, Problem
 from lockgen.scan.conda_meta import CondaRecord, conda_records
 from lockgen.scan.distribution import Distribution, Listed, distribution_name
@@ -83,11 +84,11 @@ def _compare_conda(
     """Returns the records that agree with the lock."""
     locked = {package.name: package for package in packages}
     where = f" in {place}" if place else ""
-    sound = []
+    agreeing = []
     for name in sorted(locked.keys() | records.keys()):
         package, record = locked.get(name), records.get(name)
         if package and record and package.sha256 == record.sha256:
-            sound.append(record)
+            agreeing.append(record)
             continue
         if record is None:
             problem = "is missing"
@@ -99,7 +100,7 @@ def _compare_conda(
             problem = f"is {record.version} {record.build}, but the lock has {package.version} {package.build}"
         drift.note(name, f"the conda package {name}{where} {problem}")
         drift.conda.add(place)
-    return sound
+    return agreeing
 
 
 def _not_replaced(record: CondaRecord, selection: Selection) -> Sequence[Listed]:
@@ -126,6 +127,6 @@ def _problem(item: Item, found: Sequence[Distribution], selection: Selection, st
         return f"{build.name} is {package.folder_version}, but the lock has {build.version}"
     if not package.rows:
         return f"{build} has no RECORD of its files"
-    if same_files and item.artifact.source == "path" and item.from_source:
-        return f"{build} was built from another state of {item.artifact.location}, or for another stack"
+    if same_files and isinstance(origin := item.artifact.origin, Local) and item.from_source:
+        return f"{build} was built from another state of {origin.path}, or for another stack"
     return f"{build.name} {package.folder_version} is another build than the locked one"

@@ -69,7 +69,7 @@ def _pip_settings(prefix: Path) -> str:
     try:
         settings.read_string(read_text(file) if file.exists() else "")
     except configparser.Error:
-        raise BadInput("pip's settings in the environment cannot be read", fix="mend or delete it", file=file) from None
+        raise BadInput("pip's settings in the environment cannot be read", fix="fix or delete it", file=file) from None
     theirs = settings.get("install", "constraint", fallback="").split()
     ours = (prefix / CONSTRAINTS).as_uri()
     constraints = [ours, *(entry for entry in theirs if not entry.endswith(CONSTRAINTS))]

@@ -3,11 +3,11 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from lockgen.runtime.concurrency import in_parallel
 from lockgen.runtime.files import sha256_of
 from lockgen.scan.distribution import Listed, record_digest
 
@@ -58,20 +58,20 @@ def damaged_files(
         if linked := [row for row in linked if row[1] < _LARGE or row[0] > unpacked]:
             doubtful.append((owner, max(linked, key=lambda row: row[0])[2]))
 
-    paths = list({file.path for _, file in doubtful})
-    with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
-        hashes = dict(zip(paths, pool.map(lambda path: content_hash(prefix / path), paths), strict=True))
+    paths = {file.path for _, file in doubtful}
+    threads = min(8, len(os.sched_getaffinity(0)))
+    hashes = dict(in_parallel(lambda path: (path, content_hash(prefix / path)), paths, threads))
     wrong = [(owner, file.path) for owner, file in doubtful if not _matches(file, hashes[file.path])]
     if not wrong:
         return {}
 
     # Packages do share files (opencv-python and its headless twin); the last one installed wins.
-    sound = {path for path, found in hashes.items() if hash_policy.accepted.get(path) == found}
+    intact = {path for path, found in hashes.items() if hash_policy.accepted.get(path) == found}
     shared = (file for files in listed.values() for file in files if file.path in hashes)
-    sound.update(file.path for file in shared if _matches(file, hashes[file.path]))
+    intact.update(file.path for file in shared if _matches(file, hashes[file.path]))
     damaged = defaultdict(list)
     for owner, path in wrong:
-        if path not in sound:
+        if path not in intact:
             damaged[owner].append(path)
     return dict(damaged)
 

@@ -11,10 +11,11 @@ from packaging.version import Version
 from lockgen.install.removal import uninstall
 from lockgen.install.state import is_ours
 from lockgen.model.accelerator import CPU, Cuda
-from lockgen.model.build import TORCH, Build
+from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Refusal
+from lockgen.model.fixes import RunCommand
 from lockgen.model.lock import Resolution
-from lockgen.model.problem import Code, Problem
+from lockgen.model.problem import Code, Message, Problem
 from lockgen.runtime.files import head_of, write_atomically
 from lockgen.scan.distribution import Distribution
 from lockgen.scan.installed import Environment, pip_packages, read_environment
@@ -42,14 +43,12 @@ def find_image(session: Session, resolution: Resolution, known_python: str | Non
         if (reason := _difference(environment, resolution)) is None:
             return environment
         reasons.append(f"{python} {reason}")
-    fix = (
-        f'docker run --gpus all -it -v "$PWD:$PWD" -w "$PWD" {shlex.quote(base)}   # then run lockgen there\n'
-        "lockgen export NAME --format dockerfile   # or build an image; --format apptainer on a cluster"
+    fixes = (
+        RunCommand(f'docker run --gpus all -it -v "$PWD:$PWD" -w "$PWD" {shlex.quote(base)}', "then run lockgen there"),
+        RunCommand("lockgen export NAME --format dockerfile", "build an image; --format apptainer on a cluster"),
     )
-    message = f"this environment is a layer on the image {base}, and this is not that image"
-    raise Refusal(
-        Problem.plain(Code.NOT_IN_IMAGE, message, fix=fix, detail=tuple(reasons[:4] or ["no Python is on PATH"]))
-    )
+    cause = Message(f"this environment is a layer on the image {base}, and this is not that image")
+    raise Refusal(Problem(Code.NOT_IN_IMAGE, cause, fixes=fixes, detail=tuple(reasons[:4] or ["no Python is on PATH"])))
 
 
 def image_problems(image: Environment, resolution: Resolution) -> list[Problem]:
@@ -57,7 +56,7 @@ def image_problems(image: Environment, resolution: Resolution) -> list[Problem]:
     problems = []
     fix = f"lockgen catalogue record-image {shlex.quote(resolution.target.base or '')}   # then lock again"
     for build in resolution.stack.values():
-        if build.artifact and build.artifact.source == "image":
+        if build.is_from_image:
             found = image.distributions.get(build.name)
             if found is None:
                 problems.append(Problem.plain(Code.DRIFT, f"the image lacks {build}", package=build.name, fix=fix))
@@ -132,10 +131,6 @@ def _difference(environment: Environment, resolution: Resolution) -> str | None:
     found = environment.distributions.get(TORCH)
     if found is None:
         return "has no torch"
-    return _torch_difference(found, locked)
-
-
-def _torch_difference(found: Distribution, locked: Build) -> str | None:
     if not _same_version(found.version, locked.version):
         return f"has {found}, not {locked.version}"
     # One release has images for several CUDAs.

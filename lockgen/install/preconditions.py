@@ -47,7 +47,7 @@ def installable_lock(
 
 
 def require_this_machine(target: Target) -> None:
-    """The driver and the GPUs are not judged: environments are often made where there are none."""
+    """The driver and the GPUs are not checked: environments are often made where there are none."""
     glibc = local_glibc()
     if local_platform() != target.platform:
         message = f"the lock is for {target.platform}, and this machine is {local_platform() or 'not supported'}"

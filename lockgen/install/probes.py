@@ -74,9 +74,8 @@ def gpu_tests(session: Session, python: Sequence[str | Path], stack: Stack) -> I
             else:
                 yield Problem.plain(Code.GPU_TEST, f"{build} passed its GPU test", "note", build.name)
         elif build.built_for or build.name == TORCH:
-            yield Problem.plain(
-                Code.GPU_TEST, f"{build} was not run: the catalogue has no test for it", "warning", build.name
-            )
+            message = f"{build} was not run: the catalogue has no test for it"
+            yield Problem.plain(Code.GPU_TEST, message, "warning", build.name)
 
 
 def _modules(prefix: Path, name: str) -> list[str]:

@@ -22,7 +22,8 @@ def uninstall(session: Session, prefix: Path, packages: Collection[Distribution]
     write_atomically(prefix / _JOURNAL, os.fsencode("\n".join(paths)))
     for package in packages:
         # uv stops at metadata that lists no files, and at what a killed installer has left half-written.
-        if (package.info.suffix == ".dist-info" and not package.rows) or _is_bare_egg_info(package.info):
+        bare_egg = package.info.suffix == ".egg-info" and not (package.info / "top_level.txt").exists()
+        if bare_egg or (package.info.suffix == ".dist-info" and not package.rows):
             _delete(package.info)
         elif package.info.is_dir():
             for file in (package.info / "direct_url.json", *package.info.glob("uv_*.json")):
@@ -58,10 +59,6 @@ def finish_removal(prefix: Path) -> None:
             if set(os.listdir(folder)) <= {"__pycache__"}:
                 shutil.rmtree(folder)
     journal.unlink()
-
-
-def _is_bare_egg_info(info: Path) -> bool:
-    return info.suffix == ".egg-info" and not (info / "top_level.txt").exists()
 
 
 def _delete(path: Path) -> None:

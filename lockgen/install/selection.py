@@ -6,8 +6,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from lockgen.install.build.runtime import toolchain_prefix
-from lockgen.install.build.wheels import build_key, built_build
+from lockgen.install.build.cache import build_key
+from lockgen.install.build.toolkit import TOOLCHAIN
+from lockgen.install.build.wheels import built_build
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.model.lock import CondaPackage, Resolution
@@ -16,7 +17,6 @@ from lockgen.model.stack import Stack
 from lockgen.session import Session
 
 LAYER_CONDA = "opt/conda"
-TOOLCHAIN = str(toolchain_prefix(Path()))
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def select(
     identities: Mapping[str, str] | None = None,
 ) -> Selection:
     """`identities` are those of wheels that were built elsewhere, from sources that are not here."""
-    artifacts = {name: b.artifact for name, b in resolution.stack.items() if b.artifact and not b.artifact.is_provided}
+    artifacts = resolution.to_install
     left_out = _named("--without", without, resolution, artifacts)
     to_build = tuple(name for name in _named("--build", build, resolution, artifacts) if artifacts[name].is_wheel)
     for name in to_build:
@@ -101,7 +101,7 @@ def select(
         recipe = resolution.recipes[name]
         if recipe.uses_torch and TORCH in left_out:
             raise BadInput(f"{name} is built against torch, which is left out", fix=f"add --without {name}")
-        identity = (identities or {}).get(name) or f"built:{build_key(session, resolution, name, folder)}"
+        identity = (identities or {}).get(name) or f"built:{build_key(resolution, name, folder)}"
         items[name] = Item(built_build(session, resolution, name), recipe.source, identity)
     conda = {LAYER_CONDA if resolution.target.base else "": resolution.conda}
     conda[TOOLCHAIN] = resolution.toolchains[resolution.runtime_toolchain] if resolution.runtime_toolchain else ()

@@ -1,4 +1,4 @@
-"""A rehearsal in the cache: every download and build happens there before a working environment is touched."""
+"""Every download and build happens in the cache, before a working environment is touched."""
 
 import hashlib
 import shutil
@@ -7,40 +7,38 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lockgen.backends.conda.solve import fetch_conda
+from lockgen.install.build.toolkit import TOOLCHAIN
 from lockgen.install.layer import make_layer
 from lockgen.install.probes import require_imports
-from lockgen.install.selection import TOOLCHAIN, Selection
-from lockgen.install.state import OWN_FOLDER, State, exclusively, read_state
+from lockgen.install.selection import Selection
+from lockgen.install.state import OWN_FOLDER, State, read_state
 from lockgen.install.sync import EnvironmentSync
 from lockgen.install.wheel_provider import WheelProvider
+from lockgen.runtime.concurrency import exclusively
 from lockgen.scan.installed import Environment
 from lockgen.session import Session
 
 
 def prefetch_and_build(
-    session: Session,
-    selection: Selection,
-    supply: WheelProvider,
+    provider: WheelProvider,
     names: Collection[str],
-    *,
     image: Environment | None,
     python: Path | None = None,
     suspects: set[str] | None = None,
 ) -> set[str]:
-    """Leaves the wheels of `names` sound in the cache. `python` is the locked one, if that is installed already.
+    """Leaves the wheels of `names` intact in the cache. `python` is the locked one, if that is installed already.
 
     Returns the packages that had to be fetched again.
     """
+    session, selection = provider.session, provider.selection
     items, recipes = selection.items, selection.resolution.recipes
     built = [name for name in names if items[name].from_source]
     to_import = [items[name].build for name in built if items[name].is_compiled_extension]
-    whole = bool(to_import) or any(recipes[name].uses_torch and not supply.built(name) for name in built)
-    wanted = {*names, *(name for name in items if whole and supply.is_at_hand(name))}
-    supply.require_reach(wanted)
+    whole = bool(to_import) or any(recipes[name].uses_torch for name in provider.unbuilt(built))
+    wanted = {*names, *(name for name in items if whole and provider.is_at_hand(name))}
+    provider.require_reach(wanted)
     bare = python is not None and not whole and image is None
     conda = {place: packages for place, packages in selection.conda.items() if place != TOOLCHAIN and not bare}
-    refetched: set[str] = set()
     with _stage(session, selection, keep=whole) as stage:
         if image:
             make_layer(session, image, stage)
@@ -48,14 +46,10 @@ def prefetch_and_build(
             session.uv.run(["venv", "--allow-existing", "--no-project", "--python", python, stage])
         staged = replace(selection.only(wanted), conda=conda)
         state = read_state(stage) if whole else State()
-        EnvironmentSync(session, supply, stage, state, set() if suspects is None else suspects, refetched).fill(staged)
+        sync = EnvironmentSync(provider, stage, state, set() if suspects is None else suspects)
+        sync.fill(staged)
         require_imports(session, stage, to_import)
-    return refetched
-
-
-def fetch_conda_side(session: Session, selection: Selection, supply: WheelProvider, places: Collection[str]) -> None:
-    for place in places:
-        fetch_conda(session, selection.conda[place], local=supply.local)
+    return sync.refetched
 
 
 @contextmanager

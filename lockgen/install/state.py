@@ -2,19 +2,17 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.problem import Code, Problem
-from lockgen.model.progress import Progress
 from lockgen.runtime.files import write_atomically
 
 OWN_FOLDER = ".lockgen"
 CONSTRAINTS = f"{OWN_FOLDER}/constraints.txt"
 FORMAT = 1
+OTHER_PREFIX = "choose another folder with --prefix, or remove that one"
 
 
 @dataclass
@@ -40,9 +38,9 @@ class State:
     records: dict[str, str] = field(default_factory=dict)
     """For each package, the digest of its RECORD as installed."""
     accepted: dict[str, str] = field(default_factory=dict)
-    """Files that a sound artifact itself lists wrongly, with their real hashes ("" for none there)."""
+    """Files that an intact artifact itself lists wrongly, with their real hashes ("" for none there)."""
     checked_ns: int = 0
-    """Files not written since then were sound."""
+    """Files not written since then were intact."""
     variables: dict[str, str] = field(default_factory=dict)
     """What the compilers in the environment need set."""
     settings: dict[str, str] = field(default_factory=dict)
@@ -102,29 +100,4 @@ def require_claimable(prefix: Path) -> None:
     taken = os.path.lexists(prefix) and not (prefix.is_dir() and set(os.listdir(prefix)) <= {"lost+found", OWN_FOLDER})
     if taken and not is_ours(prefix):
         message = f"{prefix} exists and lockgen did not make it, so it is left alone"
-        raise Refusal(
-            Problem.plain(Code.PREFIX_TAKEN, message, fix="choose another folder with --prefix, or remove that one")
-        )
-
-
-@contextmanager
-def claimed(prefix: Path, progress: Progress) -> Iterator[None]:
-    """Marks the folder as lockgen's, and keeps other creates out."""
-    require_claimable(prefix)
-    (prefix / OWN_FOLDER).mkdir(parents=True, exist_ok=True)
-    with exclusively(prefix / OWN_FOLDER / "lock", progress):
-        yield
-
-
-@contextmanager
-def exclusively(file: Path, progress: Progress) -> Iterator[None]:
-    """The kernel drops the lock when its holder dies, so none is ever stale."""
-    from filelock import FileLock, Timeout
-
-    with ExitStack() as held:
-        try:
-            held.enter_context(FileLock(file).acquire(blocking=False))
-        except Timeout:
-            progress.say("Waiting for another lockgen that is working on this environment")
-            held.enter_context(FileLock(file).acquire())
-        yield
+        raise Refusal(Problem.plain(Code.PREFIX_TAKEN, message, fix=OTHER_PREFIX))

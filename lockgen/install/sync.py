@@ -5,56 +5,55 @@ import json
 from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from lockgen.backends.conda.solve import install_conda
+from installer.records import Hash, RecordEntry
+
+from lockgen.backends.conda.prefix import install_conda
 from lockgen.formats.lock_format import build_to_table
+from lockgen.formats.toml_text import present
 from lockgen.install import uv_install
+from lockgen.install.build.toolkit import TOOLCHAIN
 from lockgen.install.comparison import Drift, Owner, compare
 from lockgen.install.integrity import HashPolicy, content_hash
 from lockgen.install.removal import finish_removal, uninstall
-from lockgen.install.selection import TOOLCHAIN, Item, Selection
+from lockgen.install.selection import Item, Selection
 from lockgen.install.state import State, clock_of, write_state
 from lockgen.install.wheel_provider import Wheel, WheelProvider
 from lockgen.model.errors import Undecided
+from lockgen.model.origin import Git, Local, subdirectory_of
 from lockgen.runtime.files import write_atomically
 from lockgen.scan.distribution import Distribution, record_digest
 from lockgen.scan.installed import pip_packages
-from lockgen.session import Session
 
 BUILD_RECORD = "lockgen-build.json"
 _ROUNDS = 6
 
 
+@dataclass
 class EnvironmentSync:
-    def __init__(
-        self,
-        session: Session,
-        supply: WheelProvider,
-        prefix: Path,
-        state: State,
-        suspects: set[str],
-        refetched: set[str],
-    ) -> None:
-        """`suspects` are files to hash, and `refetched` packages known to be sound in the cache. Both grow."""
-        self._session = session
-        self._supply = supply
-        self._prefix = prefix
-        self._state = state
-        self._suspects = suspects
-        self._refetched = refetched
-        self._installs: Counter[Owner] = Counter()
+    provider: WheelProvider
+    prefix: Path
+    state: State
+    suspects: set[str]
+    """Files to hash."""
+    refetched: set[str] = field(default_factory=set)
+    """Packages known to be intact in the cache. Both sets grow."""
+    _installs: Counter[Owner] = field(default_factory=Counter)
 
     def fill(self, selection: Selection) -> None:
-        finish_removal(self._prefix)
+        finish_removal(self.prefix)
         drift = self._compare(selection)
-        unbuilt = {name for name in drift.install if selection.items[name].from_source and not self._supply.built(name)}
+        unbuilt = {
+            name for name in drift.install if selection.items[name].from_source and not self.provider.built(name)
+        }
         if unbuilt:
             self._converge(selection.only(selection.items.keys() - unbuilt))
             for name in _build_order(selection, unbuilt):
-                self._supply.build(name, self._prefix / "bin" / "python")
-                self._install(selection, self._supply.wheels([name]))
+                self.provider.build(name, self.prefix / "bin" / "python")
+                self._install(selection, self.provider.wheels([name]))
         self._converge(selection, None if unbuilt else drift)
 
     def _converge(self, selection: Selection, drift: Drift | None = None) -> None:
@@ -69,10 +68,10 @@ class EnvironmentSync:
         raise Undecided(*problems)
 
     def _compare(self, selection: Selection) -> Drift:
-        state, now = self._state, clock_of(self._prefix)
-        hash_policy = HashPolicy(written_after_ns=state.checked_ns, suspects=self._suspects, accepted=state.accepted)
-        drift = compare(self._prefix, selection, state, hash_policy, self._installs)
-        self._suspects.update(*drift.damaged.values())
+        state, now = self.state, clock_of(self.prefix)
+        hash_policy = HashPolicy(written_after_ns=state.checked_ns, suspects=self.suspects, accepted=state.accepted)
+        drift = compare(self.prefix, selection, state, hash_policy, self._installs)
+        self.suspects.update(*drift.damaged.values())
         if not drift:
             state.checked_ns = now
         return drift
@@ -80,26 +79,26 @@ class EnvironmentSync:
     def _accept(self, drift: Drift) -> bool:
         """What is wrong even when unpacked anew from a hash-checked file is that file's own listing."""
         accepted = {
-            path: content_hash(self._prefix / path)
+            path: content_hash(self.prefix / path)
             for (place, name), paths in drift.damaged.items()
-            if (self._installs[place, name] > 2 or (name in self._refetched and self._installs[None, name]))
+            if (self._installs[place, name] > 2 or (name in self.refetched and self._installs[None, name]))
             for path in paths
         }
-        self._state.accepted.update(accepted)
+        self.state.accepted.update(accepted)
         return bool(accepted)
 
     def _apply(self, selection: Selection, drift: Drift) -> None:
         spoilt = {name for place, name in drift.damaged if place is None and self._installs[None, name]}
         if spoilt:
-            uv_install.forget(self._session, spoilt)
-            self._refetched |= spoilt
-        self._state.forget(drift.install)
-        write_state(self._prefix, self._state)
+            uv_install.forget(self.provider.session, spoilt)
+            self.refetched |= spoilt
+        self.state.forget(drift.install)
+        write_state(self.prefix, self.state)
         with ThreadPoolExecutor() as pool:
-            wheels = pool.submit(self._supply.wheels, drift.install)
+            wheels = pool.submit(self.provider.wheels, drift.install)
             side = [pool.submit(self._install_conda, selection, drift, place) for place in drift.conda if place]
-            uninstall(self._session, self._prefix, drift.remove)
-            self._state.forget({package.name for package in drift.remove})
+            uninstall(self.provider.session, self.prefix, drift.remove)
+            self.state.forget({package.name for package in drift.remove})
             if "" in drift.conda:
                 self._install_conda(selection, drift, "")
             self._install(selection, wheels.result())
@@ -110,8 +109,8 @@ class EnvironmentSync:
         packages, platform = selection.conda[place], selection.resolution.target.platform
         damaged = {name for within, name in drift.damaged if within == place}
         label = "the run-time compilers" if place == TOOLCHAIN else "conda packages"
-        prefix, local = self._prefix / place, self._supply.local
-        install_conda(self._session, packages, prefix, platform, local=local, reinstall=damaged, label=label)
+        prefix, local = self.prefix / place, self.provider.local
+        install_conda(self.provider.session, packages, prefix, platform, local=local, reinstall=damaged, label=label)
         differing = {problem.package for problem in drift.problems}
         self._installs.update((place, package.name) for package in packages if package.name in differing)
 
@@ -119,18 +118,18 @@ class EnvironmentSync:
         if not wheels:
             return
         names = {wheel.name for wheel in wheels}
-        uninstall(self._session, self._prefix, self._installed(names))
-        uv_install.install_wheels(self._session, self._supply, self._prefix, wheels)
+        uninstall(self.provider.session, self.prefix, self._installed(names))
+        uv_install.install_wheels(self.provider, self.prefix / "bin" / "python", wheels)
         for package in self._installed(names):
             item = selection.items[package.name]
             record_origin(package, item, selection.folder)
-            self._state.sources[package.name] = item.identity
-            self._state.records[package.name] = package.fingerprint
+            self.state.sources[package.name] = item.identity
+            self.state.records[package.name] = package.fingerprint
             self._installs[None, package.name] += 1
-        write_state(self._prefix, self._state)
+        write_state(self.prefix, self.state)
 
     def _installed(self, names: Collection[str]) -> list[Distribution]:
-        return [package for package in pip_packages(self._prefix) if package.name in names]
+        return [package for package in pip_packages(self.prefix) if package.name in names]
 
 
 def _add_file(package: Distribution, name: str, text: str) -> None:
@@ -138,35 +137,33 @@ def _add_file(package: Distribution, name: str, text: str) -> None:
     write_atomically(package.info / name, text)
     path, content = f"{package.info.name}/{name}", text.encode()
     rows = [row for row in package.rows if not row.startswith(f"{path},")]
-    rows.append(f"{path},sha256={record_digest(hashlib.sha256(content).digest())},{len(content)}")
+    entry = RecordEntry(path, Hash("sha256", record_digest(hashlib.sha256(content).digest())), len(content))
+    rows.append(",".join(entry.to_row()))
     write_atomically(package.info / "RECORD", "\n".join(rows) + "\n")
     package.rows[:] = rows
 
 
 def record_origin(package: Distribution, item: Item, folder: Path) -> None:
     """What it was built for and, for pip and doctor, PEP 610's record of its commit or folder (from `folder`)."""
-    artifact = item.artifact
     if item.build.built_for:
         _add_file(package, BUILD_RECORD, json.dumps(build_to_table(item.build), indent=2) + "\n")
-    origin: dict[str, object]
-    if artifact.source == "git":
-        url = str(artifact.location).removeprefix("git+")
-        origin = {"url": url, "vcs_info": {"vcs": "git", "commit_id": artifact.commit}}
-    elif artifact.source == "path" and not artifact.filename:
-        url = (folder / str(artifact.location)).resolve().as_uri()
-        origin = {"url": url, "dir_info": {"editable": artifact.editable}}
+    origin = item.artifact.origin
+    record: dict[str, object]
+    if isinstance(origin, Git):
+        record = {"url": origin.url.removeprefix("git+"), "vcs_info": {"vcs": "git", "commit_id": origin.commit}}
+    elif isinstance(origin, Local) and not item.artifact.filename:
+        record = {"url": (folder / origin.path).resolve().as_uri(), "dir_info": {"editable": origin.editable}}
     else:
         return
-    inside = {"subdirectory": artifact.subdirectory} if artifact.subdirectory else {}
-    _add_file(package, "direct_url.json", json.dumps(origin | inside))
+    inside = present({"subdirectory": subdirectory_of(origin) or None})
+    _add_file(package, "direct_url.json", json.dumps(record | inside))
 
 
 def _build_order(selection: Selection, names: set[str]) -> list[str]:
     """A setup.py may import what its package depends on."""
     needs = selection.resolution.dependencies
+    graph = {name: sorted(names & {*needs.get(name, ())}) for name in sorted(names)}
     try:
-        return list(
-            TopologicalSorter({name: sorted(names & {*needs.get(name, ())}) for name in sorted(names)}).static_order()
-        )
+        return list(TopologicalSorter(graph).static_order())
     except CycleError:
         return sorted(names)

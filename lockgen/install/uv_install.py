@@ -1,10 +1,10 @@
 """Has uv put exactly the given wheels into a prefix."""
 
-import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from lockgen.backends.uv.errors import BadWheel, DiskFull
+from lockgen.formats import toml_text
 from lockgen.install.shared_cache import lend_wheels
 from lockgen.install.wheel_provider import Wheel, WheelProvider
 from lockgen.model.errors import Undecided
@@ -14,20 +14,13 @@ from lockgen.session import Session
 _SECOND_CHANCES = 3
 
 
-def install_wheels(
-    session: Session,
-    supply: WheelProvider,
-    prefix: Path,
-    wheels: Sequence[Wheel],
-    *,
-    python: Path | None = None,
-    replace: bool = False,
-) -> None:
+def install_wheels(provider: WheelProvider, python: Path, wheels: Sequence[Wheel], *, replace: bool = False) -> None:
     """Without `replace`, none of them may be installed yet: uv would keep the same version from another build.
 
-    With it, uv has all the files before it removes anything. `python` is for a prefix that lockgen did not make.
+    With it, uv has all the files before it removes anything.
     """
-    options = ["--python", str(python or prefix / "bin" / "python"), *(["--reinstall"] if replace else [])]
+    session = provider.session
+    options = ["--python", str(python), *(["--reinstall"] if replace else [])]
     options += lend_wheels(session, [wheel.name for wheel in wheels])
     for chances in reversed(range(_SECOND_CHANCES + 1)):
         try:
@@ -45,8 +38,8 @@ def install_wheels(
             if not failed or not chances:
                 raise
             # uv does not retry a corrupt file, and keeps one with a wrong hash in its cache.
-            supply.fetch(failed.name)
-            wheels = supply.wheels([wheel.name for wheel in wheels], afresh=True)
+            provider.fetch(failed.name)
+            wheels = provider.wheels([wheel.name for wheel in wheels], afresh=True)
 
 
 def forget(session: Session, names: Collection[str]) -> None:
@@ -69,11 +62,8 @@ def _install(session: Session, options: Sequence[str], wheels: Sequence[Wheel]) 
 
 def _entry(session: Session, wheel: Wheel) -> str:
     """With no version: flash-attn's wheels have a label in their names that their metadata lacks."""
-    name, filename, sha256, where = (
-        json.dumps(str(text), ensure_ascii=False) for text in (wheel.name, wheel.filename, wheel.sha256, wheel.where)
-    )
     key = "path" if isinstance(wheel.where, Path) else "url"
-    fields = f"name = {filename}, {key} = {where}, hashes = {{ sha256 = {sha256} }}"
+    file = {"name": wheel.filename, key: str(wheel.where), "hashes": {"sha256": wheel.sha256}}
     # Unless the index is named, uv downloads again what it has, from any server that sends no cache headers.
-    index = f"index = {json.dumps(session.public_index_url)}\n" if key == "url" else ""
-    return f"[[packages]]\nname = {name}\n{index}wheels = [{{ {fields} }}]\n"
+    index = {"index": session.public_index_url} if key == "url" else {}
+    return "[[packages]]\n" + toml_text.section((), {"name": wheel.name, **index, "wheels": [file]})

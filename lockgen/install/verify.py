@@ -3,12 +3,13 @@
 import os
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from lockgen.formats.consistency import inconsistencies
 from lockgen.formats.drift import staleness
 from lockgen.formats.spec_file import read_spec
-from lockgen.install.comparison import Drift, compare
+from lockgen.install.comparison import compare
 from lockgen.install.integrity import HashPolicy, content_hash
 from lockgen.install.layer import find_image, image_problems
 from lockgen.install.probes import gpu_tests, has_gpu
@@ -16,6 +17,8 @@ from lockgen.install.run import Created, find_created, inside
 from lockgen.install.selection import Selection, select
 from lockgen.install.state import read_suspects, suspects_file
 from lockgen.model.errors import LockgenError, Refusal
+from lockgen.model.fixes import RunCommand
+from lockgen.model.origin import Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.runtime.files import write_atomically
@@ -29,19 +32,19 @@ def verify(
     resolution, prefix, state = created.resolution, created.prefix, created.state
     if edits := inconsistencies(created.lock, folder):
         raise Refusal(*edits)
-    problems = (
-        image_problems(find_image(session, resolution, state.base_python), resolution) if resolution.target.base else []
-    )
+    image = find_image(session, resolution, state.base_python) if resolution.target.base else None
+    problems = image_problems(image, resolution) if image else []
     selection = _as_created(session, created, folder)
     hash_policy = HashPolicy(deep, state.checked_ns, read_suspects(prefix), state.accepted)
     with session.progress.task("Hashing every file") if deep else nullcontext():
         drift = compare(prefix, selection, state, hash_policy)
-    if deep:
-        _leave_word(prefix, drift)
+    if deep and drift.damaged:
+        with suppress(OSError):
+            write_atomically(suspects_file(prefix), os.fsencode("\n".join(chain(*drift.damaged.values()))))
     differences = [*drift.problems, *_settings_problems(created)]
     if differences:
-        # One fix mends them all.
-        differences[-1] = differences[-1].reworded(fix=created.repair)
+        # One command fixes them all.
+        differences[-1] = replace(differences[-1], fixes=(RunCommand(created.repair),))
     problems += [*differences, *selection.departures(), *_spec_problems(session, created, folder)]
     undecided = False
     if gpu_test and not errors_in(problems):
@@ -57,13 +60,11 @@ def verify(
 
 def _as_created(session: Session, created: Created, folder: Path) -> Selection:
     resolution, state = created.resolution, created.state
-    ours = {name for name, build in resolution.stack.items() if build.artifact and not build.artifact.is_provided}
-    local = {name for name, recipe in resolution.recipes.items() if recipe.source.source == "path"}
+    local = {name for name, recipe in resolution.recipes.items() if isinstance(recipe.source.origin, Local)}
     # A bundle holds the wheels of local projects, and not their folders.
     known = {name: state.sources.get(name, "unknown") for name in local} if state.bundle else None
-    return select(
-        session, resolution, folder, ours & {*state.without}, resolution.recipes.keys() & {*state.build}, known
-    )
+    without, build = resolution.to_install.keys() & state.without, resolution.recipes.keys() & state.build
+    return select(session, resolution, folder, without, build, known)
 
 
 def _spec_problems(session: Session, created: Created, folder: Path) -> list[Problem]:
@@ -86,9 +87,3 @@ def _settings_problems(created: Created) -> list[Problem]:
         made, locked = (base or "conda's Python" for base in (state.base, created.resolution.target.base))
         problems.append(Problem.plain(Code.DRIFT, f"the environment was made on {made}, but the lock is for {locked}"))
     return problems
-
-
-def _leave_word(prefix: Path, drift: Drift) -> None:
-    if paths := [path for paths in drift.damaged.values() for path in paths]:
-        with suppress(OSError):
-            write_atomically(suspects_file(prefix), os.fsencode("\n".join(paths)))

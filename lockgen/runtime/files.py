@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lockgen.model.errors import BadInput
+from lockgen.model.errors import BadInput, Undecided
+from lockgen.model.problem import Code, Problem
 
 MAX_FILE_BYTES = 16 * 2**20
+COPY_AGAIN = "copy the bundle again, or make a new one with `lockgen bundle`"
 
 
 def read_text(path: Path, *, limit: int = MAX_FILE_BYTES, keep_newlines: bool = False) -> str:
@@ -75,3 +77,10 @@ def sha256_of(path: Path) -> str:
         while block := file.read(2**20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def checked_file(file: Path, sha256: str | None, package: str, fix: str | None = None) -> Path:
+    if not file.is_file() or sha256 not in (None, sha256_of(file)):
+        fault = "does not have the locked hash" if file.exists() else "is missing"
+        raise Undecided(Problem.plain(Code.HASH_MISMATCH, f"{file} {fault}", package=package, fix=fix))
+    return file

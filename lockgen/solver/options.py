@@ -14,7 +14,7 @@ class Options:
     """Extensions to compile even where a wheel fits."""
     previous: Stack = field(default_factory=Stack)
     """What the lock had. It stays wherever it can."""
-    previous_addresses: frozenset[str] = frozenset()
+    previous_urls: frozenset[str] = frozenset()
     """The git URLs, with their references, that `previous` was locked from."""
     same_target: bool = False
     """`previous` was locked for this target, so what it compiles was meant to be compiled."""

@@ -10,7 +10,9 @@ from datetime import datetime, timezone
 import pytest
 from packaging.version import Version
 
-from lockgen.backends.conda.solve import channel_urls, conda_url, fetch_conda, install_conda, solve_conda
+from lockgen.backends.conda.channel import package_path, public_channel_url
+from lockgen.backends.conda.prefix import fetch_conda, install_conda
+from lockgen.backends.conda.solve import solve_conda
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable
 from lockgen.model.target import Gpu, Target
 from lockgen.session import Session
@@ -95,7 +97,7 @@ def test_condarc_names_the_mirror(channel, server, monkeypatch, text):
     monkeypatch.delenv("CONDA_CHANNEL_ALIAS")
     with open(os.path.expanduser("~/.condarc"), "w", encoding="utf-8", newline="") as file:
         file.write(text.format(root=server.root))
-    assert channel_urls(Session.open()) == [f"{server.root}/conda-forge"]
+    assert public_channel_url() == f"{server.root}/conda-forge"
     assert "tool" in versions(["tool"])
 
 
@@ -103,7 +105,7 @@ def test_a_broken_condarc_is_named_without_its_text(tmp_path, monkeypatch):
     (tmp_path / "rc").write_text("ssl_verify: true\nchannel_alias: [https://me:hunter2@mirror.example\n")
     monkeypatch.setenv("CONDARC", str(tmp_path / "rc"))
     with pytest.raises(BadInput) as raised:
-        channel_urls(Session.open())
+        public_channel_url()
     assert raised.value.problems[0].file == str(tmp_path / "rc")
     assert "hunter2" not in str(raised.value.problems)
 
@@ -114,7 +116,7 @@ def test_lockgens_mirror_serves_but_is_not_recorded(channel, server, monkeypatch
     packages = solve_conda(session, ["lib"], TARGET)
     install_conda(session, packages, tmp_path / "env", "linux-64")
     assert (tmp_path / "env/share/lib.txt").read_text() == "2.0"
-    assert conda_url(session, packages[0]) == f"{server.root}/elsewhere/conda-forge/linux-64/lib-2.0-0.tar.bz2"
+    assert conda_url(packages[0]) == f"{server.root}/elsewhere/conda-forge/linux-64/lib-2.0-0.tar.bz2"
 
 
 @pytest.mark.parametrize("way", ["address", "netrc"])
@@ -129,7 +131,7 @@ def test_a_login_is_used_and_never_stored(channel, server, monkeypatch, tmp_path
     packages = solve_conda(session, ["lib"], TARGET)
     install_conda(session, packages, tmp_path / "env", "linux-64")
     stored = [file.read_text() for file in (tmp_path / "env/conda-meta").iterdir()]
-    assert "hunter2" not in str([packages, conda_url(session, packages[0]), stored])
+    assert "hunter2" not in str([packages, conda_url(packages[0]), stored])
 
 
 def test_a_failing_channel_is_unreachable(channel, server, monkeypatch):
@@ -168,7 +170,7 @@ def test_micromamba_reads_the_prefix(channel, session, tmp_path):
     install_conda(session, packages, tmp_path / "env", "linux-64")
     command = ["micromamba", "list", "--explicit", "-p", tmp_path / "env"]
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert all(conda_url(session, package) in listing for package in packages)
+    assert all(conda_url(package) in listing for package in packages)
 
 
 def test_reinstalling_mends_damage_that_reached_the_cache(channel, session, tmp_path):
@@ -225,3 +227,7 @@ def test_exiting_straight_after_a_solve_is_clean(channel):
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def conda_url(package):
+    return f"{public_channel_url()}/{package_path(package)}"

@@ -9,7 +9,7 @@ import tomlkit
 import yaml
 from uv import find_uv_bin
 
-from lockgen.backends.conda.channel import conda_url
+from lockgen.backends.conda.channel import package_path, public_channel_url
 from lockgen.indexes.metadata import read_metadata
 
 UV = find_uv_bin()
@@ -63,5 +63,6 @@ def conda_lock(spec, folder):
 def micromamba_create(session, packages, prefix):
     """From an explicit list, so that it solves nothing."""
     listing = prefix.with_suffix(".txt")
-    listing.write_text("@EXPLICIT\n" + "".join(f"{conda_url(session, each)}#{each.md5}\n" for each in packages))
+    channel = public_channel_url()
+    listing.write_text("@EXPLICIT\n" + "".join(f"{channel}/{package_path(each)}#{each.md5}\n" for each in packages))
     return [micromamba(), "create", "--yes", "--quiet", "--prefix", prefix, "--file", listing]

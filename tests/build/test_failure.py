@@ -1,6 +1,7 @@
 import pytest
 
 from lockgen.install.build.failure import build_failure
+from lockgen.report.findings import render
 
 ENDING = """
 ninja: build stopped: subcommand failed.
@@ -29,4 +30,4 @@ def test_the_cause_is_shown_and_not_the_last_exception(tmp_path, log, shown, fix
     (tmp_path / "build.log").write_text("running bdist_wheel\n" + log + ENDING)
     finding = build_failure("toy", tmp_path / "build.log", 1)
     assert finding.detail[0].startswith(shown)
-    assert finding.fix is None if fix is None else fix in finding.fix
+    assert render(finding).fix is None if fix is None else fix in render(finding).fix

@@ -10,6 +10,7 @@ from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.origin import Url
 from lockgen.model.spec import BuildSettings
 from lockgen.model.target import Gpu
+from lockgen.report.findings import render
 
 
 def conda_versions(lock, name):
@@ -96,7 +97,7 @@ def test_nothing_is_disabled_unless_asked(bench, flash_attn):
 def test_a_misspelt_switch_gets_a_suggestion(bench, flash_attn):
     with pytest.raises(BadInput) as raised:
         bench.lock(bench.torch(cuda="12.4"), flash_attn, settings={"flash-attn": BuildSettings(disable=("dropot",))})
-    assert raised.value.problems[0].fix == "did you mean dropout?"
+    assert render(raised.value.problems[0]).fix == "did you mean dropout?"
 
 
 def test_no_nvcc_is_a_warning_when_prebuilt_and_an_error_otherwise(bench, flash_attn):
@@ -130,9 +131,9 @@ def test_what_compiles_at_run_time_gets_a_toolchain_in_the_environment(bench):
     lock = bench.lock(bench.torch(cuda="12.4"), deepspeed)
     assert (lock.runtime_toolchain, lock.recipes["deepspeed"].toolchain) == ("cuda12.4-gcc12", None)
     assert bench.lock(bench.torch(cuda="11.8"), deepspeed).runtime_toolchain is None
-    assert "compiles at run time" in bench.findings[0].message
+    assert "compiles at run time" in render(bench.findings[0]).message
 
 
 def test_settings_for_an_absent_package_are_pointed_out(bench):
     bench.lock(bench.torch(), replace(bench.torch(), name="toy", torch=None), settings={"toyy": BuildSettings()})
-    assert [finding.fix for finding in bench.findings] == ["did you mean toy?"]
+    assert [render(finding).fix for finding in bench.findings] == ["did you mean toy?"]

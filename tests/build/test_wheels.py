@@ -15,14 +15,16 @@ import psutil
 import pytest
 
 from lockgen.artifacts import fetch_artifact
-from lockgen.backends.conda.solve import fetch_conda
-from lockgen.install.build.runtime import install_runtime_toolchain
-from lockgen.install.build.wheels import build_key, build_wheel, cached_wheel
+from lockgen.backends.conda.prefix import fetch_conda, install_conda
+from lockgen.install.build.cache import build_key
+from lockgen.install.build.toolkit import TOOLCHAIN, lay_out_runtime_toolkit
+from lockgen.install.build.wheels import build_wheel, cached_wheel
 from lockgen.model.build import Artifact
 from lockgen.model.errors import Undecided
 from lockgen.model.origin import FromIndex, Git, pytorch_index
 from lockgen.model.spec import BuildSettings
 from lockgen.model.target import Gpu
+from lockgen.report.findings import render
 from tests.support.builds import TOY_EXTENSION, write_project
 
 BUILD_ELSEWHERE = """
@@ -86,10 +88,10 @@ def test_the_key_covers_everything_that_goes_into_a_wheel(bench):
         replace(lock, recipes={"toy": replace(recipe, requires=recipe.requires[1:])}),
         replace(lock, recipes={"toy": replace(recipe, source=replace(recipe.source, sha256="3" * 64))}),
     ]
-    keys = {build_key(bench.session(), each, "toy", bench.folder) for each in (lock, *others)}
+    keys = {build_key(each, "toy", bench.folder) for each in (lock, *others)}
     assert len(keys) == 1 + len(others)
     same_gpu = bench.lock(torch, toy, gpus=(Gpu("H200", 90),))
-    assert build_key(bench.session(), same_gpu, "toy", bench.folder / "elsewhere") in keys
+    assert build_key(same_gpu, "toy", bench.folder / "elsewhere") in keys
 
 
 def test_the_users_variables_do_not_leak_in(bench, monkeypatch):
@@ -148,7 +150,7 @@ def test_a_failure_shows_the_first_real_error_and_the_log(bench):
         build(bench, lock, bench.python())
     (finding,) = raised.value.problems
     assert "b.c:1:22: error" in finding.detail[0]
-    with open(finding.message.rpartition(" is ")[2]) as log:
+    with open(render(finding).message.rpartition(" is ")[2]) as log:
         assert "CalledProcessError" in log.read()
     assert cached_wheel(bench.session(), lock, "toy", bench.folder) is None
 
@@ -158,7 +160,7 @@ def test_a_setup_script_cannot_download(bench, server):
     plain = bench.sdist("plain", files={"setup.py": script}, extension=False)
     with pytest.raises(Undecided) as raised:
         build(bench, bench.lock(plain), bench.python(), "plain")
-    assert "not in the lock" in raised.value.problems[0].fix
+    assert "not in the lock" in render(raised.value.problems[0]).fix
     assert "/ready.whl" not in [path for _, path, _ in server.requests]
 
 
@@ -246,9 +248,10 @@ def test_the_runtime_toolkit_joins_nvcc_with_torchs_own_libraries(bench, layout)
     lock = bench.lock(bench.torch(cuda="12.4"), deepspeed)
     paths = ("include/curand.h", "include/cuda_runtime.h", "lib/libcurand.so.10")
     prefix = bench.python(name="my env", files={f"{layout}/{path}": "wheel" for path in paths}).parent.parent
-    variables = install_runtime_toolchain(bench.session(), lock, prefix)
+    install_conda(bench.session(), lock.toolchains[lock.runtime_toolchain], prefix / TOOLCHAIN, lock.target.platform)
+    variables = lay_out_runtime_toolkit(lock, prefix)
     script = 'nvcc --version; cd "$CUDA_HOME"; cat include/cuda_runtime.h include/curand.h lib64/libcurand.so'
     env = variables | {"PATH": f"{variables['PATH']}:{os.defpath}"}
     assert subprocess.check_output(script, shell=True, env=env, text=True) == "release 12.4\n// 12.4\nwheelwheel"
-    assert install_runtime_toolchain(bench.session(), replace(lock, runtime_toolchain=None), prefix) == {}
+    assert lay_out_runtime_toolkit(replace(lock, runtime_toolchain=None), prefix) == {}
     assert os.listdir(prefix / "opt") == []

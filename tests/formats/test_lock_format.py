@@ -80,7 +80,7 @@ def test_no_credential_reaches_a_lock():
 def test_a_later_format_asks_for_a_later_lockgen():
     with pytest.raises(BadInput, match="format 3") as caught:
         parse_lock("format = 3\n[whatever]\nnew = 1")
-    assert caught.value.problems[0].fix == "upgrade lockgen"
+    assert render(caught.value.problems[0]).fix == "upgrade lockgen"
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_a_strangers_lock_cannot_carry_a_path_or_an_option(old, new, field):
 def test_a_hand_edit_is_seen_and_named(text, package):
     findings = staleness(READ_SPEC, parse_lock(text))
     assert {(one.code, one.package, one.file) for one in findings} == {("drift", package, "envs/sample/lockgen.lock")}
-    assert findings[0].fix == "lockgen lock sample"
+    assert render(findings[0]).fix == "lockgen lock sample"
 
 
 def test_a_new_solve_keeps_nothing_that_was_edited():
@@ -143,7 +143,9 @@ def test_a_new_solve_keeps_nothing_that_was_edited():
 def test_a_resealed_lock_must_still_meet_its_pins():
     helper = replace(DEFAULT.stack["helper"], version=type(DEFAULT.target.python)("1.0"))
     findings = staleness(READ_SPEC, parse_lock(render_lock(changed(LOCK, stack=DEFAULT.stack.with_builds(helper)))))
-    assert "lockgen.lock has helper 1.0, but torch 2.5.1 asks for helper>=1.1" in [one.message for one in findings]
+    assert "lockgen.lock has helper 1.0, but torch 2.5.1 asks for helper>=1.1" in [
+        render(one).message for one in findings
+    ]
 
 
 def test_comments_order_and_line_ends_are_not_drift():
@@ -172,7 +174,7 @@ def test_comments_order_and_line_ends_are_not_drift():
 def test_a_changed_spec_says_what_changed(old, new, package, words):
     (finding,) = staleness(sample_spec(SPEC.replace(old, new)), LOCK)
     assert (finding.package, finding.file) == (package, "envs/sample/env.toml")
-    assert words in finding.message
+    assert words in render(finding).message
 
 
 def test_a_local_project_counts_by_its_requirements(tmp_path):

@@ -8,6 +8,7 @@ from lockgen.formats.new_spec import described_machine
 from lockgen.formats.spec_file import read_spec
 from lockgen.model.errors import BadInput
 from lockgen.model.progress import Progress
+from lockgen.report.findings import render
 from tests.support.repositories import write_files
 
 SMI = "Driver Version      : 535.104.05\r\nGPU 00000000:07:00.0\r\n    Product Name    : NVIDIA A100-SXM4-80GB\r\n"
@@ -21,7 +22,7 @@ def test_a_name_is_a_folder_then_a_local_environment_then_a_shipped_one(tmp_path
     assert find_environment("r1v") == find_environment("r1v/env.toml") == Path("r1v")
     with pytest.raises(BadInput) as caught:
         find_environment("r1w")
-    assert caught.value.problems[0].fix == "did you mean r1v?"
+    assert render(caught.value.problems[0]).fix == "did you mean r1v?"
 
 
 def test_init_takes_the_target_from_saved_nvidia_smi_output(lockgen, session, tmp_path):

@@ -98,8 +98,8 @@ def test_bad_input_names_the_place_and_a_way_on(text, line, cause, fix):
         spec(text)
     (finding,) = caught.value.problems
     assert (finding.file, finding.line) == ("envs/x/env.toml", line)
-    assert cause in finding.message
-    assert fix is None or fix in finding.fix
+    assert cause in render(finding).message
+    assert fix is None or fix in render(finding).fix
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Where conda-forge is for this user: rattler's default address, unless conda's own settings name a mirror."""
+"""Where conda-forge is for this user: rattler's default URL, unless conda's own settings name a mirror."""
 
 import os
 import re
@@ -11,41 +11,35 @@ from lockgen.model.errors import BadInput
 from lockgen.model.lock import CondaPackage
 from lockgen.model.urls import redact, without_credentials
 from lockgen.runtime.files import read_text
-from lockgen.runtime.runtime import Runtime
 
 CHANNEL = "conda-forge"
 _PLAIN_NAME = re.compile(r"\w[\w.+!-]*", re.ASCII)
 
 
-def channel_address() -> str:
+def channel_url() -> str:
     """The channel as the user's settings give it, credentials included. It ends in a slash."""
     from rattler import Channel
 
     settings = conda_settings()
     mirrors = _of_channel(settings, "mirrored_channels")
     if mirrors:
-        address = str(mirrors[0] if isinstance(mirrors, list) else mirrors)
+        url = str(mirrors[0] if isinstance(mirrors, list) else mirrors)
     elif host := _of_channel(settings, "custom_channels") or settings.get("channel_alias"):
-        address = f"{str(host).rstrip('/')}/{CHANNEL}"
+        url = f"{str(host).rstrip('/')}/{CHANNEL}"
     else:
-        address = Channel(CHANNEL).base_url
-    address = os.path.expandvars(address)
-    if urlsplit(address).scheme not in ("http", "https", "file"):
+        url = Channel(CHANNEL).base_url
+    url = os.path.expandvars(url)
+    if urlsplit(url).scheme not in ("http", "https", "file"):
         raise BadInput(
-            f"conda's settings give {CHANNEL} an address that is not an http, https or file URL",
+            f"conda's settings give {CHANNEL} a URL that is not http, https or file",
             fix="correct channel_alias, custom_channels or mirrored_channels in your .condarc",
         )
-    return address.rstrip("/") + "/"
+    return url.rstrip("/") + "/"
 
 
-def channel_urls(runtime: Runtime) -> list[str]:
-    """The channels to name in a file: no credentials, and none of lockgen's own mirrors."""
-    return [public_address(channel_address()).rstrip("/")]
-
-
-def conda_url(runtime: Runtime, package: CondaPackage) -> str:
-    """The address to name in a file."""
-    return f"{channel_urls(runtime)[0]}/{package_path(package)}"
+def public_channel_url() -> str:
+    """To name in a file: no login, no /t/TOKEN, and none of lockgen's own mirrors."""
+    return public_url(channel_url()).rstrip("/")
 
 
 def package_path(package: CondaPackage) -> str:
@@ -58,9 +52,9 @@ def package_path(package: CondaPackage) -> str:
     return f"{package.subdir}/{package.filename}"
 
 
-def public_address(address: str) -> str:
+def public_url(url: str) -> str:
     """With neither a login nor conda's /t/TOKEN."""
-    return without_credentials(redact(address)).replace("/t/****", "")
+    return without_credentials(redact(url)).replace("/t/****", "")
 
 
 def conda_settings() -> dict[str, Any]:

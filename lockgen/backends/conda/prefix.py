@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import shutil
 import time
 from collections.abc import Collection, Sequence
@@ -10,14 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from lockgen.backends.conda.channel import channel_address, channel_urls, package_path
+from lockgen.backends.conda.channel import channel_url, package_path, public_channel_url
 from lockgen.backends.conda.rattler_calls import run_rattler
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.lock import CondaPackage
 from lockgen.model.platform import Platform
 from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Advance
-from lockgen.runtime.files import sha256_of, write_atomically
+from lockgen.runtime.files import COPY_AGAIN, checked_file, sha256_of, write_atomically
 from lockgen.runtime.runtime import Runtime
 
 _ARCHIVES = "conda/archives"
@@ -28,27 +27,25 @@ _COMPLETE = "conda-meta/lockgen-complete"
 def fetch_conda(runtime: Runtime, packages: Sequence[CondaPackage], *, local: Path | None = None) -> list[Path]:
     """The packages' files, each checked against its hash. With `local`, nothing is downloaded."""
     if local is not None:
-        return [_bundled(package, local) for package in packages]
+        return [
+            checked_file(local / Path(package_path(one)).name, one.sha256, one.name, COPY_AGAIN) for one in packages
+        ]
     files = {package: runtime.settings.cache_dir / _ARCHIVES / package_path(package) for package in packages}
     for package in [package for package, file in files.items() if not file.exists()]:
         files[package] = runtime.writable_cache(_ARCHIVES) / package_path(package)
-    missing = [package for package, file in files.items() if not _holds(file, package)]
+    missing = [package for package, file in files.items() if not file.is_file() or sha256_of(file) != package.sha256]
     if missing:
-        address = channel_address()
-        runtime.http.trust(address)
+        channel = channel_url()
+        runtime.http.trust(channel)
 
         def download(package: CondaPackage, advance: Advance) -> None:
             files[package] = runtime.writable_cache(_ARCHIVES) / package_path(package)
-            url = address + package_path(package)
+            url = channel + package_path(package)
             runtime.http.download(url, files[package], sha256=package.sha256, advance=advance)
 
-        size = sum(package.size for package in missing)
-        with runtime.progress.task("Downloading conda packages", size, in_bytes=True) as advance:
-            pool = ThreadPoolExecutor(8)
-            try:
-                list(pool.map(lambda package: download(package, advance), missing))
-            finally:
-                pool.shutdown(cancel_futures=True)
+        task = runtime.progress.task("Downloading conda packages", sum(one.size for one in missing), in_bytes=True)
+        with task as advance, ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda package: download(package, advance), missing))
     return [files[package] for package in packages]
 
 
@@ -77,7 +74,7 @@ def install_conda(
     for package in packages:
         if package.name in reinstall:
             shutil.rmtree(unpacked / _stem(package), ignore_errors=True)
-    channel = channel_urls(runtime)[0]
+    channel = public_channel_url()
     changed = [package for package in packages if installed.get(package.name) != package.sha256]
     with runtime.progress.task(f"Installing {label}"):
         run_rattler(_link(dict(zip(packages, files, strict=True)), prefix, platform, unpacked, channel, reinstall))
@@ -161,19 +158,6 @@ def _name_origin(prefix: Path, package: CondaPackage, channel: str) -> None:
     url = f"{channel}/{package_path(package)}"
     if record.get("url") != url:
         write_atomically(file, json.dumps({**record, "url": url}, indent=2), durable=False)
-
-
-def _bundled(package: CondaPackage, local: Path) -> Path:
-    file = local / os.path.basename(package_path(package))
-    if not _holds(file, package):
-        fault = "does not have the locked hash" if file.exists() else "is missing"
-        fix = "copy the bundle again, or make a new one with `lockgen bundle`"
-        raise Undecided(Problem.plain(Code.HASH_MISMATCH, f"{file} {fault}", package=package.name, fix=fix))
-    return file
-
-
-def _holds(file: Path, package: CondaPackage) -> bool:
-    return file.is_file() and sha256_of(file) == package.sha256
 
 
 def _stem(package: CondaPackage) -> str:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from packaging.version import Version
 
-from lockgen.backends.conda.channel import CHANNEL, channel_address, channel_urls, conda_url, public_address
-from lockgen.backends.conda.prefix import cached_prefix, fetch_conda, install_conda
+from lockgen.backends.conda.channel import CHANNEL, channel_url, public_url
+from lockgen.backends.conda.prefix import cached_prefix
 from lockgen.backends.conda.rattler_calls import run_rattler
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable, did_you_mean
 from lockgen.model.lock import CondaPackage
@@ -28,20 +28,6 @@ from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
 
 if TYPE_CHECKING:
     from rattler import GenericVirtualPackage, MatchSpec, RepoDataRecord
-
-__all__ = [
-    "DEFAULT_GLIBC",
-    "cached_prefix",
-    "channel_urls",
-    "conda_python",
-    "conda_url",
-    "conda_versions",
-    "fetch_conda",
-    "install_conda",
-    "match_spec",
-    "python_spec",
-    "solve_conda",
-]
 
 DEFAULT_GLIBC = Version("2.28")
 """For a target that names none: what torch's own wheels need."""
@@ -77,7 +63,7 @@ def solve_conda(
         await _require_names(channel, [_name_of(spec) for spec in parsed], offered)
         kept = {package.filename for package in prefer}
         return await solve(
-            [channel.address],
+            [channel.url],
             parsed,
             gateway=channel.gateway,
             platforms=channel.subdirs,
@@ -135,9 +121,9 @@ class _Channel:
         from rattler import Client, Config, Gateway, SourceConfig
 
         self._runtime, settings = runtime, runtime.settings
-        self.address = settings.rewrite(channel_address())
+        self.url = settings.rewrite(channel_url())
         self.subdirs: Any = [platform, "noarch"]
-        key = hashlib.sha256(public_address(self.address).encode()).hexdigest()[:16]
+        key = hashlib.sha256(public_url(self.url).encode()).hexdigest()[:16]
         folder = runtime.writable_cache(f"conda/repodata/{key}-{platform}")
         self._stamp = folder / "checked"
         # A sharded index comes name by name, so it cannot be trusted to be complete; its cache headers keep it quick.
@@ -157,17 +143,17 @@ class _Channel:
 
         query = asyncio.ensure_future(
             self.gateway.query(
-                [self.address], self.subdirs, sorted(set(names)), recursive=False, channel_relations="disabled"
+                [self.url], self.subdirs, sorted(set(names)), recursive=False, channel_relations="disabled"
             )
         )
         # Rattler would spend a dozen whole timeouts on a silent server, so ask whether it is slow or gone.
         while not (await asyncio.wait([query], timeout=self._runtime.settings.timeout / 3))[0]:
-            self._runtime.http.trust(self.address)
-            await asyncio.to_thread(self._runtime.http.probe, f"{channel_address()}noarch/repodata.json")
+            self._runtime.http.trust(self.url)
+            await asyncio.to_thread(self._runtime.http.probe, f"{channel_url()}noarch/repodata.json")
         return [record for subdir in query.result() for record in subdir]
 
     async def names(self) -> list[str]:
-        found = await self.gateway.names([self.address], self.subdirs, channel_relations="disabled")
+        found = await self.gateway.names([self.url], self.subdirs, channel_relations="disabled")
         return sorted(name.normalized for name in found)
 
     @contextmanager
@@ -182,7 +168,7 @@ class _Channel:
                 record.unlink(missing_ok=True)
             cause = redact(str(error)).strip().splitlines()[-1].strip().removeprefix("Caused by: ")
             raise Unreachable(
-                f"could not read the conda channel at {public_address(self.address)}: {cause}",
+                f"could not read the conda channel at {public_url(self.url)}: {cause}",
                 fix="check the network, or name a mirror with channel_alias in ~/.condarc or with --mirror",
             ) from None
         if not self._is_fresh:

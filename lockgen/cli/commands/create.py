@@ -39,7 +39,7 @@ def command(
       lockgen create --from r1v-bundle
     """
     from lockgen.install.bundle_format import read_bundle
-    from lockgen.install.create import CreateOptions, create
+    from lockgen.install.create import create
     from lockgen.install.preconditions import environment_to_install
 
     bundle = read_bundle(source) if source else None
@@ -51,7 +51,7 @@ def command(
         raise BadInput("name the environment to create", fix="`lockgen list` shows those that exist")
     else:
         folder = environment_to_install(session, name)
-    report = create(session, folder, CreateOptions(prefix, without, build, bundle, compile_bytecode))
+    report = create(session, folder, prefix, without, build, bundle, compile_bytecode)
     return Outcome(report, after=lambda: _last_lines(report))
 
 

@@ -10,6 +10,7 @@ import click
 from lockgen.cli import output
 from lockgen.cli.options import name_argument, reporting
 from lockgen.model.report import Report
+from lockgen.report.findings import render
 from lockgen.session import Session
 
 
@@ -46,7 +47,7 @@ def command(session: Session, name: str, words: tuple[str, ...], prefix: Path | 
     created = find_created(find_environment(name), prefix)
     for notice in run_notices(session, created):
         if notice.severity == "note":
-            session.progress.say(f"note: {notice.message}")
+            session.progress.say(f"note: {render(notice).message}")
         else:
             output.show_findings(Report((notice,)), err=True)
     sys.stderr.flush()

@@ -31,9 +31,9 @@ def render_conda_lock(session: Session, resolution: Resolution, digest: str, kno
     """`known` are URLs that the index need not be asked for."""
     import yaml
 
-    from lockgen.backends.conda.channel import channel_urls, package_path
+    from lockgen.backends.conda.channel import package_path, public_channel_url
 
-    platform, channel = resolution.target.platform.value, channel_urls(session)[0]
+    platform, channel = resolution.target.platform.value, public_channel_url()
     packages = packages_of(resolution)
     urls = urls_of(session, filter(is_held, packages), known)
     left_out = " ".join(package.name for package in packages if not is_held(package))

@@ -12,6 +12,7 @@ from lockgen.install.build.failure import build_failure
 from lockgen.install.build.supervisor import run_supervised
 from lockgen.install.build.workspace import Workspace
 from lockgen.model.errors import Undecided
+from lockgen.model.origin import is_editable
 from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Advance, Progress
 from lockgen.projects.build_system import read_build_system
@@ -35,22 +36,17 @@ def run_backend(workspace: Workspace, project: Path, variables: Mapping[str, str
 
         try:
             hooks = BuildBackendHookCaller(
-                str(project),
-                system["build-backend"],
-                system.get("backend-path"),
-                runner,
-                str(workspace.python),
+                str(project), system["build-backend"], system.get("backend-path"), runner, str(workspace.python)
             )
-            editable = workspace.resolution.recipes[name].source.editable
+            editable = is_editable(workspace.resolution.recipes[name].source.origin)
             return output / (hooks.build_editable if editable else hooks.build_wheel)(str(output))
         except BackendUnavailable as error:
             log.write_text(error.traceback or str(error), encoding="utf-8")
             raise Undecided(build_failure(name, log, 1)) from error
         except HookMissing as error:
             message = f"the build backend of {name} cannot make an editable install"
-            raise Undecided(
-                Problem.plain(Code.BUILD_FAILED, message, package=name, fix="drop the -e in env.toml")
-            ) from error
+            fix = "drop the -e in env.toml"
+            raise Undecided(Problem.plain(Code.BUILD_FAILED, message, package=name, fix=fix)) from error
 
 
 class _FileCounter(ExitStack):

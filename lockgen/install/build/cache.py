@@ -13,6 +13,7 @@ from lockgen.install.build.local_source import digest_of, in_place_binaries, sou
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput
 from lockgen.model.lock import Recipe, Resolution
+from lockgen.model.origin import Git, Local, is_editable, subdirectory_of
 from lockgen.runtime.files import sha256_of, write_atomically
 from lockgen.session import Session
 
@@ -41,18 +42,9 @@ class CachedBuild:
         return self.folder / self.filename
 
 
-def recipe_of(resolution: Resolution, name: str) -> Recipe:
-    if name not in resolution.recipes:
-        raise BadInput(
-            f"the lock holds no recipe for building {name}",
-            fix=f"add the line [build.{name}] to env.toml, and lock again",
-        )
-    return resolution.recipes[name]
-
-
-def build_key(session: Session, resolution: Resolution, name: str, folder: Path) -> str:
+def build_key(resolution: Resolution, name: str, folder: Path) -> str:
     """Changes whenever the wheel might. It holds no path of this machine, but for an editable project's."""
-    recipe, target = recipe_of(resolution, name), resolution.target
+    recipe, target = resolution.recipes[name], resolution.target
     torch = resolution.stack.torch if recipe.uses_torch else None
     parts = {
         "source": _source_identity(recipe.source, folder),
@@ -111,20 +103,21 @@ def locked_archs(recipe: Recipe) -> tuple[int, ...]:
 
 def project_folder(source: Artifact, folder: Path) -> Path | None:
     """Where a local project is; None for every other source, a local sdist included."""
-    if source.source != "path" or source.filename is not None:
+    if not isinstance(source.origin, Local) or source.filename is not None:
         return None
-    project = (folder / (source.location or ".")).resolve()
+    project = (folder / source.origin.path).resolve()
     if not project.is_dir():
-        raise BadInput(f"the local project {source.location} is not at {project}")
+        raise BadInput(f"the local project {source.origin.path} is not at {project}")
     return project
 
 
 def _source_identity(source: Artifact, folder: Path) -> list[str | None]:
+    origin, editable = source.origin, is_editable(source.origin)
     if project := project_folder(source, folder):
-        return [source_digest(project, editable=source.editable), str(project) if source.editable else None]
-    if source.source == "path" and (file := folder / (source.location or "")).is_file():
+        return [source_digest(project, editable=editable), str(project) if editable else None]
+    if isinstance(origin, Local) and (file := folder / origin.path).is_file():
         return [sha256_of(file)]
-    return [source.commit or source.sha256, source.subdirectory]
+    return [origin.commit if isinstance(origin, Git) else source.sha256, subdirectory_of(origin)]
 
 
 def _in_place_digest(project: Path | None) -> str | None:

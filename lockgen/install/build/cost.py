@@ -2,7 +2,6 @@
 
 import math
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from lockgen.install.build.cache import locked_archs
@@ -15,20 +14,16 @@ _GB_PER_JOB = 2.0
 _COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cu")
 
 
-@dataclass(frozen=True)
-class Cost:
-    jobs: int
-    sentences: tuple[str, ...]
-
-
-def estimate_cost(session: Session, resolution: Resolution, name: str, project: Path, finished: int) -> Cost:
+def announce_build(session: Session, resolution: Resolution, name: str, project: Path, finished: int) -> int:
+    """Returns how many compilers to run at once."""
+    say = session.progress.say
     recipe, package = resolution.recipes[name], session.catalogue.package(name, resolution.stack[name].version)
     row = package.build if package else None
     gb_per_job = (row and row.memory_per_job_gb) or _GB_PER_JOB
     resources = available_resources()
     jobs = requested_jobs(os.environ, recipe.env) or resources.jobs(gb_per_job)
     if not recipe.uses_torch or not (recipe.toolchain or resolution.target.base):
-        return Cost(jobs, ())
+        return jobs
     archs = locked_archs(recipe)
     gpus = "".join(f", sm_{arch}" for arch in archs)
     what = f"Building {name} {resolution.stack[name].version.public} for {resolution.stack.torch}{gpus}"
@@ -37,16 +32,16 @@ def estimate_cost(session: Session, resolution: Resolution, name: str, project: 
         share_off = len(set(recipe.settings.disable)) / max(1, len(row.disable))
         saving = share_off * (row.minutes_per_file - (row.minutes_per_file_disabled or row.minutes_per_file))
         minutes = math.ceil(max(1, row.files - finished) / jobs) * (row.minutes_per_file - saving) * max(1, len(archs))
-        sentences = [f"{what}: about {row.files} files, {pace}, roughly {_duration(minutes)}."]
+        say(f"{what}: about {row.files} files, {pace}, roughly {_duration(minutes)}.")
     else:
         files = sum(file.suffix in _COMPILED_SUFFIXES for file in project.rglob("*.c*"))
-        sentences = [f"{what}: up to {files} files, {pace}; a file that includes torch takes a minute or so."]
+        say(f"{what}: up to {files} files, {pace}; a file that includes torch takes a minute or so.")
     if recipe.settings.disable:
-        sentences.append(f"Left out, so that calls which use them will raise: {', '.join(recipe.settings.disable)}.")
+        say(f"Left out, so that calls which use them will raise: {', '.join(recipe.settings.disable)}.")
     if jobs * gb_per_job * GB > resources.memory:
-        sentences.append(f"Only {resources.memory / GB:.1f} GB of memory is free, so the build may be killed.")
-    sentences.append(f"Resuming: {finished} already compiled." if finished else "If it is stopped, it will resume.")
-    return Cost(jobs, tuple(sentences))
+        say(f"Only {resources.memory / GB:.1f} GB of memory is free, so the build may be killed.")
+    say(f"Resuming: {finished} already compiled." if finished else "If it is stopped, it will resume.")
+    return jobs
 
 
 def _duration(minutes: float) -> str:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from lockgen.model.problem import Code, Problem
 
 OFFLINE_PROXY = "/lockgen-builds-do-not-download"
-"""Set as every proxy of a build. It is no address, so a download fails at once, and with this in its message."""
+"""Set as every proxy of a build. It is no URL, so a download fails at once, and with this in its message."""
 
 _COMPILER_ERROR = re.compile(
     r"\S[:)] (?:fatal |catastrophic |internal compiler )?error(?: #[\w-]+)?:|^(?:nvcc|ptxas) .*(?:fatal|error) *:"
@@ -24,13 +25,9 @@ _SHOWN_COLUMNS = 300
 def build_failure(name: str, log: Path, status: int) -> Problem:
     text = log.read_text(encoding="utf-8", errors="replace")
     excerpt = first_error(text.splitlines())
-    return Problem.plain(
-        Code.BUILD_FAILED,
-        f"the build of {name} failed; the full log is {log}",
-        package=name,
-        fix=_fix(name, "\n".join(excerpt), text, killed=status == 137),
-        detail=tuple(line[:_SHOWN_COLUMNS] for line in excerpt),
-    )
+    message, detail = f"the build of {name} failed; the full log is {log}", [line[:_SHOWN_COLUMNS] for line in excerpt]
+    fix = _fix(name, "\n".join(excerpt), text, killed=status == 137)
+    return Problem.plain(Code.BUILD_FAILED, message, package=name, fix=fix, detail=tuple(detail))
 
 
 def first_error(lines: Sequence[str]) -> list[str]:
@@ -38,12 +35,8 @@ def first_error(lines: Sequence[str]) -> list[str]:
     lines = [line.rstrip() for line in lines if line.strip()]
     for number, line in enumerate(lines):
         if _COMPILER_ERROR.search(line) and not re.match(r"\S+ (?:warning|note)\b", line):
-            context = []
-            for following in lines[number + 1 : number + _SHOWN_LINES]:
-                if not following.startswith(" "):
-                    break
-                context.append(following)
-            return [line, *context]
+            following = lines[number + 1 : number + _SHOWN_LINES]
+            return [line, *takewhile(lambda context: context.startswith(" "), following)]
     return next(([line] for line in lines if _PYTHON_ERROR.match(line)), lines[-_SHOWN_LINES:])
 
 

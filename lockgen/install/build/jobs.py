@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lockgen.model.errors import BadInput
+from lockgen.scan.distribution import text_or_empty
 
 GB = 1024**3
 _MB = 1024**2
@@ -44,7 +45,7 @@ def requested_jobs(*environments: Mapping[str, str]) -> int | None:
 
 def _cgroups(root: Path) -> Iterator[Path]:
     """This process's cgroups, of either version, and all above them: a limit may sit at any level."""
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    for line in text_or_empty(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         group = Path(path.lstrip("/"))
         for level in (group, *group.parents):
@@ -52,25 +53,19 @@ def _cgroups(root: Path) -> Iterator[Path]:
 
 
 def _core_quota(group: Path) -> int | None:
-    words = _read(group / "cpu.max").split() or [_read(group / f"cpu.cfs_{key}_us") for key in ("quota", "period")]
+    version_1 = [text_or_empty(group / f"cpu.cfs_{key}_us") for key in ("quota", "period")]
+    words = text_or_empty(group / "cpu.max").split() or version_1
     quota, period = _number(words[0]), _number(words[-1])
     return math.ceil(quota / period) if quota and period else None
 
 
 def _memory_left(group: Path) -> int | None:
-    limit = _number(_read(group / "memory.max") or _read(group / "memory.limit_in_bytes"))
+    limit = _number(text_or_empty(group / "memory.max") or text_or_empty(group / "memory.limit_in_bytes"))
     if limit is None:
         return None
     # Not the group's usage: that counts file caches, which the kernel gives up when memory is wanted.
-    stat = dict(line.split() for line in _read(group / "memory.stat").splitlines())
+    stat = dict(line.split() for line in text_or_empty(group / "memory.stat").splitlines())
     return max(0, limit - (_number(stat.get("anon") or stat.get("total_rss")) or 0))
-
-
-def _read(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8").strip()
-    except OSError:
-        return ""
 
 
 def _number(text: str | None) -> int | None:

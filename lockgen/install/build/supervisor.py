@@ -52,14 +52,6 @@ def run_supervised(
                 supervisor.stdin.close()
 
 
-def wait_until_idle(guard: Path) -> None:
-    """Wait for the supervisor of a lockgen that was just killed."""
-    from filelock import FileLock
-
-    with FileLock(guard):
-        pass
-
-
 def _end_session(session: int) -> None:
     """Kill the session's other processes, and those that they start meanwhile."""
     killed = {session}

@@ -7,9 +7,13 @@ from torch's own nvidia wheels, in nvidia/NAME for CUDA 12 and nvidia/cu13 for C
 import os
 import shlex
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from lockgen.model.lock import Resolution
+
+TOOLCHAIN = "opt/toolchain"
+"""In an environment. A conda prefix of its own, so that its libraries never shadow those that torch ships."""
 _COMPILERS = {"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"}
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "ranlib", "strip")
 _CUDA_TOOLS = ("nvcc", "ptxas", "nvlink", "fatbinary")
@@ -34,9 +38,29 @@ def lay_out_toolkit(home: Path, toolchain: Path, sites: Sequence[Path], *, copy_
     # The toolchain's come first: nvcc needs the runtime headers of its own release.
     roots = [*toolchain.glob("targets/*"), *(root for site in sites for root in sorted(site.glob("nvidia/*")))]
     for root in roots:
-        _add_headers(home / "include", root.glob("include/*"), copy=copy_headers)
-        _add_libraries(home / "lib64", sorted(root.glob("lib/*")))
+        for header in _entries(root / "include"):
+            (copy_once if copy_headers else _link)(header, home / "include" / header.name)
+        for library in _entries(root / "lib"):
+            _link(library, home / "lib64" / library.name)
+            if ".so." in library.name:
+                # Wheels hold libcurand.so.10 alone; -lcurand needs libcurand.so.
+                _link(library, home / "lib64" / f"{library.name.partition('.so.')[0]}.so")
     return variables | {"CUDA_HOME": str(home), "CUDA_PATH": str(home)}
+
+
+def lay_out_runtime_toolkit(resolution: Resolution, prefix: Path) -> dict[str, str]:
+    """For packages that compile when they are first used, once all else is installed. Removes it if none is locked.
+
+    Returns the variables for activation and `run`; the value of "PATH" is to be prepended.
+    """
+    toolchain, home = prefix / TOOLCHAIN, prefix / "opt" / "cuda"
+    if resolution.runtime_toolchain:
+        sites = [prefix / "lib" / f"python{resolution.target.python_minor}" / "site-packages"]
+        return lay_out_toolkit(home, toolchain, sites, copy_headers=False) | {"PATH": str(home / "bin")}
+    if toolchain.exists():
+        shutil.rmtree(home, ignore_errors=True)
+        shutil.rmtree(toolchain)
+    return {}
 
 
 def copy_once(source: Path, copy: Path) -> None:
@@ -62,27 +86,11 @@ def _wrap_cuda_tools(home: Path, toolchain: Path) -> None:
         script.chmod(0o755)
 
 
-def _add_headers(include: Path, headers: Iterable[Path], *, copy: bool) -> None:
-    for header in headers:
-        if header.name.startswith("__"):
-            continue
-        if copy:
-            copy_once(header, include / header.name)
-        else:
-            _link(include / header.name, header)
+def _entries(folder: Path) -> list[Path]:
+    """Without __init__.py and __pycache__."""
+    return sorted(entry for entry in folder.glob("*") if not entry.name.startswith("__"))
 
 
-def _add_libraries(lib: Path, libraries: Iterable[Path]) -> None:
-    for library in libraries:
-        if library.name.startswith("__"):
-            continue
-        _link(lib / library.name, library)
-        stem, is_shared, _ = library.name.partition(".so.")
-        if is_shared:
-            # Wheels hold libcurand.so.10 alone; -lcurand needs libcurand.so.
-            _link(lib / f"{stem}.so", library)
-
-
-def _link(link: Path, target: Path) -> None:
+def _link(target: Path, link: Path) -> None:
     if not link.is_symlink():
         link.symlink_to(target)

@@ -76,9 +76,8 @@ def clear_cache(session: Session, names: Collection[str], *, keep_builds: bool) 
                     held.enter_context(FileLock(lock_file_of(workspace), timeout=0))
                 except Timeout:
                     message = f"{package_of(workspace)} is being built, so nothing was removed"
-                    raise Undecided(
-                        Problem.plain(Code.BUSY, message, fix="stop that build, or let it finish")
-                    ) from None
+                    fix = "stop that build, or let it finish"
+                    raise Undecided(Problem.plain(Code.BUSY, message, fix=fix)) from None
         size = disk_use(*doomed)
         for entry in doomed:
             _remove(entry)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockgen.artifacts import fetch_artifact
-from lockgen.backends.conda.solve import cached_prefix
+from lockgen.backends.conda.prefix import cached_prefix
 from lockgen.backends.git import checkout_artifact
 from lockgen.install.build.cache import project_folder
 from lockgen.install.build.failure import OFFLINE_PROXY
@@ -23,10 +23,10 @@ from lockgen.install.build.toolkit import copy_once, lay_out_toolkit
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import Undecided
 from lockgen.model.lock import CondaPackage, Resolution
-from lockgen.model.origin import Git
+from lockgen.model.origin import Git, Local, is_editable, subdirectory_of
 from lockgen.model.problem import Code, Problem
 from lockgen.projects.project import UNKNOWN_VERSION
-from lockgen.runtime.files import sha256_of
+from lockgen.runtime.files import checked_file
 from lockgen.session import Session
 
 _IMAGE_CUDA_HOME = "/usr/local/cuda"
@@ -64,14 +64,14 @@ class Workspace:
         """The project to build: the user's own folder if it is editable, else a copy."""
         source = self.resolution.recipes[self.name].source
         project, copy = project_folder(source, folder), self.root / "source"
-        if project and source.editable:
+        if project and is_editable(source.origin):
             return project
         if not self.finished_files:
             # Other build tools take a half-written file for a finished one.
             shutil.rmtree(copy, ignore_errors=True)
             draft = self._emptied("tmp") / "source"
             self._bring_source(source, project, folder, draft).rename(copy)
-        project = copy / (source.subdirectory or "")
+        project = copy / (subdirectory_of(source.origin) or "")
         for linked in (*project.glob("build/lib*"), *project.glob("build/bdist*")):
             if linked.parent.is_symlink():
                 linked.parent.unlink()  # what it leads to is not part of the copy
@@ -162,26 +162,19 @@ class Workspace:
         if project:
             copy_source(project, draft)
             return draft
-        if source.source == "path":
-            return _unpack(_checked(folder / (source.location or ""), source), draft)
+        if isinstance(source.origin, Local):
+            return _unpack(checked_file(folder / source.origin.path, source.sha256, self.name), draft)
         return _unpack(self._file(self.name, source), draft)
 
     def _file(self, name: str, artifact: Artifact) -> Path:
         if self.local is None:
             return fetch_artifact(self.session, name, artifact)
-        return _checked(self.local.absolute() / Path(artifact.filename or name).name, artifact)
+        return checked_file(self.local.absolute() / Path(artifact.filename or name).name, artifact.sha256, name)
 
     def _emptied(self, name: str) -> Path:
         shutil.rmtree(self.root / name, ignore_errors=True)
         (self.root / name).mkdir(parents=True)
         return self.root / name
-
-
-def _checked(file: Path, artifact: Artifact) -> Path:
-    if not file.is_file() or artifact.sha256 not in (None, sha256_of(file)):
-        fault = "does not have the locked hash" if file.exists() else "is missing"
-        raise Undecided(Problem.plain(Code.HASH_MISMATCH, f"{file} {fault}"))
-    return file
 
 
 def _unpack(sdist: Path, draft: Path) -> Path:

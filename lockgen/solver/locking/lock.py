@@ -91,7 +91,7 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
         options = replace(
             options,
             previous=previous.stack,
-            previous_addresses=_git_urls(old_lock.inputs, previous.stack),
+            previous_urls=_git_urls(old_lock.inputs, previous.stack),
             same_target=same_target,
         )
     kept = [package for package in (previous.conda if previous else ()) if package.name not in options.upgrade]

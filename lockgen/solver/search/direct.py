@@ -98,7 +98,7 @@ class _Reader:
 
     def _from_git(self, url: str) -> Candidate:
         repository, _, subdirectory = split_git_url(url)
-        if without_credentials(url) in self._options.previous_addresses:
+        if without_credentials(url) in self._options.previous_urls:
             place = (without_credentials(repository), subdirectory)
             for locked in (build.origin for build in self._kept()):
                 if isinstance(locked, Git) and (locked.url, locked.subdirectory) == place:
