@@ -48,13 +48,10 @@ def _in_target(name: str, problem: Problem) -> Problem:
 def _faults(inputs: Inputs, resolution: Resolution) -> Iterator[Problem]:
     yield from _gaps_in_graph(resolution)
     for build in resolution.stack.values():
-        yield from _broken_pins(
-            build.requires, str(build), resolution, among=resolution.dependencies.get(build.name, ())
-        )
+        yield from _broken_pins(build.requires, str(build), resolution, resolution.dependencies.get(build.name, ()))
         yield from _artifact_faults(build)
-        if (source := build.artifact) and not (
-            source.is_wheel or source.is_provided or build.name in resolution.recipes
-        ):
+        source = build.artifact
+        if source and not (source.is_wheel or source.is_provided or build.name in resolution.recipes):
             yield drift(f"{LOCK_FILE} has no recipe for building {build}", build.name)
     yield from _broken_pins(inputs.requires, "the spec", resolution, among=resolution.roots)
     for name, recipe in resolution.recipes.items():

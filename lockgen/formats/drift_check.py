@@ -41,21 +41,16 @@ def _foreign_drift(folder: Path, lock: Lock) -> Iterator[Problem]:
     with suppress(*_MALFORMED):
         if (folder / PYPROJECT_FILE).is_file():
             marks = recorded_files(tomli.loads(read_text(folder / PYPROJECT_FILE)))
-    no_uv = uv_obstacle(folder)
-    checks: list[tuple[str, str | None, Callable[[str], Iterable[Problem]]]] = [
-        (PYPROJECT_FILE, no_uv, lambda text: uv_project_drift(tomli.loads(text), resolution, digest)),
-        (UV_LOCK_FILE, no_uv, lambda text: uv_lock_drift(tomli.loads(text), resolution, marks)),
-        (
-            CONDA_LOCK_FILE,
-            conda_lock_obstacle(folder),
-            lambda text: conda_lock_drift(load_conda_lock(text), resolution, digest),
-        ),
-    ]
-    for name, obstacle, compare in checks:
+    checks: dict[str, Callable[[str], Iterable[Problem]]] = {
+        PYPROJECT_FILE: lambda text: uv_project_drift(tomli.loads(text), resolution, digest),
+        UV_LOCK_FILE: lambda text: uv_lock_drift(tomli.loads(text), resolution, marks),
+        CONDA_LOCK_FILE: lambda text: conda_lock_drift(load_conda_lock(text), resolution, digest),
+    }
+    for name, compare in checks.items():
         file = folder / name
         if not file.is_file():
             continue
-        if obstacle:
+        if obstacle := (conda_lock_obstacle if name == CONDA_LOCK_FILE else uv_obstacle)(folder):
             message, fix = f"{name} was not checked: {obstacle}", "keep env.toml in a folder of its own"
             yield Problem.plain(Code.NOT_PORTABLE, message, "warning", file=str(file), fix=fix)
             continue

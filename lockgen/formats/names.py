@@ -94,7 +94,6 @@ def new_environment(name: str) -> Path:
     else:
         raise BadInput(f"{name!r} is not an environment name", fix="use letters, digits, - and _, or a ./path")
     if os.path.lexists(folder / SPEC_FILE):
-        raise BadInput(
-            f"{folder / SPEC_FILE} exists already", fix="choose another name, or change it with `lockgen add`"
-        )
+        fix = "choose another name, or change it with `lockgen add`"
+        raise BadInput(f"{folder / SPEC_FILE} exists already", fix=fix)
     return folder

@@ -1,8 +1,7 @@
 """Change the requirements in a spec's text, keeping its comments, layout, line ends and byte-order mark."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import tomlkit
@@ -23,73 +22,61 @@ from lockgen.projects.project import read_project
 
 def add_requirements(text: str, wanted: Iterable[Wanted], folder: Path | None = None) -> str:
     """A package that is there already has its line replaced. With `folder`, local projects are known by name too."""
-    with _editing(text, folder) as edit:
-        added: list[Wanted] = []
-        for new in wanted:
-            same = [
-                index for index, old in enumerate(edit.wanted()) if _replaces(new, old, folder) and old not in added
-            ]
-            if same:
-                edit.requires[same[0]] = str(new)
-            else:
-                edit.requires.append(str(new))
-            for index in reversed(same[1:]):
-                del edit.requires[index]
-            added.append(new)
-    return edit.text
+    document, requires = _parse(text, folder)
+    added: list[Wanted] = []
+    for new in wanted:
+        same = [
+            index
+            for index, old in enumerate(map(parse_wanted, requires.unwrap()))
+            if _replaces(new, old, folder) and old not in added
+        ]
+        if same:
+            requires[same[0]] = str(new)
+        else:
+            requires.append(str(new))
+        for index in reversed(same[1:]):
+            del requires[index]
+        added.append(new)
+    return _saved_like(text, document)
 
 
 def remove_requirements(
     text: str, names: Iterable[str], folder: Path | None = None, locked: Stack | None = None
 ) -> str:
     """Each of `names` is a package, or a path or URL as the spec has it. `locked` tells what a URL holds."""
-    with _editing(text, folder) as edit:
-        labels = [_labels(old, folder) for old in edit.wanted()]
-        doomed: set[int] = set()
-        for name in names:
-            asked = _labels(parse_wanted(name), None)
-            asked |= _locations(locked.get(canonicalize_name(name))) if locked else set()
-            matches = {index for index, known in enumerate(labels) if known & asked}
-            if not matches:
-                fix = did_you_mean(name, set().union(*labels)) or "`lockgen why NAME PKG` says what brings a package in"
-                raise BadInput(f"the spec does not ask for {min(asked)}", fix=fix, file=(folder or Path()) / SPEC_FILE)
-            doomed |= matches
-        for index in sorted(doomed, reverse=True):
-            del edit.requires[index]
-    return edit.text
+    document, requires = _parse(text, folder)
+    labels = [_labels(old, folder) for old in map(parse_wanted, requires.unwrap())]
+    doomed: set[int] = set()
+    for name in names:
+        asked = _labels(parse_wanted(name), None)
+        asked |= _locations(locked.get(canonicalize_name(name))) if locked else set()
+        matches = {index for index, known in enumerate(labels) if known & asked}
+        if not matches:
+            fix = did_you_mean(name, set().union(*labels)) or "`lockgen why NAME PKG` says what brings a package in"
+            raise BadInput(f"the spec does not ask for {min(asked)}", fix=fix, file=(folder or Path()) / SPEC_FILE)
+        doomed |= matches
+    for index in sorted(doomed, reverse=True):
+        del requires[index]
+    return _saved_like(text, document)
 
 
-@dataclass
-class _Edit:
-    requires: Array
-    text: str = ""
-
-    def wanted(self) -> list[Wanted]:
-        return [parse_wanted(str(item)) for item in self.requires]
-
-
-@contextmanager
-def _editing(text: str, folder: Path | None) -> Iterator[_Edit]:
+def _parse(text: str, folder: Path | None) -> tuple[tomlkit.TOMLDocument, Array]:
     check_requires(text, folder or Path())
     document = tomlkit.parse(text.removeprefix("\ufeff").replace("\r\n", "\n"))
     requires = document.setdefault("requires", tomlkit.array())
     if not requires and "#" not in requires.as_string():
         requires.multiline(True)
-    edit = _Edit(requires)
-    yield edit
+    return document, requires
+
+
+def _saved_like(text: str, document: tomlkit.TOMLDocument) -> str:
     mark = "\ufeff" if text.startswith("\ufeff") else ""
-    edit.text = mark + document.as_string().replace("\n", "\r\n" if "\r\n" in text else "\n")
+    return mark + document.as_string().replace("\n", "\r\n" if "\r\n" in text else "\n")
 
 
 def _replaces(new: Wanted, old: Wanted, folder: Path | None) -> bool:
-    if (
-        isinstance(new, Requirement)
-        and isinstance(old, Requirement)
-        and new.marker
-        and old.marker not in (None, new.marker)
-    ):
-        return False
-    return bool(_labels(new, folder) & _labels(old, folder))
+    markers = {each.marker for each in (new, old) if isinstance(each, Requirement) and each.marker}
+    return len(markers) < 2 and bool(_labels(new, folder) & _labels(old, folder))
 
 
 def _labels(wanted: Wanted, folder: Path | None) -> set[str]:

@@ -35,7 +35,9 @@ def replace_together(folder: Path, files: Mapping[str, str | None], read: Snapsh
                 if content != now[name]
             }
             try:
-                _stage_all(changes)
+                for file, content in changes.items():
+                    _stage(file, "new", content)
+                    _stage(file, "old", _content(file))
                 for name, content in (read or {}).items():
                     if _content(folder / name) not in (content, wanted.get(name, content)):
                         message = f"{folder / name} was changed while lockgen was working, so nothing was written"
@@ -51,14 +53,6 @@ def replace_together(folder: Path, files: Mapping[str, str | None], read: Snapsh
         raise Undecided(Problem.plain(Code.CANNOT_WRITE, message, file=str(folder))) from None
 
 
-def _stage_all(changes: Mapping[Path, bytes | None]) -> None:
-    for file, content in changes.items():
-        for suffix, data in (("new", content), ("old", _content(file))):
-            _aside(file, suffix).unlink(missing_ok=True)
-            if data is not None:
-                _stage(_aside(file, suffix), data, like=file)
-
-
 def _swap(changes: Mapping[Path, bytes | None]) -> None:
     started: list[Path] = []
     try:
@@ -72,13 +66,17 @@ def _swap(changes: Mapping[Path, bytes | None]) -> None:
         raise
 
 
-def _stage(staged: Path, data: bytes, like: Path) -> None:
+def _stage(file: Path, suffix: str, data: bytes | None) -> None:
+    staged = _aside(file, suffix)
+    staged.unlink(missing_ok=True)
+    if data is None:
+        return
     with staged.open("xb") as stream:
         stream.write(data)
         stream.flush()
         os.fsync(stream.fileno())
-    if like.exists():
-        shutil.copymode(like, staged)
+    if file.exists():
+        shutil.copymode(file, staged)
 
 
 def _promote(file: Path, suffix: str) -> None:

@@ -1,6 +1,5 @@
 """Write lockgen.lock and the files that follow from it."""
 
-import hashlib
 from pathlib import Path
 
 from lockgen import __version__
@@ -11,7 +10,7 @@ from lockgen.formats.foreign.ownership import conda_lock_obstacle, uv_obstacle
 from lockgen.formats.foreign.uv_lock import UvDisagrees, make_uv_files
 from lockgen.formats.lock_format import lock_digest, parse_lock, render_lock
 from lockgen.formats.names import CONDA_LOCK_FILE, LOCK_FILE, PYPROJECT_FILE, SPEC_FILE, UV_LOCK_FILE
-from lockgen.formats.transaction import Snapshot, replace_together
+from lockgen.formats.transaction import Snapshot, replace_together, snapshot
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Cause, Message, Problem
 from lockgen.session import Session
@@ -45,11 +44,12 @@ def _foreign_files(session: Session, folder: Path, lock: Lock) -> tuple[dict[str
     """Their texts (None deletes one), and why uv could not write its lock, if so. They hold one resolution."""
     resolution, digest = lock.pick(), lock_digest(lock)
     files: dict[str, str | None] = {}
-    known, refusal = {}, None
+    known: dict[str, str] = {}
+    refusal = None
     if not uv_obstacle(folder):
         try:
-            uv = make_uv_files(session, folder, resolution, digest)
-            files, known = {PYPROJECT_FILE: uv.pyproject, UV_LOCK_FILE: uv.lock}, uv.urls
+            texts, known = make_uv_files(session, folder, resolution, digest)
+            files |= texts
         except UvDisagrees as error:
             files, refusal = dict.fromkeys((PYPROJECT_FILE, UV_LOCK_FILE)), error.problems[0].cause
     if not conda_lock_obstacle(folder):
@@ -58,10 +58,7 @@ def _foreign_files(session: Session, folder: Path, lock: Lock) -> tuple[dict[str
 
 
 def _state(session: Session, folder: Path, lock_text: str) -> str:
-    """A digest of the other tools' files, and of all that they follow from."""
-    files = [folder / name for name in (PYPROJECT_FILE, UV_LOCK_FILE, CONDA_LOCK_FILE)]
+    """The other tools' files, and all that they follow from."""
     sources = (session.public_index_url, session.settings.mirrors, conda_settings())
-    digest = hashlib.sha256(repr((__version__, sources, uv_obstacle(folder), lock_text)).encode())
-    for file in files:
-        digest.update(hashlib.sha256(file.read_bytes()).digest() if file.is_file() else b"absent")
-    return digest.hexdigest()
+    files = snapshot(folder, PYPROJECT_FILE, UV_LOCK_FILE, CONDA_LOCK_FILE)
+    return repr((__version__, sources, uv_obstacle(folder), lock_text, files))

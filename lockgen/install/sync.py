@@ -25,10 +25,9 @@ from lockgen.install.wheel_provider import Wheel, WheelProvider
 from lockgen.model.errors import Undecided
 from lockgen.model.origin import Git, Local, subdirectory_of
 from lockgen.runtime.files import write_atomically
-from lockgen.scan.distribution import Distribution, record_digest
+from lockgen.scan.distribution import BUILD_RECORD, Distribution, record_digest
 from lockgen.scan.installed import pip_packages
 
-BUILD_RECORD = "lockgen-build.json"
 _ROUNDS = 6
 
 
@@ -46,10 +45,7 @@ class EnvironmentSync:
     def fill(self, selection: Selection) -> None:
         finish_removal(self.prefix)
         drift = self._compare(selection)
-        unbuilt = {
-            name for name in drift.install if selection.items[name].from_source and not self.provider.built(name)
-        }
-        if unbuilt:
+        if unbuilt := self.provider.unbuilt(drift.install):
             self._converge(selection.only(selection.items.keys() - unbuilt))
             for name in _build_order(selection, unbuilt):
                 self.provider.build(name, self.prefix / "bin" / "python")

@@ -1,11 +1,14 @@
 """Has uv put exactly the given wheels into a prefix."""
 
-from collections.abc import Collection, Sequence
+import os
+import shutil
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from lockgen.backends.uv.errors import BadWheel, DiskFull
 from lockgen.formats import toml_text
-from lockgen.install.shared_cache import lend_wheels
 from lockgen.install.wheel_provider import Wheel, WheelProvider
 from lockgen.model.errors import Undecided
 from lockgen.model.problem import Code, Problem
@@ -21,7 +24,7 @@ def install_wheels(provider: WheelProvider, python: Path, wheels: Sequence[Wheel
     """
     session = provider.session
     options = ["--python", str(python), *(["--reinstall"] if replace else [])]
-    options += lend_wheels(session, [wheel.name for wheel in wheels])
+    options += _lend_wheels(session, [wheel.name for wheel in wheels])
     for chances in reversed(range(_SECOND_CHANCES + 1)):
         try:
             _install(session, options, wheels)
@@ -67,3 +70,43 @@ def _entry(session: Session, wheel: Wheel) -> str:
     # Unless the index is named, uv downloads again what it has, from any server that sends no cache headers.
     index = {"index": session.public_index_url} if key == "url" else {}
     return "[[packages]]\n" + toml_text.section((), {"name": wheel.name, **index, "wheels": [file]})
+
+
+def _lend_wheels(session: Session, names: Iterable[str]) -> list[str]:
+    """Shows uv the shared cache's unpacked wheels of these packages, and returns the options to install them with.
+
+    uv locks and writes even to read, so where the cache is read-only, as a cluster's often is, it has a private one.
+    """
+    shared, private = session.settings.cache_dir / "uv", session.writable_cache("uv")
+    if shared == private:
+        return []
+    notice = f"The cache in {shared.parent} is read-only: what it lacks is fetched for this run alone"
+    session.once("read-only cache", partial(session.progress.say, notice))
+    for name in names:
+        # Only once: a wheel that turns out to be damaged is dropped from the private cache, and must not come back.
+        session.once(f"lent {name}", partial(_lend, name, shared, private))
+    # A hard link to a symbolic link would leave the environment pointing into the cache.
+    return ["--link-mode", "copy"]
+
+
+def _lend(name: str, shared: Path, private: Path) -> None:
+    for folder in (*shared.glob(f"wheels-v*/pypi/{name}"), *shared.glob(f"wheels-v*/index/*/{name}")):
+        for record in folder.glob("*.http"):
+            # What cannot be read is downloaded.
+            with suppress(OSError):
+                archive = record.with_suffix("").resolve(strict=True)
+                copy = private / archive.parent.name / archive.name
+                if not copy.exists():
+                    _link_tree(archive, copy)
+                (private / folder.relative_to(shared)).mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(record, private / record.relative_to(shared))
+
+
+def _link_tree(source: Path, copy: Path) -> None:
+    """File by file, since uv does not follow a link to a folder."""
+    copy.mkdir(parents=True)
+    for entry in os.scandir(source):
+        if entry.is_dir():
+            _link_tree(Path(entry.path), copy / entry.name)
+        else:
+            os.symlink(entry.path, copy / entry.name)

@@ -21,6 +21,7 @@ from packaging.version import Version
 from lockgen.model.machine import Site
 from lockgen.model.versions import version_or_none
 
+BUILD_RECORD = "lockgen-build.json"
 METADATA_FOLDER = re.compile(r"(\w[\w.-]*?)(?:-(\d[^-]*)(?:-py[\d.]+)?)?\.(?:dist-info|egg-info|egg-link)")
 _INSTALLER_ROW = re.compile(r"\.\./|[^/]*\.dist-info/(INSTALLER|REQUESTED|RECORD|direct_url\.json|uv_\w+\.json),")
 

@@ -17,13 +17,12 @@ from lockgen.model.stack import Stack
 from lockgen.model.urls import without_credentials
 from lockgen.scan.binary.elf import Elf, MalformedElf, is_shared_object, read_elf_file
 from lockgen.scan.binary.needs import is_vendored, needs_of, with_needs
-from lockgen.scan.distribution import Distribution
+from lockgen.scan.distribution import BUILD_RECORD, Distribution
 from lockgen.scan.installed import Environment
 from lockgen.scan.installed_torch import installed_torch
 from lockgen.scan.machine import local_platform
 from lockgen.session import Session
 
-BUILD_RECORD = "lockgen-build.json"
 RecordReader = Callable[[Mapping[str, Any]], Build]
 """A build record is a table of the lock format, which is not known here."""
 

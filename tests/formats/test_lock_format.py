@@ -11,9 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lockgen.formats import toml_text
-from lockgen.formats.drift import staleness
+from lockgen.formats.drift import inputs_of, staleness
 from lockgen.formats.drift_check import check_locks
-from lockgen.formats.inputs import inputs_of
 from lockgen.formats.lock_format import (
     build_from_table,
     build_to_table,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import load_catalogue
-from lockgen.formats.inputs import inputs_of
+from lockgen.formats.drift import inputs_of
 from lockgen.formats.spec_edit import add_requirements, remove_requirements
 from lockgen.formats.spec_file import parse_spec, read_spec, read_spec_text, render_spec
 from lockgen.formats.values import canonical, parse_as_of, parse_wanted

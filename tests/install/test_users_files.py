@@ -1,6 +1,7 @@
 """lockgen deletes or replaces only what it can prove that it wrote."""
 
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -56,6 +57,34 @@ def test_an_export_replaces_only_an_export(world, tmp_path, kind):
     world.call(*export)
     assert "# Exported by lockgen, for Python" in (project / "real").read_text()
     assert stat.S_IMODE((project / "real").stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("kind", ["pylock", "requirements", "environment-yml", "dockerfile", "apptainer"])
+def test_an_edited_export_is_replaced_only_with_force(world, tmp_path, kind):
+    world.lock("alpha==1.0")
+    file = tmp_path / "exported"
+    export = ("export", "toy", "--format", kind, "-o", file)
+    world.call(*export)
+    exported = file.read_text()
+    for edited in (exported + "# mine\n", exported.replace("for Python", "for my Python")):
+        file.write_text(edited)
+        (error,) = world.call(*export, "--json", status=1).errors
+        assert "was edited" in error["message"] and "--force" in error["fix"]
+        assert file.read_text() == edited
+    world.call(*export, "--force")
+    assert file.read_text() == exported
+
+
+def test_an_export_is_replaced_after_a_windows_checkout_or_without_a_seal(world, tmp_path):
+    world.lock("alpha==1.0")
+    file = tmp_path / "requirements.txt"
+    export = ("export", "toy", "--format", "requirements")
+    old = world.call(*export).stdout
+    world.lock("alpha==2.0")
+    for saved in ("\ufeff" + old.replace("\n", "\r\n"), re.sub(r" Seal: \w+", "", old)):
+        file.write_bytes(saved.encode())
+        world.call(*export, "-o", file)
+        assert "alpha==2.0" in file.read_text()
 
 
 def test_an_export_to_a_pipe_leaves_the_pipe(world, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.version import Version as V
 
 from lockgen.catalogue.catalogue import load_catalogue
-from lockgen.formats.inputs import inputs_of
+from lockgen.formats.drift import inputs_of
 from lockgen.formats.spec_file import parse_spec
 from lockgen.model.accelerator import Cuda
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild

@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from lockgen.backends.conda.solve import solve_conda
 from lockgen.cli.main import cli
-from lockgen.formats.inputs import inputs_of
+from lockgen.formats.drift import inputs_of
 from lockgen.formats.lock_format import render_lock
 from lockgen.formats.spec_file import read_spec
 from lockgen.model.build import Artifact

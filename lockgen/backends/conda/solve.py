@@ -59,15 +59,20 @@ def solve_conda(
     channel = _channel(runtime, target.platform)
 
     async def solution() -> list["RepoDataRecord"]:
-        offered = await channel.records([*map(_name_of, parsed), *(package.name for package in prefer)])
-        await _require_names(channel, [_name_of(spec) for spec in parsed], offered)
+        names = [spec.name.normalized for spec in parsed]
+        offered = await channel.records([*names, *(package.name for package in prefer)])
+        known = {record.name.normalized for record in offered}
+        if name := next((name for name in names if name not in known and not name.startswith("__")), None):
+            message = f"{CHANNEL} has no package named {name} for {target.platform}"
+            raise BadInput(message, fix=did_you_mean(name, await channel.names()), package=name)
         kept = {package.filename for package in prefer}
+        in_time = [record for record in offered if not (as_of and record.timestamp and record.timestamp > as_of)]
         return await solve(
             [channel.url],
             parsed,
             gateway=channel.gateway,
             platforms=channel.subdirs,
-            locked_packages=[record for record in offered if record.file_name in kept and _by(record, as_of)],
+            locked_packages=[record for record in in_time if record.file_name in kept],
             virtual_packages=_virtual_packages(target, cuda),
             exclude_newer=as_of,
             timestamp_policy="allow-missing",
@@ -79,12 +84,10 @@ def solve_conda(
             records = run_rattler(solution())
     except SolverError as error:
         when = f" as of {as_of:%Y-%m-%d}" if as_of else ""
-        lines = [line[:160] for line in redact(str(error)).splitlines() if line.strip()]
+        lines = tuple(line[:160] for line in redact(str(error)).splitlines() if line.strip())
         message = f"{CHANNEL} has no set of packages for {', '.join(specs)} on this target{when}"
         fix = f"change the target's Python{', as-of' if as_of else ''} or the conda requirements"
-        raise Refusal(
-            Problem.plain(Code.NO_SOLUTION, message, fix=fix, detail=tuple(lines[:_CONFLICT_LINES]))
-        ) from None
+        raise Refusal(Problem.plain(Code.NO_SOLUTION, message, fix=fix, detail=lines[:_CONFLICT_LINES])) from None
     return tuple(sorted(map(_package_of, records), key=lambda package: package.name))
 
 
@@ -191,22 +194,6 @@ def match_spec(text: str) -> "MatchSpec":
         return MatchSpec(plain)
     except InvalidMatchSpecError as error:
         raise BadInput(f"{text!r} is not a conda requirement: {error}", fix='write it like "ffmpeg >=6"') from None
-
-
-def _name_of(spec: "MatchSpec") -> str:
-    return str(spec.name.normalized)
-
-
-async def _require_names(channel: _Channel, names: Sequence[str], offered: Sequence["RepoDataRecord"]) -> None:
-    known = {record.name.normalized for record in offered}
-    for name in names:
-        if name not in known and not name.startswith("__"):
-            message = f"{CHANNEL} has no package named {name} for {channel.subdirs[0]}"
-            raise BadInput(message, fix=did_you_mean(name, await channel.names()), package=name)
-
-
-def _by(record: "RepoDataRecord", as_of: datetime | None) -> bool:
-    return as_of is None or record.timestamp is None or record.timestamp <= as_of
 
 
 def _virtual_packages(target: Target, cuda: Version | None) -> list["GenericVirtualPackage"]:

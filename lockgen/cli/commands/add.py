@@ -25,12 +25,12 @@ def command(
       lockgen add r1v peft "vllm==0.8.5"
     """
     from lockgen.formats.values import logins_in, parse_wanted, secret_left_out
-    from lockgen.solver.locking.editing import add_to_environment
+    from lockgen.solver.locking.editing import edit_environment
     from lockgen.solver.options import Options
 
     texts = [*requirements, *(f"-e {path}" for path in editable)]
     if not texts:
         raise click.UsageError("name at least one requirement")
-    logins = logins_in(map(parse_wanted, texts))
-    lock, report = add_to_environment(session, name, texts, Options(no_build=no_build, logins=logins))
+    logins = logins_in(wanted := list(map(parse_wanted, texts)))
+    lock, report = edit_environment(session, name, Options(no_build=no_build, logins=logins), add=wanted)
     return locked(lock, replace(report, problems=(*map(secret_left_out, logins.values()), *report.problems)))

@@ -26,7 +26,7 @@ _WRITERS = {
 @name_argument
 @click.option("--format", "kind", required=True, type=click.Choice(list(_WRITERS), case_sensitive=False))
 @click.option("-o", "--output", "file", type=click.Path(dir_okay=False, path_type=Path), help="Default: stdout.")
-@click.option("--force", is_flag=True, help="Replace a file that lockgen did not export.")
+@click.option("--force", is_flag=True, help="Replace a file that lockgen did not export, or that was edited since.")
 @reporting
 def command(session: Session, name: str, kind: str, file: Path | None, force: bool) -> Outcome:
     """Write a lock in another format, and say what that format cannot hold.
@@ -37,18 +37,17 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
       lockgen export r1v --format dockerfile > Dockerfile
     """
     from lockgen.formats.drift import staleness
-    from lockgen.formats.exports.export import MARK, Export, Request
+    from lockgen.formats.exports.export import Request, require_replaceable, sealed
     from lockgen.formats.lock_format import read_lock
     from lockgen.formats.names import LOCK_FILE, SPEC_FILE, find_environment, relock_command
     from lockgen.formats.spec_file import read_spec
-    from lockgen.runtime.files import head_of, write_atomically
+    from lockgen.runtime.files import write_atomically
 
     folder = find_environment(name)
     if file and {file.name, file.resolve().name} & {SPEC_FILE, LOCK_FILE}:
         raise BadInput(f"an export must not replace {file}")
-    if file and not force and (head := head_of(file)) and f"# {MARK}" not in head:
-        message = f"{file} exists and lockgen did not export it, so it is left alone"
-        raise Refusal(Problem.plain(Code.PREFIX_TAKEN, message, fix="name another file, or pass --force to replace it"))
+    if file and not force:
+        require_replaceable(file)
     lock = read_lock(folder)
     spec = read_spec(folder, session.catalogue, lock)
     if lock is None:
@@ -57,18 +56,17 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
         raise Refusal(*stale)
     module = import_module(f"lockgen.formats.exports.{_WRITERS[kind]}")
     request = Request(session, folder, lock.inputs, lock.pick(), file.parent if file else Path())
-    export: Export = getattr(module, f"export_{kind.replace('-', '_')}")(request)
-    report = Report(
-        tuple(export.problems), request.resolution.stack, data={"format": kind, "file": file, "text": export.text}
-    )
+    text, problems = getattr(module, f"export_{kind.replace('-', '_')}")(request)
+    text = sealed(text)
+    report = Report(tuple(problems), request.resolution.stack, data={"format": kind, "file": file, "text": text})
     if file:
         if file.exists() and not file.is_file():  # a pipe, or /dev/null
-            file.write_text(export.text, encoding="utf-8")
+            file.write_text(text, encoding="utf-8")
         else:
-            write_atomically(file.resolve(), export.text)
+            write_atomically(file.resolve(), text)
         return Outcome(report, after=lambda: output.echo(f"Wrote {file}"))
     if click.get_current_context().params["as_json"]:
         return Outcome(report)
     # Standard output is the file, so the warnings go elsewhere.
     output.show_findings(report, err=True)
-    return Outcome(replace(report, problems=()), before=lambda: click.echo(export.text, nl=False))
+    return Outcome(replace(report, problems=()), before=lambda: click.echo(text, nl=False))

@@ -16,6 +16,7 @@ def command(session: Session, name: str, packages: tuple[str, ...]) -> Outcome:
     Example:
       lockgen remove r1v wandb
     """
-    from lockgen.solver.locking.editing import remove_from_environment
+    from lockgen.solver.locking.editing import edit_environment
+    from lockgen.solver.options import Options
 
-    return locked(*remove_from_environment(session, name, packages))
+    return locked(*edit_environment(session, name, Options(), remove=packages))

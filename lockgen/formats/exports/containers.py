@@ -56,7 +56,7 @@ def export_dockerfile(request: Request) -> Export:
         'CMD ["bash"]',
         run + shlex.join(plan.verify),
     ]
-    return Export(request.header("docker build .", []) + "\n".join(lines) + "\n", plan.problems)
+    return request.header("docker build .", []) + "\n".join(lines) + "\n", plan.problems
 
 
 def export_apptainer(request: Request) -> Export:
@@ -71,7 +71,7 @@ def export_apptainer(request: Request) -> Export:
     }
     body = "".join(f"\n%{name}\n" + "".join(f"    {line}\n" for line in lines) for name, lines in sections.items())
     usage = request.header("apptainer build env.sif env.def && apptainer run --nv env.sif python", [])
-    return Export(f"Bootstrap: docker\nFrom: {plan.image}\n\n{usage}{body}", plan.problems)
+    return f"Bootstrap: docker\nFrom: {plan.image}\n\n{usage}{body}", plan.problems
 
 
 def _plan(request: Request) -> _Plan:

@@ -37,7 +37,7 @@ def export_pylock(request: Request) -> Export:
     for package in held:
         text += "\n[[packages]]\n" + toml_text.section((), _entry(request, package, urls.get(package.name)))
     Pylock.from_dict(tomli.loads(text))
-    return Export(text, problems)
+    return text, problems
 
 
 def _entry(request: Request, package: PipPackage, url: str | None) -> dict[str, Any]:

@@ -19,7 +19,7 @@ def export_requirements(request: Request) -> Export:
     problems = [*beyond_python(file, request.inputs, request.resolution)]
     problems += [install_afterwards(file, request, one, urls) for one in packages if one not in held]
     lines = [f"{_requirement(request, one, urls)} --hash=sha256:{one.artifact.sha256}\n" for one in held]
-    return Export(request.header(f"pip install --no-deps -r {file}", problems) + "".join(lines), problems)
+    return request.header(f"pip install --no-deps -r {file}", problems) + "".join(lines), problems
 
 
 def export_environment_yml(request: Request) -> Export:
@@ -42,7 +42,7 @@ def export_environment_yml(request: Request) -> Export:
         ],
     }
     text = yaml.safe_dump(document, sort_keys=False, width=10_000)
-    return Export(request.header(f"conda env create -f {file}", problems) + text, problems)
+    return request.header(f"conda env create -f {file}", problems) + text, problems
 
 
 def install_afterwards(file: str, request: Request, package: PipPackage, urls: Mapping[str, str]) -> Problem:

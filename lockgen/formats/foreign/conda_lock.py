@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
+from lockgen.backends.conda.channel import package_path, public_channel_url
 from lockgen.formats import toml_text
 from lockgen.formats.consistency import drift
-from lockgen.formats.foreign.comparison import Facts, differences
-from lockgen.formats.foreign.packages import PipPackage, filename_in, packages_of, urls_of
+from lockgen.formats.foreign.packages import Facts, PipPackage, differences, filename_in, packages_of, urls_of
 from lockgen.formats.names import CONDA_LOCK_FILE, LOCK_FILE, SPEC_FILE
 from lockgen.model.lock import CondaPackage, Resolution
 from lockgen.model.origin import Git, subdirectory_of
@@ -18,6 +18,7 @@ from lockgen.session import Session
 
 MARK = "written-by-lockgen"
 _HEADER = "Written by `lockgen lock` for `conda-lock install` and `micromamba create -f`. Change env.toml, not this."
+_ALWAYS = {"category": "main", "optional": False}
 
 Table = dict[str, Any]
 
@@ -30,8 +31,6 @@ def is_held(package: PipPackage) -> bool:
 def render_conda_lock(session: Session, resolution: Resolution, digest: str, known: Mapping[str, str]) -> str:
     """`known` are URLs that the index need not be asked for."""
     import yaml
-
-    from lockgen.backends.conda.channel import package_path, public_channel_url
 
     platform, channel = resolution.target.platform.value, public_channel_url()
     packages = packages_of(resolution)
@@ -49,7 +48,7 @@ def render_conda_lock(session: Session, resolution: Resolution, digest: str, kno
             "sources": [SPEC_FILE],
             "custom_metadata": {MARK: "true"} | ({"left-out": left_out} if left_out else {}),
         },
-        "package": [entry | _common(platform) for entry in entries],
+        "package": [entry | {"platform": platform, **_ALWAYS} for entry in entries],
     }
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     return toml_text.comment(_HEADER) + yaml.dump(document, Dumper=dumper, sort_keys=False, width=10_000)
@@ -87,10 +86,6 @@ def _pip_entry(package: PipPackage, url: str) -> Table:
     return {**entry, "dependencies": dependencies, "url": url, "hash": {"sha256": pin}, **source}
 
 
-def _common(platform: str) -> Table:
-    return {"platform": platform, "category": "main", "optional": False}
-
-
 def load_conda_lock(text: str) -> Table:
     import yaml
 
@@ -109,7 +104,8 @@ def conda_lock_drift(document: Table, resolution: Resolution, digest: str | None
     problems: list[Problem] = []
     for from_conda, entries in ((True, conda), (False, pip)):
         found = [_facts(entry) for entry in document["package"] if (entry["manager"] == "conda") == from_conda]
-        problems += differences(CONDA_LOCK_FILE, found, dict(_facts(entry | _common(platform)) for entry in entries))
+        expected = dict(_facts(entry | {"platform": platform, **_ALWAYS}) for entry in entries)
+        problems += differences(CONDA_LOCK_FILE, found, expected)
     if not problems and digest and document["metadata"]["content_hash"] != {platform: digest}:
         return [drift(f"{CONDA_LOCK_FILE} was written for another {LOCK_FILE}")]
     return problems

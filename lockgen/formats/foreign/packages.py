@@ -1,19 +1,22 @@
-"""A lock's Python packages as other installers must be told of them."""
+"""A lock's Python packages as other installers must be told of them, and how their files differ from that."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from lockgen.formats.consistency import drift
+from lockgen.formats.names import LOCK_FILE
 from lockgen.formats.safe import normal_path
 from lockgen.model.build import Artifact
 from lockgen.model.lock import Recipe, Resolution
 from lockgen.model.origin import Git, Local, Origin, Url, subdirectory_of
+from lockgen.model.problem import Problem
 from lockgen.model.urls import public_text
+from lockgen.runtime.concurrency import in_parallel
 from lockgen.session import Session
 
 
@@ -77,8 +80,7 @@ def urls_of(session: Session, packages: Iterable[PipPackage], known: Mapping[str
         found = package.url or (known or {}).get(package.name) or artifact_url(session, package.name, package.artifact)
         return package.name, public_text(session.settings.rewrite(found)).partition("#")[0]
 
-    with ThreadPoolExecutor(16) as pool:
-        return dict(pool.map(url, [package for package in packages if not package.path]))
+    return dict(in_parallel(url, [package for package in packages if not package.path]))
 
 
 def filename_in(url: str) -> str:
@@ -87,3 +89,23 @@ def filename_in(url: str) -> str:
 
 def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+Facts = Mapping[str, object]
+"""What a file says of one package, by a name fit for a message: "version", "sha256" and so on."""
+
+
+def differences(file: str, found: Iterable[tuple[str, Facts]], expected: Mapping[str, Facts]) -> Iterator[Problem]:
+    """At most one problem for a package: the first of its facts that differs."""
+    seen: set[str] = set()
+    for name, facts in found:
+        if name in seen:
+            yield drift(f"{file} lists {name} twice", name)
+        elif name not in expected:
+            yield drift(f"{file} has {name}, which is not in {LOCK_FILE}", name)
+        elif fact := next((fact for fact in expected[name] if facts.get(fact) != expected[name][fact]), None):
+            there, here = facts.get(fact) or "none", expected[name][fact] or "none"
+            yield drift(f"the {fact} of {name} is {there} in {file}, but {here} in {LOCK_FILE}", name)
+        seen.add(name)
+    for name in sorted(expected.keys() - seen):
+        yield drift(f"{file} lacks {name}, which is in {LOCK_FILE}", name)

@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +12,8 @@ import tomli
 from packaging.version import Version
 
 from lockgen.formats.consistency import drift
-from lockgen.formats.foreign.comparison import Facts, differences
 from lockgen.formats.foreign.limits import limit
-from lockgen.formats.foreign.packages import PipPackage, filename_in, packages_of, short_hash
+from lockgen.formats.foreign.packages import Facts, PipPackage, differences, filename_in, packages_of, short_hash
 from lockgen.formats.foreign.uv_project import PROJECT_NAME, Table, render_uv_project, uv_project
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.formats.safe import normal_path
@@ -26,13 +25,8 @@ from lockgen.model.problem import Problem
 from lockgen.model.target import Target
 from lockgen.session import Session
 
-
-@dataclass(frozen=True)
-class UvFiles:
-    pyproject: str
-    lock: str
-    urls: dict[str, str]
-    """Of the locked files, by package."""
+UvFiles = tuple[dict[str, str], dict[str, str]]
+"""The texts by file name, and the URLs of the locked files by package."""
 
 
 class UvDisagrees(Refusal):
@@ -57,7 +51,11 @@ def _make(session: Session, folder: Path, resolution: Resolution, digest: str, t
     with tempfile.TemporaryDirectory(dir=session.scratch) as scratch:
         stage = _stage(Path(scratch), folder, packages)
         (stage / PYPROJECT_FILE).write_text(render_uv_project(project, digest), encoding="utf-8")
-        _run_uv(session, stage, target)
+        variables = {"UV_CONFIG_FILE": "", "XDG_CONFIG_HOME": str(stage), "UV_NO_GITHUB_FAST_PATH": "1"}
+        try:
+            session.uv.run(["lock", "--python", _interpreter(session, target)], cwd=stage, env=variables)
+        except UvConflict as conflict:
+            raise UvDisagrees(limit(f"uv cannot lock these packages: {conflict.proof.explanation}")) from None
         text = (stage / UV_LOCK_FILE).read_text(encoding="utf-8")
     document = tomli.loads(text)
     if problem := next(uv_lock_drift(document, resolution, None), None):
@@ -65,15 +63,15 @@ def _make(session: Session, folder: Path, resolution: Resolution, digest: str, t
     files = {entry["name"]: _files(entry) for entry in document["package"]}
     urls = {one.name: files[one.name].get(one.artifact.filename or "", {}).get("url") for one in packages}
     marks = [_mark(name, file) for listed in files.values() for name, file in listed.items()]
-    return UvFiles(render_uv_project(project, digest, marks), text, {name: url for name, url in urls.items() if url})
+    texts = {PYPROJECT_FILE: render_uv_project(project, digest, marks), UV_LOCK_FILE: text}
+    return texts, {name: url for name, url in urls.items() if url}
 
 
 def _stage(scratch: Path, folder: Path, packages: Sequence[PipPackage]) -> Path:
     """A folder from which each local package lies at the same relative path as from the real one."""
     paths = [one.path for one in packages if one.path and not one.path.startswith("/")]
-    stage = scratch.joinpath(
-        *["lockgen-stage"] * (1 + max((Path(path).parts.count("..") for path in paths), default=0))
-    )
+    depth = 1 + max((Path(path).parts.count("..") for path in paths), default=0)
+    stage = scratch.joinpath(*["lockgen-stage"] * depth)
     stage.mkdir(parents=True)
     for path in paths:
         place = Path(os.path.normpath(stage / path))
@@ -84,14 +82,6 @@ def _stage(scratch: Path, folder: Path, packages: Sequence[PipPackage]) -> Path:
             place.mkdir(parents=True, exist_ok=True)
             (place / "setup.py").touch()
     return stage
-
-
-def _run_uv(session: Session, stage: Path, target: Target) -> None:
-    variables = {"UV_CONFIG_FILE": "", "XDG_CONFIG_HOME": str(stage), "UV_NO_GITHUB_FAST_PATH": "1"}
-    try:
-        session.uv.run(["lock", "--python", _interpreter(session, target)], cwd=stage, env=variables)
-    except UvConflict as conflict:
-        raise UvDisagrees(limit(f"uv cannot lock these packages: {conflict.proof.explanation}")) from None
 
 
 def _interpreter(session: Session, target: Target) -> Path:

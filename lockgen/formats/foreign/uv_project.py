@@ -14,8 +14,15 @@ from packaging.utils import canonicalize_name
 
 from lockgen.formats import toml_text
 from lockgen.formats.consistency import drift
-from lockgen.formats.foreign.comparison import Facts, differences
-from lockgen.formats.foreign.packages import PipPackage, filename_in, packages_of, short_hash, urls_of
+from lockgen.formats.foreign.packages import (
+    Facts,
+    PipPackage,
+    differences,
+    filename_in,
+    packages_of,
+    short_hash,
+    urls_of,
+)
 from lockgen.formats.lock_format import unordered
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE
 from lockgen.formats.safe import normal_path

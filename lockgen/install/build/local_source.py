@@ -57,7 +57,8 @@ def digest_of(project: Path, files: Iterable[str]) -> str:
         if path.is_file():
             content = sha256_of(path)
         elif path.is_dir() and not project.resolve().is_relative_to(path.resolve()):
-            content = _linked_folder_digest(path)
+            # Links to further folders are not followed, so a circle of them ends here.
+            content = digest_of(path, [inner for inner in source_files(path) if (path / inner).is_file()])
         else:
             content = "absent"
         digest.update(os.fsencode(f"{file}\0{content}\0"))
@@ -75,11 +76,6 @@ def copy_source(project: Path, copy: Path) -> None:
     if (project / ".git").exists():
         # Some builds take their version, or their list of files, from git.
         (copy / ".git").symlink_to(project.resolve() / ".git")
-
-
-def _linked_folder_digest(folder: Path) -> str:
-    """Links to further folders are not followed, so a circle of them ends here."""
-    return digest_of(folder, [file for file in source_files(folder) if (folder / file).is_file()])
 
 
 def _ignored_by_git(project: Path) -> set[str]:

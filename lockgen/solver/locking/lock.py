@@ -1,14 +1,12 @@
 """From a spec's folder to its locks: the Python side, the conda side and the recipes."""
 
 import re
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from lockgen.formats.consistency import audit_lock
-from lockgen.formats.drift import staleness
-from lockgen.formats.inputs import inputs_of
+from lockgen.formats.drift import inputs_of, staleness
 from lockgen.formats.lock_format import read_lock, without_edits
 from lockgen.formats.names import LOCK_FILE, SPEC_FILE
 from lockgen.formats.spec_file import parse_spec, placed_in_spec, read_spec
@@ -87,13 +85,8 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
     inputs, previous = inputs_of(spec), without_edits(old_lock) if old_lock else None
     options = replace(options, for_lock=True)
     if old_lock and previous:
-        same_target = previous.target == spec.target
-        options = replace(
-            options,
-            previous=previous.stack,
-            previous_urls=_git_urls(old_lock.inputs, previous.stack),
-            same_target=same_target,
-        )
+        urls, same_target = _git_urls(old_lock.inputs, previous.stack), previous.target == spec.target
+        options = replace(options, previous=previous.stack, previous_urls=urls, same_target=same_target)
     kept = [package for package in (previous.conda if previous else ()) if package.name not in options.upgrade]
     with ThreadPoolExecutor(1) as worker:
         conda = worker.submit(solve_conda_side, session, spec, kept)
@@ -107,7 +100,10 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
     resolution, about_recipes = add_recipes(session, spec, resolution, previous)
     problems = (*solution.problems, *about_recipes)
     if errors := errors_in(problems):
-        raise _failure(errors, problems)
+        # No verdict can be given if the source build was only the second choice, after an unreachable wheel.
+        failed = {error.package for error in errors}
+        passed_over = [each for each in problems if each.code == Code.OUT_OF_REACH and each.package in failed]
+        raise Undecided(*passed_over, *errors) if passed_over else Refusal(*errors)
     return Lock(inputs, {DEFAULT_TARGET: resolution}), Report(problems, resolution.stack, solution.assumptions)
 
 
@@ -124,10 +120,3 @@ def _with_evidence(stack: Stack) -> Stack:
 def _git_urls(inputs: Inputs, stack: Stack) -> frozenset[str]:
     texts = (*inputs.requires, *(text for build in stack.values() for text in build.requires))
     return frozenset(url for text in texts for url in re.findall(r"git\+\S+", text))
-
-
-def _failure(errors: Sequence[Problem], problems: Sequence[Problem]) -> Refusal | Undecided:
-    """No verdict can be given if the source build was only the second choice, after an unreachable wheel."""
-    failed = {error.package for error in errors}
-    passed_over = [problem for problem in problems if problem.code == Code.OUT_OF_REACH and problem.package in failed]
-    return Undecided(*passed_over, *errors) if passed_over else Refusal(*errors)

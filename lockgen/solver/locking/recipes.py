@@ -17,7 +17,7 @@ from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.session import Session
 from lockgen.solver.locking.build_requirements import lock_requirements, read_needs, with_hash
-from lockgen.solver.locking.toolchain import NoToolchain, Toolchain, choose_toolchain
+from lockgen.solver.locking.toolchain import Toolchain, choose_toolchain
 
 _CXX_RUNTIME = "libstdcxx-ng"
 
@@ -77,7 +77,7 @@ class _Planner:
             if row and row.compiles_at_run_time and stack.torch:
                 try:
                     toolchain = choose_toolchain(self.session, self.resolution, self.previous, archs)
-                except NoToolchain as refusal:
+                except Refusal as refusal:
                     cause = NoRuntimeToolchain(build, refusal.problems[0].cause)
                     return Problem(Code.TOOLKIT_MISMATCH, cause, "warning", build.name)
                 self.runtime_toolchain = self._keep(toolchain)

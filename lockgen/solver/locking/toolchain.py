@@ -31,10 +31,6 @@ class Toolchain:
     """Its nvcc, if it has one."""
 
 
-class NoToolchain(Refusal):
-    """No compilers on conda-forge suit this torch and target."""
-
-
 def choose_toolchain(
     session: Session,
     resolution: Resolution,
@@ -42,7 +38,7 @@ def choose_toolchain(
     archs: Sequence[int],
     min_nvcc: Version | None = None,
 ) -> Toolchain:
-    """Raises NoToolchain. The as-of date does not apply: nothing of a toolchain is imported by the environment."""
+    """Refuses if none suit. The as-of date does not apply: nothing of a toolchain is imported by the environment."""
     target, torch = resolution.target, resolution.stack.torch
     cuda = None if target.cpu_only else resolution.stack.cuda
     image = session.catalogue.images.find(target.base) if target.base else None
@@ -54,10 +50,9 @@ def choose_toolchain(
     offered = {_minor(version) for version in conda_versions(session, "cuda-nvcc", target.platform)}
     choices = nearest_nvccs(session.catalogue, cuda, sorted(offered), archs, min_nvcc)
     if previous and previous.stack.torch == torch and previous.target == target:
-        had = {_minor(package.version) for packages in kept for package in packages if package.name == "cuda-nvcc"}
-        choices.sort(key=lambda choice: choice not in had)
+        choices.sort(key=lambda choice: not any(_has_nvcc(packages, choice) for packages in kept))
     for choice in choices[:-1]:
-        with suppress(NoToolchain):
+        with suppress(Refusal):
             return _solve(session, resolution, choice, kept)
     return _solve(session, resolution, choices[-1], kept)
 
@@ -72,17 +67,13 @@ def nearest_nvccs(
     """Those that can serve, nearest first; of two as near the older, whose code torch's CUDA runtime surely knows."""
     problems = {version: nvcc_problem(None, cuda, Nvcc(version), min_nvcc) for version in offered}
     choices = [version for version, problem in problems.items() if not problem or problem.severity != "error"]
+    unsuitable = Problem(Code.TOOLKIT_MISMATCH, NoSuitableNvcc(cuda, min_nvcc, tuple(archs) if choices else ()))
     if not choices:
-        raise NoToolchain(nvcc_problem(None, cuda, None, min_nvcc) or _not_on_conda_forge(cuda, min_nvcc, ()))
-    for arch in archs:
-        choices = [version for version in choices if catalogue.hardware.compiles(version, arch)]
-        if not choices:
-            raise NoToolchain(_not_on_conda_forge(cuda, min_nvcc, archs))
+        raise Refusal(nvcc_problem(None, cuda, None, min_nvcc) or unsuitable)
+    choices = [version for version in choices if all(catalogue.hardware.compiles(version, arch) for arch in archs)]
+    if not choices:
+        raise Refusal(unsuitable)
     return sorted(choices, key=lambda version: (abs(version.minor - cuda.minor), version))
-
-
-def _not_on_conda_forge(cuda: Version, min_nvcc: Version | None, archs: Sequence[int]) -> Problem:
-    return Problem(Code.TOOLKIT_MISMATCH, NoSuitableNvcc(cuda, min_nvcc, tuple(archs)))
 
 
 def _solve(
@@ -105,7 +96,7 @@ def _solve(
             lambda: solve_conda(session, specs, target, prefer=prefer, cuda=session.catalogue.newest_cuda(target)),
         )
     except Refusal as error:
-        raise NoToolchain(replace(error.problems[0], code=Code.TOOLKIT_MISMATCH)) from error
+        raise Refusal(replace(error.problems[0], code=Code.TOOLKIT_MISMATCH)) from error
     return Toolchain(key, packages, cuda)
 
 
