@@ -14,7 +14,7 @@ from lockgen.session import Session
 
 _HEX = "[0-9a-f]"
 _ANSWERS = (
-    "addresses",
+    "addresses",  # "urls", as the first release named it
     "binaries-[0-9]",
     "build-needs",
     "interpreters",
@@ -24,6 +24,7 @@ _ANSWERS = (
     "replay-recipes-[0-9]",
     "replays-[0-9]",
     "sdists-met",
+    "urls",
 )
 _UV_BUCKETS = ("archive", "builds", "flat-index", "git", "interpreter", "sdists", "simple", "wheels")
 DOWNLOADS = {
