@@ -14,6 +14,7 @@ from lockgen.catalogue.extensions import describe_prebuilt
 from lockgen.catalogue.hardware import Hardware
 from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
 from lockgen.catalogue.labels import label_in, minor_of, read_label
+from lockgen.catalogue.log_rows import LogPattern, ModuleRow
 from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, PlanFacts, ProjectRow, SystemRow
 from lockgen.catalogue.rows import Bound, BuildRow, PackageRow, ReleasesRow
 from lockgen.catalogue.store import Store, WrittenRow, merged
@@ -80,6 +81,14 @@ class Catalogue:
     @cached_property
     def bounds(self) -> Sequence[Bound]:
         return self.store.rows("bound", Bound)
+
+    @cached_property
+    def log_patterns(self) -> Sequence[LogPattern]:
+        return self.store.rows("log", LogPattern)
+
+    @cached_property
+    def modules(self) -> Sequence[ModuleRow]:
+        return self.store.rows("module", ModuleRow)
 
     @cached_property
     def systems(self) -> Sequence[SystemRow]:

@@ -103,6 +103,8 @@ class Bound(Sourced):
     requires: SpecifierSet
     errors: tuple[str, ...] = ()
     """Text that a log of the failure holds."""
+    beside: str | None = None
+    """For errors that any program may raise: text that the log must hold too, unless it gives both versions."""
     when: str = "on import"
     effect: str = "fails"
     severity: Literal["error", "warning"] = "error"

@@ -35,6 +35,8 @@ class Rebuild:
 
     requirement: Requirement
     env: Mapping[str, str] = field(default_factory=dict, hash=False)
+    in_checkout: bool = False
+    """No index has its source."""
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
             return f'{install} --force-reinstall --no-deps "{url}"' if pip else f'require "{package} @ {url}"'
         case Rebuild(requirement, env) if pip:
             variables = "".join(f"{name}={value} " for name, value in env.items())
-            return f"{variables}{install} {REBUILD_FLAGS} {_quoted(requirement)}"
+            checkout = f".   # in the source of {requirement.name}, after deleting its build folder"
+            return f"{variables}{install} {REBUILD_FLAGS} {checkout if fix.in_checkout else _quoted(requirement)}"
         case Rebuild(requirement):
             return f"require {_quoted(requirement)}, and pass --build {requirement.name}"
         case Reinstall(requirement, with_dependencies):

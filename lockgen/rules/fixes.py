@@ -1,6 +1,8 @@
 """The fixes for what the rules find. Where it can, it names a build that is known to pass every rule."""
 
-from collections.abc import Iterable, Iterator
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -12,12 +14,24 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.images import Image
 from lockgen.catalogue.labels import minor_of, variant_for
 from lockgen.model.build import TORCH, Build, BuiltFor
+from lockgen.model.causes import logs, solver
 from lockgen.model.causes import rules as causes
-from lockgen.model.causes import solver
-from lockgen.model.fixes import Fix, Rebuild, Reconfigure, Reinstall, Require, UpgradeDriver, UseImage, UseWheel
+from lockgen.model.fixes import (
+    Advice,
+    Fix,
+    Rebuild,
+    Reconfigure,
+    Reinstall,
+    Require,
+    RunCommand,
+    UpgradeDriver,
+    UseImage,
+    UseWheel,
+)
 from lockgen.model.origin import DEFAULT_INDEX, Url, pytorch_index
 from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
+from lockgen.model.symbols import span
 from lockgen.model.target import Target
 from lockgen.model.versions import is_snapshot
 from lockgen.rules.pair import audit_pair
@@ -79,6 +93,56 @@ def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:
         case solver.NoWheel(_, target, _, pythons):
             nearest = sorted(pythons, key=lambda each: abs(each.minor - target.python.minor))
             yield from (Reconfigure("python", str(each)) for each in nearest)
+
+
+def replacements(
+    problem: Problem, stack: Stack, target: Target, catalogue: Catalogue, is_usable: Callable[[Fix], bool]
+) -> list[Fix]:
+    """Other builds of a package that failed to load, where its version or torch may be unknown."""
+    if (name := problem.package) is None:
+        return []
+    wheels, any_gpu, torch = catalogue.release_wheels(name, target), replace(target, gpus=None), stack.torch
+
+    def newest(on: Target) -> Version | None:
+        return next((wheel.version for wheel in wheels if _passes(audit_build(wheel, on, catalogue))), None)
+
+    version = stack[name].version if name in stack else newest(target)
+    row = catalogue.package(name, version)
+    if torch and row and (version or not row.build):
+        # Nothing is known of the installed binary, so no other variant of torch can be said to suit it.
+        unknown = Build(name, version or Version("0"), built_for=BuiltFor(Version("0")), compiled=True)
+        if (fix := extension_fix(unknown, torch, target, catalogue)) and is_usable(fix):
+            return [fix]
+    if row and row.build:
+        older = newest(any_gpu) if problem.code == Code.GLIBC else None
+        compiled = Rebuild(Requirement(name), row.build.force_compile, in_checkout=row.unrelated_on_index)
+        return [Rebuild(Requirement(f"{name}=={older}")), compiled] if older else [compiled]
+    fixes: list[Fix] = []
+    is_unreleased = torch and torch.torch and torch.torch.kind in ("vendor", "nightly")
+    if torch and not is_unreleased:
+        # The default index's build calls itself 2.7.0+cu126 too, but only the PyTorch index lists that version.
+        default = catalogue.describe(TORCH, Version(torch.version.public), platform=target.platform)
+        pin = default.version if default.torch == torch.torch else torch.version
+        fixes.append(RunCommand(f"lockgen solve torch=={pin} {shlex.quote(name)}", "names a build that fits"))
+    if (is_unreleased or row is None) and re.fullmatch(r"[a-z\d]([a-z\d-]*[a-z\d])?", name):
+        fixes.append(Rebuild(Requirement(name), in_checkout=True))
+    return fixes
+
+
+def keeping_fixes(problem: Problem, stack: Stack) -> Iterator[Fix]:
+    """For an error in a log: keep the package that failed, and change what it runs with."""
+    match problem.cause:
+        case logs.LoggedBound(package, _, dependency, versions):
+            wanted = f"{dependency}{versions}"
+            yield RunCommand(f"conda install {shlex.quote(wanted)}") if package == "pytorch" else Require.of(wanted)
+            yield Advice(f"use another version of {package}")
+        case logs.UndefinedSymbol(_, (symbol, *_), "release" | "hidden-torch", image=None):
+            releases, build = symbol.releases or symbol.twins, stack.get(problem.package or "")
+            own = build.built_for.torch if build and build.built_for else None
+            if own and any(each.release[:2] == own.release[:2] for each in releases):
+                yield _its_torch(BuiltFor(minor_of(own)))
+            elif releases:
+                yield Advice(f"keep it, with the torch that it was built for (among {span(releases)})")
 
 
 def _its_torch(built_for: BuiltFor) -> Require:

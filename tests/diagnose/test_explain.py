@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.diagnose.logs.explain import explain
-from lockgen.diagnose.logs.patterns import load_signs
+from lockgen.model.causes import rules
 from lockgen.model.errors import BadInput
+from lockgen.report.findings import findings_of
 from lockgen.session import Session
 
 SITE = "/opt/env/lib/python3.11/site-packages"
@@ -35,7 +36,7 @@ def causes():
 
     def run(text):
         report = explain(session, text)
-        return [] if report.undecided else list(report.problems)
+        return [] if report.undecided else list(findings_of(report))
 
     return run
 
@@ -85,7 +86,7 @@ def causes():
             "file or directory\ntorch  2.11.0+cu126",
             "cuda-runtime",
             "vllm",
-            "brings CUDA 12.6",
+            "2.11.0+cu126 (CUDA 12.6)",
         ),
         (
             frame("torchaudio/_extension/utils.py") + f'  File "{SITE}/torch/_ops.py", line 9, in load_library\n'
@@ -280,6 +281,46 @@ def test_what_is_advised_or_removed_is_not_what_is_installed(causes):
     assert "The text has torch 2.5.1." in finding.message
 
 
+@pytest.mark.parametrize(
+    ("log", "cause", "fix"),
+    [
+        ("operator torchvision::nms does not exist\ntorch==2.5.1\ntorchvision==0.21.0", rules.OtherTorch, "0.20.1"),
+        (
+            "operator torchvision::nms does not exist\ntorch==2.7.0+cpu\ntorchvision==0.22.0",
+            rules.OtherAccelerator,
+            "+cpu",
+        ),
+        ("The driver on your system is too old\ntorch==2.11.0\nDriver Version: 550.54", rules.OldDriver, "+cu128"),
+        ("no kernel image is available\nRTX 5090\ntorch==2.6.0", rules.NoKernels, "torch==2.7"),
+        ("cannot import name 'BUFSIZE' from 'numpy'\ndeepspeed==0.14.0\nnumpy==2.0.0", rules.BrokenBound, "numpy<2"),
+        (
+            "Installed CUDA version 11.8 does not match the version torch was compiled with 12.1",
+            rules.OtherNvcc,
+            "CUDA 12.1 toolkit",
+        ),
+        (
+            "version `GLIBC_2.32' not found (required by /flash_attn_2_cuda.so)\nflash-attn==2.8.0\nUbuntu 20.04",
+            rules.OldGlibc,
+            "2.7.4.post1",
+        ),
+    ],
+)
+def test_the_rules_give_the_cause_where_the_text_gives_the_versions(session, log, cause, fix):
+    report = explain(session, log)
+    assert [(type(each.cause), each.severity) for each in report.problems] == [(cause, "error")]
+    assert fix in findings_of(report)[0].fix
+
+
+def test_a_users_own_pattern_is_used(session, tmp_path):
+    (file := tmp_path / "own.toml").write_text(
+        '[[log]]\nname = "own"\npatterns = "kernels of (?P<package>[a-z]+) failed"\ncode = "missing-binary"\n'
+        'message = "{package} has no kernels."\nfix = "make -C {package}"\n'
+    )
+    session.once("catalogue", lambda: load_catalogue([file]))
+    (finding,) = findings_of(explain(session, "kernels of ops failed"))
+    assert (finding.message, finding.fix) == ("ops has no kernels.", "make -C ops")
+
+
 def test_separate_causes_are_each_reported_in_order(causes):
     findings = causes(f"The NVIDIA driver on your system is too old (found version 12020)\n{TRACEBACK * 3}")
     assert [(finding.code, finding.line) for finding in findings] == [("driver", 1), ("torch-mismatch", 5)]
@@ -290,10 +331,11 @@ def test_a_summary_of_the_loaders_error_is_no_second_cause(causes):
     assert [finding.detail for finding in causes(log)] == [(f"undefined symbol: {SINCE_26}",)]
 
 
-def test_every_sign_uses_only_words_that_it_can_fill():
-    for sign in load_signs().signs:
-        used = set(re.findall(r"{(\w+)}", f"{sign.message} {sign.fix}")) - {"package", "stack"}
-        assert all(used <= re.compile(pattern).groupindex.keys() for pattern in sign.patterns), sign
+def test_every_pattern_uses_only_words_that_it_can_fill():
+    for row in load_catalogue().log_patterns:
+        used = set(re.findall(r"{(\w+)}", f"{row.message} {row.fix} {row.alternative}"))
+        used -= {"package", "subject", "stack", "file", "gpu", "here", "pin"}
+        assert all(used <= re.compile(pattern).groupindex.keys() for pattern in row.patterns), row
 
 
 PIECES = [

@@ -7,9 +7,11 @@ from lockgen.model.accelerator import Cuda
 from lockgen.model.build import Artifact, BuiltFor
 from lockgen.model.linking import evidence
 from lockgen.model.origin import Conda, FromIndex
+from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.refresh.exports import refresh_exports
-from lockgen.rules.audit import audit_pair
+from lockgen.report.findings import render
+from lockgen.rules.audit import audit, audit_pair
 from lockgen.scan.binary.export_index import ExportIndex
 from lockgen.scan.binary.exports import IndexedExports
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
@@ -46,9 +48,9 @@ def test_a_wheel_that_nobody_catalogued_is_checked_by_its_symbols(session, liste
         ["cxx11-abi"],
     ]
     assert evidence(build, torch(session, "2.6.0")) == "linked"
-    (finding,) = audit_pair(build, torch(session, "2.5.1"), TARGET, session.catalogue)
+    (finding,) = map(render, audit(Stack([build, torch(session, "2.5.1")]), TARGET, session.catalogue))
     assert "throw_data_ptr_access_error" in finding.message
-    assert finding.fix.endswith("torch==2.6.0")
+    assert finding.fix == 'pip install "torch==2.6.0"'
 
 
 def test_no_missing_symbol_does_not_override_what_it_was_built_for(session, listed):

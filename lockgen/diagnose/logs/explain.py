@@ -1,27 +1,29 @@
-"""Diagnoses a pasted log, offline."""
+"""Diagnoses a pasted log, offline: finds its errors, and audits the part of a stack that the text gives for each."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
 
-from packaging.utils import canonicalize_name
+from packaging.version import Version
 
-from lockgen.diagnose.logs import causes as log_causes
-from lockgen.diagnose.logs.advice import fitting_build
-from lockgen.diagnose.logs.facts import LogFacts
-from lockgen.diagnose.logs.patterns import LogPattern, load_signs, phrase
-from lockgen.diagnose.logs.symbols import symbol_problems
+from lockgen.diagnose.logs.facts import LogFacts, Symptom
+from lockgen.diagnose.logs.patterns import bound_symptoms, driver_symptoms, pattern_symptoms
+from lockgen.diagnose.logs.symbols import symbol_symptoms
 from lockgen.diagnose.logs.text import readings
-from lockgen.model.build import TORCH, Build
+from lockgen.model.build import Build
 from lockgen.model.errors import BadInput
+from lockgen.model.fixes import Fix, RunCommand, UseWheel
+from lockgen.model.machine import Machine
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
+from lockgen.model.target import Target
+from lockgen.rules.audit import audit
+from lockgen.rules.fixes import keeping_fixes, replacements
 from lockgen.session import Session
 
 MAX_LOG_BYTES = 64 * 2**20
 # These are faults of the machine or of the shell, however many packages stumble over them.
 _ONCE_IN_ALL = {"driver", "gpu-arch", "library-shadowed", "toolkit-mismatch"}
+_DOCTOR = RunCommand("lockgen doctor --fix", "in that environment: finds the smallest repair")
 _UNKNOWN = Problem.plain(
     Code.UNKNOWN,
     "lockgen does not know the cause of this. It knows errors of torch, its extensions, CUDA and the driver.",
@@ -37,85 +39,59 @@ def explain(session: Session, text: str) -> Report:
     tried = []
     for log in readings(text):
         facts = LogFacts(log, session.catalogue)
-        tried.append((facts, problems := _causes(facts)))
-        if problems and all(each.package and facts.is_catalogued(each.package) for each in problems):
+        tried.append((facts, symptoms := _symptoms(facts)))
+        if symptoms and all(facts.is_catalogued(each.problem.package or "") for each in symptoms):
             break
-    facts, problems = max(tried, key=lambda pair: _exactness(*pair))
-    if not problems:
+    facts, symptoms = max(tried, key=lambda pair: _exactness(*pair))
+    if not symptoms:
         return Report((_UNKNOWN,), undecided=True)
-    return Report(tuple(sorted(problems, key=lambda problem: problem.line or 0)), _stack(facts, problems), style="pip")
+    problems = sorted((_diagnosed(facts, each) for each in symptoms), key=lambda problem: problem.line or 0)
+    return Report(tuple(problems), _stack(facts, problems), style="pip")
 
 
-def _exactness(facts: LogFacts, problems: list[Problem]) -> tuple[int, int]:
+def _exactness(facts: LogFacts, symptoms: list[Symptom]) -> tuple[int, int]:
     """Which reading of a wrapped text is the right one."""
-    names = [problem.package for problem in problems if problem.package]
-    return len({problem.code for problem in problems}), max(map(facts.is_catalogued, names), default=-1)
+    names = [each.problem.package for each in symptoms if each.problem.package]
+    return len({each.problem.code for each in symptoms}), max(map(facts.is_catalogued, names), default=-1)
 
 
-def _causes(facts: LogFacts) -> list[Problem]:
-    exact = [
-        *symbol_problems(facts),
-        *log_causes.missing_libraries(facts),
-        *log_causes.old_system(facts),
-        *log_causes.old_driver(facts),
-        *log_causes.unsupported_gpu(facts),
-        *log_causes.torch_missing_at_build(facts),
-    ]
-    causes: dict[tuple[str, str | None], Problem] = {}
-    for problem in exact:
-        causes.setdefault(_cause(problem), problem)
-    for problem in log_causes.missing_binaries(facts):
-        if all(known.package != problem.package for known in causes.values()):
-            causes[_cause(problem)] = problem
-    signs = sorted(_sign_problems(facts), key=lambda pair: pair[0].vague)
-    for sign, problem in signs:
-        explained = any(known.package == problem.package for known in causes.values())
+def _symptoms(facts: LogFacts) -> list[Symptom]:
+    """One for each cause."""
+    found = [*symbol_symptoms(facts), *driver_symptoms(facts), *pattern_symptoms(facts), *bound_symptoms(facts)]
+    kept: dict[tuple[Code, str | None], Symptom] = {}
+    for symptom in sorted(found, key=lambda each: each.vague):
+        code, package = symptom.problem.code, symptom.problem.package
         # Where the loader's own complaint is shown, a package's summary of it adds nothing.
-        if not (explained and (sign.vague or sign.code == Code.TORCH_MISMATCH)):
-            causes.setdefault((problem.code, sign.dependency) if sign.dependency else _cause(problem), problem)
-    for dependency, problem in log_causes.broken_bounds(facts):
-        causes.setdefault((problem.code, dependency), problem)
-    for problem in log_causes.torch_lacks_name(facts):
-        causes.setdefault((problem.code, TORCH), problem)
-    named = {code for code, package in causes if package}
-    return [problem for (code, package), problem in causes.items() if package or code not in named]
+        if not (symptom.vague and any(k.problem.package == package and not k.dependency for k in kept.values())):
+            kept.setdefault((code, symptom.dependency or (None if code in _ONCE_IN_ALL else package)), symptom)
+    named = {code for code, package in kept if package}
+    return [symptom for (code, package), symptom in kept.items() if package or code not in named]
 
 
-def _cause(problem: Problem) -> tuple[str, str | None]:
-    return problem.code, None if problem.code in _ONCE_IN_ALL else problem.package
+def _diagnosed(facts: LogFacts, symptom: Symptom) -> Problem:
+    """A thread names many versions, so the rules are asked only for the cause of an error that it shows."""
+    seen, stack, python = symptom.problem, Stack(symptom.builds), facts.python(symptom.position)
+    gpus = (facts.gpu,) if facts.gpu else None
+    target = Target(python or Version("3.11"), facts.platform, facts.glibc, facts.driver, gpus)
 
+    def is_usable(fix: Fix) -> bool:
+        """Any Python's wheels tell which versions there are, but not which file. One that the text names has failed."""
+        file = fix.url.rpartition("/")[2].lower().replace("%2b", "+") if isinstance(fix, UseWheel) else None
+        return file is None or (python is not None and file not in facts.lower.replace("%2b", "+"))
 
-def _sign_problems(facts: LogFacts) -> Iterator[tuple[LogPattern, Problem]]:
-    for sign in load_signs().signs:
-        for pattern in sign.patterns:
-            for match in islice(phrase(pattern).finditer(facts.log.text), 3):
-                at = match.start()
-                words = defaultdict(
-                    str, {key: " ".join((text or "").split()) for key, text in match.groupdict().items()}
-                )
-                package = sign.package or canonicalize_name(words["package"]) or facts.owner(words["path"])
-                package = package or _named_near(facts, at)
-                torch = facts.torch_in(words["torch"]) or facts.torch(at)
-                versions = [str(torch)] if torch else []
-                if package and package != TORCH and facts.version(package, at):
-                    versions.append(facts.label(package, at))
-                words["package"] = package or "The package"
-                words["stack"] = f" The text has {' and '.join(versions)}." if versions else ""
-                fix = (sign.fix or "").format_map(words) or fitting_build(facts, package, torch, at)
-                message = sign.message.format_map(words)
-                yield sign, Problem.plain(sign.code, message, sign.severity, package, fix, line=facts.log.line_at(at))
-
-
-def _named_near(facts: LogFacts, position: int) -> str | None:
-    """The package that was being built, or whose traceback or exception class this is."""
-    line = facts.log.before(position, 300).rpartition("\n")[2]
-    raiser = facts.package_of(line) if "." in line else ""
-    if raiser != TORCH and facts.is_catalogued(raiser):
-        return raiser
-    culprit = facts.culprit(position)
-    if culprit != TORCH and culprit and facts.is_catalogued(culprit):
-        return culprit
-    return log_causes.built_package(facts, position) or (culprit if culprit != TORCH else None)
+    machine = Machine(symptom.nvcc) if symptom.nvcc else None
+    audited = audit(stack, target, facts.catalogue, machine) if symptom.rules else []
+    found = next(
+        (each for each in audited if each.code in symptom.rules and each.package in (seen.package, None)), seen
+    )
+    fixes = [] if found is seen else list(filter(is_usable, found.fixes))
+    if symptom.needs_other_build:
+        if (lacking := symptom.glibc) and not (target.glibc and target.glibc < lacking):
+            target = replace(target, glibc=Version(f"{lacking.major}.{max(lacking.minor - 1, 0)}"))
+        fixes = [*(fixes or replacements(seen, stack, target, facts.catalogue, is_usable)), _DOCTOR, *seen.fixes]
+    fixes += keeping_fixes(seen, stack) if found is seen else ()
+    line = facts.log.line_at(symptom.position)
+    return replace(seen, code=found.code, cause=found.cause, fixes=tuple(fixes) or seen.fixes, line=line)
 
 
 def _stack(facts: LogFacts, problems: list[Problem]) -> Stack:

@@ -10,11 +10,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from lockgen.catalogue.catalogue import Catalogue, Image
-from lockgen.diagnose.logs.patterns import load_signs
 from lockgen.diagnose.logs.text import LogText
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput
+from lockgen.model.machine import Nvcc
 from lockgen.model.platform import Platform
+from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Gpu
 
 _MOST_MENTIONS = 2000
@@ -39,6 +40,13 @@ _IMAGE = re.compile(r"(?:pytorch|ngc|nvcr)[^\n\d]{0,30}(?<![\d.])(2[2-9]\.(?:0[1
 _DOCKER_IMAGE = re.compile(r"pytorch/pytorch:[\w.-]{1,60}(?:devel|runtime)")
 _INSTALLED_PATH = re.compile(r"(?:site|dist)-packages/([\w.]{1,100})")
 _FRAME = re.compile(r"(?:site|dist)-packages/([\w.-]{1,100})(\S{0,200})|(?:\bfrom|^import) ([a-z]\w{1,60})\b", re.M)
+_ANY_FRAME = re.compile(r'File "([^"\n]{1,400})", line')
+_FILE = re.compile(r"""([^\s'":(]*\.so[.\d]*)\W*(?:[Uu]|symbol lookup error\W*)?$""")
+_BUILT_PACKAGE = re.compile(
+    r"(?:pip-(?:install|wheel|download)-\w{1,20}/(?=[\w.-]{1,80}_[0-9a-f]{32}/)|sdists-v\d+/\w{1,20}/"
+    r"|(?:Failed to (?:download and )?build|[Bb]uilding wheel for) '?|Collecting (?!git\+|https?:)|for dependency "
+    r"|[-•] Installing )([A-Za-z][\w-]{0,80}?)(?:_[0-9a-f]{32})?(?![\w-])"
+)
 _GPU = re.compile(
     r"\b(?:(?:rtx|gtx) ?(?:pro )?a?\d{3,4}(?: ada| ti)?|g?[abhv]\d00|[abhlt]\d0?s?|[pv]\d{2,3}|\d0[6-9]0)\b"
 )
@@ -50,6 +58,24 @@ class Mention:
     position: int
     weight: int
     """2 for a package list, 1 for prose, 0 for a command or a piece of advice."""
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """An error in the text, with the part of a stack that the text gives around it."""
+
+    problem: Problem
+    """What can be said without the rules."""
+    position: int
+    builds: tuple[Build, ...]
+    rules: tuple[Code, ...] = ()
+    """What `audit` may find as its cause."""
+    needs_other_build: bool = False
+    vague: bool = False
+    dependency: str | None = None
+    nvcc: Nvcc | None = None
+    glibc: Version | None = None
+    """One that the machine lacks."""
 
 
 class LogFacts:
@@ -89,10 +115,10 @@ class LogFacts:
     def torch(self, near: int = 0) -> Build | None:
         return next((build for build, weight in self.torches(near) if weight), None)
 
-    def torch_in(self, text: str) -> Build | None:
-        with suppress(InvalidVersion):
-            return self.torch_of(Version(text))
-        return None
+    def build(self, name: str | None, near: int = 0) -> Build | None:
+        """Taken for the official one, if the text gives its version."""
+        version = self.version(name, near) if name else None
+        return self.catalogue.describe(name, version, platform=self.platform) if name and version else None
 
     @cached_property
     def image(self) -> Image | None:
@@ -110,11 +136,10 @@ class LogFacts:
     def glibc(self) -> Version | None:
         if match := re.search(r"(?:glibc-|with-glibc|ldd \([^)\n]{0,60}\) )(2\.\d\d)\b", self.lower):
             return Version(match[1])
-        for system, glibc in load_signs().systems.items():
-            if re.search(
-                re.escape(system).replace(r"\ ", r"(?: linux)?(?: release)?[ :-]{0,2}") + r"(?!\d)", self.lower
-            ):
-                return Version(glibc)
+        for row in self.catalogue.systems:
+            name = rf"{re.escape(row.name)}(?: linux)?(?: release)?[ :-]{{0,2}}{re.escape(row.release)}(?!\d)"
+            if re.search(name, self.lower):
+                return row.glibc
         return self.image.glibc if self.image else None
 
     @cached_property
@@ -124,7 +149,7 @@ class LogFacts:
 
     @cached_property
     def gpu(self) -> Gpu | None:
-        stated = re.findall(r"(?:cuda capability|compute capability)[ :(]{1,3}(sm_\d{2,3}|\d\d?\.\d)\b", self.lower)
+        stated = re.findall(r"(?:cuda|compute)\scapability\W{1,3}(?:cc\) )?(sm_\d{2,3}|\d\d?\.\d)\b", self.lower)
         for text in (*stated[:1], *(match[0] for match in islice(_GPU.finditer(self.lower), 50))):
             with suppress(BadInput):
                 return self.catalogue.hardware.gpu(text)
@@ -172,11 +197,29 @@ class LogFacts:
                 return name
         return None
 
+    def caller(self, position: int) -> str | None:
+        """The installed package that called torch. In the user's own code, a wrong name may be a typo."""
+        frames = _ANY_FRAME.findall(self.log.before(position, 2000).rpartition("Traceback (most")[2])
+        path = next((path for path in reversed(frames) if "-packages/torch/" not in path), "")
+        return self.owner(path) if "-packages/" in path else None
+
+    def being_built(self, position: int) -> str | None:
+        before = _BUILT_PACKAGE.findall(self.log.before(position, 6000))
+        after = (match[1] for match in _BUILT_PACKAGE.finditer(self.log.text, position, position + 3000))
+        name = before[-1] if before else next(after, None)
+        return canonicalize_name(name) if name else None
+
+    def file_before(self, position: int) -> str:
+        """The library that the loader names before its complaint."""
+        words = self.log.before(position, 400).rsplit(maxsplit=3)[-3:]
+        files = (_FILE.match(" ".join(words[at:]).lstrip("'\"(")) for at in range(len(words)))
+        return next((file[1] for file in files if file), "")
+
     @cached_property
     def _modules(self) -> dict[str, str]:
         rows = ((name, self.catalogue.package(name)) for name in self.catalogue.package_names)
         catalogued = {module: name for name, row in rows if row for module in row.imports if "." not in module}
-        return {**load_signs().modules, **catalogued}
+        return {name: row.package for row in self.catalogue.modules for name in row.names} | catalogued
 
     def _find_mentions(self, name: str) -> list[Mention]:
         spelt = re.escape(name).replace(r"\-", "[-_ .]?")

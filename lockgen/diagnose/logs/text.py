@@ -46,6 +46,11 @@ class LogText:
         return self.text[max(position - length, 0) : position]
 
 
+def phrase(pattern: str) -> re.Pattern[str]:
+    """A space stands for any short run of blanks, since messages get wrapped."""
+    return re.compile(pattern.replace(" ", r"\s{1,8}"))
+
+
 def readings(pasted: str) -> Iterator[LogText]:
     """As it stands and, where a terminal seems to have cut its lines, with those joined again."""
     plain = _COLOUR.sub("", html.unescape(pasted)).replace("\r\n", "\n").replace("\r", "\n")
