@@ -22,7 +22,7 @@ WHEELS_FOLDER = "wheels"
 MAX_FILE_BYTES = 16 * 2**20
 KEY_DEFAULTS = {"platform": "linux-64", "versions": ""}
 
-Row = TypeVar("Row")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Store:
     def entries(self, kind: str) -> list[WrittenRow]:
         return self._by_kind[kind]
 
-    def rows(self, kind: str, row_type: type[Row]) -> list[Row]:
+    def rows(self, kind: str, row_type: type[R]) -> list[R]:
         """One row for each key. One that says it is complete replaces the earlier ones."""
         grouped: dict[tuple[Any, ...], list[WrittenRow]] = {}
         for entry in self.entries(kind):
@@ -93,7 +93,7 @@ class Store:
         return {kind: [entry for entry in kept if entry.kind == kind] for kind in KINDS}
 
 
-def merged(row_type: type[Row], entries: Sequence[WrittenRow]) -> Row:
+def merged(row_type: type[R], entries: Sequence[WrittenRow]) -> R:
     table: Mapping[str, Any] = {}
     for entry in entries:
         table = _overlay(table, entry.table)

@@ -27,7 +27,12 @@ def test_a_mirror_of_one_host_does_not_catch_a_longer_name():
 
 
 @pytest.mark.parametrize(
-    ("text", "says"), [("cache_dir = 'x'", "did you mean cache-dir"), ("retries = '3'", "retries"), ("a b", "TOML")]
+    ("text", "says"),
+    [
+        ("cache_dir = 'x'", "did you mean cache-dir"),
+        ("retries = '3'", "retries: must be a whole number, not '3' remove the quotes"),
+        ("a b", "TOML"),
+    ],
 )
 def test_a_bad_settings_file_is_named(text, says):
     write_files(user_folder(), {"config.toml": text})
