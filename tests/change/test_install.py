@@ -34,7 +34,7 @@ def test_moving_torch_under_an_extension_is_refused_and_both_offers_work(lockgen
     (error,) = lockgen("install", "server==2.0", "--prefix", env.prefix, "--json", status=1).errors
     assert (error["code"], error["package"]) == ("torch-changed", "ops")
     assert env.files == files
-    fitting, together = error["fix"].splitlines()
+    fitting, together = error["fix"].split("\n# or\n")
     paste(lockgen, fitting)
     assert env.versions == {"torch": "2.5.1", "runtime": "1", "ops": "1.0", "server": "1.0"}
     paste(lockgen, together)

@@ -48,8 +48,8 @@ class Given(Cause):
     """A build that is not the solver's to choose."""
 
     build: Build
-    by: Literal["image", "conda", "environment", "url", "lock"]
     image: str | None = None
+    locked: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from lockgen.model.build import Build
 from lockgen.model.causes import solver
 from lockgen.model.errors import did_you_mean
-from lockgen.model.origin import PYTORCH_INDEX_URL, Conda
+from lockgen.model.origin import PYTORCH_INDEX_URL, Conda, Git, Local, Url
 from lockgen.model.problem import Cause
 from lockgen.model.target import Target
 from lockgen.report.wording import Wording, listed, version_range, wording_of
@@ -13,13 +13,6 @@ _NO_RELEASE = {
     "no-version": "No release matches {0}.",
     "no-source": "{0} has no sdist on the index to build from.",
     "yanked": "Every release that matches {0} is yanked.",
-}
-_GIVEN = {
-    "image": "{image} has {build}, which is never replaced.",
-    "conda": "conda provides {build}, which is never replaced.",
-    "environment": "The environment has {build}, which is never replaced.",
-    "url": "The path or URL that you gave is {build}.",
-    "lock": "the lock has {build}.",
 }
 
 
@@ -40,8 +33,13 @@ def word(cause: Cause) -> Wording:
             return Wording(f"{need}, and {reason}" if but else f"{need}.", advice)
         case solver.FailsWithout(build, requirement, symptom):
             return Wording(f"{build} fails without {requirement}{f' ({symptom})' if symptom else ''}.")
-        case solver.Given(build, by, image):
-            return Wording(_GIVEN[by].format(build=build, image=image))
+        case solver.Given(build, locked=True):
+            return Wording(f"the lock has {build}.")
+        case solver.Given(Build(origin=Local() | Git() | Url()) as build):
+            return Wording(f"{build} comes from a path or a URL, and is never replaced.")
+        case solver.Given(build, image):
+            owner = "conda provides" if isinstance(build.origin, Conda) else f"{image or 'The environment'} has"
+            return Wording(f"{owner} {build}, which is never replaced.")
         case solver.NoStackWith(requirement):
             return Wording("no stack with it meets all the requirements.", f'require "{requirement}" to see why')
         case solver.NoRelease(requirement, kind):

@@ -69,12 +69,6 @@ def fails_without(build: Build, bound: Bound) -> Cause:
     return causes.FailsWithout(build, Requirement(f"{bound.dependency}{bound.requires}"), bound.error)
 
 
-def given(build: Build, target: Target) -> Cause:
-    if isinstance(build.origin, Conda):
-        return causes.Given(build, "conda")
-    return causes.Given(build, "image" if target.base else "environment", target.base)
-
-
 @dataclass(frozen=True)
 class Surroundings:
     finder: CandidateFinder
@@ -96,7 +90,7 @@ class Surroundings:
                 escape = unaffected_by([bound])
                 yield Blocker(fails_without(other, bound), (Require.of(f"{other.name}{escape}"),) if escape else ())
         if isinstance(build.origin, Conda) or (build.is_from_image and build.torch):
-            yield Blocker(given(build, finder.target))
+            yield Blocker(causes.Given(build, finder.target.base))
         elif newer is None or (newer.compiles and not finder.is_compiled(newer)):
             files = [each for each in finder.index.files(name) if each.version == version]
             if files and not any(python_allows(each.requires_python, finder.target) for each in files):
@@ -135,7 +129,7 @@ class Surroundings:
     def _against_need(self, requirement: Requirement, asker: Candidate) -> tuple[Cause | None, tuple[Fix, ...]]:
         finder, name = self.finder, requirement.name
         if self.query is None:
-            return Blocker(causes.Given(self.stack[name], "lock"))
+            return Blocker(causes.Given(self.stack[name], locked=True))
         if needed := next((each for each in finder.candidates(name) if each.version in requirement.specifier), None):
             if blocker := next(self._obstacle(needed, at_a_glance=True), None):
                 return blocker

@@ -13,7 +13,7 @@ from lockgen.model.problem import Cause, Code, Problem, errors_in
 from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit
 from lockgen.rules.fixes import candidate_fixes
-from lockgen.solver.explain.blockers import fails_without, given, why_no_wheel
+from lockgen.solver.explain.blockers import fails_without, why_no_wheel
 from lockgen.solver.explain.suggestions import from_the_index, verified
 from lockgen.solver.search.attempts import Attempts
 from lockgen.solver.search.candidate import Candidate, Constraint
@@ -118,9 +118,9 @@ def _contradiction(finder: CandidateFinder, query: Query, conflict: Conflict) ->
             causes.append(Requires(parent.release, constraint.requirement, in_every_version=several))
     for name in dict.fromkeys(constraint.name for constraint, _ in conflict.causes):
         if name in finder.options.fixed:
-            causes.append(given(finder.options.present[name], finder.target))
+            causes.append(Given(finder.options.present[name], finder.target.base))
         elif name in finder.roots.direct:
-            causes.append(Given(finder.roots.direct[name].release, "url"))
+            causes.append(Given(finder.roots.direct[name].builds[0]))
     return [*causes[:_MOST_CLAUSES], *filter(None, [absence])]
 
 

@@ -9,16 +9,18 @@ from datetime import datetime
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 
 from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.labels import minor_of
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import TorchWouldMove
 from lockgen.model.errors import Refusal
 from lockgen.model.fixes import RunCommand
+from lockgen.model.linking import fitting_releases
 from lockgen.model.markers import active_requirements, applies, parse_requirement
-from lockgen.model.origin import Conda, Local
+from lockgen.model.origin import FROM_DEFAULT_INDEX, Conda, Local
 from lockgen.model.problem import Code, Problem, errors_in
+from lockgen.model.source import PackageSource
 from lockgen.model.spec import Spec, Wanted
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -26,8 +28,8 @@ from lockgen.rules.audit import audit, audit_build
 from lockgen.session import Session
 from lockgen.solver.changes import Change, changes_between
 from lockgen.solver.options import Options, Solution
-from lockgen.solver.repair.presumptions import dated_by_upload, with_presumptions
-from lockgen.solver.search.direct import read_roots
+from lockgen.solver.search.direct import Roots, read_roots
+from lockgen.solver.search.preferences import could_be_for_any_torch
 from lockgen.solver.search.resolve import shortest_paths
 from lockgen.solver.solve import solve
 
@@ -39,30 +41,20 @@ class Proposal:
     """The whole environment afterwards."""
     changes: tuple[Change, ...]
     solution: Solution
-    asked: tuple[Wanted, ...] = ()
-    direct: frozenset[str] = frozenset()
-    """The packages that `asked` gives by a path or a URL."""
+    asked: tuple[Wanted, ...]
+    roots: Roots
+    """`asked`, by name."""
 
     def command(self, *flags: str) -> str:
         """As a `lockgen install`, without the packages that follow from the others."""
-        arriving = [change.after for change in self.changes if change.after]
-        if self.asked:
-            named = {canonicalize_name(each.name) for each in self.asked if isinstance(each, Requirement)}
-        else:
-            following = {name for build in arriving for name in self.solution.dependencies.get(build.name, ())}
-            named = {canonicalize_name(build.name) for build in arriving if build.name not in following}
+        arriving = {change.name: change.after for change in self.changes if change.after}
+        following = {name for each in arriving for name in self.solution.dependencies.get(each, ())}
         moving = {change.name for change in self.changes if change.before and _is_coupled(change.before)}
+        named = ({*self.roots.names} or arriving.keys() - following) | moving
+        extras = {each.name: f"[{','.join(sorted(each.extras))}]" for each in self.roots.requirements if each.extras}
+        pinned = (build for name, build in arriving.items() if name in named and name not in self.roots.direct)
+        pins = [f"{build.name}{extras.get(build.name, '')}=={build.version}" for build in pinned]
         direct = [each for each in self.asked if not isinstance(each, Requirement) or each.url]
-        extras = {
-            canonicalize_name(each.name): f"[{','.join(sorted(each.extras))}]"
-            for each in self.asked
-            if isinstance(each, Requirement) and each.extras
-        }
-        pins = [
-            f"{build.name}{extras.get(canonicalize_name(build.name), '')}=={build.version}"
-            for build in arriving
-            if build.name in {*named, *moving} - self.direct
-        ]
         words = [word for text in map(str, direct) for word in (text.split(" ", 1) if text[:3] == "-e " else [text])]
         return shlex.join(["lockgen", "install", *words, *pins, *flags])
 
@@ -88,12 +80,10 @@ def solve_change(
     if TORCH not in named:
         spec = replace(spec, target=(target := _without_old_faults(session.catalogue, installed, target)))
     broken = _broken(session.catalogue, installed, target)
-    installed = with_presumptions(installed, broken)
+    installed = _with_presumptions(installed, broken)
     guarded = [build.name for build in installed.extensions if build.name not in broken and build.name not in named]
     options = replace(options, fixed=_own_work(installed) - named)
-    attempt = _Attempt(
-        session, installed, spec, options, broken, _closure(installed, named, target), frozenset(roots.direct)
-    )
+    attempt = _Attempt(session, installed, spec, roots, options, broken, _closure(installed, named, target))
     if options.upgrade and guarded and TORCH not in named:
         # An upgrade goes as far as the torch that the other extensions are bound to allows.
         with suppress(Refusal):
@@ -134,17 +124,17 @@ def solve_repair(
     """
     options = options or Options()
     broken = _broken(session.catalogue, installed, target)
-    installed = with_presumptions(installed, broken)
+    installed = _with_presumptions(installed, broken)
     strays = (build for build in installed.extensions if build.name in broken)
     installed = installed.with_builds(
-        *(dated_by_upload(session.source(), session.catalogue, build, installed.torch) for build in strays)
+        *(_dated_by_upload(session.source(), session.catalogue, build, installed.torch) for build in strays)
     )
     coupled = [build.name for build in installed.values() if _is_coupled(build) or build.name in broken]
     is_foreign = installed.torch is not None and _is_foreign(installed.torch)
     options = replace(options, fixed=_own_work(installed) | ({TORCH} if is_foreign else set()))
     # A broken extension is checked by its own pin on torch, which is unmet.
     whole = frozenset({*incomplete, *(build.name for build in installed.extensions if build.name in broken)})
-    attempt = _Attempt(session, installed, Spec(target), options, whole=whole)
+    attempt = _Attempt(session, installed, Spec(target), Roots(), options, whole=whole)
 
     def cost(proposal: Proposal) -> tuple[int, int, int]:
         changed = [(change.before, change.after) for change in proposal.changes if change.after]
@@ -165,12 +155,12 @@ class _Attempt:
     session: Session
     installed: Stack
     spec: Spec
+    roots: Roots
     options: Options
     spared: frozenset[str] = frozenset()
     """Packages that nobody vouches for: they are neither kept working nor replaced."""
     whole: frozenset[str] = frozenset()
     """Packages whose requirements count even where they are unmet already."""
-    direct: frozenset[str] = frozenset()
 
     def run(self, kept_working: Sequence[str]) -> Proposal:
         installed, target = self.installed, self.spec.target
@@ -180,11 +170,10 @@ class _Attempt:
         options = replace(self.options, present=present, bystanders=tuple(sorted(needing - {*kept_working})))
         spec = replace(self.spec, requires=(*self.spec.requires, *map(Requirement, kept_working)))
         solution = solve(self.session, spec, options)
-        arriving = [build for name, build in solution.stack.items() if not _is_same(build, present.get(name))]
+        arriving = (change.after for change in changes_between(present, solution.stack) if change.after)
         stack = installed.with_builds(*arriving)
-        return Proposal(
-            target, stack, tuple(changes_between(installed, stack)), solution, self.spec.requires, self.direct
-        )
+        changes = tuple(changes_between(installed, stack))
+        return Proposal(target, stack, changes, solution, self.spec.requires, self.roots)
 
     def keeping_torch(self) -> "_Attempt":
         return replace(self, options=replace(self.options, fixed=self.options.fixed | ({TORCH} & {*self.installed})))
@@ -204,10 +193,6 @@ class _Attempt:
 
 def _is_coupled(build: Build) -> bool:
     return bool(build.torch or build.built_for)
-
-
-def _is_same(build: Build, present: Build | None) -> bool:
-    return present is not None and not changes_between(Stack([present]), Stack([build]))
 
 
 def _broken(catalogue: Catalogue, stack: Stack, target: Target) -> frozenset[str]:
@@ -276,3 +261,33 @@ def _at_any_version(wanted: Wanted) -> Wanted:
     loosened = copy(wanted)
     loosened.specifier = SpecifierSet()
     return loosened
+
+
+def _with_presumptions(installed: Stack, broken: Collection[str]) -> Stack:
+    """An installed flash-attn does not say what it was built for. It links now, so take it to be for this torch."""
+    torch = installed.torch
+    if torch is None or torch.torch is None:
+        return installed
+    release = torch.torch.kind in ("release", "conda")
+    version = minor_of(torch.version) if release else torch.torch.version
+    return installed.with_builds(
+        *(
+            replace(build, built_for=replace(build.built_for, torch=version))
+            for build in installed.values()
+            if build.built_for and build.name not in broken and could_be_for_any_torch(build)
+        )
+    )
+
+
+def _dated_by_upload(source: PackageSource, catalogue: Catalogue, extension: Build, torch: Build | None) -> Build:
+    """One from the index that does not link now: the torch that was current at its upload, if it links there."""
+    built_for, needs, exports = extension.built_for, extension.needs, torch and torch.torch and torch.torch.exports
+    undated = extension.origin == FROM_DEFAULT_INDEX and could_be_for_any_torch(extension)
+    if not (undated and built_for and needs and needs.torch_choices and exports):
+        return extension
+    files = (file for file in source.files(extension.name) if file.is_wheel and file.version == extension.version)
+    uploaded = next((file.uploaded for file in files), None)
+    current = catalogue.torches.current_at(uploaded) if uploaded else None
+    if current is None or all(each.release[:2] != current.release[:2] for each in fitting_releases(needs, exports)):
+        return extension
+    return replace(extension, built_for=replace(built_for, torch=minor_of(current)))

@@ -15,8 +15,8 @@ from lockgen.solver.hashes import lacks_hash, with_hash
 from lockgen.solver.search.candidate import required
 from lockgen.solver.search.completion import Completion
 from lockgen.solver.search.finder import CandidateFinder
+from lockgen.solver.search.preferences import choose
 from lockgen.solver.search.resolve import Choice, Conflict, DeadEnd, Query, shortest_paths
-from lockgen.solver.search.variants import choose
 
 MAX_ATTEMPTS = 40
 """How many choices uv is asked to complete before the solver gives up."""
