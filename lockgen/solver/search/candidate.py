@@ -41,9 +41,6 @@ class Candidate:
     def pin(self) -> Requirement:
         return Requirement(f"{self.name}=={self.version}")
 
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}"
-
 
 def absent(name: str) -> Candidate:
     """Leaving a package out meets every constraint that binds only if it is there."""

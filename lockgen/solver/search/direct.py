@@ -115,11 +115,8 @@ class _Reader:
             sdist = download(self._session, self._with_known_hash(artifact, ()), url)
             return self._from_sdist(sdist, replace(artifact, sha256=sdist.parent.name, size=sdist.stat().st_size))
         name = self._wheel_name(filename)
-        catalogued = [
-            build
-            for build in self._session.catalogue.release_wheels(name, self._spec.target)
-            if build.filename == filename
-        ]
+        wheels = self._session.catalogue.release_wheels(name, self._spec.target)
+        catalogued = [build for build in wheels if build.filename == filename]
         artifact = self._with_known_hash(artifact, catalogued)
         row = self._session.catalogue.package(name, catalogued[0].version) if catalogued else None
         if not artifact.sha256 and self._options.for_lock:

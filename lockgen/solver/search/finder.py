@@ -203,11 +203,8 @@ class CandidateFinder:
 
     def as_weighed(self, problem: Problem) -> Problem:
         """A helper with no binary for this torch can sit idle, but not a package that the user asked for."""
-        if (
-            problem.code == Code.NO_BINARY_FOR_TORCH
-            and problem.package in self.roots.names
-            and not self.options.present
-        ):
+        asked_for = problem.package in self.roots.names and not self.options.present
+        if problem.code == Code.NO_BINARY_FOR_TORCH and asked_for:
             return replace(problem, code=Code.TORCH_MISMATCH, severity="error")
         return problem
 
@@ -230,8 +227,7 @@ class CandidateFinder:
     def _listed(self, name: str, variant: str | None) -> list[Candidate]:
         if not self.is_coupled(name):
             variant = None
-        key = ("listed", name, variant)
-        return self._known.get(key, lambda: self._listing.candidates(name, variant))
+        return self._known.get(("listed", name, variant), lambda: self._listing.candidates(name, variant))
 
     def _read_ahead(self, candidate: Candidate) -> None:
         """A second version of one package means that resolvelib is walking down its list."""

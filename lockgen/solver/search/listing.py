@@ -40,11 +40,8 @@ class Listing:
         return sorted(found, key=lambda each: (not each.compiles, each.version), reverse=True)
 
     def _from_index(self, name: str) -> Iterator[Candidate]:
-        files, row, coupled = (
-            self.source(DEFAULT_INDEX).files(name),
-            self.catalogue.package(name),
-            self.is_coupled(name),
-        )
+        files = self.source(DEFAULT_INDEX).files(name)
+        row, coupled = self.catalogue.package(name), self.is_coupled(name)
         # An extension with no recipe, such as vllm, is compiled only on request.
         buildable = name in (*self.spec.build, *self.options.build) or bool(row and row.build)
         binary = {file.version for file in files if file.is_wheel and "linux" in file.filename.rpartition("-")[2]}
