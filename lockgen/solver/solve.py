@@ -17,6 +17,7 @@ from lockgen.scan.machine import TargetHints, complete_target
 from lockgen.session import Session
 from lockgen.solver.explain.blockers import held_back
 from lockgen.solver.explain.refusal import refusal, uv_refusal
+from lockgen.solver.explain.suggestions import without_dead_fixes
 from lockgen.solver.hashes import lacks_hash, with_hashes
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.attempts import Attempts
@@ -60,7 +61,8 @@ def _solve(finder: CandidateFinder) -> Solution:
         raise uv_refusal(finder, conflict) from None
     if solved is None:
         raise refusal(finder, attempts)
-    problems = [*attempts.passed_over, *solved.warnings, *attempts.notes]
+    warnings = (without_dead_fixes(finder, solved.choice.query, each) for each in solved.warnings)
+    problems = [*attempts.passed_over, *warnings, *attempts.notes]
     problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved)]
     stack = solved.stack
     if finder.options.for_lock:

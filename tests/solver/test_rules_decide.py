@@ -60,3 +60,20 @@ def test_a_bound_from_the_finder_alone_holds_a_package_back_and_says_so(world, m
 
 def test_resolvelib_still_has_the_switch_that_makes_the_search_exhaustive():
     assert Resolution(None, BaseReporter())._optimistic_backjumping_ratio > 0
+
+
+def test_a_warning_offers_no_fix_that_the_request_rules_out(world, catalogue_rows):
+    catalogue_rows(
+        '[[bound]]\npackage = "models"\nversions = ">=5"\ndependency = "torch"\nrequires = ">=2.7"\n'
+        'effect = "is slow"\nwhen = "in use"\nseverity = "warning"\n'
+    )
+    findings = api.solve(["server==2.0", "models==5.0"], H100).findings
+    assert [each.fix for each in findings if each.code == "known-conflict"] == ['require "models<5"']
+
+
+def test_where_the_nearest_versions_do_not_solve_any_version_is_offered(world, index):
+    index.add("app", "1", ["torch==2.5.1"])
+    for version in "234":
+        index.add("app", version, ["torch==2.6.0", "models==99"])
+    index.add("app", "5", ["torch==2.6.0"])
+    assert 'require "app" in place of app==1' in api.solve(["app==1", "torch==2.6.0"], H100).findings[0].fix

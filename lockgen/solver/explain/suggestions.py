@@ -13,6 +13,7 @@ from lockgen.formats.values import parse_as_of
 from lockgen.model.build import TORCH
 from lockgen.model.errors import LockgenError
 from lockgen.model.fixes import Fix, Rebuild, Reconfigure, Remove, Require, UpgradeDriver, UseImage, UseWheel
+from lockgen.model.problem import Problem
 from lockgen.model.stack import Stack
 from lockgen.model.versions import version_or_none
 from lockgen.rules.fixes import nearest_images
@@ -41,6 +42,17 @@ def verified(finder: CandidateFinder, proposed: Iterable[Fix], stated: Sequence[
     return tuple(found.values() or islice((fix for fix in removals if _solves(finder, fix)), _MOST))
 
 
+def without_dead_fixes(finder: CandidateFinder, query: Query, warning: Problem) -> Problem:
+    """Less those that the rest of the request rules out. Only resolvelib is asked, so that a solve stays quick."""
+
+    def is_open(fix: Require) -> bool:
+        rest = (each for each in query.constraints if all(each.name != new.name for new in fix.requirements))
+        return isinstance(search(finder, replace(query, constraints=(*rest, *map(required, fix.requirements)))), Choice)
+
+    fixes = (fix for fix in warning.fixes if not isinstance(fix, Require) or fix.index.variant or is_open(fix))
+    return replace(warning, fixes=tuple(fixes))
+
+
 def from_the_index(finder: CandidateFinder, query: Query, conflicting: Sequence[Constraint]) -> Iterator[Fix]:
     """What the rules cannot propose, since it depends on the request or on which files exist."""
     for constraint in conflicting:
@@ -51,7 +63,7 @@ def from_the_index(finder: CandidateFinder, query: Query, conflicting: Sequence[
             yield from (UseImage(each.reference) for each in images)
         yield Reconfigure("base")
     for constraint in reversed(conflicting):
-        yield from islice(_other_versions(finder, query, constraint), _TRIES)
+        yield from _other_versions(finder, query, constraint)
     if finder.options.no_build:
         yield Reconfigure("no-build")
 
@@ -120,16 +132,17 @@ def _solves(finder: CandidateFinder, fix: Fix) -> bool:
 
 
 def _other_versions(finder: CandidateFinder, query: Query, constraint: Constraint) -> Iterator[Require]:
-    """The nearest that resolvelib accepts, which is quick to learn."""
+    """The nearest that resolvelib accepts, which is quick to learn, and last any version."""
     if not (constraint.requirement and constraint.requirement.specifier):
         return
     rest = query.without(constraint)
     anything = search(finder, rest.also(required(Requirement(constraint.name))))
     if isinstance(anything, Choice):
         near = _nearest_first(list(finder.candidates(constraint.name)), constraint.requirement)[:_NEIGHBOURS]
-        for other in dict.fromkeys((*near, anything.candidates[constraint.name])):
-            if isinstance(search(finder, rest.also(required(other.pin))), Choice):
-                yield Require((other.pin,))
+        others = dict.fromkeys((*near, anything.candidates[constraint.name]))
+        accepted = (each for each in others if isinstance(search(finder, rest.also(required(each.pin))), Choice))
+        yield from (Require((each.pin,)) for each in islice(accepted, _TRIES))
+        yield Require.of(constraint.name)
 
 
 def _nearest_first(candidates: Sequence[Candidate], requirement: Requirement) -> list[Candidate]:
