@@ -28,9 +28,9 @@ def examine(session: Session, environment: Environment) -> tuple[Report, Target]
     stack = environment_stack(session, environment, build_from_table)
     # That a GPU is there does not mean that an environment with a CPU-only torch is meant to use it.
     is_for_cpu = stack.torch and stack.torch.torch and stack.torch.torch.accelerator == CPU
-    gpus = None if is_for_cpu else nvidia.gpus or None
+    gpus = None if is_for_cpu else nvidia.gpus
     target = Target(environment.python_version, local_platform() or Platform.LINUX_64, glibc, nvidia.driver, gpus)
-    machine = survey(environment, stack, nvidia.gpus)
+    machine = survey(environment, stack, nvidia.gpus or ())
     problems = audit(stack, target, session.catalogue, machine)
     data = {
         "environment": {"prefix": str(environment.prefix), "kind": environment.kind, "python": str(target.python)},

@@ -34,7 +34,7 @@ def described_machine(text: str, file: str, catalogue: Catalogue) -> TargetHints
             detail = (part[:100],) if part in rows else ()
             error.problems = tuple(replace(problem, file=file, detail=detail) for problem in error.problems)
             raise
-    return TargetHints(driver=nvidia.driver, gpus=nvidia.gpus)
+    return nvidia
 
 
 def _plain_line(line: str) -> str:

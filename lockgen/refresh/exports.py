@@ -16,7 +16,7 @@ from lockgen.model.source import IndexFile
 from lockgen.runtime.files import write_atomically
 from lockgen.scan.binary.elf import MalformedElf
 from lockgen.scan.binary.export_index import ExportIndex, render_index
-from lockgen.scan.binary.torch_exports import exports_of_wheel
+from lockgen.scan.binary.exports import exports_of_wheel
 from lockgen.session import Session
 
 _OLDEST = Version("1.13")

@@ -57,7 +57,10 @@ def _together(bounds: list[Bound]) -> SpecifierSet:
 def unaffected_by(broken: list[Bound]) -> SpecifierSet | None:
     """Versions of the package that none of these bounds covers: later ones if there are any, else earlier."""
     ceilings = [[clause for clause in bound.versions if clause.operator in _BEYOND] for bound in broken]
-    if all(ceilings):
+    # "<=" marks the last release that was tried. What needs a newer dependency goes on needing it after that.
+    only_tried = any(group and group[0].operator == "<=" for group in ceilings)
+    needs_newer = all(clause.operator in (">", ">=") for bound in broken for clause in bound.requires)
+    if all(ceilings) and not (only_tried and needs_newer):
         last = max((group[0] for group in ceilings), key=lambda clause: Version(clause.version))
         return SpecifierSet(f"{_BEYOND[last.operator]}{last.version}")
     floors = [[clause.version for clause in bound.versions if clause.operator == ">="] for bound in broken]

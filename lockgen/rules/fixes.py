@@ -135,14 +135,14 @@ def keeping_fixes(problem: Problem, stack: Stack) -> Iterator[Fix]:
         case logs.LoggedBound(package, _, dependency, versions):
             wanted = f"{dependency}{versions}"
             yield RunCommand(f"conda install {shlex.quote(wanted)}") if package == "pytorch" else Require.of(wanted)
-            yield Advice(f"use another version of {package}")
+            yield Advice(f"# use another version of {package}")
         case logs.UndefinedSymbol(_, (symbol, *_), "release" | "hidden-torch", image=None):
             releases, build = symbol.releases or symbol.twins, stack.get(problem.package or "")
             own = build.built_for.torch if build and build.built_for else None
             if own and any(each.release[:2] == own.release[:2] for each in releases):
                 yield _its_torch(BuiltFor(minor_of(own)))
             elif releases:
-                yield Advice(f"keep it, with the torch that it was built for (among {span(releases)})")
+                yield Advice(f"# keep it, with the torch that it was built for (among {span(releases)})")
 
 
 def _its_torch(built_for: BuiltFor) -> Require:

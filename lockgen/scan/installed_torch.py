@@ -11,10 +11,9 @@ from lockgen.model.origin import Conda
 from lockgen.model.platform import Platform
 from lockgen.model.symbols import abi_of
 from lockgen.scan.binary.elf import Elf, MalformedElf, read_elf_file
-from lockgen.scan.binary.exports import ReadExports
+from lockgen.scan.binary.exports import TORCH_LIBRARY, ReadExports, exports_of_files
 from lockgen.scan.binary.inspect import with_exports
 from lockgen.scan.binary.needs import highest
-from lockgen.scan.binary.torch_exports import TORCH_LIBRARY, exports_of_files
 from lockgen.scan.distribution import Distribution
 from lockgen.scan.installed import Environment
 from lockgen.scan.machine import local_platform
@@ -22,7 +21,7 @@ from lockgen.scan.torch_version import read_torch_version
 from lockgen.session import Session
 
 
-def torch_libraries(environment: Environment, distribution: Distribution) -> list[Path]:
+def _libraries(environment: Environment, distribution: Distribution) -> list[Path]:
     """conda-forge keeps some of them in the prefix's lib folder."""
     folders = [distribution.root / "torch" / "lib"]
     if distribution.installer == "conda":
@@ -39,7 +38,7 @@ def installed_torch(
     facts = build.torch or TorchBuild(distribution.version, catalogued=False)
     facts = replace(facts, accelerator=stated.accelerator or facts.accelerator)
 
-    paths = torch_libraries(environment, distribution)
+    paths = _libraries(environment, distribution)
     elves: list[Elf] = []
     unreadable = []
     for path in paths:
@@ -55,7 +54,7 @@ def installed_torch(
     glibc = highest((version for elf in elves for version in elf.versions), "GLIBC") if elves else build.glibc
     build = replace(build, torch=facts, glibc=glibc, needs=Needs(unreadable=tuple(unreadable)))
     if elves and not unreadable:
-        return replace(build, torch=replace(facts, exports=ReadExports(lambda: _exports(paths))))
+        return replace(build, torch=replace(facts, exports=ReadExports(lambda: exports_of_files(paths))))
     # With no artifact, the shipped index is used where it applies, and nothing is downloaded.
     indexed = with_exports(session, replace(build, artifact=None), platform=local_platform() or Platform.LINUX_64)
     return replace(build, torch=indexed.torch)
@@ -75,10 +74,3 @@ def _described(session: Session, distribution: Distribution, artifact: Artifact,
         if variant.torch and build.torch and variant.torch.cuda != build.torch.cuda:
             build = variant
     return replace(build, version=distribution.version)
-
-
-def _exports(paths: list[Path]) -> frozenset[str] | None:
-    try:
-        return exports_of_files(paths)
-    except MalformedElf:
-        return None

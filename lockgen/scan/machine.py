@@ -28,12 +28,21 @@ _GPU_NAMES = (
 
 
 @dataclass(frozen=True)
-class Nvidia:
+class TargetHints:
+    """What a user or a file said of the target."""
+
+    python: Version | None = None
+    glibc: Version | None = None
     driver: Version | None = None
-    gpus: tuple[Gpu, ...] = ()
+    gpus: tuple[Gpu, ...] | None = None
+    base: str | None = None
+    platform: Platform | None = None
+
+    def over(self, weaker: "TargetHints") -> "TargetHints":
+        return replace(weaker, **{name: value for name, value in vars(self).items() if value is not None})
 
 
-def parse_nvidia_smi(text: str, catalogue: Catalogue) -> Nvidia:
+def parse_nvidia_smi(text: str, catalogue: Catalogue) -> TargetHints:
     """The plain table, `-q`, `-L` or a CSV query. Of several machines' output, the oldest driver and every GPU."""
     drivers = re.findall(rf"(?:Driver|KMD) Version\s*:\s*({_DRIVER})", text)
     drivers = drivers or re.findall(rf"(?:^|, ?)({_DRIVER})\s*(?:,|$)", text, re.M)
@@ -41,7 +50,7 @@ def parse_nvidia_smi(text: str, catalogue: Catalogue) -> Nvidia:
     if not names:
         raise BadInput("this does not name a GPU as nvidia-smi does", fix="nvidia-smi -q > node.txt")
     gpus = [_gpu(name, text, catalogue) for name in dict.fromkeys(names)]
-    return Nvidia(min(map(Version, drivers), default=None), tuple(dict.fromkeys(gpus)))
+    return TargetHints(driver=min(map(Version, drivers), default=None), gpus=tuple(dict.fromkeys(gpus)))
 
 
 def _gpu(name: str, text: str, catalogue: Catalogue) -> Gpu:
@@ -57,19 +66,15 @@ def _gpu(name: str, text: str, catalogue: Catalogue) -> Gpu:
         raise
 
 
-def local_nvidia(catalogue: Catalogue) -> Nvidia:
+def local_nvidia(catalogue: Catalogue) -> TargetHints:
     """Nothing where there is no working driver."""
-    if not (tool := shutil.which("nvidia-smi")):
-        return Nvidia()
     # Drivers before 510 do not know compute_cap.
     for fields in ("name,driver_version,compute_cap", "name,driver_version"):
-        try:
-            query = [tool, f"--query-gpu={fields}", "--format=csv,noheader"]
+        with suppress(OSError, subprocess.SubprocessError, BadInput):
+            query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
             done = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True)
             return parse_nvidia_smi(done.stdout, catalogue)
-        except (OSError, subprocess.SubprocessError, BadInput):
-            continue
-    return Nvidia()
+    return TargetHints()
 
 
 def find_nvcc(prefix: Path) -> Nvcc | None:
@@ -105,21 +110,6 @@ def local_python() -> Version:
                 if not folder.is_symlink() and (match := re.fullmatch(r"python(3\.\d+)", folder.name)):
                     return Version(match[1])
     return Version(f"{sys.version_info.major}.{sys.version_info.minor}")
-
-
-@dataclass(frozen=True)
-class TargetHints:
-    """What a user or a file said of the target."""
-
-    python: Version | None = None
-    glibc: Version | None = None
-    driver: Version | None = None
-    gpus: tuple[Gpu, ...] | None = None
-    base: str | None = None
-    platform: Platform | None = None
-
-    def over(self, weaker: "TargetHints") -> "TargetHints":
-        return replace(weaker, **{name: value for name, value in vars(self).items() if value is not None})
 
 
 def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, list[str]]:

@@ -198,6 +198,7 @@ def test_a_checkout_may_have_mended_its_releases_limit():
         (("vllm", "0.9.2"), ("transformers", "5.0.0"), '"transformers<4.54.0"\n# or\npip install "vllm>0.11.0"'),
         (("transformers", "5.27.1"), ("torch", "2.4.0"), '"torch>=2.6.0"\n# or\npip install "transformers<5.15.0"'),
         (("transformers", "5.15.0.dev0"), ("torch", "2.3.1"), '"torch>=2.4.0"\n# or\npip install "transformers<5.1.0"'),
+        (("peft", "0.14.0"), ("transformers", "4.39.3"), '"transformers>=4.43.0"\n# or\npip install "peft<0.14.0"'),
         (("torch", "2.2.2+cu118"), ("numpy", "2.0.0"), '"numpy<2"\n# or\npip install "torch>=2.3.0"'),
     ],
 )

@@ -88,7 +88,7 @@ def _symptom(facts: LogFacts, row: LogPattern, words: dict[str, str], package: s
     cause = LoggedError(row.message, {key: str(value) for key, value in (words | stated).items() if value}, builds)
     words |= {"package": shlex.quote(package or "PACKAGE"), "gpu": f"sm_{facts.gpu.arch}" if facts.gpu else "NAME"}
     words["pin"] = f"=={torch.version.public}" if torch else ""
-    fixes = tuple(Advice(filled(text, words)) for text in (row.fix, row.alternative) if text)
+    fixes = tuple(Advice(filled(text, words)) for text in (row.fix, row.alternative and f"# {row.alternative}") if text)
     if nvcc and cuda:
         # The rule for nvcc asks only for torch's CUDA, which such a message gives.
         builds = (Build(TORCH, Version("0"), torch=TorchBuild(Version("0"), Cuda(cuda))),)

@@ -17,7 +17,7 @@ ALL_NAMES = re.compile(rb"[^\0]")
 SYMBOL = struct.Struct("<IBxH16x")
 """Of an Elf64_Sym: the name's offset, the binding and type, and the section."""
 
-_MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
+_MACHINES = ("EM_X86_64", "EM_AARCH64")
 _SHARED_OBJECT = re.compile(r"\.so(\.\d+)*$")
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 14, 15, 29
 _STB_LOCAL, _STB_GLOBAL = 0, 1
@@ -34,7 +34,6 @@ class MalformedElf(Exception):
 
 @dataclass(frozen=True)
 class Elf:
-    machine: str
     size: int
     soname: str | None = None
     needed: tuple[str, ...] = ()
@@ -74,10 +73,10 @@ def read_elf(stream: IO[bytes], names: re.Pattern[bytes] | None = TORCH_NAMES) -
         raise MalformedElf("it is not an ELF file" if start else "it is empty")
     try:
         header = _structs().Elf_Ehdr.parse(start)
-        machine, kind = _MACHINES.get(header.e_machine), header.e_ident
-        if machine is None or (kind.EI_CLASS, kind.EI_DATA) != ("ELFCLASS64", "ELFDATA2LSB"):
+        kind = header.e_ident
+        if header.e_machine not in _MACHINES or (kind.EI_CLASS, kind.EI_DATA) != ("ELFCLASS64", "ELFDATA2LSB"):
             return None
-        return _Tables(header, stream, size).read(machine, names)
+        return _Tables(header, stream, size).read(names)
     except (ELFError, ConstructError, struct.error, IndexError, ValueError, OverflowError, OSError) as error:
         raise MalformedElf("it is truncated or malformed") from error
 
@@ -121,7 +120,7 @@ class _Tables:
         wanted = (raw for raw, (kind, _, _) in zip(self._sections, extents, strict=True) if kind in _DYNAMIC_TABLES)
         self._by_type = {section.sh_type: section for section in map(_structs().Elf_Shdr.parse, wanted)}
 
-    def read(self, machine: str, names: re.Pattern[bytes] | None) -> Elf | None:
+    def read(self, names: re.Pattern[bytes] | None) -> Elf | None:
         if not self._sections:
             raise MalformedElf("it has no section headers")
         if "SHT_DYNSYM" not in self._by_type:
@@ -136,7 +135,6 @@ class _Tables:
         nothing: frozenset[str] = frozenset()
         imports, exports = split_symbols(self._section("SHT_DYNSYM"), strings, names) if names else (nothing, nothing)
         return Elf(
-            machine=machine,
             size=self._size,
             soname=next(iter(tagged(_DT_SONAME)), None),
             needed=tuple(tagged(_DT_NEEDED)),

@@ -12,7 +12,7 @@ from lockgen.scan.binary.elf import MAGIC, SYMBOL, TORCH_NAMES, Elf, split_symbo
 
 _LIMIT = 48 << 20
 _STEP = 1 << 17
-_MACHINES = {62: "x86_64", 183: "aarch64"}
+_MACHINES = (62, 183)  # EM_X86_64, EM_AARCH64
 _PT_INTERP, _PT_NOTE = 3, 4
 _LIBRARY = re.compile(rb"(?<=\0)[\w+.-]{1,200}\.so[.\d]{0,20}(?=\0)")
 _VERSION = re.compile(rb"(?<=\0)(?:GLIBC|GLIBCXX|CXXABI)_[.\d]+(?=\0)")
@@ -45,8 +45,7 @@ class Head:
 def read_head(head: Head, size: int) -> Elf | None:
     """None where the file is laid out otherwise, as after patchelf, gold or lld."""
     try:
-        machine = _MACHINES.get(head.numbers(18, "<H")[0])
-        if head.take(0, 6) != MAGIC + b"\x02\x01" or machine is None:
+        if head.take(0, 6) != MAGIC + b"\x02\x01" or head.numbers(18, "<H")[0] not in _MACHINES:
             return None
         hashes = _after_notes(head)
         buckets, chains, bloom = head.numbers(hashes, "<3I")
@@ -60,7 +59,6 @@ def read_head(head: Head, size: int) -> Elf | None:
         except (_OtherLayout, ValueError):
             continue
         return Elf(
-            machine=machine,
             size=size,
             needed=tuple(name.decode() for name in _LIBRARY.findall(strings)),
             versions=frozenset(name.decode() for name in _VERSION.findall(strings)),

@@ -4,9 +4,10 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 from zipfile import BadZipFile, ZipFile
 
 from packaging.version import Version
@@ -15,14 +16,13 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import Unreachable
-from lockgen.model.needs import Binary, Exports, Needs
+from lockgen.model.needs import Exports, Needs
 from lockgen.model.origin import FromIndex, Local, Url
 from lockgen.model.platform import Platform
 from lockgen.scan.binary.elf import MalformedElf
 from lockgen.scan.binary.export_index import shipped_index
-from lockgen.scan.binary.exports import IndexedExports, ReadExports
+from lockgen.scan.binary.exports import IndexedExports, ReadExports, exports_of_wheel
 from lockgen.scan.binary.needs import declares_torch, with_needs
-from lockgen.scan.binary.torch_exports import exports_of_wheel
 from lockgen.scan.binary.wheel import may_link_torch, wheel_needs
 from lockgen.session import Session
 
@@ -57,7 +57,7 @@ def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -
     def read() -> Needs:
         store = session.store(_STORE)
         if artifact.sha256 and (kept := store.get(key)) is not None:
-            return _needs_from(kept)
+            return cast(Needs, _json().structure(kept, Needs))
         try:
             with _open_wheel(session, build.name, artifact, folder) as wheel:
                 needs = wheel_needs(wheel) if suspected or may_link_torch(wheel) else Needs()
@@ -68,7 +68,7 @@ def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -
                 raise
             return Needs(unreadable=((str(artifact.filename), str(error)),))
         if artifact.sha256:
-            store.put(key, _plain(asdict(needs)))
+            store.put(key, _json().unstructure(needs))
         return needs
 
     return with_needs(build, session.once(key, read))
@@ -141,20 +141,11 @@ def _open_wheel(session: Session, name: str, artifact: Artifact, folder: Path) -
         yield wheel
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, tuple | frozenset):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, Version) else value
+@cache
+def _json() -> Any:
+    from cattrs.preconf.json import make_converter
 
-
-def _needs_from(kept: dict[str, Any]) -> Needs:
-    def binary(row: dict[str, Any]) -> Binary:
-        row |= {key: row[key] and Version(row[key]) for key in ("glibc", "libstdcxx")}
-        row |= {"symbols": frozenset(row["symbols"]), "libraries": tuple(row["libraries"])}
-        return Binary(**row)
-
-    kept["choices"] = tuple(tuple(map(binary, choice)) for choice in kept["choices"])
-    kept["unreadable"] = tuple(map(tuple, kept["unreadable"]))
-    return Needs(**kept)
+    converter = make_converter()
+    converter.register_unstructure_hook(Version, str)
+    converter.register_structure_hook(Version, lambda text, _: Version(text))
+    return converter
