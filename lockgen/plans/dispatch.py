@@ -8,16 +8,16 @@ from lockgen.plans.installers.conda import conda
 from lockgen.plans.installers.pip import pip, remove_caches, uv
 from lockgen.plans.installers.python import mim, python, virtualenv
 from lockgen.plans.installers.venvs import deactivate, source_activate
+from lockgen.plans.make import make
 from lockgen.plans.masking import masked
 from lockgen.plans.replay.machine import SimulatedMachine, python_in
-from lockgen.plans.replay.make import make
 from lockgen.plans.replay_log import Unreadable
-from lockgen.plans.shell.builtins import BUILTINS, operands
+from lockgen.plans.shell.builtins import BUILTINS
 from lockgen.plans.shell.file_tools import FILE_TOOLS
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import RUNNERS, call_function, run_program
 from lockgen.plans.shell.text_tools import TEXT_TOOLS
-from lockgen.plans.words import DONE, UNKNOWN, UNSET, Command, Outcome, is_known, outcome_of
+from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, UNSET, Command, Outcome, is_known, outcome_of
 from lockgen.plans.workspace import absolute
 
 _PIP, _PYTHON = re.compile(r"pip(\d(\.\d+)?)?"), re.compile(r"python(\d(\.\d+)?)?")
@@ -65,7 +65,7 @@ class Dispatcher:
             return conda(world, shell, command)
         if not is_known(name):
             return self._unknown_program(shell, command)
-        if world.facts.matches("unmodelled-installer", " ".join([name, *operands(command)])):
+        if world.facts.matches("unmodelled-installer", " ".join([name, *command.operands()])):
             raise Unreadable(f"what {name} installs is not modelled", command.place)
         match name:
             case "uv":
@@ -121,7 +121,7 @@ class Dispatcher:
             return FILE_TOOLS[name](shell, command)
         if _PRINTS_SHELL_CODE.search(f"{name} {text}") and not command.tested:
             return DONE
-        return UNKNOWN if command.tested else Outcome(0, None)
+        return UNKNOWN if command.tested else UNKNOWN_OUTPUT
 
     @staticmethod
     def _is_shell_script(shell: Shell, command: Command) -> bool:
@@ -144,7 +144,7 @@ class Dispatcher:
                 world.adopt_python(version)
 
     def _look_up(self, shell: Shell, command: Command) -> Outcome:
-        name = next(iter(operands(command)), "")
+        name = next(iter(command.operands()), "")
         if _PYTHON.fullmatch(name) or _PIP.fullmatch(name):
             return Outcome(0, f"{name}\n")
         if name == "nvidia-smi":

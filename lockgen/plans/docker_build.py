@@ -15,11 +15,11 @@ from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.shell.interpreter import Interpreter
 from lockgen.plans.shell.process import Shell
-from lockgen.plans.shell.scripts import SHELLS, run_step
+from lockgen.plans.shell.scripts import SHELLS
 from lockgen.plans.shell.simple import call
 from lockgen.plans.shell.state import State
-from lockgen.plans.words import Command, Place, Text, Word, shown
-from lockgen.plans.workspace import HOME, Clone, Download, Folder, Opaque, Workspace, absolute
+from lockgen.plans.words import Command, Place, Text, Word, copied, shown
+from lockgen.plans.workspace import HOME, Clone, Download, Mark, Workspace, absolute
 
 _REFERENCE = re.compile(r"([\w.-]+(:\d+)?/)*\w[\w.-]*(:\w[\w.-]*(?<!-))?(@\S+)?")
 _HOLDS_SYSTEM_PACKAGES = re.compile(
@@ -110,7 +110,7 @@ class DockerBuild:
             case "WORKDIR":
                 built.cwd = absolute(built.cwd, built.expand(instruction.joined, place))
                 if not built.world.workspace.exists(built.cwd):
-                    built.world.workspace.put(built.cwd, Folder())
+                    built.world.workspace.put(built.cwd, Mark.FOLDER)
             case "SHELL":
                 built.shell = _json_form(instruction) or built.shell
             case "COPY" | "ADD":
@@ -150,7 +150,7 @@ class DockerBuild:
                     *((target, Clone(url, ref or None)) if url.endswith(".git") else (file, Download(source)))
                 )
             elif origin is None:
-                workspace.put(absolute(target, posixpath.basename(source)) if into else target, Opaque())
+                workspace.put(absolute(target, posixpath.basename(source)) if into else target, Mark.OPAQUE)
             else:
                 root = self._context if origin is self._host else "/"
                 inside = absolute("/", source).lstrip("/")
@@ -185,14 +185,14 @@ class DockerBuild:
             profile = built.world.workspace.read(f"{HOME}/.bashrc")
             if profile and any(re.fullmatch(r"--login|-\w*[li]\w*", flag) for flag in built.shell):
                 shell.apart(partial(shell.run, profile), shell.state)
-            run_step(shell, partial(shell.run, body), shell.state)
+            shell.step(partial(shell.run, body), shell.state)
             return
         rows = [body.content.count("\n", 0, max(body.content.find(f'"{text}"'), 0)) for text in exec_form or ()]
         words = tuple(Word(text, body.place_of(row), text) for text, row in zip(exec_form or (), rows, strict=True))
         words = words or tuple(Word(text, place, text) for text in [*built.shell, body.content])
         shell.script = Text("", place, exact=exec_form is None)
         command = Command(words, shell.state.environment, built.cwd, None, instruction.joined, place, fatal=True)
-        run_step(shell, partial(call, shell, command), shell.state)
+        shell.step(partial(call, shell, command), shell.state)
 
 
 def _json_form(instruction: Instruction) -> list[str] | None:
@@ -212,11 +212,11 @@ def _copy_environments(origin: SimulatedMachine, world: SimulatedMachine, source
                     world.at(SYSTEM).put(name, installed, installed.step)
         elif key == SYSTEM and _HOLDS_SYSTEM_PACKAGES.search(source):
             system = world.at(SYSTEM)
-            merged = world.environments[SYSTEM] = environment.copy()
+            merged = world.environments[SYSTEM] = copied(environment)
             merged.packages = system.packages | merged.packages
         elif key == origin.key(source) != SYSTEM:
-            world.environments[world.key(target)] = environment.copy()
+            world.environments[world.key(target)] = copied(environment)
         elif key.startswith(source.rstrip("/") + "/"):
-            world.environments[absolute(target, key.removeprefix(source).lstrip("/"))] = environment.copy()
+            world.environments[absolute(target, key.removeprefix(source).lstrip("/"))] = copied(environment)
         elif key.startswith("/conda") and re.search(r"conda|forge|mamba", source) and "/envs/" not in source:
-            world.environments[key] = environment.copy()
+            world.environments[key] = copied(environment)

@@ -1,19 +1,28 @@
 """How much of a plan lockgen reads. Each limit is far above real use; docs/check.md lists them."""
 
+from typing import NamedTuple
+
 from lockgen.model.errors import BadInput
 from lockgen.plans.words import Place
 
+
+class Limit(NamedTuple):
+    most: int
+    what: str
+
+    def check(self, count: int, place: Place) -> None:
+        if count > self.most:
+            raise self.error(place)
+
+    def error(self, place: Place) -> BadInput:
+        return place.bad_input(f"the plan is over the limit of {self.most:,} {self.what}")
+
+
 FILE_BYTES = 2**20
-VALUE_CHARACTERS = 1_000_000
-DEPTH = 32
-"""Scripts, functions, includes and substitutions inside one another."""
-LOOP_TURNS = 1_000
-COMMANDS = 50_000
-INSTALLS = 500
+VALUE = Limit(1_000_000, "characters in one value")
+DEPTH = Limit(32, "scripts, functions, includes or variables inside one another")
+LOOP_TURNS = Limit(1_000, "turns of one loop")
+COMMANDS = Limit(50_000, "commands or requirements")
+INSTALLS = Limit(500, "install steps")
 PATHS = 32
-"""Ways through conditions that cannot be decided."""
-
-
-class OverLimit(BadInput):
-    def __init__(self, limit: int, what: str, place: Place) -> None:
-        super().__init__(f"the plan is over the limit of {limit:,} {what}", file=place.file, line=place.line)
+"""Through conditions that cannot be decided."""

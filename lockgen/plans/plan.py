@@ -16,10 +16,10 @@ from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.docker_build import DockerBuild
 from lockgen.plans.installers.conda import install_file
 from lockgen.plans.installers.pip import finish_request, start_request
+from lockgen.plans.make import Makefile
 from lockgen.plans.read.conda_file import read_conda_file
 from lockgen.plans.read.kinds import Kind, kind_of, repository_names
 from lockgen.plans.replay.machine import SYSTEM, Setting, SimulatedMachine
-from lockgen.plans.replay.make import choose_target, read_makefile, run_targets
 from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog, Unreadable
 from lockgen.plans.shell.interpreter import Interpreter
 from lockgen.plans.shell.parse import parse
@@ -137,12 +137,12 @@ class Plan:
         except Unreadable as step:
             world.journal.skip(step)
         except Exit as end:
-            if end.status != 0:
-                world.journal.give_up(end.place, text)
+            if end.status != 0 and MENTIONS_INSTALL.search(text.content):
+                world.journal.give_up(end.place)
         except (Return, Break, Continue):
             pass
         except RecursionError:
-            raise limits.OverLimit(limits.DEPTH, "constructs inside one another", text.place) from None
+            raise limits.DEPTH.error(text.place) from None
         return world
 
     def _run(self, world: SimulatedMachine, shell: Shell, text: Text) -> None:
@@ -164,8 +164,8 @@ class Plan:
                     shell, command.with_words(Word(w, text.place) for w in ("conda", "activate", content.name or ""))
                 )
             case "makefile":
-                makefile = read_makefile(shell, text, cwd, env, dict(self.options.build_args))
-                run_targets(shell, makefile, [choose_target(makefile, self.options.make_target, text, shell)], cwd, env)
+                makefile = Makefile(shell, text, cwd, env, self.options.build_args)
+                makefile.run(makefile.choose_target(self.options.make_target))
             case "readme":
                 self._run_blocks(world, shell, text)
 

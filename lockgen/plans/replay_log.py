@@ -7,7 +7,7 @@ from lockgen.model.fixes import Advice, Fix
 from lockgen.model.problem import Cause, Code, Message, Problem
 from lockgen.plans.choices import Choices
 from lockgen.plans.masking import masked
-from lockgen.plans.words import Command, Place, Text, shown
+from lockgen.plans.words import Command, Place, shown
 
 MENTIONS_INSTALL = re.compile(
     r"\b(pip[\d.]*|conda|mamba|micromamba|uv|setup\.py)\s[^\n]{0,200}?\b(install|create|sync|develop)\b"
@@ -61,10 +61,9 @@ class ReplayLog:
         self.first_unread = self.first_unread or self.installs + 1
         self.unread.append(step.problem)
 
-    def give_up(self, place: Place, script: Text) -> None:
-        if MENTIONS_INSTALL.search(script.content):
-            self.choices.touch()
-            self.stop = self.stop or place
+    def give_up(self, place: Place) -> None:
+        self.choices.touch()
+        self.stop = self.stop or place
 
     def leave_out(self, command: Command) -> None:
         self.left_out.setdefault(command.place, {})[masked(str(command))] = None

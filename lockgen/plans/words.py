@@ -4,14 +4,21 @@ What cannot be known stays in a string as a marker: one private-use character fo
 """
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import TypeVar
+
+from lockgen.model.errors import BadInput
 
 UNSET = "\U00100000"
 """A variable that the plan expects from its caller: empty in a condition, unknown in a requirement."""
 FIRST_MARKER = ord(UNSET) + 1
 LAST_MARKER = 0x10FFFD
 _MARKER = re.compile(f"[{UNSET}-{chr(LAST_MARKER)}]")
+_T = TypeVar("_T")
 
 
 def markers_in(*texts: str) -> str:
@@ -26,6 +33,13 @@ def shown(text: str) -> str:
     return _MARKER.sub("?", text)
 
 
+def split_words(line: str, *, comments: bool = False) -> list[str]:
+    try:
+        return shlex.split(line, comments=comments)
+    except ValueError:
+        return line.split()
+
+
 @dataclass(frozen=True, order=True)
 class Place:
     file: str
@@ -33,6 +47,9 @@ class Place:
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+    def bad_input(self, message: str) -> BadInput:
+        return BadInput(message, file=self.file, line=self.line)
 
     def below(self, rows: int) -> "Place":
         return Place(self.file, self.line + rows)
@@ -47,10 +64,6 @@ class Word:
 
     def saying(self, text: str) -> "Word":
         return replace(self, text=text)
-
-
-def texts_of(words: Iterable[Word]) -> list[str]:
-    return [word.text for word in words]
 
 
 @dataclass(frozen=True)
@@ -93,13 +106,31 @@ class Command:
 
     @property
     def args(self) -> list[str]:
-        return texts_of(self.words[1:])
+        return [word.text for word in self.words[1:]]
+
+    @property
+    def letters(self) -> str:
+        return "".join(arg[1:] for arg in self.args if arg.startswith("-") and not arg.startswith("--"))
+
+    def operands(self, *with_values: str) -> list[str]:
+        """The arguments that are neither options nor their values."""
+        return [arg for before, arg in pairwise(["", *self.args]) if arg[:1] != "-" and before not in with_values]
+
+    def option(self, *names: str) -> str | None:
+        """Its value, as in `-d .`, `-d.`, `--delimiter .` and `--delimiter=.`."""
+        for arg, following in pairwise([*self.args, ""]):
+            if arg in names:
+                return following
+            name, value = arg.partition("=")[::2] if arg.startswith("--") else (arg[:2], arg[2:])
+            if name in names:
+                return value
+        return None
 
     def with_words(self, words: Iterable[Word]) -> "Command":
         return replace(self, words=tuple(words))
 
     def __str__(self) -> str:
-        return " ".join((self.source or shown(" ".join(texts_of(self.words)))).replace("\\\n", " ").split())
+        return " ".join((self.source or shown(" ".join(word.text for word in self.words))).replace("\\\n", " ").split())
 
 
 @dataclass(frozen=True)
@@ -113,7 +144,15 @@ class Outcome:
 DONE = Outcome()
 FAILED = Outcome(1)
 UNKNOWN = Outcome(None, None)
+UNKNOWN_OUTPUT = Outcome(0, None)
 
 
 def outcome_of(truth: bool | None) -> Outcome:
     return Outcome(None if truth is None else int(not truth))
+
+
+def copied(value: _T) -> _T:
+    """A copy of a dataclass with lists, dicts and sets of its own."""
+    other = copy(value)
+    vars(other).update({name: copy(each) for name, each in vars(value).items() if isinstance(each, list | dict | set)})
+    return other

@@ -8,6 +8,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -34,8 +35,7 @@ class Clone:
     inner: str = ""
 
     @property
-    def address(self) -> str:
-        """As pip takes it."""
+    def pip_url(self) -> str:
         url = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", self.url)
         return f"git+{url}" + f"@{self.ref}" * bool(self.ref) + f"#subdirectory={self.inner}" * bool(self.inner)
 
@@ -45,19 +45,10 @@ class Made:
     """A wheel that the plan builds."""
 
 
-@dataclass(frozen=True)
-class Folder:
-    """One that the plan makes."""
-
-
-@dataclass(frozen=True)
-class Opaque:
-    """Something that is there, with contents that cannot be known."""
-
-
-@dataclass(frozen=True)
-class Removed:
-    pass
+class Mark(Enum):
+    FOLDER = "one that the plan makes"
+    OPAQUE = "something whose contents cannot be known"
+    REMOVED = "removed"
 
 
 @dataclass(frozen=True)
@@ -67,9 +58,9 @@ class Copy:
     moment: int
 
 
-Found = Path | Text | Download | Clone | Made | Folder | Opaque
+Found = Path | Text | Download | Clone | Made | Mark
 """A Path is the user's own file or folder."""
-Entry = Found | Removed | Copy
+Entry = Found | Copy
 
 
 @dataclass
@@ -154,10 +145,10 @@ class Workspace:
     def find(self, path: str, moment: int | None = None, depth: int = 0) -> Found | None:
         if len(path) > _LONGEST_PATH or "\0" in path:
             return None
-        if depth > limits.DEPTH:
-            return Opaque()
+        if depth > limits.DEPTH.most:
+            return Mark.OPAQUE
         for entry, inner in self._covering(path, moment):
-            if isinstance(entry, Removed):
+            if entry is Mark.REMOVED:
                 return None
             if isinstance(entry, Copy):
                 found = entry.workspace.find(absolute(entry.path, inner), entry.moment, depth + 1)
@@ -166,7 +157,7 @@ class Workspace:
             elif isinstance(entry, Path):
                 found = self._on_disk(entry / inner)
             else:
-                found = entry if not inner or isinstance(entry, Opaque) else None
+                found = entry if not inner or entry is Mark.OPAQUE else None
             if found is not None:
                 return found
         return self._on_disk(Path(path)) if self.on_host else None
@@ -177,7 +168,7 @@ class Workspace:
         hits = [
             (when, entry, "/".join(parts[length:]))
             for length in range(1, len(parts) + 1)
-            for when, entry in self._entries.get("/".join(parts[:length]) or "/", ())[-limits.DEPTH :]
+            for when, entry in self._entries.get("/".join(parts[:length]) or "/", ())[-limits.DEPTH.most :]
             if moment is None or when < moment
         ]
         return ((entry, inner) for _, entry, inner in sorted(hits, key=lambda hit: -hit[0]))
@@ -187,7 +178,7 @@ class Workspace:
 
     def exists(self, path: str) -> bool | None:
         found = self.find(path)
-        if isinstance(found, Opaque) or (isinstance(found, Clone) and found.inner):
+        if found is Mark.OPAQUE or (isinstance(found, Clone) and found.inner):
             return None
         if found is not None or self.names_in(path):
             return True
@@ -197,7 +188,7 @@ class Workspace:
         found = self.find(path)
         if isinstance(found, Path):
             return found.is_dir()
-        return isinstance(found, Folder | Clone) or (found is None and bool(self.names_in(path)))
+        return found is Mark.FOLDER or isinstance(found, Clone) or (found is None and bool(self.names_in(path)))
 
     def read(self, path: str) -> Text | None:
         found = self.find(path)
@@ -221,7 +212,7 @@ class Workspace:
     def names_in(self, folder: str, depth: int = 0) -> set[str]:
         names = {path[len(folder.rstrip("/")) + 1 :].partition("/")[0] for path in self.written_under(folder)}
         copy = next((hit for hit in self._covering(folder, None) if isinstance(hit[0], Copy)), None)
-        if copy and isinstance(copy[0], Copy) and depth < limits.DEPTH:
+        if copy and isinstance(copy[0], Copy) and depth < limits.DEPTH.most:
             names |= copy[0].workspace.names_in(absolute(copy[0].path, copy[1]), depth + 1)
         if isinstance(found := self.find(folder), Path) and os.access(found, os.R_OK) and found.is_dir():
             names |= set(os.listdir(found))
@@ -233,7 +224,7 @@ class Workspace:
             if any(wildcard in part for wildcard in "*?["):
                 matches = [
                     posixpath.join(start, name)
-                    for start in matches[: limits.LOOP_TURNS]
+                    for start in matches[: limits.LOOP_TURNS.most]
                     for name in sorted(self.names_in(absolute(cwd, start)))
                     if fnmatchcase(name, part) and not name.startswith(".")
                 ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from lockgen.plans.installers.pip import UNKNOWN_OUTPUT, finish_request, start_request
+from lockgen.plans.installers.pip import finish_request, start_request
 from lockgen.plans.installers.venvs import activate, conda_prefix, deactivate
 from lockgen.plans.read.conda_file import CondaFile, read_conda_file
 from lockgen.plans.read.conda_spec import parse_spec
@@ -17,7 +17,7 @@ from lockgen.plans.replay.machine import CONDA_ROOT, SimulatedMachine
 from lockgen.plans.replay_log import GIVE_CWD, Unreadable
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import call
-from lockgen.plans.words import DONE, FAILED, Command, Outcome, Text, Word, shown
+from lockgen.plans.words import DONE, FAILED, UNKNOWN_OUTPUT, Command, Outcome, Text, Word, shown
 from lockgen.plans.workspace import absolute
 
 _SHORT = {"-n": "--name", "-p": "--prefix", "-c": "--channel", "-f": "--file", "-r": "--root-prefix"}

@@ -16,13 +16,11 @@ from lockgen.plans.replay.environment import Environment
 from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine, python_in
 from lockgen.plans.replay.pip_install import install, make_wheels, uninstall
 from lockgen.plans.replay_log import Unreadable
-from lockgen.plans.shell.builtins import operands, option
-from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Word, is_known, outcome_of
-from lockgen.plans.workspace import HOME, Opaque, absolute
+from lockgen.plans.words import DONE, FAILED, UNKNOWN, UNKNOWN_OUTPUT, Command, Outcome, Word, is_known, outcome_of
+from lockgen.plans.workspace import HOME, Mark, absolute
 
 _VERBS = ("install", "uninstall", "sync", "config", "cache", "show", "wheel", "download", "list", "freeze", "check")
 _ELSEWHERE = ("target", "prefix", "root")
-UNKNOWN_OUTPUT = Outcome(0, None)
 
 
 def pip(world: SimulatedMachine, command: Command, tool: str = "pip", *, as_module: bool = False) -> Outcome:
@@ -36,14 +34,14 @@ def pip(world: SimulatedMachine, command: Command, tool: str = "pip", *, as_modu
     verb, rest = words[index].text, [*words[:index], *words[index + 1 :]]
     others = command.with_words([command.words[0], *rest])
     if verb == "config":
-        _configure(world, operands(others))
-    elif verb == "cache" and operands(others)[:1] in (["purge"], ["remove"]):
-        _clear_cache(world, tool, operands(others)[1:])
-    elif verb == "cache" and operands(others) == ["dir"]:
+        _configure(world, others.operands())
+    elif verb == "cache" and others.operands()[:1] in (["purge"], ["remove"]):
+        _clear_cache(world, tool, others.operands()[1:])
+    elif verb == "cache" and others.operands() == ["dir"]:
         return Outcome(0, f"{HOME}/.cache/{tool}\n")
     elif verb == "download" and any(arg.startswith(("--platform", "--python-version")) for arg in others.args):
-        if folder := option(others, "-d", "--dest"):
-            world.workspace.put(absolute(command.cwd, folder), Opaque())
+        if folder := others.option("-d", "--dest"):
+            world.workspace.put(absolute(command.cwd, folder), Mark.OPAQUE)
     elif verb in ("wheel", "download"):
         reader = start_request(world, command, tool)
         reader.add(parse_options(rest, tool))
@@ -63,7 +61,7 @@ def _report(environment: Environment, verb: str, command: Command) -> Outcome:
     """What `pip show`, `list` and `freeze` print."""
     versions = {name: build.version for name, build in sorted(environment.stack.items())}
     if verb == "show":
-        names = [canonicalize_name(name) for name in operands(command)]
+        names = [canonicalize_name(name) for name in command.operands()]
         if all(name in versions for name in names):
             return Outcome(0, "".join(f"Name: {name}\nVersion: {versions[name]}\n" for name in names))
         has = all(map(environment.has, names)) or (None if environment.unknown_contents else False)
@@ -83,8 +81,7 @@ def start_request(world: SimulatedMachine, command: Command, tool: str) -> Reque
     journal.choices.need(*(value for name, value in command.env.items() if name.startswith(("PIP_", "UV_"))))
     journal.choices.need(*(word.text for word in command.words))
     journal.installs += 1
-    if journal.installs > limits.INSTALLS:
-        raise limits.OverLimit(limits.INSTALLS, "install steps", command.place)
+    limits.INSTALLS.check(journal.installs, command.place)
     reader = RequestReader(PipRequest(command, tool), world.workspace, journal, world.read_cloned)
     reader.add(configured_options(command.env, world.pip_config, tool, command.words[0]))
     return reader
@@ -150,7 +147,7 @@ def _clear_cache(world: SimulatedMachine, tool: str, patterns: list[str]) -> Non
 
 def remove_caches(world: SimulatedMachine, command: Command) -> None:
     """What `rm` takes of the wheel caches."""
-    for path in (re.sub(r"^/root\b", HOME, absolute(command.cwd, name)) for name in operands(command) if name):
+    for path in (re.sub(r"^/root\b", HOME, absolute(command.cwd, name)) for name in command.operands() if name):
         pattern = re.sub(r"(/wheels)?(/\*)?$", "", path) + "/*"
         for key in [key for key in world.wheel_cache if fnmatchcase(f"{key.folder}/", pattern)]:
             world.journal.choices.touch()
@@ -159,14 +156,14 @@ def remove_caches(world: SimulatedMachine, command: Command) -> None:
 
 def uv(world: SimulatedMachine, command: Command) -> Outcome | None:
     """None for a use that installs nothing."""
-    verbs = operands(command, ("--directory", "--project", "--cache-dir", "--color", "--config-file"))
+    verbs = command.operands("--directory", "--project", "--cache-dir", "--color", "--config-file")
     verb = verbs[0] if verbs else ""
     rest = command.with_words(word for word in command.words if word is command.words[0] or word.text != verb)
     if verb == "pip":
         return pip(world, rest.with_words([command.words[0].saying("pip"), *rest.words[1:]]), "uv")
     if verb == "venv":
-        python = option(rest, "--python", "-p") or command.env.get("UV_PYTHON")
-        folder = next(iter(operands(rest, ("--python", "-p", "--prompt", "--python-preference"))), ".venv")
+        python = rest.option("--python", "-p") or command.env.get("UV_PYTHON")
+        folder = next(iter(rest.operands("--python", "-p", "--prompt", "--python-preference")), ".venv")
         create_venv(world, rest, folder, python, {"pip", "setuptools", "wheel"} if "--seed" in rest.args else set())
         return DONE
     if verb == "cache" and verbs[1:2] == ["clean"]:

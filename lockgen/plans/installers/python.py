@@ -9,9 +9,8 @@ from lockgen.plans.installers.venvs import create_venv
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.pip_install import make_wheels
 from lockgen.plans.replay_log import RUNS_PIP, Unreadable
-from lockgen.plans.shell.builtins import operands, option
 from lockgen.plans.words import DONE, Command, Outcome, Word, shown
-from lockgen.plans.workspace import Opaque, absolute
+from lockgen.plans.workspace import Mark, absolute
 
 
 def python(world: SimulatedMachine, command: Command) -> Outcome | None:
@@ -56,15 +55,15 @@ def _module(world: SimulatedMachine, command: Command, module: str) -> Outcome |
     if module == "ensurepip":
         world.owner(command.words[0].text, command).seeds.add("pip")
     if module == "build":
-        world.workspace.put(absolute(command.cwd, option(command, "-o", "--outdir") or "dist"), Opaque())
+        world.workspace.put(absolute(command.cwd, command.option("-o", "--outdir") or "dist"), Mark.OPAQUE)
     return None
 
 
 def virtualenv(world: SimulatedMachine, command: Command, *, is_venv: bool = False) -> Outcome | None:
-    folders = operands(command, ("-p", "--python", "--prompt"))
+    folders = command.operands("-p", "--python", "--prompt")
     if not folders:
         return None
-    interpreter = option(command, "-p", "--python") or command.words[0].text
+    interpreter = command.option("-p", "--python") or command.words[0].text
     create_venv(world, command, folders[0], interpreter, None if is_venv else {"pip", "setuptools", "wheel"})
     return DONE
 
@@ -91,5 +90,5 @@ def _setup_py(world: SimulatedMachine, command: Command, words: list[Word]) -> O
     if verbs & {"install", "develop"}:
         return finish_request(world, reader.request, environment)
     reader.add([("no-deps", folder)])
-    make_wheels(world, environment, reader.request, option(command, "-d", "--dist-dir") or "dist")
+    make_wheels(world, environment, reader.request, command.option("-d", "--dist-dir") or "dist")
     return DONE

@@ -5,7 +5,7 @@ from packaging.version import Version
 from lockgen.plans.replay.machine import CONDA_ROOT, SimulatedMachine, python_in
 from lockgen.plans.shell.state import State
 from lockgen.plans.words import DONE, Command, Outcome
-from lockgen.plans.workspace import Folder, Opaque, absolute
+from lockgen.plans.workspace import Mark, absolute
 
 
 def create_venv(
@@ -32,8 +32,8 @@ def create_venv(
         environment.packages, environment.likely = dict(parent.packages), dict(parent.likely)
         environment.seeds |= parent.seeds
         environment.target, environment.unknown_contents = parent.target, parent.unknown_contents
-    world.workspace.put(prefix, Folder())
-    world.workspace.put(f"{prefix}/bin/activate", Opaque())
+    world.workspace.put(prefix, Mark.FOLDER)
+    world.workspace.put(f"{prefix}/bin/activate", Mark.OPAQUE)
 
 
 def activate(world: SimulatedMachine, state: State, prefix: str, variable: str) -> Outcome:

@@ -19,7 +19,7 @@ class CondaFile:
 
 def read_conda_file(text: Text) -> CondaFile:
     def bad(message: str, row: int) -> BadInput:
-        return BadInput(message, file=text.place.file, line=text.place_of(row).line)
+        return text.place_of(row).bad_input(message)
 
     def words(node: yaml.Node | None, what: str) -> list[Word]:
         for item in items(node, what):

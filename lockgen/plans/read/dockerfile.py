@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from lockgen.model.errors import BadInput
-from lockgen.plans.words import Place, Text, shown
+from lockgen.plans.words import Text, shown
 
 KEYWORDS = {
     *("FROM", "RUN", "ARG", "ENV", "WORKDIR", "COPY", "ADD", "SHELL", "USER", "CMD", "ENTRYPOINT", "LABEL"),
@@ -56,14 +55,10 @@ def read_stages(text: Text) -> tuple[list[Instruction], list[Stage]]:
         elif instruction.keyword == "ARG":
             preamble.append(instruction)
         else:
-            raise _bad(f"{instruction.keyword} comes before any FROM with an image", instruction.body.place)
+            raise instruction.body.place.bad_input(f"{instruction.keyword} comes before any FROM with an image")
     if not stages:
-        raise _bad("the Dockerfile has no FROM", text.place)
+        raise text.place.bad_input("the Dockerfile has no FROM")
     return preamble, stages
-
-
-def _bad(message: str, place: Place) -> BadInput:
-    return BadInput(message, file=place.file, line=place.line)
 
 
 def _is_blank(line: str) -> bool:
@@ -87,7 +82,7 @@ def _instructions(text: Text) -> list[Instruction]:
                 break
         keyword, body = re.split(r"(?=[\s\\])|$", "\n".join(parts).lstrip(), maxsplit=1)
         if keyword.upper() not in KEYWORDS:
-            raise _bad(f"{shown(keyword[:40])} is not a Dockerfile instruction", text.place_of(start))
+            raise text.place_of(start).bad_input(f"{shown(keyword[:40])} is not a Dockerfile instruction")
         flags = []
         while flag := _FLAG.match(body):
             flags.append((flag[1], (flag[2] or "").removesuffix("\\")))

@@ -1,15 +1,15 @@
 """One `pip install` or `uv pip install`, with its requirements files read in."""
 
+import posixpath
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from packaging.utils import canonicalize_name
 
-from lockgen.model.errors import BadInput
 from lockgen.plans import limits
 from lockgen.plans.masking import masked
 from lockgen.plans.read.pip_options import Option, parse_options
-from lockgen.plans.read.requirements import beside, requirement_lines
+from lockgen.plans.read.requirements import requirement_lines
 from lockgen.plans.replay_log import GIVE_CWD, ReplayLog, Unreadable
 from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
 from lockgen.plans.workspace import Clone, Workspace, absolute, submodule
@@ -78,8 +78,7 @@ class RequestReader:
 
     def add_line(self, words: list[Word], into: str, file: str) -> None:
         self._lines += 1
-        if self._lines > limits.COMMANDS:
-            raise limits.OverLimit(limits.COMMANDS, "requirements in one step", words[0].place)
+        limits.COMMANDS.check(self._lines, words[0].place)
         self.add(parse_options(words, self.request.tool), into, file)
 
     def _unknown(self, name: str, word: Word) -> None:
@@ -101,7 +100,8 @@ class RequestReader:
 
     def _include(self, word: Word, into: str, parent: str | None) -> None:
         command = self.request.command
-        path = absolute(command.cwd, word.text if parent is None else beside(parent, word.text))
+        # An include is found from the file that names it.
+        path = absolute(posixpath.dirname(parent) if parent and "://" not in word.text else command.cwd, word.text)
         self.journal.choices.need(path)
         if self.request.tool == "uv" and path.endswith(("/pyproject.toml", "/setup.py", "/setup.cfg")):
             self.request.items.append(Item(word.saying(path.rpartition("/")[0] or "/"), only_dependencies=True))
@@ -115,9 +115,8 @@ class RequestReader:
             fix = None if elsewhere else GIVE_CWD
             raise Unreadable(f"{word.text} {'is out of reach' if elsewhere else 'is missing'}", word.place, fix)
         if path in self._open:
-            raise BadInput(f"{word.text} includes itself", file=word.place.file, line=word.place.line)
-        if len(self._open) >= limits.DEPTH:
-            raise limits.OverLimit(limits.DEPTH, "files inside one another", word.place)
+            raise word.place.bad_input(f"{word.text} includes itself")
+        limits.DEPTH.check(len(self._open) + 1, word.place)
         self._open.append(path)
         self.add_text(text, into, path)
         self._open.pop()

@@ -1,11 +1,9 @@
 """Requirements files: pip's format, with includes, constraints and options."""
 
-import posixpath
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 
-from lockgen.plans.words import Text, Word
+from lockgen.plans.words import Text, Word, split_words
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _TRAILING_OPTIONS = re.compile(r"\s--(hash|global-option|install-option|config-settings|no-build-isolation)\b.*")
@@ -22,17 +20,5 @@ def requirement_lines(text: Text, env: Mapping[str, str]) -> Iterator[list[Word]
         raw, pending = _COMMENT.sub("", pending + physical).strip(), ""
         line = re.sub(r"\$\{([A-Z0-9_]+)\}", lambda match: env.get(match[1], match[0]), raw)
         if line:
-            parts = _options(line) if line.startswith("-") else [_TRAILING_OPTIONS.sub("", line).strip()]
+            parts = split_words(line) if line.startswith("-") else [_TRAILING_OPTIONS.sub("", line).strip()]
             yield [Word(part, text.place_of(first_row), part) for part in parts]
-
-
-def _options(line: str) -> list[str]:
-    try:
-        return shlex.split(line)
-    except ValueError:
-        return line.split()
-
-
-def beside(file: str, name: str) -> str:
-    """An include is found from the file that names it."""
-    return name if "://" in name else posixpath.join(posixpath.dirname(file), name)

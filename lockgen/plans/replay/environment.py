@@ -1,7 +1,7 @@
 """The model of one Python environment, and of how it came to be."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from packaging.requirements import Requirement
@@ -136,7 +136,3 @@ class Environment:
 
     def has(self, name: str) -> bool:
         return name in self.packages or name in self.seeds
-
-    def copy(self) -> "Environment":
-        containers = {key: value.copy() for key, value in vars(self).items() if isinstance(value, list | dict | set)}
-        return replace(self, **containers)  # type: ignore[arg-type]

@@ -20,7 +20,7 @@ from lockgen.model.target import Target
 from lockgen.plans import limits
 from lockgen.plans.replay.environment import Environment, Installed
 from lockgen.plans.replay_log import ReplayLog
-from lockgen.plans.words import Command, Place, Text, is_known, shown
+from lockgen.plans.words import Command, Place, Text, copied, is_known, shown
 from lockgen.plans.workspace import Clone, Made, Workspace, absolute, submodule
 from lockgen.runtime.files import read_text
 from lockgen.scan.machine import TargetHints
@@ -92,23 +92,17 @@ class SimulatedMachine:
         from lockgen.backends.git import checkout
 
         clone = self.workspace.find(path) or submodule(self.workspace, path)
-        if not isinstance(clone, Clone) or not is_known(clone.address):
+        if not isinstance(clone, Clone) or not is_known(clone.pip_url):
             return None
         with suppress(Unreachable, BadInput):
-            folder = checkout(self.session, replace(clone, inner="").address).folder.resolve()
+            folder = checkout(self.session, replace(clone, inner="").pip_url).folder.resolve()
             if (file := (folder / clone.inner).resolve()).is_relative_to(folder):
                 return Text(read_text(file, limit=limits.FILE_BYTES), place, exact=False)
         return None
 
     def copy(self, workspace: Workspace) -> "SimulatedMachine":
-        return replace(
-            self,
-            workspace=workspace,
-            environments={key: each.copy() for key, each in self.environments.items()},
-            wheel_cache=dict(self.wheel_cache),
-            pip_config=dict(self.pip_config),
-            conda_channels=list(self.conda_channels),
-        )
+        environments = {key: copied(each) for key, each in self.environments.items()}
+        return replace(copied(self), workspace=workspace, environments=environments, made_wheels=self.made_wheels)
 
     def create(self, prefix: str, python: Version | None = None) -> Environment:
         """`python` None is this machine's."""

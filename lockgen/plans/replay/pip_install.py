@@ -27,6 +27,7 @@ from lockgen.plans.replay.recipes import recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
 from lockgen.plans.replay.sources import Demands
 from lockgen.plans.replay_log import Unreadable
+from lockgen.plans.words import copied
 from lockgen.plans.workspace import Made, absolute
 
 _THREADS = 8
@@ -74,7 +75,7 @@ def make_wheels(
     world: SimulatedMachine, environment: Environment, request: PipRequest, folder: str, *, builds: bool = True
 ) -> None:
     """`pip wheel` and `bdist_wheel`: what an install would bring, left as files. `pip download` builds none."""
-    scratch, path = environment.copy(), absolute(request.command.cwd, folder)
+    scratch, path = copied(environment), absolute(request.command.cwd, folder)
     request.options["force-reinstall"] = []
     request.options |= {} if builds else {"no-cache-dir": []}
     install(world, scratch, request)

@@ -10,7 +10,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from lockgen.model.build import TORCH, Artifact
-from lockgen.model.errors import BadInput
 from lockgen.model.markers import applies, parse_requirement, requirements_with
 from lockgen.model.origin import Local
 from lockgen.model.spec import LocalRequirement
@@ -90,7 +89,7 @@ class Demands:
         except (InvalidRequirement, RecursionError):
             message = f"{redact(shown(word.text))[:200]!r} is not a requirement"
             if not self.request.command.source:
-                raise BadInput(message, file=word.place.file, line=word.place.line) from None
+                raise word.place.bad_input(message) from None
             raise Unreadable(message, word.place) from None
         requirement.name = canonicalize_name(requirement.name)
         return requirement
@@ -168,14 +167,14 @@ class Demands:
             file = found if isinstance(found, Path) else None
             return self.origins.wheel(posixpath.basename(path), word, file=file), file or Path(path)
         elif isinstance(found, Clone) and is_known(found.url, found.ref or ""):
-            return self._remote(found.address, name, word), found.address
+            return self._remote(found.pip_url, name, word), found.pip_url
         elif isinstance(found, Path) and found.is_file():
             return self.origins.sdist(found, word), found
         elif folder := project_folder(self.world, path):
             self._notice_pip_calls(f"{path}/setup.py", word)
             return self.origins.project(folder.edited, word), folder.real
         elif module := submodule(workspace, path):
-            return self._remote(module.address, name, word), module.address
+            return self._remote(module.pip_url, name, word), module.pip_url
         if found is None and is_known(path):
             raise Unreadable(f"there is no project at {location}", word.place, GIVE_CWD)
         raise Unreadable(f"what {shown(location)} holds is known only by running the plan", word.place)

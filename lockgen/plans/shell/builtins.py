@@ -14,25 +14,6 @@ from lockgen.plans.workspace import HOME, absolute
 Handler = Callable[[Shell, Command], Outcome]
 
 
-def operands(command: Command, with_values: tuple[str, ...] = ()) -> list[str]:
-    """The arguments that are neither options nor their values."""
-    args = command.args
-    return [arg for before, arg in zip(["", *args], args, strict=False) if arg[:1] != "-" and before not in with_values]
-
-
-def option(command: Command, *names: str) -> str | None:
-    args = command.args
-    for arg, following in zip(args, [*args[1:], ""], strict=False):
-        name, equals, value = arg.partition("=")
-        if name in names:
-            return value if equals else following
-    return None
-
-
-def letters(command: Command) -> str:
-    return "".join(arg[1:] for arg in command.args if arg.startswith("-") and not arg.startswith("--"))
-
-
 def _cd(shell: Shell, command: Command) -> Outcome:
     state = shell.state
     if command.name == "popd":
@@ -40,7 +21,7 @@ def _cd(shell: Shell, command: Command) -> Outcome:
     elif command.args == ["-"]:
         folder = state.get("OLDPWD") or state.cwd
     else:
-        folder = next(iter(operands(command)), HOME)
+        folder = next(iter(command.operands()), HOME)
     if command.name == "pushd":
         state.folders.append(state.cwd)
     path = absolute(state.cwd, folder)
@@ -96,7 +77,7 @@ def _leave(shell: Shell, command: Command) -> Outcome:
 
 
 def _read(shell: Shell, command: Command) -> Outcome:
-    names = operands(command, ("-p", "-rp", "-t", "-n", "-N", "-d", "-u")) or ["REPLY"]
+    names = command.operands("-p", "-rp", "-t", "-n", "-N", "-d", "-u") or ["REPLY"]
     text = shell.stdin
     if text is None:
         shell.state.variables |= dict.fromkeys(names, shell.journal.choices.marker(command.place))
@@ -108,7 +89,7 @@ def _read(shell: Shell, command: Command) -> Outcome:
     line, newline, rest = text.content.partition("\n")
     shell.stdin = Text(rest, text.place_of(1), text.exact)
     separator = command.env.get("IFS", shell.state.get("IFS") or " ")[:1].strip() or None
-    if "a" in letters(command):
+    if "a" in command.letters:
         shell.state.variables[names[0]] = {str(index): part for index, part in enumerate(line.split(separator))}
     else:
         parts = line.strip().split(separator, len(names) - 1) + [markers_in(line)] * len(names)
@@ -139,11 +120,11 @@ def _getopt(shell: Shell, command: Command) -> Outcome:
         return UNKNOWN
     split = command.args.index("--")
     own = command.with_words(command.words[: split + 1])
-    longs = (option(own, "-l", "--long", "--longoptions") or "").split(",")
+    longs = (own.option("-l", "--long", "--longoptions") or "").split(",")
     try:
         found, rest = getopt.gnu_getopt(
             command.args[split + 1 :],
-            option(own, "-o", "--options") or "",
+            own.option("-o", "--options") or "",
             [name.rstrip(":") + "=" * name.endswith(":") for name in longs],
         )
     except getopt.GetoptError:

@@ -18,8 +18,7 @@ from lockgen.plans.words import UNSET, Place, is_known, markers_in
 class Interpreter(Shell):
     def execute(self, statement: tree.Statement) -> Status:
         self.journal.commands += 1
-        if self.journal.commands > limits.COMMANDS:
-            raise limits.OverLimit(limits.COMMANDS, "commands", self.script.place)
+        limits.COMMANDS.check(self.journal.commands, self.script.place)
         self.state.status = status = self._execute(statement)
         return status
 
@@ -172,10 +171,10 @@ class Interpreter(Shell):
         """A long loop is cut short, unless it has touched the Python stack."""
         touches = self.journal.choices.touches
         for count, _ in enumerate(turns):
-            if count >= limits.LOOP_TURNS:
+            if count >= limits.LOOP_TURNS.most:
                 if self.journal.choices.touches == touches:
                     return
-                raise limits.OverLimit(limits.LOOP_TURNS, "turns of one loop", self.script.place_of(row))
+                raise limits.LOOP_TURNS.error(self.script.place_of(row))
             try:
                 self.execute(body)
             except Break:

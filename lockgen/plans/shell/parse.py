@@ -5,6 +5,8 @@ pipelines and redirections are flattened here and grouped again as the shell gro
 """
 
 import re
+import shutil
+import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -14,6 +16,7 @@ from tree_sitter import Language, Node, Parser
 
 from lockgen.plans.shell import tree
 from lockgen.plans.shell.tree import Block, Raw, Redirect, Simple, Statement
+from lockgen.plans.words import Text
 
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _EXPRESSIONS = ("binary_expression", "unary_expression", "parenthesized_expression", "test_command")
@@ -35,6 +38,27 @@ def parse(script: str) -> tuple[Block, int | None]:
     root = _parser().parse(source).root_node
     nodes = [root] if root.is_error else root.children
     return _Converter(source).block(nodes), _first_error(root)
+
+
+def require_valid(script: Text) -> None:
+    row = parse(script.content)[1]
+    if row is not None and not _bash_accepts(script.content):
+        place = script.place_of(min(row, script.content.rstrip("\n").count("\n")))
+        raise place.bad_input("the script has a syntax error at or after this line")
+
+
+@lru_cache(maxsize=64)
+def _bash_accepts(script: str) -> bool:
+    """tree-sitter rejects a few valid scripts, so bash has the last word. With -n it only parses."""
+    bash = shutil.which("bash")
+    if bash is None:
+        return False
+    command = [bash, "--norc", "--noprofile", "-O", "extglob", "-n"]
+    try:
+        done = subprocess.run(command, input=script.encode(errors="replace"), capture_output=True, env={}, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return done.returncode == 0
 
 
 def _first_error(root: Node) -> int | None:

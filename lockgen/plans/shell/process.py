@@ -48,25 +48,31 @@ class Shell(ABC):
 
     @contextmanager
     def inside(self, script: Text) -> Iterator[None]:
-        if self.depth >= limits.DEPTH:
-            raise limits.OverLimit(limits.DEPTH, "scripts and functions inside one another", script.place)
+        limits.DEPTH.check(self.depth + 1, script.place)
         outer, self.script, self.depth = self.script, script, self.depth + 1
         try:
             yield
         finally:
             self.script, self.depth = outer, self.depth - 1
 
-    def apart(self, action: Callable[[], Status], state: State | None = None) -> Status:
-        """In a process of its own, whose variables and `exit` stay there."""
+    def apart(self, action: Callable[[], Status], state: State | None = None, *, essential: bool = False) -> Status:
+        """In a process of its own, whose variables and `exit` stay there. If an essential one fails, the plan does."""
         outer, self.state = self.state, state or self.state.copy()
         try:
             return action()
         except (Exit, Return) as end:
+            if essential and isinstance(end, Exit) and end.status != 0:
+                self.journal.give_up(end.place)
             return end.status
         except (Break, Continue):
             return 0
         finally:
             self.state = outer
+
+    def step(self, action: Callable[[], Status], state: State) -> None:
+        """A line of a recipe, or a RUN."""
+        state.errexit = True
+        self.apart(action, state, essential=not self.tested)
 
     def capture(self, action: Callable[[], Status], place: Place) -> tuple[Status, Text]:
         outer, self.output = self.output, []
@@ -74,17 +80,19 @@ class Shell(ABC):
             status, parts = action(), self.output
         finally:
             self.output = outer
-        if sum(len(part.content) for part in parts) > limits.VALUE_CHARACTERS:
-            raise limits.OverLimit(limits.VALUE_CHARACTERS, "characters in one value", place)
+        limits.VALUE.check(sum(len(part.content) for part in parts), place)
         return status, parts[0] if len(parts) == 1 else Text("".join(p.content for p in parts), place, exact=False)
+
+    def output_of(self, script: Text, state: State | None = None) -> tuple[Status, str]:
+        status, output = self.capture(partial(self.apart, partial(self.run, script), state), script.place)
+        return status, output.content.rstrip("\n")
 
     def expander(self, row: int) -> Expander:
         place = self.script.place_of(row)
 
         def substitute(script: str) -> str:
-            run = partial(self.run, Text(script, place, self.script.exact))
-            self.state.status, output = self.capture(lambda: self.apart(run), place)
-            return output.content.rstrip("\n")
+            self.state.status, output = self.output_of(Text(script, place, self.script.exact))
+            return output
 
         return Expander(self.state, self.journal, self.workspace, place, substitute)
 

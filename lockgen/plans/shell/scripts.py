@@ -2,19 +2,28 @@
 
 import posixpath
 import re
-import shlex
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from lockgen.model.problem import Code
-from lockgen.plans.replay_log import GIVE_CWD
-from lockgen.plans.shell.builtins import Handler, option
+from lockgen.plans.replay_log import GIVE_CWD, MENTIONS_INSTALL
+from lockgen.plans.shell.builtins import Handler
+from lockgen.plans.shell.parse import require_valid
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import call
-from lockgen.plans.shell.state import Exit, Return, State
-from lockgen.plans.shell.syntax import require_valid
-from lockgen.plans.words import DONE, Command, Outcome, Text, Word, is_known, markers_in, shown
+from lockgen.plans.shell.state import Return, State
+from lockgen.plans.words import (
+    DONE,
+    UNKNOWN_OUTPUT,
+    Command,
+    Outcome,
+    Text,
+    Word,
+    is_known,
+    markers_in,
+    shown,
+    split_words,
+)
 from lockgen.plans.workspace import HOME, Clone, Download, absolute
 
 SHELLS = ("bash", "sh", "zsh", "dash")
@@ -131,7 +140,7 @@ def _shell(shell: Shell, command: Command) -> Outcome:
         if flag[1:2] != "-" and flag.endswith("o") and words:
             words.pop(0)
     if "n" in flags or "--version" in command.args:
-        return Outcome(0, None)
+        return UNKNOWN_OUTPUT
     if words and "c" not in flags and "s" not in flags:
         return run_program(shell, command.with_words(words))
     if "c" in flags and words:
@@ -157,32 +166,9 @@ def run_program(shell: Shell, command: Command) -> Outcome:
     text = _script(shell, command, command.words[0])
     if text is None:
         return DONE
-
-    def run() -> int | None:
-        try:
-            return run_file(shell, text, name, command.args)
-        except Exit as end:
-            if end.status != 0 and not command.tested:
-                shell.journal.give_up(end.place, text)
-            raise
-
-    return Outcome(shell.apart(run, _child(shell, command, name, command.args)))
-
-
-def run_step(shell: Shell, action: Callable[[], int | None], state: State) -> None:
-    """A line of a recipe, or a RUN: if it fails, so does the whole plan."""
-
-    def run() -> int | None:
-        try:
-            return action()
-        except Exit as end:
-            if end.status != 0 and not shell.tested:
-                shell.journal.choices.touch()
-                shell.journal.stop = shell.journal.stop or end.place
-            raise
-
-    state.errexit = True
-    shell.apart(run, state)
+    essential = not command.tested and MENTIONS_INSTALL.search(text.content) is not None
+    run = partial(run_file, shell, text, name, command.args)
+    return Outcome(shell.apart(run, _child(shell, command, name, command.args), essential=essential))
 
 
 def _su(shell: Shell, command: Command) -> Outcome:
@@ -199,7 +185,7 @@ def _wrapper(shell: Shell, command: Command) -> Outcome:
             words = words[name != "-n" or command.name != "sudo" :]
         elif equals and not name.startswith("-"):
             env[name] = value
-    return shell.dispatch(shell, replace(command, words=tuple(words), env=env)) if words else Outcome(0, None)
+    return shell.dispatch(shell, replace(command, words=tuple(words), env=env)) if words else UNKNOWN_OUTPUT
 
 
 def _xargs(shell: Shell, command: Command) -> Outcome:
@@ -207,11 +193,11 @@ def _xargs(shell: Shell, command: Command) -> Outcome:
     while words and words[0].text.startswith("-"):
         words = words[2 if words[0].text in ("-n", "-L", "-I", "-P", "-a", "-d") else 1 :]
     own = command.with_words(command.words[: len(command.words) - len(words)])
-    file, slot = option(own, "-a"), option(own, "-I") or ("{}" if "-I{}" in own.args or "-i" in own.args else None)
+    file, slot = own.option("-a"), own.option("-I") or ("{}" if "-i" in own.args else None)
     text = shell.workspace.read(absolute(command.cwd, file)) if file else command.stdin
     text = text or Text(shell.journal.choices.marker(command.place), command.place, exact=False)
     lines = [
-        [Word(part, text.place_of(row), part) for part in _fields(line)]
+        [Word(part, text.place_of(row), part) for part in split_words(line, comments=True)]
         for row, line in enumerate(text.content.splitlines())
         if line.strip()
     ]
@@ -226,13 +212,6 @@ def _xargs(shell: Shell, command: Command) -> Outcome:
         filled = [word.saying(word.text.replace(slot, filling)) for word in words] if slot else words + line
         call(shell, run(words=tuple(filled)))
     return DONE
-
-
-def _fields(line: str) -> list[str]:
-    try:
-        return shlex.split(line, comments=True)
-    except ValueError:
-        return line.split()
 
 
 RUNNERS: dict[str, Handler] = {

@@ -117,15 +117,16 @@ def write(shell: Shell, path: str, text: Text, *, append: bool = False) -> None:
         shell.journal.choices.touch()
     if append and (old := shell.workspace.read(path)):
         text = Text(old.content + text.content, text.place, exact=False)
-    if len(text.content) > limits.VALUE_CHARACTERS:
-        raise limits.OverLimit(limits.VALUE_CHARACTERS, "characters in one value", text.place)
+    limits.VALUE.check(len(text.content), text.place)
     shell.workspace.put(path, text)
 
 
 def _input(shell: Shell, redirect: tree.Redirect) -> Text:
     expander, raw = shell.expander(redirect.target.row), redirect.target.text
     if redirect.operator in ("<<", "<<'"):
-        return Text(expander.document(raw) if redirect.operator == "<<" else raw, expander.place, shell.script.exact)
+        return Text(
+            expander.text(raw, quoted=True) if redirect.operator == "<<" else raw, expander.place, shell.script.exact
+        )
     text = expander.text(raw)
     if redirect.operator == "<<<" or text == "/dev/null":
         return Text(text + "\n" if redirect.operator == "<<<" else "", expander.place, exact=False)
@@ -145,8 +146,7 @@ def _value(shell: Shell, assignment: tree.Assignment) -> Value:
         else:
             for text in expander.fields(raw.text):
                 array[str(len(array))] = text
-    if sum(map(len, array.values())) + len(array) > limits.VALUE_CHARACTERS:
-        raise limits.OverLimit(limits.VALUE_CHARACTERS, "characters in one value", shell.script.place)
+    limits.VALUE.check(sum(map(len, array.values())) + len(array), shell.script.place)
     return array
 
 
@@ -157,7 +157,7 @@ def assign(shell: Shell, assignment: tree.Assignment, value: Value | None = None
     if index and isinstance(value, str):
         value = {**(old if isinstance(old, dict) else {}), shell.expander(0).text(index[:-1]): value}
     elif assignment.append and isinstance(value, str) and isinstance(old, str):
-        value = (old + value)[: limits.VALUE_CHARACTERS + 1]
+        value = (old + value)[: limits.VALUE.most + 1]
     shell.state.variables[name] = value
 
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from lockgen.plans.shell.tree import Statement
-from lockgen.plans.words import Place, Text
+from lockgen.plans.words import Place, Text, copied
 from lockgen.plans.workspace import HOME
 
 Value = str | dict[str, str]
@@ -60,17 +60,9 @@ class State:
         return cls({**own, **environment}, set(environment), inherits=inherits)
 
     def copy(self) -> "State":
-        return replace(
-            self,
-            variables=dict(self.variables),
-            exported=set(self.exported),
-            functions=dict(self.functions),
-            aliases=dict(self.aliases),
-            args=list(self.args),
-            folders=list(self.folders),
-            conda_stack=list(self.conda_stack),
-            scopes=[dict(scope) for scope in self.scopes],
-        )
+        other = copied(self)
+        other.scopes, other.own_names = [dict(scope) for scope in self.scopes], self.own_names
+        return other
 
     def get(self, name: str) -> str | None:
         value = self.variables.get(name)

@@ -6,14 +6,12 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from lockgen.plans import limits
-from lockgen.plans.shell.builtins import Handler, letters, operands, option
+from lockgen.plans.shell.builtins import Handler
 from lockgen.plans.shell.patterns import regex
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import write
-from lockgen.plans.words import DONE, UNKNOWN, Command, Outcome, Text, is_known
+from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, Command, Outcome, Text, is_known
 from lockgen.plans.workspace import absolute
-
-_UNKNOWN_TEXT = Outcome(0, None)
 
 
 def _unescaped(text: str) -> str:
@@ -41,59 +39,55 @@ def _printf(shell: Shell, command: Command) -> Outcome:
     template, *values = command.args or [""]
     first, *parts = re.split(r"%[sdb]", _unescaped(template))
     if "%" in first + "".join(parts) or template.startswith("-") or len(template) * len(values) > 10**6:
-        return _UNKNOWN_TEXT
+        return UNKNOWN_OUTPUT
     rounds = range(0, len(values) or 1, len(parts)) if parts else [0]
     values += [""] * len(parts)
     return Outcome(0, "".join(first + "".join(map(str.__add__, values[start:], parts)) for start in rounds))
 
 
 def _cat(shell: Shell, command: Command) -> Outcome:
-    return Outcome(0, _content(shell, command, operands(command)))
+    return Outcome(0, _content(shell, command, command.operands()))
 
 
 def _tee(shell: Shell, command: Command) -> Outcome:
-    for file in operands(command) if command.stdin else ():
+    for file in command.operands() if command.stdin else ():
         assert command.stdin
-        write(shell, absolute(command.cwd, file), command.stdin, append="a" in letters(command))
+        write(shell, absolute(command.cwd, file), command.stdin, append="a" in command.letters)
     return _cat(shell, command.with_words(command.words[:1]))
 
 
 def _path_tool(change: Callable[[str, Command], str]) -> Handler:
     def run(shell: Shell, command: Command) -> Outcome:
-        paths = operands(command)
-        return Outcome(0, change(paths[0], command) + "\n") if paths and is_known(paths[0]) else _UNKNOWN_TEXT
+        paths = command.operands()
+        return Outcome(0, change(paths[0], command) + "\n") if paths and is_known(paths[0]) else UNKNOWN_OUTPUT
 
     return run
 
 
 def _seq(shell: Shell, command: Command) -> Outcome:
     if not re.fullmatch(r"\d{1,9}( \d{1,9})?", " ".join(command.args), re.ASCII):
-        return _UNKNOWN_TEXT
+        return UNKNOWN_OUTPUT
     first, last = ["1", *command.args][-2:]
-    return Outcome(0, _joined([str(number) for number in range(int(first), int(last) + 1)[: limits.LOOP_TURNS + 1]]))
+    return Outcome(
+        0, _joined([str(number) for number in range(int(first), int(last) + 1)[: limits.LOOP_TURNS.most + 1]])
+    )
 
 
 def _line_tool(change: Callable[[list[str], Command], list[str] | None], *with_values: str, skip: int = 0) -> Handler:
     def run(shell: Shell, command: Command) -> Outcome:
-        content = _content(shell, command, operands(command, with_values)[skip:])
+        content = _content(shell, command, command.operands(*with_values)[skip:])
         if content is None or not is_known(content, *command.args):
-            return _UNKNOWN_TEXT
+            return UNKNOWN_OUTPUT
         lines = change(content.splitlines(), command)
-        return _UNKNOWN_TEXT if lines is None else Outcome(0, _joined(lines))
+        return UNKNOWN_OUTPUT if lines is None else Outcome(0, _joined(lines))
 
     return run
 
 
-def _attached(command: Command, flag: str) -> str | None:
-    """The value of -d in "-d." and in "-d ."."""
-    glued = next((arg[2:] for arg in command.args if arg.startswith(flag) and arg != flag), None)
-    return glued or option(command, flag)
-
-
 def _cut(lines: list[str], command: Command) -> list[str] | None:
-    fields, separator = _attached(command, "-f"), _attached(command, "-d") or "\t"
+    fields, separator = command.option("-f"), command.option("-d") or "\t"
     ranges = [
-        re.fullmatch(r"(\d{0,4})(-?)(\d{0,4})", part) for part in (fields or _attached(command, "-c") or "?").split(",")
+        re.fullmatch(r"(\d{0,4})(-?)(\d{0,4})", part) for part in (fields or command.option("-c") or "?").split(",")
     ]
     if None in ranges:
         return None
@@ -107,43 +101,43 @@ def _cut(lines: list[str], command: Command) -> list[str] | None:
 
 
 def _ends(lines: list[str], command: Command) -> list[str] | None:
-    count = _attached(command, "-n") or letters(command) or "10"
+    count = command.option("-n") or command.letters or "10"
     if not count.isdecimal() or len(count) > 9:
         return None
     return lines[: int(count)] if command.name == "head" else lines[-int(count) :]
 
 
 def _awk(lines: list[str], command: Command) -> list[str] | None:
-    program = re.fullmatch(r"\{\s*print \$([1-9])\s*\}", next(iter(operands(command, ("-F",))), ""))
+    program = re.fullmatch(r"\{\s*print \$([1-9])\s*\}", next(iter(command.operands("-F")), ""))
     index = int(program[1]) if program else 0
-    return ["".join(line.split(_attached(command, "-F"))[index - 1 : index]) for line in lines] if program else None
+    return ["".join(line.split(command.option("-F"))[index - 1 : index]) for line in lines] if program else None
 
 
 def _tr(shell: Shell, command: Command) -> Outcome:
-    content, sets = _content(shell, command, []), [_unescaped(each) for each in operands(command)]
+    content, sets = _content(shell, command, []), [_unescaped(each) for each in command.operands()]
     if content is None or not is_known(content, *sets):
-        return _UNKNOWN_TEXT
+        return UNKNOWN_OUTPUT
     if sets in (["[:upper:]", "[:lower:]"], ["A-Z", "a-z"], ["[:lower:]", "[:upper:]"], ["a-z", "A-Z"]):
         return Outcome(0, content.lower() if sets[0] in ("[:upper:]", "A-Z") else content.upper())
     sets = [each.replace("[:space:]", " \t\r\n").replace("\\r", "\r") for each in sets]
     if any(re.search(r"\[:|.-.", each) for each in sets):
-        return _UNKNOWN_TEXT
-    if letters(command) == "d" and len(sets) == 1:
+        return UNKNOWN_OUTPUT
+    if command.letters == "d" and len(sets) == 1:
         return Outcome(0, content.translate(str.maketrans("", "", sets[0])))
-    if not letters(command) and len(sets) == 2 and len(sets[0]) == len(sets[1]):
+    if not command.letters and len(sets) == 2 and len(sets[0]) == len(sets[1]):
         return Outcome(0, content.translate(str.maketrans(sets[0], sets[1])))
-    return _UNKNOWN_TEXT
+    return UNKNOWN_OUTPUT
 
 
 def _expressions(command: Command) -> tuple[list[str], list[str]]:
     """The patterns of grep or the scripts of sed, and the files."""
-    args, rest = command.args, operands(command, ("-e",))
+    args, rest = command.args, command.operands("-e")
     given = [following for arg, following in pairwise(args) if arg == "-e"]
     return (given, rest) if given else (rest[:1], rest[1:])
 
 
 def _grep(shell: Shell, command: Command) -> Outcome:
-    (texts, files), flags = _expressions(command), letters(command)
+    (texts, files), flags = _expressions(command), command.letters
     content = _content(shell, command, files)
     if content is None or not is_known(content, *texts) or set(flags) - set("vEPFiqseoh"):
         return UNKNOWN
@@ -161,7 +155,7 @@ def _grep(shell: Shell, command: Command) -> Outcome:
 
 
 def _sed(shell: Shell, command: Command) -> Outcome:
-    (scripts, files), flags = _expressions(command), letters(command)
+    (scripts, files), flags = _expressions(command), command.letters
 
     def edit(content: str | None) -> str | None:
         for script in scripts:
@@ -194,22 +188,16 @@ def _edited(content: str, script: str, extended: bool) -> str | None:
     if address is None or old is None:
         return None
     new = re.sub(r"\\(\W)|&", lambda m: m[1].replace("\\", "\\\\") if m[1] else r"\g<0>", form["new"] or "")
-    if len(content) * (len(new) if form["all"] else 1) > 20 * limits.VALUE_CHARACTERS:
+    if len(content) * (len(new) if form["all"] else 1) > 20 * limits.VALUE.most:
         return None
+    lines = content.splitlines()
     try:
-        content = _joined(
-            [
-                line
-                if not address.search(line)
-                else old.sub(new, line, count=int(not form["all"]))
-                if form["bar"]
-                else ""
-                for line in content.splitlines()
-            ]
-        )
+        for row, line in enumerate(lines):
+            if address.search(line):
+                lines[row] = old.sub(new, line, count=int(not form["all"])) if form["bar"] else ""
     except (re.error, IndexError):
         return None
-    rest = script[form.end() :]
+    content, rest = _joined(lines), script[form.end() :]
     return _edited(content, rest, extended) if rest.strip() else content
 
 
@@ -227,7 +215,7 @@ TEXT_TOOLS: dict[str, Handler] = {
     **dict.fromkeys(("head", "tail"), _line_tool(_ends, "-n")),
     "dirname": _path_tool(lambda path, _: posixpath.dirname(path.rstrip("/")) or ("/" if path[:1] == "/" else ".")),
     "basename": _path_tool(
-        lambda path, command: posixpath.basename(path.rstrip("/")).removesuffix("".join(operands(command)[1:2]))
+        lambda path, command: posixpath.basename(path.rstrip("/")).removesuffix("".join(command.operands()[1:2]))
     ),
     **dict.fromkeys(("realpath", "readlink"), _path_tool(lambda path, command: absolute(command.cwd, path))),
 }

@@ -1,16 +1,23 @@
-"""The variables and rules of a Makefile, and the recipe lines that a target comes to."""
+"""make: the variables and rules of a Makefile, and the recipe lines that a target comes to."""
 
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import takewhile
 
+from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.plans import limits
 from lockgen.plans.shell.expand import closing
-from lockgen.plans.words import Place, Text, is_known, markers_in
+from lockgen.plans.shell.process import Shell
+from lockgen.plans.shell.state import State
+from lockgen.plans.words import UNKNOWN_OUTPUT, Command, Outcome, Place, Text, is_known, markers_in
+from lockgen.plans.workspace import absolute
 
 _ASSIGNMENT = re.compile(r"(?:(export|override)\s+)?([\w.-]+)\s*(:{0,3}=|\?=|\+=|!=)\s*(.*)", re.DOTALL)
 _CONDITIONAL = re.compile(r"(ifeq|ifneq|ifdef|ifndef)\b\s*(.*)")
+_USUAL_TARGETS = ("install", "setup", "env", "venv", "deps", "dev")
 _FUNCTIONS: dict[str, Callable[..., str]] = {
     "strip": lambda text: " ".join(text.split()),
     "subst": lambda old, new, text: text.replace(old, new) if old else text,
@@ -35,21 +42,49 @@ class Rule:
     recipe: list[Text] = field(default_factory=list)
 
 
-@dataclass
+def make(shell: Shell, command: Command) -> Outcome | None:
+    """None where the Makefile is not the project's, as in a build of some C library."""
+    cwd = absolute(command.cwd, command.option("-C", "--directory") or ".")
+    text = shell.workspace.read(absolute(cwd, command.option("-f", "--file") or "Makefile"))
+    if text is None:
+        return None
+    words = [word for word in command.operands("-C", "-f") if not word.isdigit()]
+    makefile = Makefile(shell, text, cwd, command.env, dict(word.split("=", 1) for word in words if "=" in word))
+    makefile.run(*[word for word in words if "=" not in word] or [makefile.default_target or ""])
+    return UNKNOWN_OUTPUT
+
+
 class Makefile:
-    given: Mapping[str, str]
-    """From the command line: these outrank the file's."""
-    variables: dict[str, str]
-    run_shell: Callable[[Text], str]
-    read_file: Callable[[str], Text | None]
-    unknown: Callable[[Place], str]
-    rules: dict[str, Rule] = field(default_factory=dict)
-    exported: set[str] = field(default_factory=set)
-    work: int = 0
+    def __init__(self, shell: Shell, text: Text, cwd: str, env: Mapping[str, str], given: Mapping[str, str]) -> None:
+        """`given` are the variables of the command line, which outrank the file's."""
+        self.shell, self.file, self.cwd, self.env, self.given = shell, text.place.file, cwd, dict(env), given
+        self.variables = {name: value.replace("$", "$$") for name, value in env.items()}
+        self.variables |= {"MAKE": "make", "CURDIR": cwd, "MAKEFILE_LIST": f"{cwd}/Makefile"}
+        self.rules: dict[str, Rule] = {}
+        self.exported = set(given)
+        self.work = 0
+        self.read(text)
+
+    def choose_target(self, wanted: str | None) -> str:
+        if wanted is None:
+            wanted = next((name for name in _USUAL_TARGETS if name in self.rules), self.default_target)
+            self.shell.journal.assume(f"The target is {wanted} (--make-target).")
+        if wanted not in self.rules:
+            message = f"there is no target {wanted}" if wanted else "there are no targets"
+            raise BadInput(message, fix=did_you_mean(wanted or "", self.rules), file=self.file)
+        return wanted
+
+    def run(self, *targets: str) -> None:
+        done: set[str] = set()
+        for target in [each for wanted in targets for each in self.order(wanted, done)]:
+            if scripts := list(self.scripts(target)):
+                env = self.env | {name: self.expand(f"$({name})", scripts[0].place) for name in self.exported}
+                shared = State.starting(self.cwd, env) if ".ONESHELL" in self.rules else None
+                for script in scripts:
+                    self.shell.step(partial(self.shell.run, script), shared or State.starting(self.cwd, env))
 
     def read(self, text: Text, depth: int = 0) -> None:
-        if depth > limits.DEPTH:
-            raise limits.OverLimit(limits.DEPTH, "files inside one another", text.place)
+        limits.DEPTH.check(depth, text.place)
         current: list[Rule] = []
         levels: list[tuple[bool, bool]] = []  # for each open conditional: this branch is taken; one has been
         lines = _logical_lines(text)
@@ -64,12 +99,13 @@ class Makefile:
                 continue
             keyword, _, rest = content.partition(" ")
             if keyword == "define":
-                body = [each.content for each in iter(lambda: _until_endef(lines), None)]
+                body = takewhile(lambda each: each.strip() != "endef", (each.content for each in lines))
                 self.variables[rest.strip(" :=")] = "\n".join(body)
             elif assignment := _ASSIGNMENT.fullmatch(content):
                 self._assign(assignment, line.place)
             elif keyword in ("include", "-include"):
-                for included in filter(None, map(self.read_file, self.expand(rest, line.place).split())):
+                paths = (absolute(self.cwd, name) for name in self.expand(rest, line.place).split())
+                for included in filter(None, map(self.shell.workspace.read, paths)):
                     self.read(included, depth + 1)
             elif keyword == "export":
                 self.exported.update(rest.split())
@@ -124,7 +160,7 @@ class Makefile:
 
     def order(self, target: str, seen: set[str], depth: int = 0) -> Iterator[str]:
         """A target after what it needs, each once."""
-        if target in self.rules and target not in seen and depth < 10 * limits.DEPTH:
+        if target in self.rules and target not in seen and depth < 10 * limits.DEPTH.most:
             seen.add(target)
             for needed in self.rules[target].needs:
                 yield from self.order(needed, seen, depth + 1)
@@ -142,8 +178,8 @@ class Makefile:
 
     def expand(self, text: str, place: Place, depth: int = 0) -> str:
         self.work += len(text) + 1
-        if depth > limits.DEPTH or self.work > 5 * limits.VALUE_CHARACTERS:
-            raise limits.OverLimit(limits.DEPTH, "variables inside one another", place)
+        if depth > limits.DEPTH.most or self.work > 5 * limits.VALUE.most:
+            raise limits.DEPTH.error(place)
         parts, index = [], 0
         while (dollar := text.find("$", index)) >= 0:
             following = text[dollar + 1 : dollar + 2]
@@ -159,7 +195,8 @@ class Makefile:
             name = self.expand(reference, place, depth)
             return self.expand(self.given.get(name, self.variables.get(name, "")), place, depth)
         if function == "shell":
-            return " ".join(self.run_shell(Text(self.expand(rest, place, depth), place, exact=False)).split())
+            script = Text(self.expand(rest, place, depth), place, exact=False)
+            return " ".join(self.shell.output_of(script, State.starting(self.cwd, self.env))[1].split())
         arguments = [self.expand(argument, place, depth) for argument in _arguments(rest)]
         if function == "call":
             self.variables |= {str(number): argument for number, argument in enumerate(arguments)}
@@ -172,12 +209,7 @@ class Makefile:
                 return _FUNCTIONS[function](*arguments)
             except TypeError:
                 pass
-        return markers_in(*arguments) + self.unknown(place)
-
-
-def _until_endef(lines: Iterator[Text]) -> Text | None:
-    line = next(lines, None)
-    return None if line is None or line.content.strip() == "endef" else line
+        return markers_in(*arguments) + self.shell.journal.choices.marker(place)
 
 
 def _logical_lines(text: Text) -> Iterator[Text]:
