@@ -1,8 +1,6 @@
 """The arguments that `check` and `import` share."""
 
-import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,38 +14,30 @@ if TYPE_CHECKING:
     from lockgen.plans.plan import PlanOptions
 
 
-@dataclass(frozen=True)
-class PlanFlags:
-    cwd: Path | None
-    build_args: tuple[str, ...]
-    make_target: str | None
-
-    def options(self, session: Session, target: TargetFlags, args: tuple[str, ...]) -> "PlanOptions":
-        from lockgen.plans.plan import PlanOptions
-
-        for text in self.build_args:
-            if "=" not in text[1:]:
-                raise BadInput(f"--build-arg {text} has no value", fix=f"--build-arg {text}=VALUE")
-        variables = dict(text.split("=", 1) for text in self.build_args)
-        return PlanOptions(target.hints(session), target.date(), self.cwd, variables, self.make_target, args)
+_CWD = click.option(
+    "--cwd",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Where the plan runs, or a Dockerfile's context. Default: the file's folder.",
+)
+_BUILD_ARG = click.option(
+    "--build-arg", multiple=True, metavar="K=V", help="A Dockerfile's ARG, or any plan's variable."
+)
+_MAKE_TARGET = click.option("--make-target", metavar="T", help="A Makefile's target, or a Dockerfile's stage.")
 
 
 def plan_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Passes them as `plan: PlanFlags`."""
+    """Pass their values on to `read_options`."""
+    return _CWD(_BUILD_ARG(_MAKE_TARGET(function)))
 
-    @click.option(
-        "--cwd",
-        type=click.Path(path_type=Path),
-        metavar="DIR",
-        help="Where the plan runs, or a Dockerfile's context. Default: the file's folder.",
-    )
-    @click.option(
-        "--build-arg", "build_args", multiple=True, metavar="K=V", help="A Dockerfile's ARG, or any plan's variable."
-    )
-    @click.option("--make-target", metavar="T", help="A Makefile's target, or a Dockerfile's stage.")
-    @functools.wraps(function)
-    def command(**arguments: Any) -> Any:
-        flags = PlanFlags(**{name: arguments.pop(name) for name in PlanFlags.__dataclass_fields__})
-        return function(plan=flags, **arguments)
 
-    return command
+def read_options(
+    session: Session, flags: TargetFlags, args: tuple[str, ...], build_arg: tuple[str, ...], **others: Any
+) -> "PlanOptions":
+    from lockgen.plans.plan import PlanOptions
+
+    for text in build_arg:
+        if "=" not in text[1:]:
+            raise BadInput(f"--build-arg {text} has no value", fix=f"--build-arg {text}=VALUE")
+    variables = dict(text.split("=", 1) for text in build_arg)
+    return PlanOptions(flags.hints(session), flags.date(), build_args=variables, args=args, **others)

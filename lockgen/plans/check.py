@@ -9,48 +9,46 @@ from lockgen.model.fixes import Advice, Fix, Patch
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
-from lockgen.plans.plan import Plan, PlanOptions, Replay
+from lockgen.plans.plan import Plan, PlanOptions
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.verdict.editing import diff
-from lockgen.plans.verdict.edits import Install
-from lockgen.plans.verdict.faults import Fault, Key, faults_of
-from lockgen.plans.verdict.fixing import best_draft, draft_of
+from lockgen.plans.verdict.faults import Fault, Key
+from lockgen.plans.verdict.fixing import Draft, Install, best_draft
 from lockgen.plans.verdict.timeline import excerpt, timeline
 from lockgen.plans.words import Place
 from lockgen.session import Session
 
-__all__ = ["PlanOptions", "check"]
 
-
-def check(session: Session, path: Path, options: PlanOptions | None = None) -> Report:
+def check(session: Session, path: Path, options: PlanOptions) -> Report:
     """Replay a plan, running none of it, and audit what it leaves.
 
     `Report.data` has `steps`, the number of installs, and `patch` where a change to the files fixes every problem.
     """
-    plan = Plan(session, path, options or PlanOptions())
+    plan = Plan(session, path, options)
     with session.progress.task(f"Replaying {path}"):
         replays = plan.first_replays()
-    checked = [(replay, faults_of(replay.world)) for replay in replays]
+    draft = Draft(replays)
+    checked = draft.faults.items()
     broken = [replay for replay, faults in checked if any(fault.is_error for fault in faults)]
     doubts = _doubts(replays, broken)
     undecided = bool(doubts) and not all(_fails_for_certain(replay, faults) for replay, faults in checked)
-    fixes = _fixes(plan, replays) if broken else {}
+    fixes = _fixes(plan, draft) if broken else {}
     patches = (fix for fix in fixes.values() if isinstance(fix, Patch))
     patch = next((fix.diff for fix in patches if fix.complete and not fix.masked and not fix.then), None)
     problems = [_problem(plan, fault, fixes.get(fault.key)) for _, faults in checked for fault in faults]
     others = [*doubts, *(warning for replay in replays for warning in replay.journal.warnings)]
-    problems += [_with_line(plan, problem) for problem in others]
+    for each in others:
+        problems.append(replace(each, detail=tuple(excerpt(plan.disk, Place(each.file or "", each.line or 0)))))
     steps = max(replay.journal.installs for replay in replays)
     if not steps and not doubts:
-        problems.append(
-            Problem.plain(Code.NOTHING_INSTALLED, "no step installs a Python package", "warning", file=str(path))
-        )
+        message = "no step installs a Python package"
+        problems.append(Problem.plain(Code.NOTHING_INSTALLED, message, "warning", file=str(path)))
     assumptions = [*plan.assumptions, *(text for replay in replays for text in replay.journal.assumptions)]
     if len(replays) > 1:
-        places = ", ".join(dict.fromkeys(str(choice.place) for replay in replays for choice in replay.choices))
+        places = ", ".join(dict.fromkeys(str(choice.place) for replay in replays for choice in replay.journal.path))
         assumptions.append(f"The condition at {places} cannot be evaluated, so all {len(replays)} paths were replayed.")
-    at_fault = (fault.environment for _, faults in checked for fault in faults if fault.is_error)
-    environment = next(at_fault, replays[0].world.main_environment)
+    environment = draft.errors[0].environment if draft.errors else replays[0].main_environment
     return Report(
         _once_each(problems),
         environment.stack if environment else Stack(),
@@ -61,34 +59,34 @@ def check(session: Session, path: Path, options: PlanOptions | None = None) -> R
     )
 
 
-def _doubts(replays: list[Replay], broken: list[Replay]) -> list[Problem]:
+def _doubts(replays: list[SimulatedMachine], broken: list[SimulatedMachine]) -> list[Problem]:
     doubts = [problem for replay in replays for problem in replay.journal.unread]
     if stop := replays[0].journal.stop:
         fix = "give its arguments after --, and its variables with --build-arg NAME=VALUE"
         doubts.append(Unreadable("the plan exits with an error here, before its last install", stop, fix).problem)
     passing = [replay for replay in replays if replay not in broken]
     if broken and passing:
-        choice = next((each for each in broken[0].choices if each not in passing[0].choices), broken[0].choices[0])
+        path = broken[0].journal.path
+        choice = next((each for each in path if each not in passing[0].journal.path), path[0])
         message = f"this cannot be decided without running the plan, which breaks if {choice.labels[choice.taken]}"
         doubts.append(Unreadable(message, choice.place).problem)
     return doubts
 
 
-def _fails_for_certain(replay: Replay, faults: list[Fault]) -> bool:
+def _fails_for_certain(replay: SimulatedMachine, faults: list[Fault]) -> bool:
     """An install that fails before anything unreadable cannot be fixed by it."""
     first = replay.journal.first_unread
     return any(fault.failed and (first is None or (fault.step and fault.step.number < first)) for fault in faults)
 
 
-def _fixes(plan: Plan, replays: list[Replay]) -> dict[Key, Fix]:
+def _fixes(plan: Plan, draft: Draft) -> dict[Key, Fix]:
     """One patch may fix several problems, and is shown under the first."""
-    draft = draft_of(replays)
     with plan.setting.session.progress.task("Replaying fixes"):
         best = best_draft(plan, draft)
-    fixed = [key for key in dict.fromkeys(fault.key for _, fault in draft.errors) if key not in best.keys]
+    fixed = [key for key in dict.fromkeys(fault.key for fault in draft.errors) if key not in best.keys]
     if not fixed or best.keys - draft.keys:
         return {}
-    text, applies = diff(plan.disk, best.contents)
+    text, applies = diff(plan.disk, best.disk.edits)
     patch = Patch(text, complete=not best.errors and not best.unread, masked=not applies, then=best.then)
     return dict.fromkeys(fixed, Advice("the change above fixes this too")) | {fixed[0]: patch}
 
@@ -104,10 +102,6 @@ def _problem(plan: Plan, fault: Fault, verified: Fix | None) -> Problem:
         return replace(problem, file=str(plan.disk.plan))
     detail = (*excerpt(plan.disk, word.place, word.raw), *timeline(plan.setting.session, fault))
     return replace(problem, file=word.place.file, line=word.place.line, detail=detail)
-
-
-def _with_line(plan: Plan, problem: Problem) -> Problem:
-    return replace(problem, detail=tuple(excerpt(plan.disk, Place(problem.file or "", problem.line or 0))))
 
 
 def _once_each(problems: Iterable[Problem]) -> tuple[Problem, ...]:

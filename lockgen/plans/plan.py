@@ -1,4 +1,4 @@
-"""A plan on disk, and its replays: one for each way through its undecided conditions."""
+"""A plan on disk, and its replays: one for each path through its undecided conditions."""
 
 import os
 import re
@@ -11,13 +11,14 @@ from packaging.version import Version
 
 from lockgen.model.errors import BadInput
 from lockgen.plans import limits
-from lockgen.plans.choices import Choice, Choices, StartOver
+from lockgen.plans.choices import Choices, StartOver
 from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.docker_build import DockerBuild
-from lockgen.plans.installers.conda import install_file
+from lockgen.plans.installers.conda import CondaCommand
 from lockgen.plans.installers.pip import finish_request, start_request
+from lockgen.plans.installers.venvs import activate
 from lockgen.plans.make import Makefile
-from lockgen.plans.read.conda_file import read_conda_file
+from lockgen.plans.read.conda import read_conda_file
 from lockgen.plans.read.kinds import Kind, kind_of, repository_names
 from lockgen.plans.replay.machine import SYSTEM, Setting, SimulatedMachine
 from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog, Unreadable
@@ -45,16 +46,6 @@ class PlanOptions:
     make_target: str | None = None
     """Or a Dockerfile's stage."""
     args: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class Replay:
-    world: SimulatedMachine
-    choices: tuple[Choice, ...]
-
-    @property
-    def journal(self) -> ReplayLog:
-        return self.world.journal
 
 
 class Plan:
@@ -85,11 +76,11 @@ class Plan:
         machine = replace(machine, glibc=given.glibc) if in_image else machine
         return Setting(session, given, machine, guess, self.options.as_of), assumptions
 
-    def replays(self, edits: Mapping[str, str] | None = None, then: str = "") -> list[Replay]:
+    def replays(self, edits: Mapping[str, str] | None = None, then: str = "") -> list[SimulatedMachine]:
         """`edits` replace the contents of files, and `then` is a script to run afterwards."""
         choices = Choices()
         prefix: list[int] | None = []
-        replays: list[Replay] = []
+        replays: list[SimulatedMachine] = []
         while prefix is not None:
             choices.begin(prefix)
             try:
@@ -97,17 +88,18 @@ class Plan:
             except StartOver:
                 prefix, replays = [], []
                 continue
-            replays.append(Replay(world, tuple(choices.made)))
+            world.journal.path = choices.made
+            replays.append(world)
             prefix = choices.next_prefix()
             if prefix is not None and len(replays) >= limits.PATHS:
-                message = f"more than {limits.PATHS} ways through the plan depend on conditions that cannot be decided"
+                message = f"more than {limits.PATHS} paths through the plan depend on conditions that cannot be decided"
                 for replay in replays:
                     replay.journal.cannot_read(message, choices.made[0].place)
                 break
-        # A way on which the plan itself gives up is a guard, and says nothing unless there is no other.
+        # A path on which the plan itself gives up is a guard, and says nothing unless there is no other.
         return [replay for replay in replays if replay.journal.stop is None] or replays
 
-    def first_replays(self) -> list[Replay]:
+    def first_replays(self) -> list[SimulatedMachine]:
         """Where nothing names a Python and this machine's does not fit the plan, takes the newest that does."""
         replays, first = self.replays(), self.setting
         if not (first.python_guess and any(replay.journal.doubts_python for replay in replays)):
@@ -158,11 +150,10 @@ class Plan:
                 finish_request(world, reader.request, world.at(SYSTEM))
             case "conda":
                 content = read_conda_file(text)
-                content = replace(content, name=content.name or "env")
-                install_file(world, command, content, path)
-                shell.dispatch(
-                    shell, command.with_words(Word(w, text.place) for w in ("conda", "activate", content.name or ""))
-                )
+                words = [Word(each, text.place) for each in ("conda", "create", "-n", content.name or "env")]
+                line = CondaCommand(world, command.with_words(words))
+                line.install_file(content, path)
+                activate(world, shell.state, line.prefix, "CONDA_PREFIX")
             case "makefile":
                 makefile = Makefile(shell, text, cwd, env, self.options.build_args)
                 makefile.run(makefile.choose_target(self.options.make_target))

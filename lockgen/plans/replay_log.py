@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from lockgen.model.fixes import Advice, Fix
 from lockgen.model.problem import Cause, Code, Message, Problem
-from lockgen.plans.choices import Choices
+from lockgen.plans.choices import Choice, Choices
 from lockgen.plans.masking import masked
 from lockgen.plans.words import Command, Place, shown
 
@@ -32,6 +32,8 @@ class Unreadable(Exception):
 @dataclass
 class ReplayLog:
     choices: Choices
+    path: list[Choice] = field(default_factory=list)
+    """How it went at the conditions that cannot be decided."""
     warnings: list[Problem] = field(default_factory=list)
     unread: list[Problem] = field(default_factory=list)
     """Steps that might change the verdict and cannot be read."""

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from lockgen.plans.check import PlanOptions, check
+from lockgen.plans.check import check
 from lockgen.plans.installers import pip
+from lockgen.plans.plan import PlanOptions
 from lockgen.scan.machine import TargetHints
 from tests.support.wheels import LINUX
 

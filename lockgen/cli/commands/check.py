@@ -3,13 +3,14 @@
 import os
 import secrets
 from pathlib import Path
+from typing import Any
 
 import click
 
 from lockgen.cli import output
 from lockgen.cli.annotations import show_annotations
 from lockgen.cli.options import Outcome, TargetFlags, reporting, target_options
-from lockgen.cli.plan_options import PlanFlags, plan_options
+from lockgen.cli.plan_options import plan_options, read_options
 from lockgen.model.errors import LockgenError
 from lockgen.model.problem import errors_in
 from lockgen.model.report import Report
@@ -31,13 +32,7 @@ from lockgen.session import Session
 @target_options
 @reporting
 def command(
-    session: Session,
-    file: Path,
-    args: tuple[str, ...],
-    plan: PlanFlags,
-    each: bool,
-    annotations: bool,
-    flags: TargetFlags,
+    session: Session, file: Path, args: tuple[str, ...], each: bool, annotations: bool, flags: TargetFlags, **plan: Any
 ) -> Outcome:
     """Replay an install plan without running it, and reject it if it ends broken.
 
@@ -51,7 +46,7 @@ def command(
     """
     from lockgen.plans.check import check
 
-    options = plan.options(session, flags, () if each else args)
+    options = read_options(session, flags, () if each else args, **plan)
     reports: dict[Path, Report] = {}
     for path in [file, *map(Path, args)] if each else [file]:
         try:

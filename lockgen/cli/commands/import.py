@@ -2,12 +2,13 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, TargetFlags, reporting, target_options
-from lockgen.cli.plan_options import PlanFlags, plan_options
+from lockgen.cli.plan_options import plan_options, read_options
 from lockgen.report.wording import count
 from lockgen.session import Session
 
@@ -21,7 +22,7 @@ from lockgen.session import Session
 @target_options
 @reporting
 def command(
-    session: Session, file: Path, name: str, args: tuple[str, ...], stand_ins: bool, plan: PlanFlags, flags: TargetFlags
+    session: Session, file: Path, name: str, args: tuple[str, ...], stand_ins: bool, flags: TargetFlags, **plan: Any
 ) -> Outcome:
     """Turn an install plan, broken or not, into envs/NAME/env.toml and lock it. Nothing of the plan is run.
 
@@ -31,7 +32,7 @@ def command(
     """
     from lockgen.plans.importing.convert import import_plan
 
-    report = import_plan(session, file, name, plan.options(session, flags, args), stand_ins=stand_ins)
+    report = import_plan(session, file, name, read_options(session, flags, args, **plan), stand_ins=stand_ins)
 
     def after() -> None:
         output.show_lines(f"left out: {step}" for step in report.data["left_out"])

@@ -18,8 +18,9 @@ from lockgen.model.spec import Spec
 from lockgen.model.target import Target
 from lockgen.model.urls import redact
 from lockgen.plans.importing.entries import Entries, Entry
-from lockgen.plans.plan import Plan, PlanOptions, Replay
+from lockgen.plans.plan import Plan, PlanOptions
 from lockgen.plans.replay.environment import Environment
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.verdict.faults import faults_of
 from lockgen.plans.words import shown
@@ -37,10 +38,10 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     plan = Plan(session, path, options)
     with session.progress.task(f"Replaying {path}"):
         replay = plan.first_replays()[0]
-    environment, unread = replay.world.main_environment, replay.journal.unread
+    environment, unread = replay.main_environment, replay.journal.unread
     if environment is None or not (environment.wishes or environment.conda_specs):
         raise Undecided(*unread) if unread else BadInput("no step of this plan installs a package", file=path)
-    misfits = {fault.problem.package for fault in faults_of(replay.world) if fault.is_error and not fault.failed}
+    misfits = {fault.problem.package for fault in faults_of(replay) if fault.is_error and not fault.failed}
     source = Entries(session, environment, stand_ins, misfits)
     entries, conda = source.python_side(), source.conda_side()
     target = _target(plan, environment, has_conda=bool(conda))
@@ -51,7 +52,7 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     if stop := replay.journal.stop:
         unread = [*unread, Unreadable("the plan exits with an error here", stop).problem]
     guesses = [environment.python_guess] if environment.python_guess else []
-    guesses += [f"Of the ways through the plan, the one where {choice}." for choice in replay.choices]
+    guesses += [f"Of the paths through the plan, the one where {choice}." for choice in replay.journal.path]
     return Report(
         (*unread, *_secrets(plan), *report.problems),
         report.stack,
@@ -78,11 +79,11 @@ def _target(plan: Plan, environment: Environment, *, has_conda: bool) -> Target:
     return replace(environment.target, base=None)
 
 
-def _left_out(replay: Replay, source: Entries) -> list[str]:
+def _left_out(replay: SimulatedMachine, source: Entries) -> list[str]:
     journal = replay.journal
     steps = [f"{place}: {step[:_LONGEST_STEP]}" for place, steps in journal.left_out.items() for step in steps]
     steps += [f"{problem.file}:{problem.line}: not read: {render(problem).message}" for problem in journal.unread]
-    others = [each for each in replay.world.environments.values() if each is not source.environment and each.wishes]
+    others = [each for each in replay.environments.values() if each is not source.environment and each.wishes]
     steps += [f"what goes into another environment, {each.name}" for each in others]
     return [redact(shown(step)) for step in (*steps, *source.dropped)]
 

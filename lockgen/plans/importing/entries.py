@@ -8,10 +8,10 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockgen.model.build import TORCH
 from lockgen.model.markers import parse_requirement
 from lockgen.model.spec import Wanted
-from lockgen.plans.read.conda_spec import CondaSpec
+from lockgen.plans.read.conda import CondaSpec
+from lockgen.plans.replay.conda_install import brings_torch
 from lockgen.plans.replay.environment import Environment, RequestedPackage
 from lockgen.session import Session
 
@@ -56,9 +56,8 @@ class Entries:
     def _from_conda(self) -> Iterator[RequestedPackage]:
         """torch and what stands on it come from the index, where their builds are known."""
         for spec in self.environment.conda_specs.values():
-            name, row = spec.distribution, self.session.catalogue.package(spec.distribution)
-            if name == TORCH or self.session.catalogue.plans.project(name).needs_torch or (row and row.links_torch):
-                yield RequestedPackage(self._for_pip(spec), spec.word, name, note=_FROM_CONDA)
+            if brings_torch(self.session.catalogue, spec.distribution):
+                yield RequestedPackage(self._for_pip(spec), spec.word, spec.distribution, note=_FROM_CONDA)
 
     def _for_pip(self, spec: CondaSpec) -> Requirement:
         """pip has no "or", so a spec that it cannot say becomes the version that the replay chose."""

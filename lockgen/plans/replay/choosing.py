@@ -18,9 +18,10 @@ from lockgen.model.origin import Url
 from lockgen.model.problem import Code
 from lockgen.model.versions import version_or_none
 from lockgen.plans.replay.indexes import variant_constraint
-from lockgen.plans.replay.origins import UNKNOWN_VERSION, Source
+from lockgen.plans.replay.origins import Source
 from lockgen.plans.replay.resolving import releases, resolve
 from lockgen.plans.replay.sources import Demands
+from lockgen.projects.project import UNKNOWN_VERSION
 
 _MOST_RETRIES = 12
 

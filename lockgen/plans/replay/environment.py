@@ -14,7 +14,7 @@ from lockgen.model.problem import Problem
 from lockgen.model.spec import LocalRequirement
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
-from lockgen.plans.read.conda_spec import CondaSpec
+from lockgen.plans.read.conda import CondaSpec
 from lockgen.plans.words import Command, Word
 
 
@@ -37,6 +37,18 @@ class Step:
     number: int = 0
     guessed: frozenset[str] = frozenset()
     """The packages for which a release of another day stands in."""
+
+    def root_of(self, name: str) -> Root:
+        """The requirement that names it, or else the one that is fewest dependencies away."""
+        frontier = [(root.requirement.name, root) for root in self.roots]
+        seen = set()
+        for current, root in frontier:
+            if current == name:
+                return root
+            if current not in seen and current in self.resolved:
+                seen.add(current)
+                frontier += [(needed, root) for needed in self.resolved[current].dependencies]
+        return self.roots[0] if self.roots else Root(Requirement(name), self.command.words[0])
 
 
 @dataclass(frozen=True)

@@ -109,3 +109,8 @@ def is_on_pytorch_index(catalogue: Catalogue, name: str) -> bool:
     first = wheels.named(wheels.names[0]) if name != TORCH and catalogue.package(name) and wheels.names else None
     listed = name in (TORCH, *companions) or catalogue.plans.project(name).on_pytorch_index
     return listed or bool(first and first.row.variant)
+
+
+def links_torch(catalogue: Catalogue, name: str, version: Version | None = None) -> bool:
+    row = catalogue.package(name, version)
+    return bool(row and row.links_torch)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from lockgen.backends.git import Checkout, checkout
 from lockgen.catalogue.catalogue import Image
 from lockgen.catalogue.plan_rows import PlanFacts
 from lockgen.model.build import TORCH, Artifact, Build
@@ -56,7 +57,7 @@ class CachedWheel(NamedTuple):
     python: str
 
 
-@dataclass
+@dataclass(eq=False)
 class SimulatedMachine:
     setting: Setting
     journal: ReplayLog
@@ -87,17 +88,20 @@ class SimulatedMachine:
         used = [each for each in reversed(self.environments.values()) if each.is_used or each.packages]
         return next((each for each in used if each.torch), used[0] if used else None)
 
-    def read_cloned(self, path: str, place: Place) -> Text | None:
-        """A file of a repository that the plan clones, if that is in reach. It counts as standing at `place`."""
-        from lockgen.backends.git import checkout
-
-        clone = self.workspace.find(path) or submodule(self.workspace, path)
-        if not isinstance(clone, Clone) or not is_known(clone.pip_url):
-            return None
+    def checkout(self, url: str) -> Checkout | None:
+        """None for a repository that is unreachable."""
         with suppress(Unreachable, BadInput):
-            folder = checkout(self.session, replace(clone, inner="").pip_url).folder.resolve()
-            if (file := (folder / clone.inner).resolve()).is_relative_to(folder):
-                return Text(read_text(file, limit=limits.FILE_BYTES), place, exact=False)
+            return checkout(self.session, url)
+        return None
+
+    def read_cloned(self, path: str, place: Place) -> Text | None:
+        """A file of a repository that the plan clones. It counts as standing at `place`."""
+        clone = self.workspace.find(path) or submodule(self.workspace, path)
+        if isinstance(clone, Clone) and is_known(clone.pip_url):
+            found = self.checkout(replace(clone, inner="").pip_url)
+            if found and (file := (found.folder / clone.inner).resolve()).is_relative_to(found.folder.resolve()):
+                with suppress(BadInput):
+                    return Text(read_text(file, limit=limits.FILE_BYTES), place, exact=False)
         return None
 
     def copy(self, workspace: Workspace) -> "SimulatedMachine":

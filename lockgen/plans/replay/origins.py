@@ -15,22 +15,22 @@ from lockgen.indexes.downloads import download
 from lockgen.indexes.metadata import unpack_descriptions, wheel_metadata
 from lockgen.indexes.releases import Release
 from lockgen.model.build import TORCH, Artifact
-from lockgen.model.errors import BadInput, Undecided, Unreachable
+from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.markers import parse_requirement, wheel_rank
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromIndex, Git, Local, Url, pytorch_index
 from lockgen.model.problem import Code
 from lockgen.model.urls import redact
 from lockgen.plans.replay.environment import Environment, Installed
-from lockgen.plans.replay.indexes import Indexes
+from lockgen.plans.replay.indexes import Indexes, links_torch
 from lockgen.plans.replay.machine import SimulatedMachine
-from lockgen.plans.replay.recipes import Recipe, recipe_of_project, recipe_of_sdist
+from lockgen.plans.replay.recipes import Recipe, catalogued, recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.words import Command, Word, is_known
+from lockgen.projects.project import UNKNOWN_VERSION, read_project
 from lockgen.runtime.files import sha256_of
 
-UNKNOWN_VERSION = Version("0+unknown")
 _REPOSITORY = re.compile(
     r"(?:git\+)?(?:\w+://)?(?:[^/@]*@)?[^/:]+[/:](?P<path>[^@#?]+?)(?:\.git)?/?"
     r"(?:@(?P<ref>[^#]*)|/archive/(?:refs/\w+/)?(?P<tag>[^/]+?)\.(?:zip|tar\.gz))?(?:[#?](?P<fragment>.*))?"
@@ -92,10 +92,8 @@ class Origins:
         return None
 
     def _release(self, name: str, version: Version) -> Release | None:
-        public = Version(version.public)
-        return next(
-            (each for each in releases(self.world, name, self.environment.target) if each.version == public), None
-        )
+        listed = releases(self.world, name, self.environment.target)
+        return next((each for each in listed if each.version == Version(version.public)), None)
 
     def _like(self, name: str, version: Version, release: Release | None, what: str) -> Metadata:
         """The requirements of a build that cannot be fetched, from the index's release of the same version."""
@@ -128,8 +126,6 @@ class Origins:
         return Source(metadata, Artifact(FromIndex(pytorch_index(version.local or ""))))
 
     def project(self, folder: Path, word: Word, artifact: Artifact | None = None) -> Source:
-        from lockgen.projects.project import read_project
-
         session, target = self.world.session, self.environment.target
         variables = {name: value for name, value in sorted(self.command.env.items()) if is_known(value)}
         variables = {name: value for name, value in variables.items() if name not in ("HOME", "PATH", "PWD")}
@@ -140,8 +136,8 @@ class Origins:
             raise Unreadable(error.problems[0].cause, word.place, *error.problems[0].fixes) from None
         for assumption in project.assumptions:
             self.world.journal.assume(assumption)
-        artifact = artifact or Artifact(Local(str(folder)))
-        return Source(project.metadata, artifact, recipe_of_project(session, project))
+        recipe = catalogued(session, project.metadata.name, project.metadata.version, Recipe.of(project))
+        return Source(project.metadata, artifact or Artifact(Local(str(folder))), recipe)
 
     def sdist(self, file: Path, word: Word) -> Source:
         session, artifact = self.world.session, Artifact(Local(str(file)), file.name, sha256_of(file))
@@ -162,24 +158,14 @@ class Origins:
         is_fixed = re.fullmatch(r"[0-9a-f]{7,40}|\D*\d+\.\d.*", reference)
         # Today's tip of a branch says less of an earlier day than that day's release does.
         prefers_release = self.world.setting.as_of and not is_fixed and self._has_release(name)
-        if url.startswith("git+") and not prefers_release and (source := self._checkout(url, word)):
-            return source
+        if url.startswith("git+") and not prefers_release and (found := self.world.checkout(url)):
+            return self.project(found.folder, word, found.artifact)
         # A repository's other projects are taken to be of its kind, as flash-attn's kernels are.
         links = self._links(name) or self._links(self._distribution(repository, None))
         return self._stand_in(redact(url), name, reference, word, links=links)
 
     def _links(self, name: str) -> bool:
-        row = self.world.session.catalogue.package(name)
-        return self.world.facts.project(name).source_only_extension or bool(row and row.links_torch)
-
-    def _checkout(self, url: str, word: Word) -> Source | None:
-        from lockgen.backends.git import checkout
-
-        try:
-            found = checkout(self.world.session, url)
-        except (Unreachable, BadInput):
-            return None
-        return self.project(found.folder, word, found.artifact)
+        return self.world.facts.project(name).source_only_extension or links_torch(self.world.session.catalogue, name)
 
     def _distribution(self, repository: str, inner: str | None) -> str:
         catalogue = self.world.session.catalogue

@@ -16,7 +16,6 @@ from lockgen.model.origin import FromIndex, Index, Url
 from lockgen.model.problem import Code, Problem
 from lockgen.model.source import IndexFile
 from lockgen.plans.read.pip_request import PipRequest
-from lockgen.plans.replay.blame import limits_on, root_of
 from lockgen.plans.replay.building import Builder
 from lockgen.plans.replay.choosing import Chooser
 from lockgen.plans.replay.environment import Environment, Failure, Installed, RequestedPackage, Root, Step
@@ -24,7 +23,7 @@ from lockgen.plans.replay.indexes import is_on_pytorch_index, may_have_variant, 
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import is_cuda_library
 from lockgen.plans.replay.recipes import recipe_of_sdist
-from lockgen.plans.replay.resolving import metadata_of, releases
+from lockgen.plans.replay.resolving import limits_on, metadata_of, releases
 from lockgen.plans.replay.sources import Demands
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.words import copied
@@ -134,7 +133,7 @@ class _Installer:
         arriving = [package for package in resolved.values() if self._arrives(package)]
         if self.demands.indexes.nightly and any(p.name == TORCH and p.file for p in arriving):
             message = "which torch the nightly index gives cannot be known"
-            raise Unreadable(message, root_of(self.step, TORCH).word.place, "pin the nightly's version")
+            raise Unreadable(message, self.step.root_of(TORCH).word.place, "pin the nightly's version")
         if any(package.name == TORCH and self._index_of(package) for package in arriving):
             arriving = [each for each in arriving if not is_cuda_library(each.name) or each.name in self._root_names]
         with ThreadPoolExecutor(_THREADS) as pool:
@@ -174,7 +173,7 @@ class _Installer:
         pinning += [TORCH for root in roots if root.requirement.name == TORCH and root.requirement.specifier]
         if pinning or self.chooser.fresh is None or TORCH in self.chooser.fresh:
             message = f"this may move torch under {blind[0]}, which was built for a torch that is not known"
-            place = root_of(self.step, (pinning or [TORCH])[-1]).word.place
+            place = self.step.root_of((pinning or [TORCH])[-1]).word.place
             self.demands.world.journal.cannot_read(message, place, "pin torch first, or name an image with --base")
 
     @property
@@ -182,7 +181,7 @@ class _Installer:
         return {root.requirement.name for root in self.step.roots}
 
     def _failure(self, package: UvPackage, problem: Problem) -> Failure:
-        environment, word = self.demands.environment, root_of(self.step, package.name).word
+        environment, word = self.demands.environment, self.step.root_of(package.name).word
         if not environment.torch and any(each is not word for each in environment.unseen):
             message = f"{package.name} needs torch to build, and whether this environment has one is not known"
             raise Unreadable(message, word.place, "install torch first, or name a catalogued image with --base")

@@ -1,9 +1,8 @@
-"""Problem a local project behind the paths of a plan."""
+"""The local project behind the paths of a plan."""
 
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from lockgen.plans.replay.machine import SimulatedMachine
@@ -15,14 +14,8 @@ _DESCRIPTIVE = (".toml", ".py", ".cfg", ".txt", ".in", ".md", ".rst", "")
 _COPIED_DEPTH = 2
 
 
-@dataclass(frozen=True)
-class ProjectFolder:
-    real: Path
-    edited: Path
-    """A copy, if the plan or a fix on trial changes its requirements before it installs it."""
-
-
-def project_folder(world: SimulatedMachine, path: str) -> ProjectFolder | None:
+def project_folder(world: SimulatedMachine, path: str) -> tuple[Path, Path] | None:
+    """Where it is, and where to read it: a copy, if the plan changes its requirements before it installs it."""
     workspace = world.workspace
     found = [workspace.find(f"{path}/{name}".replace("//", "/")) for name in _PROJECT_FILES]
     if not any(found):
@@ -35,7 +28,7 @@ def project_folder(world: SimulatedMachine, path: str) -> ProjectFolder | None:
         if each.endswith((*_PROJECT_FILES, ".txt")) and isinstance(text := workspace.find(each), Text)
     }
     if real and not changed:
-        return ProjectFolder(real, real)
+        return real, real
     copy = Path(tempfile.mkdtemp(dir=world.session.scratch)) / (real.name if real else "project")
     copy.mkdir()
     if real:
@@ -44,7 +37,7 @@ def project_folder(world: SimulatedMachine, path: str) -> ProjectFolder | None:
         if not any(parent.is_file() for parent in (copy / name).parents) and not (copy / name).is_dir():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             (copy / name).write_text(text.content, encoding="utf-8", errors="replace")
-    return ProjectFolder(real or Path(path), copy)
+    return real or Path(path), copy
 
 
 def _copy_descriptions(disk: Disk, source: Path, destination: Path, depth: int) -> None:

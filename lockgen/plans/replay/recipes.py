@@ -1,7 +1,6 @@
 """How a source builds, as far as torch is concerned."""
 
 from dataclasses import astuple, dataclass, replace
-from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
@@ -9,10 +8,8 @@ from lockgen.indexes.metadata import read_sdist
 from lockgen.model.errors import BadInput, Undecided, Unreachable
 from lockgen.model.source import IndexFile
 from lockgen.plans.replay.resolving import reachable
+from lockgen.projects.project import Project
 from lockgen.session import Session
-
-if TYPE_CHECKING:
-    from lockgen.projects.project import Project
 
 _STORE = "replay-recipes-2"
 
@@ -25,30 +22,26 @@ class Recipe:
     """None if the source was not seen. Its build is then taken to find the environment's torch."""
     build_requires: tuple[str, ...] = ()
 
-
-def recipe_of_project(session: Session, project: "Project") -> Recipe:
-    return _catalogued(session, project.metadata.name, project.metadata.version, _read(project))
+    @classmethod
+    def of(cls, project: Project) -> "Recipe":
+        return cls(project.compiles_extension, project.imports_torch, project.has_pyproject, project.build_requires)
 
 
 def recipe_of_sdist(session: Session, file: IndexFile) -> Recipe:
     store = session.store(_STORE)
     if (row := store.get(file.sha256 or "")) is None:
         try:
-            row = astuple(_read(read_sdist(session, reachable(session, file))))
+            row = astuple(Recipe.of(read_sdist(session, reachable(session, file))))
         except Unreachable:
             raise
         except (Undecided, BadInput):
             row = astuple(Recipe())
         if file.sha256:
             store.put(file.sha256, row)
-    return _catalogued(session, file.name, file.version, Recipe(row[0], row[1], row[2], tuple(row[3])))
+    return catalogued(session, file.name, file.version, Recipe(row[0], row[1], row[2], tuple(row[3])))
 
 
-def _read(project: "Project") -> Recipe:
-    return Recipe(project.compiles_extension, project.imports_torch, project.has_pyproject, project.build_requires)
-
-
-def _catalogued(session: Session, name: str, version: Version, recipe: Recipe) -> Recipe:
+def catalogued(session: Session, name: str, version: Version, recipe: Recipe) -> Recipe:
     """The catalogue knows better than a reading of setup.py."""
     row = session.catalogue.package(name, version)
     if row is None or row.unrelated_on_index:

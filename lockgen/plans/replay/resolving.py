@@ -1,18 +1,22 @@
 """uv's resolver and the index, with their answers kept so that a second check asks nothing."""
 
+from contextlib import suppress
 from dataclasses import asdict, astuple, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.indexes.releases import Release, releases_for
 from lockgen.model.completion import Proof, UvConflict, UvPackage, UvRequest
 from lockgen.model.errors import BadInput, Undecided
+from lockgen.model.markers import active_requirements
 from lockgen.model.metadata import Metadata
 from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
 from lockgen.model.urls import without_credentials
+from lockgen.plans.replay.environment import Environment
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.runtime.runtime import FRESH_SECONDS
 from lockgen.session import Session
@@ -81,6 +85,14 @@ def reachable(session: Session, file: IndexFile) -> IndexFile:
 
 def metadata_of(session: Session, file: IndexFile) -> Metadata:
     return session.source(file.index).metadata(reachable(session, file))
+
+
+def limits_on(name: str, dependent: UvPackage, session: Session, environment: Environment) -> list[Requirement]:
+    installed = environment.packages.get(dependent.name)
+    requires = installed.stand_in.requires if installed and installed.stand_in else ()
+    with suppress(Undecided):
+        requires = metadata_of(session, dependent.file).requires if dependent.file else requires
+    return [each for each in active_requirements(requires, environment.target, dependent.extras) if each.name == name]
 
 
 def _file_row(file: IndexFile | None) -> list[Any] | None:

@@ -170,9 +170,10 @@ class Demands:
             return self._remote(found.pip_url, name, word), found.pip_url
         elif isinstance(found, Path) and found.is_file():
             return self.origins.sdist(found, word), found
-        elif folder := project_folder(self.world, path):
+        elif folders := project_folder(self.world, path):
+            real, edited = folders
             self._notice_pip_calls(f"{path}/setup.py", word)
-            return self.origins.project(folder.edited, word), folder.real
+            return self.origins.project(edited, word), real
         elif module := submodule(workspace, path):
             return self._remote(module.pip_url, name, word), module.pip_url
         if found is None and is_known(path):

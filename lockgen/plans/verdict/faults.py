@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from packaging.requirements import Requirement
+from packaging.version import Version
+
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes import plans as causes
 from lockgen.model.causes.rules import BrokenBound
@@ -10,12 +13,13 @@ from lockgen.model.fixes import Remove
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.stack import Stack
-from lockgen.plans.replay.blame import cause_of, root_of
-from lockgen.plans.replay.environment import Change, Environment, Failure, Installed, Step
+from lockgen.plans.replay.environment import Change, Environment, Failure, Installed, Root, Step
 from lockgen.plans.replay.machine import SimulatedMachine
+from lockgen.plans.replay.resolving import limits_on
 from lockgen.plans.words import Word
 from lockgen.rules.audit import audit, audit_pair
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
+from lockgen.session import Session
 
 OF_A_PAIR = (Code.TORCH_MISMATCH, Code.CXX11_ABI, Code.CUDA_RUNTIME)
 
@@ -130,7 +134,7 @@ class _Tracer:
         return bool(errors_in(audit_pair(installed.build, self._with_exports(torch), target, catalogue)))
 
     def _at(self, problem: Problem, name: str, step: Step | None) -> Fault:
-        return Fault(problem, self.environment, root_of(step, name).word if step else None, step)
+        return Fault(problem, self.environment, step.root_of(name).word if step else None, step)
 
     def _of_pair(self, problem: Problem, installed: Installed, torch: Build) -> Fault:
         extension, move = installed.build, self._breaking_move(installed)
@@ -172,8 +176,31 @@ class _Tracer:
         change = next((change for change in reversed(self.environment.changes) if change.name in names), None)
         if change is None:
             return Fault(replace(problem, severity="warning"), self.environment)
-        blamed = {*names, root_of(change.step, change.name).requirement.name}
+        blamed = {*names, change.step.root_of(change.name).requirement.name}
         steps = [installed.step for name in names if (installed := self.environment.packages.get(name))]
         if any(step and blamed & step.guessed for step in steps):
             problem = replace(problem, severity="warning", cause=causes.CheckedOnSubstitute(bound))
         return self._at(problem, change.name, change.step)
+
+
+def cause_of(session: Session, environment: Environment, change: Change) -> tuple[Root, Build | None]:
+    """The requirement, and the package whose own requirement ruled out the version that was there."""
+    step, name = change.step, change.name
+    if change.old is None:
+        return step.root_of(name), None
+    old = change.old.build.version
+    for root in step.roots:
+        if root.requirement.name == name and _excludes(root.requirement, old):
+            return root, None
+    named = [root.requirement.name for root in step.roots]
+    dependents = [each for each in step.resolved.values() if name in each.dependencies]
+    # vllm comes before the torchvision that it brings.
+    names = {each.name for each in dependents}
+    for dependent in sorted(dependents, key=lambda each: (each.name not in named, -len(names & {*each.dependencies}))):
+        if any(_excludes(each, old) for each in limits_on(name, dependent, session, environment)):
+            return step.root_of(dependent.name), Build(dependent.name, dependent.version)
+    return step.root_of(name), None
+
+
+def _excludes(requirement: Requirement, version: Version) -> bool:
+    return not requirement.specifier.contains(version, prereleases=True)

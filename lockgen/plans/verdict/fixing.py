@@ -1,77 +1,71 @@
-"""Finds a change that fixes a plan, by replaying each candidate."""
+"""The edits that might fix a problem, best first, and the replays that verify them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 
 from packaging.requirements import Requirement
 
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.model.build import TORCH
+from lockgen.model.causes.plans import NoTorchAtBuild
 from lockgen.model.errors import LockgenError
+from lockgen.model.fixes import Fix, Rebuild, Reinstall, Require, UseWheel
+from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code
-from lockgen.plans.plan import Plan, Replay
-from lockgen.plans.replay.environment import Environment
+from lockgen.plans.plan import Plan
+from lockgen.plans.replay.environment import Installed, Step
+from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.verdict.editing import CannotEdit, Editor
-from lockgen.plans.verdict.edits import Edit, Edits
-from lockgen.plans.verdict.faults import Fault, Key, faults_of
+from lockgen.plans.verdict.faults import Fault, faults_of
+from lockgen.plans.words import Word
+from lockgen.report.findings import word_fix
 
 _MOST_TRIALS = 16
 
 
-@dataclass(frozen=True)
 class Draft:
-    """A plan with changes on trial."""
+    """A plan, as it is or with changes on trial, and what is wrong in each of its replays."""
 
-    errors: list[tuple[Replay, Fault]]
-    unread: int
-    environments: Mapping[str, Environment]
-    contents: Mapping[str, str] = field(default_factory=dict)
-    then: str = ""
-
-    @property
-    def keys(self) -> set[Key]:
-        return {fault.key for _, fault in self.errors}
-
-
-def draft_of(replays: list[Replay], contents: Mapping[str, str] | None = None, then: str = "") -> Draft:
-    errors = [(replay, fault) for replay in replays for fault in faults_of(replay.world) if fault.is_error]
-    environments = replays[0].world.environments
-    unread = max(len(replay.journal.unread) for replay in replays)
-    return Draft(errors, unread, environments, contents or {}, then)
+    def __init__(self, replays: list[SimulatedMachine], then: str = "") -> None:
+        self.faults, self.then = {replay: faults_of(replay) for replay in replays}, then
+        self.disk, self.environments = replays[0].workspace.disk, replays[0].environments
+        self.errors = [fault for faults in self.faults.values() for fault in faults if fault.is_error]
+        self.keys = {fault.key for fault in self.errors}
+        self.unread = max(len(replay.journal.unread) for replay in replays)
 
 
 def best_draft(plan: Plan, draft: Draft) -> Draft:
     """Tries the edits for each error in turn, and keeps those that help."""
     trials, seen = count(), set()
-    while open_ones := [(replay, fault) for replay, fault in draft.errors if fault.key not in seen]:
-        replay, fault = open_ones[0]
+    while fault := next((fault for fault in draft.errors if fault.key not in seen), None):
         seen.add(fault.key)
-        siblings = {other.key for _, other in draft.errors if other.step is fault.step}
+        siblings = {other.key for other in draft.errors if other.step is fault.step}
         best = draft
         for edit in Edits(fault, plan.setting.session.catalogue):
             if not siblings & best.keys or next(trials) >= _MOST_TRIALS:
                 break
-            tried = _try(plan, draft, Editor(replay.world.workspace.disk), edit)
-            if tried and _is_better(tried, draft, fault) and (best is draft or len(tried.keys) < len(best.keys)):
-                best = tried
+            with suppress(CannotEdit, LockgenError):
+                editor = Editor(draft.disk)
+                then = "\n".join(filter(None, (draft.then, edit(editor))))
+                tried = Draft(plan.replays(editor.contents(), then), then)
+                if _is_better(tried, draft, fault) and (best is draft or len(tried.keys) < len(best.keys)):
+                    best = tried
         draft = best
     return draft
 
 
-def _try(plan: Plan, draft: Draft, editor: Editor, edit: Edit) -> Draft | None:
-    try:
-        then = "\n".join(filter(None, (draft.then, edit(editor))))
-        return draft_of(plan.replays(editor.contents(), then), editor.contents(), then)
-    except (CannotEdit, LockgenError):
-        return None
-
-
 def _is_better(new: Draft, old: Draft, fault: Fault) -> bool:
-    """Once a build goes through, later steps may break it, and that is the next thing to mend."""
+    """Once a build goes through, later steps may break it, and that is the next thing to fix."""
     added = {key for key in new.keys - old.keys if not (fault.failed and key[2] == Code.TORCH_CHANGED)}
-    return fault.key not in new.keys and not added and new.unread <= old.unread and _keeps_wishes(new, old, fault)
+    return fault.key not in new.keys and not added and new.unread <= old.unread and _keeps_requests(new, old, fault)
 
 
-def _keeps_wishes(new: Draft, old: Draft, fault: Fault) -> bool:
+def _keeps_requests(new: Draft, old: Draft, fault: Fault) -> bool:
     """What the author asked for and got stays, but for the version of the package at fault."""
     for key, before in old.environments.items():
         after = new.environments[key].packages if key in new.environments else {}
@@ -84,3 +78,126 @@ def _keeps_wishes(new: Draft, old: Draft, fault: Fault) -> bool:
                 if held and not holds:
                     return False
     return True
+
+
+Edit = Callable[[Editor], str | None]
+"""Makes its edits. Gives what to run afterwards, where the plan has no place for a command."""
+
+Install = Require | UseWheel | Rebuild | Reinstall
+"""The fixes that become edits."""
+
+
+@dataclass
+class Edits:
+    fault: Fault
+    catalogue: Catalogue
+
+    def __iter__(self) -> Iterator[Edit]:
+        fault, step = self.fault, self.fault.step
+        if step is None or fault.word is None:
+            return
+        name = fault.problem.package or ""
+        installed = fault.environment.packages.get(name)
+        if isinstance(fault.problem.cause, NoTorchAtBuild):
+            yield from self._give_it_torch(fault.problem.cause, step)
+        elif installed and fault.move and fault.move.old:
+            yield from self._follow_torch(installed, step, fault.word, fault.move.old)
+        elif installed and (installed.cached_by or installed.isolated):
+            flag = "--no-cache-dir" if installed.cached_by else "--no-build-isolation"
+            yield lambda editor: editor.add_argument(step.command, flag)
+        for fix in fault.problem.fixes:
+            if isinstance(fix, Install):
+                yield from self._apply(fix, step, fault.word)
+
+    def _follow_torch(self, installed: Installed, mover: Step, word: Word, old: Installed) -> Iterator[Edit]:
+        build, origin, last = installed.build, installed.step, self._last_step(TORCH)
+        if installed.made_for and origin:
+            if origin is not last and {root.requirement.name for root in origin.roots} == {build.name}:
+                yield partial(_move, origin, last)
+            if build.origin == FROM_DEFAULT_INDEX:
+                yield partial(_after, last, _command(Rebuild(Requirement(f"{build.name}=={build.version}")), last))
+            elif torch := self.fault.environment.torch:
+                yield partial(_before, origin, f"{_installer(origin)} {TORCH}=={torch.version.public}")
+        if old.build.torch and old.build.torch.kind != "vendor":
+            yield partial(_require, mover, word, f"{TORCH}=={old.build.version.public}")
+        if not installed.made_for:
+            yield partial(_require, mover, word, build.name)
+        if origin is None:
+            removal = _installer(mover).replace(" install", " uninstall")
+            yield partial(_before, mover, f"{removal} {'-y ' * (mover.tool != 'uv')}{build.name}")
+
+    def _give_it_torch(self, cause: NoTorchAtBuild, step: Step) -> Iterator[Edit]:
+        root, row = step.root_of(cause.build.name), self.catalogue.package(cause.build.name, cause.build.version)
+        tools = " ".join(map(shlex.quote, row.build.requires if row and row.build else ("setuptools", "wheel")))
+        torch = step.resolved.get(TORCH)
+        first = f"{TORCH}=={torch.version.public} " if torch else f"{TORCH} "
+        prepare = f"{_installer(step)} {'' if cause.reason == 'isolated' else first}{tools}"
+
+        def in_place(editor: Editor) -> None:
+            editor.insert(step.command, prepare, before=True)
+            if "--no-build-isolation" not in step.command.args:
+                editor.add_argument(step.command, "--no-build-isolation")
+
+        def afterwards(editor: Editor) -> str | None:
+            if root.word in step.command.words or not editor.is_listed(root.word):
+                raise CannotEdit
+            editor.unlist(root.word)
+            install = f"{_installer(step)} {shlex.quote(root.word.text)} --no-build-isolation"
+            return _after(step, f"{prepare} && {install}", editor)
+
+        yield in_place
+        yield afterwards
+
+    def _apply(self, fix: Fix, step: Step, word: Word) -> Iterator[Edit]:
+        """A rule's own fix, in the place of the requirement if it is one, and else as a last step."""
+        package = self.fault.problem.package
+        if isinstance(fix, UseWheel) and step.root_of(fix.package).word is word:
+            url = shlex.quote(fix.url) if word in step.command.words else fix.url
+            yield lambda editor: editor.replace_word(word, url)
+        if isinstance(fix, Require):
+            first, *others = fix.requirements
+            if step.tool != "conda" and not others and not fix.index.variant:
+                yield partial(_require, step, word, str(first))
+            if first.name == TORCH != package and first.specifier:
+                # What follows torch has to move with it.
+                rows = filter(None, map(self.catalogue.package, self.fault.environment.packages))
+                together = (*fix.requirements, *(Requirement(row.name) for row in rows if row.follows_torch))
+                yield partial(_before, step, _command(replace(fix, requirements=together), step))
+        last = self._last_step()
+        yield partial(_after, last, _command(fix, last))
+
+    def _last_step(self, name: str | None = None) -> Step:
+        return next(change.step for change in reversed(self.fault.environment.changes) if name in (None, change.name))
+
+
+def _command(fix: Fix, step: Step) -> str:
+    return word_fix(fix, "plan", _installer(step))
+
+
+def _installer(step: Step) -> str:
+    """As the plan spells it, so that the same environment is meant."""
+    spelt = re.search(r"(conda run .*?)?(\S*python\S* -m |uv )?\S*pip[\d.]* install", str(step.command))
+    return (spelt[0] if spelt else "pip install") + " --system" * ("--system" in step.command.args)
+
+
+def _move(step: Step, anchor: Step, editor: Editor) -> None:
+    editor.insert(anchor.command, editor.written(step.command))
+    editor.remove(step.command)
+
+
+def _before(step: Step, command: str, editor: Editor) -> None:
+    editor.insert(step.command, command, before=True)
+
+
+def _after(step: Step, command: str, editor: Editor) -> str | None:
+    if not step.command.source:
+        return command
+    editor.insert(step.command, command)
+    return None
+
+
+def _require(step: Step, beside: Word, requirement: str, editor: Editor) -> None:
+    if beside not in step.command.words and editor.is_listed(beside):
+        editor.list_beside(beside, requirement)
+    else:
+        editor.add_argument(step.command, shlex.quote(requirement))

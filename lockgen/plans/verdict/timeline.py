@@ -6,9 +6,8 @@ from lockgen.model.build import TORCH
 from lockgen.model.problem import Code
 from lockgen.model.urls import redact
 from lockgen.plans.masking import masked
-from lockgen.plans.replay.blame import cause_of, root_of
 from lockgen.plans.replay.environment import Change, Installed
-from lockgen.plans.verdict.faults import OF_A_PAIR, Fault
+from lockgen.plans.verdict.faults import OF_A_PAIR, Fault, cause_of
 from lockgen.plans.words import Place
 from lockgen.plans.workspace import Disk
 from lockgen.session import Session
@@ -59,7 +58,7 @@ def timeline(session: Session, fault: Fault) -> list[str]:
 
 
 def _event(session: Session, fault: Fault, change: Change) -> tuple[Place, str]:
-    root = root_of(change.step, change.name)
+    root = change.step.root_of(change.name)
     if change.new is None:
         return change.step.command.place, f"{change.name} is removed"
     if change.name != TORCH:
