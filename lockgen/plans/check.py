@@ -37,16 +37,16 @@ def check(session: Session, path: Path, options: PlanOptions) -> Report:
     patches = (fix for fix in fixes.values() if isinstance(fix, Patch))
     patch = next((fix.diff for fix in patches if fix.complete and not fix.masked and not fix.then), None)
     problems = [_problem(plan, fault, fixes.get(fault.key)) for _, faults in checked for fault in faults]
-    others = [*doubts, *(warning for replay in replays for warning in replay.journal.warnings)]
+    others = [*doubts, *(warning for replay in replays for warning in replay.log.warnings)]
     for each in others:
         problems.append(replace(each, detail=tuple(excerpt(plan.disk, Place(each.file or "", each.line or 0)))))
-    steps = max(replay.journal.installs for replay in replays)
+    steps = max(replay.log.installs for replay in replays)
     if not steps and not doubts:
         message = "no step installs a Python package"
         problems.append(Problem.plain(Code.NOTHING_INSTALLED, message, "warning", file=str(path)))
-    assumptions = [*plan.assumptions, *(text for replay in replays for text in replay.journal.assumptions)]
+    assumptions = [*plan.assumptions, *(text for replay in replays for text in replay.log.assumptions)]
     if len(replays) > 1:
-        places = ", ".join(dict.fromkeys(str(choice.place) for replay in replays for choice in replay.journal.path))
+        places = ", ".join(dict.fromkeys(str(choice.place) for replay in replays for choice in replay.log.path))
         assumptions.append(f"The condition at {places} cannot be evaluated, so all {len(replays)} paths were replayed.")
     environment = draft.errors[0].environment if draft.errors else replays[0].main_environment
     return Report(
@@ -60,14 +60,14 @@ def check(session: Session, path: Path, options: PlanOptions) -> Report:
 
 
 def _doubts(replays: list[SimulatedMachine], broken: list[SimulatedMachine]) -> list[Problem]:
-    doubts = [problem for replay in replays for problem in replay.journal.unread]
-    if stop := replays[0].journal.stop:
+    doubts = [problem for replay in replays for problem in replay.log.unread]
+    if stop := replays[0].log.stop:
         fix = "give its arguments after --, and its variables with --build-arg NAME=VALUE"
         doubts.append(Unreadable("the plan exits with an error here, before its last install", stop, fix).problem)
     passing = [replay for replay in replays if replay not in broken]
     if broken and passing:
-        path = broken[0].journal.path
-        choice = next((each for each in path if each not in passing[0].journal.path), path[0])
+        path = broken[0].log.path
+        choice = next((each for each in path if each not in passing[0].log.path), path[0])
         message = f"this cannot be decided without running the plan, which breaks if {choice.labels[choice.taken]}"
         doubts.append(Unreadable(message, choice.place).problem)
     return doubts
@@ -75,7 +75,7 @@ def _doubts(replays: list[SimulatedMachine], broken: list[SimulatedMachine]) -> 
 
 def _fails_for_certain(replay: SimulatedMachine, faults: list[Fault]) -> bool:
     """An install that fails before anything unreadable cannot be fixed by it."""
-    first = replay.journal.first_unread
+    first = replay.log.first_unread
     return any(fault.failed and (first is None or (fault.step and fault.step.number < first)) for fault in faults)
 
 

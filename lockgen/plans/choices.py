@@ -1,7 +1,7 @@
 """Conditions that cannot be decided.
 
 Every branch is first tried for its effect on variables alone. Only if one touches the Python stack, or a value that
-differs between them reaches an installer, is the plan replayed once for each way through.
+differs between them reaches an installer, is the plan replayed once for each path.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class StartOver(Exception):
 
 
 @dataclass(frozen=True)
-class Choice:
+class Branch:
     condition: str
     place: Place
     taken: int
@@ -32,7 +32,7 @@ class Choices:
     """Lives through all the replays of one plan."""
 
     def __init__(self) -> None:
-        self.made: list[Choice] = []
+        self.made: list[Branch] = []
         self.trying = 0
         self.touches = 0
         self._prefix: list[int] = []
@@ -44,7 +44,7 @@ class Choices:
         self.made, self.trying, self._prefix = [], 0, prefix
 
     def next_prefix(self) -> list[int] | None:
-        """The choices that lead to the next way through, depth first."""
+        """The choices that lead to the next path, depth first."""
         for index in reversed(range(len(self.made))):
             if self.made[index].taken + 1 < len(self.made[index].labels):
                 return [choice.taken for choice in self.made[:index]] + [self.made[index].taken + 1]
@@ -82,5 +82,5 @@ class Choices:
                 return choice.taken
         index = len(self.made)
         taken = self._prefix[index] if index < len(self._prefix) else 0
-        self.made.append(Choice(condition, place, taken, labels))
+        self.made.append(Branch(condition, place, taken, labels))
         return taken

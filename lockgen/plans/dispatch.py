@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.plans.installers.conda import conda
-from lockgen.plans.installers.pip import pip, remove_caches, uv
-from lockgen.plans.installers.python import mim, python, virtualenv
+from lockgen.plans.installers.pip import pip, remove_caches
+from lockgen.plans.installers.python import TOOLS, python
 from lockgen.plans.installers.venvs import deactivate, source_activate
 from lockgen.plans.make import make
 from lockgen.plans.masking import masked
@@ -17,7 +17,7 @@ from lockgen.plans.shell.file_tools import FILE_TOOLS
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import RUNNERS, call_function, run_program
 from lockgen.plans.shell.text_tools import TEXT_TOOLS
-from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, UNSET, Command, Outcome, is_known, outcome_of
+from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, UNSET, Command, Reply, is_known, reply_of
 from lockgen.plans.workspace import absolute
 
 _PIP, _PYTHON = re.compile(r"pip(\d(\.\d+)?)?"), re.compile(r"python(\d(\.\d+)?)?")
@@ -33,7 +33,7 @@ _PRINTS_SHELL_CODE = re.compile(r"ssh-agent|dircolors|\b(init|hook|shellenv|comp
 class Dispatcher:
     world: SimulatedMachine
 
-    def __call__(self, shell: Shell, command: Command) -> Outcome:
+    def __call__(self, shell: Shell, command: Command) -> Reply:
         if alias := shell.state.aliases.get(command.words[0].text):
             command = command.with_words([*map(command.words[0].saying, alias.split()), *command.words[1:]])
         name = command.name
@@ -46,16 +46,16 @@ class Dispatcher:
         try:
             outcome = self._installer(shell, command)
         except Unreadable as step:
-            shell.journal.skip(step)
+            shell.log.skip(step)
             return DONE
         except Unreachable:
             raise
         except Undecided as error:
-            shell.journal.skip(Unreadable(error.problems[0].cause, command.place, *error.problems[0].fixes))
+            shell.log.skip(Unreadable(error.problems[0].cause, command.place, *error.problems[0].fixes))
             return DONE
         return outcome or self._other(shell, command)
 
-    def _installer(self, shell: Shell, command: Command) -> Outcome | None:
+    def _installer(self, shell: Shell, command: Command) -> Reply | None:
         world, name = self.world, command.name
         if _PIP.fullmatch(name):
             return pip(world, command)
@@ -67,42 +67,35 @@ class Dispatcher:
             return self._unknown_program(shell, command)
         if world.facts.matches("unmodelled-installer", " ".join([name, *command.operands()])):
             raise Unreadable(f"what {name} installs is not modelled", command.place)
-        match name:
-            case "uv":
-                return uv(world, command)
-            case "mim":
-                return mim(world, command)
-            case "virtualenv":
-                return virtualenv(world, command)
-            case "activate":
-                return source_activate(world, shell.state, command)
-            case "deactivate":
-                return deactivate(shell.state, "VIRTUAL_ENV")
-            case "make":
-                return make(shell, command)
-        return None
+        if name == "activate":
+            return source_activate(world, shell.state, command)
+        if name == "deactivate":
+            return deactivate(shell.state, "VIRTUAL_ENV")
+        if name == "make":
+            return make(shell, command)
+        return TOOLS[name](world, command) if name in TOOLS else None
 
-    def _unknown_program(self, shell: Shell, command: Command) -> Outcome | None:
+    def _unknown_program(self, shell: Shell, command: Command) -> Reply | None:
         """`$SUDO pip ...`, `$PYTHON -m pip ...`, `$PIP install ...`, `$LAUNCHER train.py`."""
         first, args = command.words[0], command.args
         if args[:1] == ["-m"]:
             if args[1:2] == ["pip"]:
-                shell.journal.choices.need(first.text)
-                shell.journal.assume(f"{masked(first.raw)} ({first.place}) is the active Python.")
+                shell.log.choices.need(first.text)
+                shell.log.assume(f"{masked(first.raw)} ({first.place}) is the active Python.")
             return python(self.world, command.with_words([first.saying("python"), *command.words[1:]]))
         if args and (first.text == UNSET or _WRAPPED.match(" ".join(args))) and "install" not in args[:1]:
             return self(shell, command.with_words(command.words[1:]))
         if not args or {"install", "uninstall", "create", "pip"} & set(args[:2]):
-            shell.journal.choices.need(first.text)
+            shell.log.choices.need(first.text)
             raise Unreadable(f"which command {masked(first.raw)} is can be known only by running the plan", first.place)
         return None
 
-    def _other(self, shell: Shell, command: Command) -> Outcome:
+    def _other(self, shell: Shell, command: Command) -> Reply:
         name, text = command.name, " ".join(command.args)
         if name == "uname":
-            return Outcome(0, f"{self.world.target.platform.arch if {'-m', '-p'} & set(command.args) else 'Linux'}\n")
+            return Reply(0, f"{self.world.target.platform.arch if {'-m', '-p'} & set(command.args) else 'Linux'}\n")
         if name == "nvidia-smi" and command.tested:
-            return Outcome(self._look_up(shell, command.with_words(command.words[:1] * 2)).status, None)
+            return Reply(self._look_up(shell, command.with_words(command.words[:1] * 2)).status, None)
         if "/" not in command.words[0].text:
             paths = (absolute(command.cwd, f"{folder}/{name}") for folder in command.env.get("PATH", "").split(":"))
             if path := next((path for path in paths if (shell.workspace.peek(path) or "").startswith("#!")), None):
@@ -113,7 +106,7 @@ class Dispatcher:
             for index in range(min(len(command.args), 20)):
                 if " " not in command.args[index] and _WRAPPED.match(" ".join(command.args[index : index + 4])):
                     return self(shell, command.with_words(command.words[index + 1 :]))
-        shell.journal.leave_out(command)
+        shell.log.leave_out(command)
         self._notice_system_changes(command, text)
         if name == "rm":
             remove_caches(self.world, command)
@@ -138,19 +131,18 @@ class Dispatcher:
             world.nvcc, world.lacks_nvcc = None, False
         if command.name in ("apt", "apt-get", "yum", "dnf", "update-alternatives", "ln", "pyenv"):
             names = (re.sub(r"-(dev|devel|venv|full|distutils|pip)$", "", arg) for arg in command.args)
-            if version := next(
-                filter(None, (python_in(n) for n in names if "python3." in n or command.name == "pyenv")), None
-            ):
+            versions = (python_in(name) for name in names if "python3." in name or command.name == "pyenv")
+            if version := next(filter(None, versions), None):
                 world.adopt_python(version)
 
-    def _look_up(self, shell: Shell, command: Command) -> Outcome:
+    def _look_up(self, shell: Shell, command: Command) -> Reply:
         name = next(iter(command.operands()), "")
         if _PYTHON.fullmatch(name) or _PIP.fullmatch(name):
-            return Outcome(0, f"{name}\n")
+            return Reply(0, f"{name}\n")
         if name == "nvidia-smi":
             if shell.workspace.on_host and self.world.target.gpus is None:
-                shell.journal.assume("Where the plan asks, the machine has an NVIDIA GPU.")
+                shell.log.assume("Where the plan asks, the machine has an NVIDIA GPU.")
             there: bool | None = shell.workspace.on_host and not self.world.target.cpu_only
         else:
             there = name in shell.state.functions or shell.facts.matches("present-program", name) or None
-        return Outcome(outcome_of(there).status, f"{name}\n" if there or name in ("uv", *_CONDA) else None)
+        return Reply(reply_of(there).status, f"{name}\n" if there or name in ("uv", *_CONDA) else None)

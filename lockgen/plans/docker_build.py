@@ -17,7 +17,7 @@ from lockgen.plans.shell.interpreter import Interpreter
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import SHELLS
 from lockgen.plans.shell.simple import call
-from lockgen.plans.shell.state import State
+from lockgen.plans.shell.state import ShellState
 from lockgen.plans.words import Command, Place, Text, Word, copied, shown
 from lockgen.plans.workspace import HOME, Clone, Download, Mark, Workspace, absolute
 
@@ -36,11 +36,9 @@ class _Built:
     shell: list[str] = field(default_factory=lambda: ["/bin/sh", "-c"])
 
     def process(self, place: Place) -> Shell:
-        state = State.starting(self.cwd, self.args | self.env, inherits=False)
-        world = self.world
-        return Interpreter(
-            state, world.workspace, world.journal, world.facts, Dispatcher(world), Text("", place, exact=False)
-        )
+        world, state = self.world, ShellState.starting(self.cwd, self.args | self.env, inherits=False)
+        script = Text("", place, exact=False)
+        return Interpreter(state, world.workspace, world.log, world.facts, Dispatcher(world), script)
 
     def expand(self, raw: str, place: Place) -> str:
         """Docker expands variables, and nothing else."""
@@ -93,7 +91,7 @@ class DockerBuild:
         reference = self._host.setting.given.base or reference
         if not _REFERENCE.fullmatch(reference):
             message = f"the image {shown(stage.start.words[0])} depends on an argument that was not given"
-            world.journal.cannot_read(message, place, "give it with --build-arg NAME=VALUE")
+            world.log.cannot_read(message, place, "give it with --build-arg NAME=VALUE")
         world.start_from(shown(reference))
         image = world.session.catalogue.images.find(shown(reference))
         return _Built(world, dict(image.env) if image else {}, cwd="/workspace" if image else "/")
@@ -145,10 +143,10 @@ class DockerBuild:
                 workspace.put(target, instruction.documents[0])
             elif "://" in source:
                 url, _, ref = source.partition("#")
-                file = absolute(target, url_filename(source)) if into else target
-                workspace.put(
-                    *((target, Clone(url, ref or None)) if url.endswith(".git") else (file, Download(source)))
-                )
+                if url.endswith(".git"):
+                    workspace.put(target, Clone(url, ref or None))
+                else:
+                    workspace.put(absolute(target, url_filename(source)) if into else target, Download(source))
             elif origin is None:
                 workspace.put(absolute(target, posixpath.basename(source)) if into else target, Mark.OPAQUE)
             else:
@@ -157,11 +155,8 @@ class DockerBuild:
                 for match in origin.workspace.glob(root, inside) or [inside]:
                     path = absolute(root, match)
                     is_file = not origin.workspace.is_folder(path) and origin.workspace.find(path) is not None
-                    workspace.copy(
-                        origin.workspace,
-                        path,
-                        absolute(target, posixpath.basename(path)) if is_file and into else target,
-                    )
+                    copy = absolute(target, posixpath.basename(path)) if is_file and into else target
+                    workspace.copy(origin.workspace, path, copy)
                     if origin is not self._host:
                         _copy_environments(origin, built.world, path, target)
 

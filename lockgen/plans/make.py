@@ -11,8 +11,8 @@ from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.plans import limits
 from lockgen.plans.shell.expand import closing
 from lockgen.plans.shell.process import Shell
-from lockgen.plans.shell.state import State
-from lockgen.plans.words import UNKNOWN_OUTPUT, Command, Outcome, Place, Text, is_known, markers_in
+from lockgen.plans.shell.state import ShellState
+from lockgen.plans.words import UNKNOWN_OUTPUT, Command, Place, Reply, Text, is_known, markers_in
 from lockgen.plans.workspace import absolute
 
 _ASSIGNMENT = re.compile(r"(?:(export|override)\s+)?([\w.-]+)\s*(:{0,3}=|\?=|\+=|!=)\s*(.*)", re.DOTALL)
@@ -42,7 +42,7 @@ class Rule:
     recipe: list[Text] = field(default_factory=list)
 
 
-def make(shell: Shell, command: Command) -> Outcome | None:
+def make(shell: Shell, command: Command) -> Reply | None:
     """None where the Makefile is not the project's, as in a build of some C library."""
     cwd = absolute(command.cwd, command.option("-C", "--directory") or ".")
     text = shell.workspace.read(absolute(cwd, command.option("-f", "--file") or "Makefile"))
@@ -68,7 +68,7 @@ class Makefile:
     def choose_target(self, wanted: str | None) -> str:
         if wanted is None:
             wanted = next((name for name in _USUAL_TARGETS if name in self.rules), self.default_target)
-            self.shell.journal.assume(f"The target is {wanted} (--make-target).")
+            self.shell.log.assume(f"The target is {wanted} (--make-target).")
         if wanted not in self.rules:
             message = f"there is no target {wanted}" if wanted else "there are no targets"
             raise BadInput(message, fix=did_you_mean(wanted or "", self.rules), file=self.file)
@@ -79,9 +79,9 @@ class Makefile:
         for target in [each for wanted in targets for each in self.order(wanted, done)]:
             if scripts := list(self.scripts(target)):
                 env = self.env | {name: self.expand(f"$({name})", scripts[0].place) for name in self.exported}
-                shared = State.starting(self.cwd, env) if ".ONESHELL" in self.rules else None
+                shared = ShellState.starting(self.cwd, env) if ".ONESHELL" in self.rules else None
                 for script in scripts:
-                    self.shell.step(partial(self.shell.run, script), shared or State.starting(self.cwd, env))
+                    self.shell.step(partial(self.shell.run, script), shared or ShellState.starting(self.cwd, env))
 
     def read(self, text: Text, depth: int = 0) -> None:
         limits.DEPTH.check(depth, text.place)
@@ -196,7 +196,7 @@ class Makefile:
             return self.expand(self.given.get(name, self.variables.get(name, "")), place, depth)
         if function == "shell":
             script = Text(self.expand(rest, place, depth), place, exact=False)
-            return " ".join(self.shell.output_of(script, State.starting(self.cwd, self.env))[1].split())
+            return " ".join(self.shell.output_of(script, ShellState.starting(self.cwd, self.env))[1].split())
         arguments = [self.expand(argument, place, depth) for argument in _arguments(rest)]
         if function == "call":
             self.variables |= {str(number): argument for number, argument in enumerate(arguments)}
@@ -209,7 +209,7 @@ class Makefile:
                 return _FUNCTIONS[function](*arguments)
             except TypeError:
                 pass
-        return markers_in(*arguments) + self.shell.journal.choices.marker(place)
+        return markers_in(*arguments) + self.shell.log.choices.marker(place)
 
 
 def _logical_lines(text: Text) -> Iterator[Text]:

@@ -26,7 +26,7 @@ from lockgen.plans.shell.interpreter import Interpreter
 from lockgen.plans.shell.parse import parse
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import run_file
-from lockgen.plans.shell.state import Break, Continue, Exit, Return, State
+from lockgen.plans.shell.state import Break, Continue, Exit, Return, ShellState
 from lockgen.plans.words import Command, Place, Text, Word
 from lockgen.plans.workspace import Clone, Disk, Workspace, repository_root
 from lockgen.scan.machine import TargetHints, complete_target, local_glibc, local_python
@@ -88,27 +88,27 @@ class Plan:
             except StartOver:
                 prefix, replays = [], []
                 continue
-            world.journal.path = choices.made
+            world.log.path = choices.made
             replays.append(world)
             prefix = choices.next_prefix()
             if prefix is not None and len(replays) >= limits.PATHS:
                 message = f"more than {limits.PATHS} paths through the plan depend on conditions that cannot be decided"
                 for replay in replays:
-                    replay.journal.cannot_read(message, choices.made[0].place)
+                    replay.log.cannot_read(message, choices.made[0].place)
                 break
         # A path on which the plan itself gives up is a guard, and says nothing unless there is no other.
-        return [replay for replay in replays if replay.journal.stop is None] or replays
+        return [replay for replay in replays if replay.log.stop is None] or replays
 
     def first_replays(self) -> list[SimulatedMachine]:
         """Where nothing names a Python and this machine's does not fit the plan, takes the newest that does."""
         replays, first = self.replays(), self.setting
-        if not (first.python_guess and any(replay.journal.doubts_python for replay in replays)):
+        if not (first.python_guess and any(replay.log.doubts_python for replay in replays)):
             return replays
         for python in (each for each in _USUAL_PYTHONS if each != first.machine.python):
             guess = f"Python {python}, since this machine's {first.machine.python} does not fit the plan (--python)."
             self.setting = replace(first, machine=replace(first.machine, python=python), python_guess=guess)
             others = self.replays()
-            if not any(replay.journal.doubts_python for replay in others):
+            if not any(replay.log.doubts_python for replay in others):
                 return others
         self.setting = first
         return replays
@@ -122,15 +122,15 @@ class Plan:
                 return DockerBuild(world, text, str(self.cwd), options.build_args).run(options.make_target)
             if options.hints.base:
                 world.start_from(options.hints.base)
-            state = State.starting(str(self.cwd), options.build_args)
-            shell = Interpreter(state, world.workspace, world.journal, world.facts, Dispatcher(world), text)
+            state = ShellState.starting(str(self.cwd), options.build_args)
+            shell = Interpreter(state, world.workspace, world.log, world.facts, Dispatcher(world), text)
             self._run(world, shell, text)
             shell.run(Text(then, Place("the added commands", 1)))
         except Unreadable as step:
-            world.journal.skip(step)
+            world.log.skip(step)
         except Exit as end:
             if end.status != 0 and MENTIONS_INSTALL.search(text.content):
-                world.journal.give_up(end.place)
+                world.log.give_up(end.place)
         except (Return, Break, Continue):
             pass
         except RecursionError:
@@ -145,9 +145,9 @@ class Plan:
                 shell.state.variables["0"] = path
                 run_file(shell, text, path, list(self.options.args))
             case "requirements":
-                reader = start_request(world, command, "pip")
-                reader.add_text(text, "items", path)
-                finish_request(world, reader.request, world.at(SYSTEM))
+                request = start_request(world, command, "pip")
+                request.add_text(text, "items", path)
+                finish_request(world, request, world.at(SYSTEM))
             case "conda":
                 content = read_conda_file(text)
                 words = [Word(each, text.place) for each in ("conda", "create", "-n", content.name or "env")]
@@ -164,16 +164,16 @@ class Plan:
         from lockgen.plans.read.markdown import inline_installs, shell_blocks
 
         world.workspace.fallback = str(self.cwd)
-        blocks = list(shell_blocks(text, world.facts, world.journal.choices.marker(text.place)))
+        blocks = list(shell_blocks(text, world.facts, world.log.choices.marker(text.place)))
         inline = inline_installs(text)
         if not any(MENTIONS_INSTALL.search(block.content) for _, block in blocks):
             blocks = sorted([*blocks, *((0, each) for each in inline)], key=lambda block: block[1].place)
         elif inline:
             lines = ", ".join(dict.fromkeys(str(each.place.line) for each in inline))
-            world.journal.assume(f"The installs in the running text (line {lines}) are asides, and are not run.")
+            world.log.assume(f"The installs in the running text (line {lines}) are asides, and are not run.")
         if len(blocks) > 1:
             lines = ", ".join(str(block.place.line) for _, block in blocks)
-            world.journal.assume(f"The blocks at lines {lines} run one after another, in one shell.")
+            world.log.assume(f"The blocks at lines {lines} run one after another, in one shell.")
         previous = 0
         for section, block in blocks:
             # A section that went into another repository does not bother to come back.
@@ -183,7 +183,7 @@ class Plan:
             if (row := parse(block.content)[1]) is None:
                 shell.run(block)
             elif MENTIONS_INSTALL.search(block.content):
-                world.journal.cannot_read("this block is not valid shell", block.place_of(row))
+                world.log.cannot_read("this block is not valid shell", block.place_of(row))
 
 
 def _roots(folder: Path, cwd: Path) -> tuple[Path, ...]:

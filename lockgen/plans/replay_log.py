@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from lockgen.model.fixes import Advice, Fix
 from lockgen.model.problem import Cause, Code, Message, Problem
-from lockgen.plans.choices import Choice, Choices
+from lockgen.plans.choices import Branch, Choices
 from lockgen.plans.masking import masked
 from lockgen.plans.words import Command, Place, shown
 
@@ -32,7 +32,7 @@ class Unreadable(Exception):
 @dataclass
 class ReplayLog:
     choices: Choices
-    path: list[Choice] = field(default_factory=list)
+    path: list[Branch] = field(default_factory=list)
     """How it went at the conditions that cannot be decided."""
     warnings: list[Problem] = field(default_factory=list)
     unread: list[Problem] = field(default_factory=list)

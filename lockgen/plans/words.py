@@ -134,21 +134,21 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Reply:
     """What a command gives. None is unknown."""
 
     status: int | None = 0
     output: str | None = ""
 
 
-DONE = Outcome()
-FAILED = Outcome(1)
-UNKNOWN = Outcome(None, None)
-UNKNOWN_OUTPUT = Outcome(0, None)
+DONE = Reply()
+FAILED = Reply(1)
+UNKNOWN = Reply(None, None)
+UNKNOWN_OUTPUT = Reply(0, None)
 
 
-def outcome_of(truth: bool | None) -> Outcome:
-    return Outcome(None if truth is None else int(not truth))
+def reply_of(truth: bool | None) -> Reply:
+    return Reply(None if truth is None else int(not truth))
 
 
 def copied(value: _T) -> _T:

@@ -195,16 +195,16 @@ def test_import_does_not_keep_the_wheel_that_breaks_the_plan(lockgen, stack, cha
     assert spec_of("new")[1]["requires"] == ["server", "kernels==1.0"]
 
 
-def test_a_repository_out_of_reach_needs_stand_ins(lockgen, stack, channel):
-    address = "git+https://git.example/org/trainer.git@v1.0"
-    Path("setup.sh").write_text(f"pip install {address}\n")
+def test_an_unreachable_repository_needs_stand_ins(lockgen, stack, channel):
+    url = "git+https://git.example/org/trainer.git@v1.0"
+    Path("setup.sh").write_text(f"pip install {url}\n")
     lockgen("import", "setup.sh", "exact", status=3)
-    assert spec_of("exact")[1]["requires"] == [f"trainer @ {address}"]
+    assert spec_of("exact")[1]["requires"] == [f"trainer @ {url}"]
     assert not Path("envs/exact/lockgen.lock").exists()
     lockgen("import", "setup.sh", "near", "--stand-ins")
     text, spec = spec_of("near")
     assert spec["requires"] == ["trainer==1.0"]
-    assert f"# Stands in for trainer @ {address}" in text
+    assert f"# A substitute for trainer @ {url}" in text
     assert Path("envs/near/lockgen.lock").exists()
 
 

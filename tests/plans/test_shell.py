@@ -101,3 +101,8 @@ def test_an_unquoted_bound_is_a_redirection_and_gets_a_warning(checked, requests
     report = checked("pip install numpy>=1.2\n")
     assert [finding.code for finding in report.problems] == ["unquoted-bound"]
     assert requests[0][1].items[0].word.text == "numpy"
+
+
+@pytest.mark.parametrize("cut", ["-d= -f2", "-d = -f 2"])
+def test_an_options_value_may_be_attached(cut, steps):
+    assert steps(f"pip install $(echo a=b | cut {cut})\n") == ["b"]

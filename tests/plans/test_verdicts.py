@@ -98,7 +98,7 @@ NOT_MISSED = {
     "conda's CUDA": (f"{CONDA}{BUILD}\nconda install pytorch-cuda=11.8\n", {}, MOVED, 3),
     "deactivated": (f"conda activate a\n{BUILT}conda activate b\nconda deactivate\npip install server\n", {}, MOVED, 6),
 }
-SOUND = {
+PASSING = {
     "fallback": f"pip install server\npip install flash-attn --use-pep517 || {BUILD}\n",
     "made anew": f"python -m venv v\n. v/bin/activate\n{BUILT}rm -r v\npython -m venv v\npip install server\n",
     "asked": f"pip install server\n{BUILD}\npip list | grep -q torch || pip install -U torch\n"
@@ -129,8 +129,8 @@ def test_a_broken_plan_is_rejected_and_its_patch_passes(name, text, code, line, 
     assert checked(Path(name).read_text(), name, as_of=FEBRUARY).status == 0
 
 
-@pytest.mark.parametrize("text", SOUND.values(), ids=SOUND)
-def test_a_plan_that_ends_sound_passes(text, checked, stack):
+@pytest.mark.parametrize("text", PASSING.values(), ids=PASSING)
+def test_a_plan_that_ends_well_passes(text, checked, stack):
     report = checked(text, as_of=FEBRUARY)
     assert (report.status, report.problems) == (0, ())
     assert "flash-attn" in report.stack or "server" in report.stack
@@ -142,7 +142,7 @@ def test_a_step_in_an_unusual_form_is_not_missed(text, files, code, line, checke
     assert [(each.code, each.line) for each in report.problems if each.severity == "error"] == [(code, line)]
 
 
-def test_an_uncatalogued_wheel_is_judged_by_its_symbols(checked, stack):
+def test_an_uncatalogued_wheel_is_checked_by_its_symbols(checked, stack):
     binary = extension(SINCE_26)
     stack.add("kernels", "1.0", ["torch"], tag=LINUX, files={"kernels/_C.so": binary})
     assert checked("pip install kernels\n").problems == ()
@@ -217,7 +217,7 @@ def test_a_plan_that_names_no_python_gets_one_that_fits(checked, index):
     assert any(text.startswith("Python 3.8, since") for text in report.assumptions)
 
 
-def test_a_clones_requirements_are_read_where_it_is_in_reach(checked, stack, tmp_path):
+def test_a_clones_requirements_are_read_where_it_is_reachable(checked, stack, tmp_path):
     Path("other").mkdir()
     Path("other/r.txt").write_text("server\n")
     for command in ("init -q", "add .", "-c user.name=a -c user.email=a@b commit -qm a"):
@@ -236,7 +236,7 @@ def test_a_clones_requirements_are_read_where_it_is_in_reach(checked, stack, tmp
         ("xformers==0.0.28 --extra-index-url https://download.pytorch.org/whl/cu124", 0),
     ],
 )
-def test_another_index_is_judged_by_the_label_in_its_path(step, status, checked, stack):
+def test_another_index_is_checked_by_the_label_in_its_path(step, status, checked, stack):
     stack.add("kernels", "0.1", tag="cp37-cp37m-manylinux_2_17_x86_64")
     report = checked(f"pip install server\npip install {step}\n")
     assert report.status == status, report.problems
@@ -269,7 +269,7 @@ def test_pip_isolates_from_25_3(checked, stack):
 
 
 @pytest.mark.parametrize("name", ["Flash_Attn", "attentive"])
-def test_a_requirements_file_is_mended_by_a_second_step(name, checked, stack):
+def test_a_requirements_file_is_fixed_by_a_second_step(name, checked, stack):
     (finding,) = checked(f"torch==2.5.1\n{name}\n", "requirements.txt").problems
     assert (finding.code, finding.line) == ("torch-missing-at-build", 2)
     assert "no problems found" in render(finding).fix
@@ -282,12 +282,12 @@ def test_a_verdict_that_hangs_on_a_condition_is_undecided(checked, stack):
     assert [(each.code, each.line) for each in report.problems] == [(MOVED, 4), ("unreadable-step", 3)]
 
 
-def test_an_unreadable_step_may_mend_a_move_but_not_a_failed_install(checked, stack):
+def test_an_unreadable_step_may_fix_a_move_but_not_a_failed_install(checked, stack):
     assert checked(BROKEN + "bash more_setup.sh\n").status == 3
     assert checked(f"{BUILD}\nbash more_setup.sh\n").status == 1
 
 
-def test_a_local_project_is_read_and_a_repository_has_a_stand_in(checked, stack):
+def test_a_local_project_is_read_and_a_repository_has_a_substitute(checked, stack):
     setup = "from setuptools import setup\nsetup(name='p', version='1', extras_require={'dev': ['server']})\n"
     plan = "pip install git+https://git.example/org/trainer.git\ncd p && pip install -e '.[dev]'\n"
     report = checked(plan, files={"p/setup.py": setup})
@@ -297,7 +297,7 @@ def test_a_local_project_is_read_and_a_repository_has_a_stand_in(checked, stack)
         "torch": "2.5.1",
         "trainer": "1.0",
     }
-    assert any("trainer 1.0 from the index stands in" in text for text in report.assumptions)
+    assert any("trainer 1.0 from the index was checked in place of" in text for text in report.assumptions)
 
 
 def test_a_step_that_changes_nothing_asks_uv_nothing(checked, stack, session, monkeypatch):

@@ -35,6 +35,10 @@ _KERNEL = "4.18"
 _CONFLICT_LINES = 12
 
 
+class CondaConflict(Refusal):
+    """No set of the channel's packages meets the specs."""
+
+
 def python_spec(target: Target) -> str:
     return f"python {'.'.join(map(str, target.python.release))}.*"
 
@@ -87,7 +91,7 @@ def solve_conda(
         lines = tuple(line[:160] for line in redact(str(error)).splitlines() if line.strip())
         message = f"{CHANNEL} has no set of packages for {', '.join(specs)} on this target{when}"
         fix = f"change the target's Python{', as-of' if as_of else ''} or the conda requirements"
-        raise Refusal(Problem.plain(Code.NO_SOLUTION, message, fix=fix, detail=lines[:_CONFLICT_LINES])) from None
+        raise CondaConflict(Problem.plain(Code.NO_SOLUTION, message, fix=fix, detail=lines[:_CONFLICT_LINES])) from None
     return tuple(sorted(map(_package_of, records), key=lambda package: package.name))
 
 

@@ -1,7 +1,6 @@
 """How an install plan fails, or what it breaks."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from packaging.version import Version
 
@@ -48,7 +47,8 @@ class CheckedOnSubstitute(Cause):
 class NoTorchAtBuild(Cause):
     build: Build
     tool: str
-    reason: Literal["isolated", "same-step", "absent"]
+    torch_is_installed: bool
+    torch_is_in_step: bool
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,3 @@ class WrongCompanion(Cause):
     asked: Build
     torch: Build
     companion: Version
-
-
-@dataclass(frozen=True)
-class UnsupportedWheel(Cause):
-    filename: str
-    target: Target

@@ -1,25 +1,27 @@
 """Writing a plan's spec, and locking it."""
 
-import re
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lockgen.backends.conda.solve import CondaConflict
 from lockgen.formats.names import SPEC_FILE, new_environment
 from lockgen.formats.new_spec import seen_from
 from lockgen.formats.spec_file import parse_spec, render_spec
 from lockgen.formats.transaction import replace_together
 from lockgen.formats.values import logins_in, secret_left_out
 from lockgen.model.build import TORCH
+from lockgen.model.causes.solver import Unsatisfiable
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
-from lockgen.model.problem import Code, Problem
+from lockgen.model.fixes import RunCommand
+from lockgen.model.problem import Code, Message, Problem
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
 from lockgen.model.target import Target
 from lockgen.model.urls import redact
 from lockgen.plans.importing.entries import Entries, Entry
 from lockgen.plans.plan import Plan, PlanOptions
-from lockgen.plans.replay.environment import Environment
+from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.verdict.faults import faults_of
@@ -38,21 +40,21 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     plan = Plan(session, path, options)
     with session.progress.task(f"Replaying {path}"):
         replay = plan.first_replays()[0]
-    environment, unread = replay.main_environment, replay.journal.unread
-    if environment is None or not (environment.wishes or environment.conda_specs):
+    environment, unread = replay.main_environment, replay.log.unread
+    if environment is None or not (environment.requested or environment.conda_specs):
         raise Undecided(*unread) if unread else BadInput("no step of this plan installs a package", file=path)
-    misfits = {fault.problem.package for fault in faults_of(replay) if fault.is_error and not fault.failed}
-    source = Entries(session, environment, stand_ins, misfits)
+    incompatible = {fault.problem.package for fault in faults_of(replay) if fault.is_error and not fault.failed}
+    source = Entries(session, environment, stand_ins, incompatible)
     entries, conda = source.python_side(), source.conda_side()
     target = _target(plan, environment, has_conda=bool(conda))
     writer = _Writer(path, Spec(target, (), options.as_of, tuple(conda), folder=folder), _left_out(replay, source))
     parse_spec(writer.text(entries), folder, session.catalogue)
     writer.save(entries)
-    report = _out_of_reach(entries, folder, stand_ins) or _lock(session, writer, entries)
-    if stop := replay.journal.stop:
+    report = _unreachable(entries, folder, stand_ins) or _lock(session, writer, entries)
+    if stop := replay.log.stop:
         unread = [*unread, Unreadable("the plan exits with an error here", stop).problem]
     guesses = [environment.python_guess] if environment.python_guess else []
-    guesses += [f"Of the paths through the plan, the one where {choice}." for choice in replay.journal.path]
+    guesses += [f"Of the paths through the plan, the one where {choice}." for choice in replay.log.path]
     return Report(
         (*unread, *_secrets(plan), *report.problems),
         report.stack,
@@ -71,7 +73,7 @@ def _secrets(plan: Plan) -> list[Problem]:
     ]
 
 
-def _target(plan: Plan, environment: Environment, *, has_conda: bool) -> Target:
+def _target(plan: Plan, environment: PlanEnvironment, *, has_conda: bool) -> Target:
     """An image stays the base only while the plan keeps its torch."""
     torch = environment.packages.get(TORCH)
     if environment.target.base and torch and torch.step is None and not has_conda:
@@ -80,10 +82,10 @@ def _target(plan: Plan, environment: Environment, *, has_conda: bool) -> Target:
 
 
 def _left_out(replay: SimulatedMachine, source: Entries) -> list[str]:
-    journal = replay.journal
-    steps = [f"{place}: {step[:_LONGEST_STEP]}" for place, steps in journal.left_out.items() for step in steps]
-    steps += [f"{problem.file}:{problem.line}: not read: {render(problem).message}" for problem in journal.unread]
-    others = [each for each in replay.environments.values() if each is not source.environment and each.wishes]
+    log = replay.log
+    steps = [f"{place}: {step[:_LONGEST_STEP]}" for place, steps in log.left_out.items() for step in steps]
+    steps += [f"{problem.file}:{problem.line}: not read: {render(problem).message}" for problem in log.unread]
+    others = [each for each in replay.environments.values() if each is not source.environment and each.requested]
     steps += [f"what goes into another environment, {each.name}" for each in others]
     return [redact(shown(step)) for step in (*steps, *source.dropped)]
 
@@ -114,56 +116,45 @@ class _Writer:
         return render_spec(replace(self.spec, requires=tuple(wanted)), header, comments, footer)
 
 
-def _out_of_reach(entries: list[Entry], folder: Path, stand_ins: bool) -> Report | None:
-    fix = f"lockgen lock {shlex.quote(str(folder))}  # where it can be reached"
-    fix += "" if stand_ins else "; or import anew with --stand-ins"
-    problems = [
-        Problem.plain(
-            Code.UNREACHABLE, f"{wish.wanted} is out of reach", "error", wish.name, fix, *vars(wish.word.place).values()
-        )
-        for wish in (entry.out_of_reach for entry in entries)
-        if wish
-    ]
+def _unreachable(entries: list[Entry], folder: Path, stand_ins: bool) -> Report | None:
+    comment = "where it can be reached" + ("" if stand_ins else "; or import again with --stand-ins")
+    fixes, problems = (RunCommand(f"lockgen lock {shlex.quote(str(folder))}", comment),), []
+    for each in filter(None, (entry.unreachable for entry in entries)):
+        cause, place = Message(f"{each.wanted} is unreachable"), each.word.place
+        problems.append(Problem(Code.UNREACHABLE, cause, "error", each.name, fixes, place.file, place.line))
     return Report(tuple(problems), undecided=True) if problems else None
 
 
 def _lock(session: Session, writer: _Writer, entries: list[Entry], *, changed: bool = False) -> Report:
     """If the pins contradict each other, those give way that the plan itself overrules: first the ones at issue."""
-    options = Options(logins=logins_in(entry.wanted for entry in entries))
+    options, loose = Options(logins=logins_in(entry.wanted for entry in entries)), [e for e in entries if e.relaxed]
     try:
         text = writer.text(entries) if changed else None
         return lock_environment(session, writer.spec.folder, options, spec_text=text)[1]
     except LockgenError as error:
-        failed = Report(error.problems, assumptions=error.assumptions, undecided=error.status == 3)
-        if not isinstance(error, Refusal):
-            return failed
-        why = str(error)
-    if "conda" in why and any(" " in text for text in writer.spec.conda):
-        return _lock_without_conda_pins(session, writer, entries)
-    loose = [entry for entry in entries if entry.relaxed]
-    named = [each for each in loose if each.relaxed and each.relaxed.name in re.findall(r"[\w-]+", why)]
-    if not (given_up := named or loose):
-        return failed
-    relaxed = [
-        Entry(each.relaxed, [*each.notes, f"Was {each.wanted}, which does not fit the rest."])
-        if each.relaxed and each in given_up
-        else each
-        for each in entries
-    ]
+        if isinstance(error, CondaConflict) and any(" " in text for text in writer.spec.conda):
+            return _lock_without_conda_pins(session, writer, entries)
+        if not (isinstance(error, Refusal) and loose):
+            return Report(error.problems, assumptions=error.assumptions, undecided=error.status == 3)
+        names = _at_issue(error.problems[0])
+    given_up = [each for each in loose if each.relaxed and each.relaxed.name in names] or loose
+    relaxed = [each.given_way() if each in given_up else each for each in entries]
     report = _lock(session, writer, relaxed, changed=True)
-    changes = (f"{each.wanted} does not fit the rest, so the spec asks for {each.relaxed}" for each in given_up)
+    changes = (f"{each.wanted} conflicts with the rest, so the spec asks for {each.relaxed}" for each in given_up)
     warnings = [Problem.plain(Code.RELAXED, text, "warning") for text in changes if report.status == 0]
     return replace(report, problems=(*warnings, *report.problems))
 
 
+def _at_issue(problem: Problem) -> set[str | None]:
+    stated = problem.cause.requirements if isinstance(problem.cause, Unsatisfiable) else ()
+    return {problem.package, *(each.name for each in stated), *(build.name for build in problem.related)}
+
+
 def _lock_without_conda_pins(session: Session, writer: _Writer, entries: list[Entry]) -> Report:
     """An exported environment pins what its own channel had."""
-    pins, spec = ", ".join(writer.spec.conda), writer.spec
-    writer.spec = replace(spec, conda=tuple(text.split()[0] for text in spec.conda))
-    writer.left_out.append(f"conda's versions, which conda-forge cannot meet: {pins}")
+    writer.left_out.append(f"conda's versions, which conda-forge cannot meet: {', '.join(writer.spec.conda)}")
+    writer.spec = replace(writer.spec, conda=tuple(text.split()[0] for text in writer.spec.conda))
     writer.save(entries)
     report = _lock(session, writer, entries)
-    warning = Problem.plain(
-        Code.RELAXED, "conda-forge cannot meet the plan's conda versions, so the spec has none", "warning"
-    )
-    return replace(report, problems=(warning, *report.problems))
+    message = "conda-forge cannot meet the plan's conda versions, so the spec has none"
+    return replace(report, problems=(Problem.plain(Code.RELAXED, message, "warning"), *report.problems))

@@ -12,7 +12,7 @@ from lockgen.model.markers import parse_requirement
 from lockgen.model.spec import Wanted
 from lockgen.plans.read.conda import CondaSpec
 from lockgen.plans.replay.conda_install import brings_torch
-from lockgen.plans.replay.environment import Environment, RequestedPackage
+from lockgen.plans.replay.environment import PlanEnvironment, RequestedPackage
 from lockgen.session import Session
 
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
@@ -25,28 +25,31 @@ class Entry:
     notes: list[str] = field(default_factory=list)
     relaxed: Requirement | None = None
     """What to ask for instead if the plan's pins contradict each other."""
-    out_of_reach: RequestedPackage | None = None
+    unreachable: RequestedPackage | None = None
+
+    def given_way(self) -> "Entry":
+        return Entry(self.relaxed or self.wanted, [*self.notes, f"Was {self.wanted}, which conflicts with the rest."])
 
 
 @dataclass
 class Entries:
     session: Session
-    environment: Environment
+    environment: PlanEnvironment
     stand_ins: bool
-    misfits: set[str | None]
+    incompatible: set[str | None]
     """The packages that the plan leaves broken."""
     dropped: list[str] = field(default_factory=list)
 
     def python_side(self) -> list[Entry]:
         by_name: dict[str, list[RequestedPackage]] = {}
-        for wish in (*self._from_conda(), *self.environment.wishes):
-            by_name.setdefault(wish.name, []).append(wish)
-        entries = (self._entry(name, wishes) for name, wishes in by_name.items())
+        for asked in (*self._from_conda(), *self.environment.requested):
+            by_name.setdefault(asked.name, []).append(asked)
+        entries = (self._entry(name, requested) for name, requested in by_name.items())
         return [entry for entry in entries if entry and str(entry.wanted) not in _INSTALLERS]
 
     def conda_side(self) -> list[str]:
         """Without build strings, which belong to one channel."""
-        taken = {wish.name for wish in (*self._from_conda(), *self.environment.wishes)}
+        taken = {asked.name for asked in (*self._from_conda(), *self.environment.requested)}
         specs = [spec for spec in self.environment.conda_specs.values() if spec.distribution not in taken]
         implied = [spec for spec in specs if self.session.catalogue.plans.matches("conda-implied", spec.name)]
         if names := [spec.name for spec in implied if spec.name not in ("python", "pip")]:
@@ -67,18 +70,18 @@ class Entries:
         chosen = self.environment.stack.get(spec.distribution)
         return Requirement(spec.distribution + (f"=={chosen.version}" if chosen and not chosen.version.local else ""))
 
-    def _entry(self, name: str, wishes: list[RequestedPackage]) -> Entry | None:
-        places = ", ".join(dict.fromkeys(str(wish.word.place) for wish in wishes))
-        notes = [places, *dict.fromkeys(wish.note for wish in wishes if wish.note)]
-        named = [wish.wanted for wish in wishes if isinstance(wish.wanted, Requirement) and not wish.wanted.url]
-        located = [wish for wish in wishes if wish.wanted not in named]
+    def _entry(self, name: str, requested: list[RequestedPackage]) -> Entry | None:
+        places = ", ".join(dict.fromkeys(str(asked.word.place) for asked in requested))
+        notes = [places, *dict.fromkeys(asked.note for asked in requested if asked.note)]
+        named = [asked.wanted for asked in requested if isinstance(asked.wanted, Requirement) and not asked.wanted.url]
+        located = [asked for asked in requested if asked.wanted not in named]
         installed = self.environment.packages.get(name)
-        replaced = installed and installed.stand_in is None and wishes[-1] not in located
+        replaced = installed and installed.metadata is None and requested[-1] not in located
         if located and not replaced:
-            return self._located(located[-1], wishes, notes)
+            return self._located(located[-1], requested, notes)
         entry = self._named(name, named, installed.build.version if installed else None, notes)
         pin = re.fullmatch(r"(.*==\d+\.\d+)\.\d+", str(entry.wanted))
-        if pin and not entry.relaxed and all(wish.note == _FROM_CONDA for wish in wishes):
+        if pin and not entry.relaxed and all(asked.note == _FROM_CONDA for asked in requested):
             # conda has releases that the index has withdrawn.
             entry.relaxed = Requirement(f"{pin[1]}.*")
         return entry
@@ -92,27 +95,29 @@ class Entries:
         wanted = Requirement(f"{name}[{','.join(sorted({extra for each in named for extra in each.extras}))}]")
         bare, clauses = Requirement(str(wanted)), ",".join(map(str, kept))
         if self.stand_ins and "+" in clauses:
-            notes.append(f"Stands in for {name}{clauses}")
+            notes.append(f"A substitute for {name}{clauses}")
             clauses = re.sub(r"\+[\w.]+", "", clauses)
         wanted.specifier = SpecifierSet(clauses)
         return Entry(wanted, notes, bare if kept and not held and final is not None else None)
 
-    def _located(self, wish: RequestedPackage, wishes: list[RequestedPackage], notes: list[str]) -> Entry | None:
-        wanted, installed = wish.wanted, self.environment.packages.get(wish.name)
-        extras = {extra for each in wishes for extra in each.wanted.extras}
+    def _located(self, asked: RequestedPackage, requested: list[RequestedPackage], notes: list[str]) -> Entry | None:
+        wanted, installed = asked.wanted, self.environment.packages.get(asked.name)
+        extras = {extra for each in requested for extra in each.wanted.extras}
         if not isinstance(wanted, Requirement):
-            return None if wish.nested else Entry(replace(wanted, extras=tuple(sorted(extras))), notes)
+            return None if asked.nested else Entry(replace(wanted, extras=tuple(sorted(extras))), notes)
         url, plain = wanted.url or "", None
         if installed and url.partition("#")[0].endswith(".whl"):
-            plain = Requirement(f"{wish.name}=={installed.build.version.public}")
-        substitute = wish.substitute or (plain if not self.session.http.permits(url) else None)
-        if plain and wish.name in self.misfits:
+            plain = Requirement(f"{asked.name}=={installed.build.version.public}")
+        substitute = asked.substitute or (plain if not self.session.http.permits(url) else None)
+        if plain and asked.name in self.incompatible:
             return Entry(plain, [*notes, f"Was {wanted}, which does not fit the plan's torch."])
         if self.stand_ins and substitute:
-            return Entry(substitute, [*notes, f"Stands in for {wanted}"])
-        if self.stand_ins and wish.out_of_reach and not wish.nested:
-            self.dropped.append(f"{wish.word.place}: {wanted} is out of reach, and no release can stand in for it")
+            return Entry(substitute, [*notes, f"A substitute for {wanted}"])
+        if self.stand_ins and asked.unreachable and not asked.nested:
+            self.dropped.append(
+                f"{asked.word.place}: {wanted} is unreachable, and the index has no release to use instead"
+            )
             return None
-        if wish.nested and not wish.out_of_reach:
+        if asked.nested and not asked.unreachable:
             return None
-        return Entry(wanted, notes, plain, wish if wish.out_of_reach else None)
+        return Entry(wanted, notes, plain, asked if asked.unreachable else None)

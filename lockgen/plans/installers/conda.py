@@ -11,19 +11,19 @@ from lockgen.plans.installers.venvs import activate, conda_prefix, deactivate
 from lockgen.plans.read.conda import CondaFile, CondaSpec, parse_spec, read_conda_file
 from lockgen.plans.read.requirements import requirement_lines
 from lockgen.plans.replay.conda_install import CondaInstall, conda_remove
-from lockgen.plans.replay.environment import Environment
+from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import CONDA_ROOT, SimulatedMachine
 from lockgen.plans.replay_log import GIVE_CWD, Unreadable
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import call
-from lockgen.plans.words import DONE, FAILED, UNKNOWN_OUTPUT, Command, Outcome, Text, Word, copied, shown
+from lockgen.plans.words import DONE, FAILED, UNKNOWN_OUTPUT, Command, Reply, Text, Word, copied, shown
 from lockgen.plans.workspace import absolute
 
 _SHORT = {"-n": "--name", "-p": "--prefix", "-c": "--channel", "-f": "--file", "-r": "--root-prefix"}
 _WITH_VALUE = (*_SHORT.values(), "--clone", "--solver", "--repodata-fn", "--cwd", "--experimental-solver", "--shell")
 
 
-def conda(world: SimulatedMachine, shell: Shell, command: Command) -> Outcome | None:
+def conda(world: SimulatedMachine, shell: Shell, command: Command) -> Reply | None:
     """None for a use that installs nothing."""
     line = CondaCommand(world, command)
     verb, words, state = line.verb, line.words, shell.state
@@ -37,18 +37,18 @@ def conda(world: SimulatedMachine, shell: Shell, command: Command) -> Outcome | 
     if verb == "deactivate":
         return deactivate(state, "CONDA_PREFIX")
     if verb == "run" and words:
-        return Outcome(shell.apart(lambda: line.run(shell)))
+        return Reply(shell.apart(lambda: line.run(shell)))
     if verb == "info" and "--base" in command.args:
-        return Outcome(0, CONDA_ROOT + "\n")
+        return Reply(0, CONDA_ROOT + "\n")
     if verb in ("list", "info") and (line.is_env or {"--envs", "-e"} & set(command.args)):
         prefixes = [key for key in world.environments if key.startswith(f"{CONDA_ROOT}/envs/")]
-        return Outcome(0, "".join(f"{key.rpartition('/')[2]}  {key}\n" for key in prefixes) + f"base  {CONDA_ROOT}\n")
+        return Reply(0, "".join(f"{key.rpartition('/')[2]}  {key}\n" for key in prefixes) + f"base  {CONDA_ROOT}\n")
     adds = {"--add", "--append", "--prepend"} & set(command.args)
     if verb == "config" and adds and words and words[0].text == "channels":
         world.conda_channels += [word.text for word in words[1:]]
     if verb not in ("create", "install", "update", "upgrade", "remove", "uninstall") or "--dry-run" in command.args:
         return None
-    world.journal.choices.need(*command.args)
+    world.log.choices.need(*command.args)
     if verb not in ("remove", "uninstall"):
         return line.install()
     if line.is_env or "--all" in command.args:
@@ -96,7 +96,7 @@ class CondaCommand:
         activate(self.world, shell.state, self.prefix, "CONDA_PREFIX")
         return call(shell, replace(self.command, words=tuple(self.words), env=shell.state.environment))
 
-    def install(self) -> Outcome:
+    def install(self) -> Reply:
         files = self.options["--file"]
         if self.is_env and not files:
             files, self.words = self.words[:1] or [self.command.words[0].saying("environment.yml")], []
@@ -111,40 +111,40 @@ class CondaCommand:
         _, succeeded = self._change(updates=self.verb in ("update", "upgrade"))
         return FAILED if self.command.tested and not succeeded else UNKNOWN_OUTPUT
 
-    def install_file(self, content: CondaFile, path: str) -> Outcome:
+    def install_file(self, content: CondaFile, path: str) -> Reply:
         """An environment.yml: conda's packages, then one run of pip from the file's folder."""
         self.named, self.words = self.named or content.name, [*content.specs, *self.words]
         self.channels += content.channels
         environment, _ = self._change(updates=False)
         if not content.pip:
             return UNKNOWN_OUTPUT
-        reader = start_request(self.world, replace(self.command, cwd=path.rpartition("/")[0] or "/"), "pip")
-        reader.add([("upgrade", content.pip[0])])
+        request = start_request(self.world, replace(self.command, cwd=path.rpartition("/")[0] or "/"), "pip")
+        request.add([("upgrade", content.pip[0])])
         for entry in content.pip:
-            reader.add_text(Text(entry.text, entry.place, exact=False), "items", path)
-        return finish_request(self.world, reader.request, environment)
+            request.add_text(Text(entry.text, entry.place, exact=False), "items", path)
+        return finish_request(self.world, request, environment)
 
-    def _change(self, *, updates: bool) -> tuple[Environment, bool]:
+    def _change(self, *, updates: bool) -> tuple[PlanEnvironment, bool]:
         world = self.world
         specs = [parse_spec(word, world.facts) for word in self.words]
         environment = self._environment(specs)
         if source := self._last("--clone"):
             clone = replace(copied(world.at(conda_prefix(self.command, source))), name=environment.name)
             environment = world.environments[world.key(self.prefix)] = clone
-        world.journal.installs += 1
+        world.log.installs += 1
         if any(spec.name not in ("python", "conda", "mamba") for spec in specs):
             world.touch(environment)
         environment.conda_channels += [*self.channels, *world.conda_channels]
         return environment, CondaInstall(world, environment, self.command, specs).run(updates=updates)
 
-    def _environment(self, specs: list[CondaSpec]) -> Environment:
+    def _environment(self, specs: list[CondaSpec]) -> PlanEnvironment:
         world, prefix = self.world, self.prefix
         spec = next((spec for spec in reversed(specs) if spec.name == "python" and spec.versions), None)
         python = spec.version if spec else None
         if spec and (python is None or len(python.release) < 2):
             minors = [world.setting.machine.python, *(Version(f"3.{minor}") for minor in range(13, 6, -1))]
             python = next(filter(spec.allows, minors), None)
-            world.journal.assume(f"{spec.word.text} ({spec.word.place}) is taken to give Python {python}.")
+            world.log.assume(f"{spec.word.text} ({spec.word.place}) is taken to give Python {python}.")
         if self.verb == "create" and prefix != CONDA_ROOT:
             return world.create(prefix, python)
         environment = world.at(prefix)

@@ -8,8 +8,8 @@ from packaging.utils import canonicalize_name
 
 from lockgen.model.accelerator import CPU, Rocm
 from lockgen.model.build import TORCH
-from lockgen.plans.replay.environment import Environment
-from lockgen.plans.words import Outcome
+from lockgen.plans.replay.environment import PlanEnvironment
+from lockgen.plans.words import Reply
 
 _METHODS = ("split", "rsplit", "replace", "upper", "lower", "strip", "join", "startswith", "partition")
 _KNOWN_MODULES = ("sys", "platform", "os", "re")
@@ -20,7 +20,7 @@ class _CannotTell(Exception):
     pass
 
 
-def answer(code: str, environment: Environment, tested: bool) -> Outcome:
+def answer(code: str, environment: PlanEnvironment, tested: bool) -> Reply:
     values, printed = _facts(environment), ""
     try:
         with warnings.catch_warnings():
@@ -32,7 +32,7 @@ def answer(code: str, environment: Environment, tested: bool) -> Outcome:
                     modules = {canonicalize_name(alias.name.partition(".")[0]) for alias in names}
                     missing = {name for name in modules if not environment.has(name)} - set(_KNOWN_MODULES)
                     if TORCH in missing and not environment.unknown_contents:
-                        return Outcome(1 if tested else 0, "" if tested else None)
+                        return Reply(1 if tested else 0, "" if tested else None)
                     if missing:
                         raise _CannotTell
                 case ast.Assign(targets=[ast.Name(id=name)]):
@@ -42,11 +42,11 @@ def answer(code: str, environment: Environment, tested: bool) -> Outcome:
                 case _:
                     raise _CannotTell
     except (_CannotTell, SyntaxError, ValueError, TypeError, LookupError, RecursionError, MemoryError):
-        return Outcome(None if tested else 0, None)
-    return Outcome(0, printed)
+        return Reply(None if tested else 0, None)
+    return Reply(0, printed)
 
 
-def _facts(environment: Environment) -> dict[str, Any]:
+def _facts(environment: PlanEnvironment) -> dict[str, Any]:
     python, torch = environment.target.python, environment.torch
     facts: dict[str, Any] = {
         "sys.version_info": (python.major, python.minor),

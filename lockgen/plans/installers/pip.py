@@ -11,19 +11,19 @@ from lockgen.plans import limits
 from lockgen.plans.installers.venvs import create_venv
 from lockgen.plans.masking import masked
 from lockgen.plans.read.pip_options import configured_options, parse_options
-from lockgen.plans.read.pip_request import PipRequest, RequestReader
-from lockgen.plans.replay.environment import Environment
+from lockgen.plans.read.pip_request import PipRequest, Tool
+from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine, python_in
 from lockgen.plans.replay.pip_install import install, make_wheels, uninstall
 from lockgen.plans.replay_log import Unreadable
-from lockgen.plans.words import DONE, FAILED, UNKNOWN, UNKNOWN_OUTPUT, Command, Outcome, Word, is_known, outcome_of
+from lockgen.plans.words import DONE, FAILED, UNKNOWN, UNKNOWN_OUTPUT, Command, Reply, Word, is_known, reply_of
 from lockgen.plans.workspace import HOME, Mark, absolute
 
 _VERBS = ("install", "uninstall", "sync", "config", "cache", "show", "wheel", "download", "list", "freeze", "check")
 _ELSEWHERE = ("target", "prefix", "root")
 
 
-def pip(world: SimulatedMachine, command: Command, tool: str = "pip", *, as_module: bool = False) -> Outcome:
+def pip(world: SimulatedMachine, command: Command, tool: Tool = "pip", *, as_module: bool = False) -> Reply:
     """The first word is the pip, or the python that runs it."""
     words = command.words[1:]
     index = next((index for index, word in enumerate(words) if word.text in _VERBS), None)
@@ -38,37 +38,37 @@ def pip(world: SimulatedMachine, command: Command, tool: str = "pip", *, as_modu
     elif verb == "cache" and others.operands()[:1] in (["purge"], ["remove"]):
         _clear_cache(world, tool, others.operands()[1:])
     elif verb == "cache" and others.operands() == ["dir"]:
-        return Outcome(0, f"{HOME}/.cache/{tool}\n")
+        return Reply(0, f"{HOME}/.cache/{tool}\n")
     elif verb == "download" and any(arg.startswith(("--platform", "--python-version")) for arg in others.args):
         if folder := others.option("-d", "--dest"):
             world.workspace.put(absolute(command.cwd, folder), Mark.OPAQUE)
     elif verb in ("wheel", "download"):
-        reader = start_request(world, command, tool)
-        reader.add(parse_options(rest, tool))
-        environment = _environment(world, reader.request, as_module)
-        folder = reader.request.last("wheel-dir") or reader.request.last("dest") or "."
-        make_wheels(world, environment, reader.request, folder, builds=verb == "wheel")
+        request = start_request(world, command, tool)
+        request.add(parse_options(rest, tool))
+        environment = _environment(world, request, as_module)
+        folder = request.last("wheel-dir") or request.last("dest") or "."
+        make_wheels(world, environment, request, folder, builds=verb == "wheel")
     elif verb == "show" or (verb in ("list", "freeze") and tool == "pip"):
         return _report(world.peek(command.words[0].text, command), verb, others)
     elif verb in ("install", "uninstall", "sync"):
-        reader = start_request(world, command, tool)
-        reader.add(parse_options(_as_files(rest) if verb == "sync" else rest, tool))
-        return finish_request(world, reader.request, _environment(world, reader.request, as_module), verb)
+        request = start_request(world, command, tool)
+        request.add(parse_options(_as_files(rest) if verb == "sync" else rest, tool))
+        return finish_request(world, request, _environment(world, request, as_module), verb)
     return UNKNOWN_OUTPUT
 
 
-def _report(environment: Environment, verb: str, command: Command) -> Outcome:
+def _report(environment: PlanEnvironment, verb: str, command: Command) -> Reply:
     """What `pip show`, `list` and `freeze` print."""
     versions = {name: build.version for name, build in sorted(environment.stack.items())}
     if verb == "show":
         names = [canonicalize_name(name) for name in command.operands()]
         if all(name in versions for name in names):
-            return Outcome(0, "".join(f"Name: {name}\nVersion: {versions[name]}\n" for name in names))
+            return Reply(0, "".join(f"Name: {name}\nVersion: {versions[name]}\n" for name in names))
         has = all(map(environment.has, names)) or (None if environment.unknown_contents else False)
-        return replace(outcome_of(has), output=None) if command.tested else UNKNOWN_OUTPUT
+        return replace(reply_of(has), output=None) if command.tested else UNKNOWN_OUTPUT
     if environment.unknown_contents or (verb == "list" and command.args):
         return UNKNOWN_OUTPUT
-    return Outcome(0, "".join(f"{name}{'==' if verb == 'freeze' else ' '}{each}\n" for name, each in versions.items()))
+    return Reply(0, "".join(f"{name}{'==' if verb == 'freeze' else ' '}{each}\n" for name, each in versions.items()))
 
 
 def _as_files(words: Sequence[Word]) -> list[Word]:
@@ -76,26 +76,26 @@ def _as_files(words: Sequence[Word]) -> list[Word]:
     return [each for word in words for each in ([word.saying("-r"), word] if word in files else [word])]
 
 
-def start_request(world: SimulatedMachine, command: Command, tool: str) -> RequestReader:
-    journal = world.journal
-    journal.choices.need(*(value for name, value in command.env.items() if name.startswith(("PIP_", "UV_"))))
-    journal.choices.need(*(word.text for word in command.words))
-    journal.installs += 1
-    limits.INSTALLS.check(journal.installs, command.place)
-    reader = RequestReader(PipRequest(command, tool), world.workspace, journal, world.read_cloned)
-    reader.add(configured_options(command.env, world.pip_config, tool, command.words[0]))
-    return reader
+def start_request(world: SimulatedMachine, command: Command, tool: Tool) -> PipRequest:
+    log = world.log
+    log.choices.need(*(value for name, value in command.env.items() if name.startswith(("PIP_", "UV_"))))
+    log.choices.need(*(word.text for word in command.words))
+    log.installs += 1
+    limits.INSTALLS.check(log.installs, command.place)
+    request = PipRequest(command, tool, world.workspace, log, world.read_cloned)
+    request.add(configured_options(command.env, world.pip_config, tool, command.words[0]))
+    return request
 
 
 def finish_request(
-    world: SimulatedMachine, request: PipRequest, environment: Environment, verb: str = "install"
-) -> Outcome:
+    world: SimulatedMachine, request: PipRequest, environment: PlanEnvironment, verb: str = "install"
+) -> Reply:
     command = request.command
     if request.has("dry-run") or request.has("help"):
         return UNKNOWN_OUTPUT
     if any(map(request.has, _ELSEWHERE)):
-        world.journal.assume(f"What {command.place} installs into a folder of its own is not judged.")
-        world.journal.leave_out(command)
+        world.log.assume(f"What {command.place} installs into a folder of its own is not checked.")
+        world.log.leave_out(command)
         return UNKNOWN_OUTPUT
     world.touch(environment)
     if verb == "uninstall":
@@ -105,11 +105,11 @@ def finish_request(
         request.options["no-deps"] = []
     world.session.progress.debug(f"{command.place}: {masked(str(command))}")
     succeeded = install(world, environment, request, exact=verb == "sync")
-    # A failure that nothing tests is reported, and the replay goes on as if it had been mended.
+    # A failure that nothing tests is reported, and the replay goes on as if it had been fixed.
     return FAILED if command.tested and not succeeded else UNKNOWN_OUTPUT
 
 
-def _environment(world: SimulatedMachine, request: PipRequest, as_module: bool) -> Environment:
+def _environment(world: SimulatedMachine, request: PipRequest, as_module: bool) -> PlanEnvironment:
     command, python = request.command, request.last("python")
     if python and "/" in python:
         return world.owner(python if "/bin/" in python else f"{python}/bin/python", command)
@@ -122,7 +122,7 @@ def _environment(world: SimulatedMachine, request: PipRequest, as_module: bool) 
         parts = command.cwd.split("/")
         nearby = ("/".join([*parts[:length], ".venv"]).replace("//", "/") for length in range(len(parts), 0, -1))
         if prefix := active or next((each for each in nearby if each in world.environments), None):
-            world.journal.choices.need(prefix)
+            world.log.choices.need(prefix)
             return world.at(absolute(command.cwd, prefix))
     version = python_in(python or "")
     return world.owner(f"python{version or ''}", command) if "PATH" in command.env else world.at(SYSTEM)
@@ -136,7 +136,7 @@ def _configure(world: SimulatedMachine, words: list[str]) -> None:
 
 
 def _clear_cache(world: SimulatedMachine, tool: str, patterns: list[str]) -> None:
-    world.journal.choices.touch()
+    world.log.choices.touch()
     for key in list(world.wheel_cache):
         # pip matches its pattern against file names, which have underscores.
         name = key.name.replace("-", "_") if tool == "pip" else key.name
@@ -150,11 +150,11 @@ def remove_caches(world: SimulatedMachine, command: Command) -> None:
     for path in (re.sub(r"^/root\b", HOME, absolute(command.cwd, name)) for name in command.operands() if name):
         pattern = re.sub(r"(/wheels)?(/\*)?$", "", path) + "/*"
         for key in [key for key in world.wheel_cache if fnmatchcase(f"{key.folder}/", pattern)]:
-            world.journal.choices.touch()
+            world.log.choices.touch()
             del world.wheel_cache[key]
 
 
-def uv(world: SimulatedMachine, command: Command) -> Outcome | None:
+def uv(world: SimulatedMachine, command: Command) -> Reply | None:
     """None for a use that installs nothing."""
     verbs = command.operands("--directory", "--project", "--cache-dir", "--color", "--config-file")
     verb = verbs[0] if verbs else ""

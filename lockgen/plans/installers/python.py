@@ -1,6 +1,7 @@
 """`python`: -m pip, -m venv, setup.py, and the one-liners with which plans ask about torch."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from lockgen.plans.installers.one_liners import answer
@@ -9,11 +10,11 @@ from lockgen.plans.installers.venvs import create_venv
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.pip_install import make_wheels
 from lockgen.plans.replay_log import RUNS_PIP, Unreadable
-from lockgen.plans.words import DONE, Command, Outcome, Word, shown
+from lockgen.plans.words import DONE, Command, Reply, Word, shown
 from lockgen.plans.workspace import Mark, absolute
 
 
-def python(world: SimulatedMachine, command: Command) -> Outcome | None:
+def python(world: SimulatedMachine, command: Command) -> Reply | None:
     """None for a use that installs nothing."""
     program, *words = command.words
     while words and re.fullmatch(r"-[uIEsSBOq]+|-[WX].*", words[0].text):
@@ -24,7 +25,7 @@ def python(world: SimulatedMachine, command: Command) -> Outcome | None:
     if first == "-m":
         return _module(world, command.with_words([program, *words[2:]]), second)
     if first in ("-V", "--version"):
-        return Outcome(0, f"Python {world.peek(program.text, command).target.python_minor}.0\n")
+        return Reply(0, f"Python {world.peek(program.text, command).target.python_minor}.0\n")
     if first.rpartition("/")[2] == "setup.py":
         return _setup_py(world, command, words)
     if first in ("-c", "-", ""):
@@ -43,23 +44,19 @@ def _refuse_if_it_installs(code: str, name: str, command: Command) -> None:
         raise Unreadable(f"{shown(name)} runs pip itself, which cannot be replayed", command.place)
 
 
-def _module(world: SimulatedMachine, command: Command, module: str) -> Outcome | None:
+def _module(world: SimulatedMachine, command: Command, module: str) -> Reply | None:
     if module == "pip":
         return pip(world, command, as_module=True)
-    if module == "uv":
-        return uv(world, command)
-    if module == "mim":
-        return mim(world, command)
-    if module in ("venv", "virtualenv"):
-        return virtualenv(world, command, is_venv=module == "venv")
+    if module == "venv":
+        return virtualenv(world, command, is_venv=True)
     if module == "ensurepip":
         world.owner(command.words[0].text, command).seeds.add("pip")
     if module == "build":
         world.workspace.put(absolute(command.cwd, command.option("-o", "--outdir") or "dist"), Mark.OPAQUE)
-    return None
+    return TOOLS[module](world, command) if module in TOOLS else None
 
 
-def virtualenv(world: SimulatedMachine, command: Command, *, is_venv: bool = False) -> Outcome | None:
+def virtualenv(world: SimulatedMachine, command: Command, *, is_venv: bool = False) -> Reply | None:
     folders = command.operands("-p", "--python", "--prompt")
     if not folders:
         return None
@@ -68,13 +65,13 @@ def virtualenv(world: SimulatedMachine, command: Command, *, is_venv: bool = Fal
     return DONE
 
 
-def mim(world: SimulatedMachine, command: Command) -> Outcome:
+def mim(world: SimulatedMachine, command: Command) -> Reply:
     """OpenMMLab's pip: it takes the wheel for the installed torch, which comes to the same as building for it."""
     extra = [command.words[0].saying("--no-build-isolation")] if "install" in command.args else []
     return pip(world, command.with_words([*command.words, *extra]))
 
 
-def _setup_py(world: SimulatedMachine, command: Command, words: list[Word]) -> Outcome | None:
+def _setup_py(world: SimulatedMachine, command: Command, words: list[Word]) -> Reply | None:
     verbs = {word.text for word in words[1:]}
     if "build_ext" in verbs and verbs & {"--inplace", "-i"} and not verbs & {"install", "develop"}:
         # What is built in place is bound to its torch like an editable install, but installs nothing.
@@ -82,13 +79,16 @@ def _setup_py(world: SimulatedMachine, command: Command, words: list[Word]) -> O
             return _setup_py(world, command, [words[0], *map(words[0].saying, ("develop", "--no-deps"))])
     if not verbs & {"install", "develop", "bdist_wheel"}:
         return None
-    reader = start_request(world, command, "pip")
+    request = start_request(world, command, "pip")
     folder = words[0].saying(f"{words[0].text.rpartition('/')[0] or '.'}/")
-    reader.add([("no-build-isolation", folder), ("editable" if "develop" in verbs else "", folder)])
-    reader.add([("no-deps", folder)] if "--no-deps" in verbs else [])
+    request.add([("no-build-isolation", folder), ("editable" if "develop" in verbs else "", folder)])
+    installs = verbs & {"install", "develop"}
+    request.add([("no-deps", folder)] if "--no-deps" in verbs or not installs else [])
     environment = world.owner(command.words[0].text, command)
-    if verbs & {"install", "develop"}:
-        return finish_request(world, reader.request, environment)
-    reader.add([("no-deps", folder)])
-    make_wheels(world, environment, reader.request, command.option("-d", "--dist-dir") or "dist")
+    if installs:
+        return finish_request(world, request, environment)
+    make_wheels(world, environment, request, command.option("-d", "--dist-dir") or "dist")
     return DONE
+
+
+TOOLS: dict[str, Callable[..., Reply | None]] = {"uv": uv, "mim": mim, "virtualenv": virtualenv}

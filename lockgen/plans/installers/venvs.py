@@ -3,8 +3,8 @@
 from packaging.version import Version
 
 from lockgen.plans.replay.machine import CONDA_ROOT, SimulatedMachine, python_in
-from lockgen.plans.shell.state import State
-from lockgen.plans.words import DONE, Command, Outcome
+from lockgen.plans.shell.state import ShellState
+from lockgen.plans.words import DONE, Command, Reply
 from lockgen.plans.workspace import Mark, absolute
 
 
@@ -13,7 +13,7 @@ def create_venv(
 ) -> None:
     """`python` is a version or an interpreter. `seeds` None are those of the venv module."""
     prefix = absolute(command.cwd, folder)
-    world.journal.choices.need(prefix, python or "")
+    world.log.choices.need(prefix, python or "")
     version = python_in(python or "")
     parent = None if version else world.owner(python if python and "python" in python else "python", command)
     is_there = prefix in world.environments and world.workspace.find(prefix) is not None
@@ -36,8 +36,8 @@ def create_venv(
     world.workspace.put(f"{prefix}/bin/activate", Mark.OPAQUE)
 
 
-def activate(world: SimulatedMachine, state: State, prefix: str, variable: str) -> Outcome:
-    world.journal.choices.need(prefix)
+def activate(world: SimulatedMachine, state: ShellState, prefix: str, variable: str) -> Reply:
+    world.log.choices.need(prefix)
     world.at(prefix)
     deactivate(state, "VIRTUAL_ENV")
     deactivate(state, variable)
@@ -48,7 +48,7 @@ def activate(world: SimulatedMachine, state: State, prefix: str, variable: str) 
     return DONE
 
 
-def deactivate(state: State, variable: str) -> Outcome:
+def deactivate(state: ShellState, variable: str) -> Reply:
     if prefix := state.get(variable):
         entries = (state.get("PATH") or "").split(":")
         state.export("PATH", ":".join(entry for entry in entries if entry != f"{prefix}/bin"))
@@ -62,7 +62,7 @@ def conda_prefix(command: Command, name: str) -> str:
     return CONDA_ROOT if name in ("base", "root", "") else f"{CONDA_ROOT}/envs/{name}"
 
 
-def source_activate(world: SimulatedMachine, state: State, command: Command) -> Outcome:
+def source_activate(world: SimulatedMachine, state: ShellState, command: Command) -> Reply:
     """`source venv/bin/activate`, `source activate NAME` and `source /opt/conda/bin/activate NAME`."""
     prefix = absolute(command.cwd, command.words[0].text).removesuffix("/activate").rpartition("/")[0]
     is_conda = prefix not in world.environments and not world.key(prefix).startswith(prefix or "?")

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from packaging.utils import canonicalize_name
 
@@ -14,6 +15,7 @@ from lockgen.plans.replay_log import GIVE_CWD, ReplayLog, Unreadable
 from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
 from lockgen.plans.workspace import Clone, Workspace, absolute, submodule
 
+Tool = Literal["pip", "uv"]
 _FILES = {"requirement": "items", "constraint": "constraints", "overrides": "overrides"}
 _MUST_BE_KNOWN = ("", "editable", "index-url", "extra-index-url", "find-links", "python", "torch-backend", *_FILES)
 _UNMODELLED = ("group", "exclude-newer", "uploaded-prior-to", "excludes", "exact")
@@ -21,7 +23,7 @@ _ALLOWED_IN_FILES = (*_MUST_BE_KNOWN, "no-index", "pre", "no-binary", "only-bina
 
 
 @dataclass(frozen=True)
-class Item:
+class Argument:
     word: Word
     editable: bool = False
     only_dependencies: bool = False
@@ -31,11 +33,16 @@ class Item:
 @dataclass
 class PipRequest:
     command: Command
-    tool: str
-    items: list[Item] = field(default_factory=list)
-    constraints: list[Item] = field(default_factory=list)
-    overrides: list[Item] = field(default_factory=list)
+    tool: Tool
+    workspace: Workspace
+    log: ReplayLog
+    read_cloned: Callable[[str, Place], Text | None]
+    items: list[Argument] = field(default_factory=list)
+    constraints: list[Argument] = field(default_factory=list)
+    overrides: list[Argument] = field(default_factory=list)
     options: dict[str, list[str]] = field(default_factory=dict)
+    _open: list[str] = field(default_factory=list)
+    _lines: int = 0
 
     def has(self, name: str) -> bool:
         return name in self.options
@@ -46,16 +53,6 @@ class PipRequest:
     def names(self, option: str) -> set[str]:
         parts = (part.strip() for value in self.options.get(option, ()) for part in value.split(","))
         return {part if part.startswith(":") else canonicalize_name(part) for part in parts} - {":none:"}
-
-
-@dataclass
-class RequestReader:
-    request: PipRequest
-    workspace: Workspace
-    journal: ReplayLog
-    read_cloned: Callable[[str, Place], Text | None]
-    _open: list[str] = field(default_factory=list)
-    _lines: int = 0
 
     def add(self, options: Iterable[Option], into: str = "items", file: str | None = None) -> None:
         for name, word in options:
@@ -68,30 +65,27 @@ class RequestReader:
             elif name in _FILES:
                 self._include(word, _FILES[name] if into == "items" else into, file)
             elif name in ("", "editable"):
-                getattr(self.request, into).append(Item(word, editable=name == "editable"))
+                getattr(self, into).append(Argument(word, editable=name == "editable"))
             else:
-                self.request.options.setdefault(name, []).append(word.text)
+                self.options.setdefault(name, []).append(word.text)
 
     def add_text(self, text: Text, into: str, file: str) -> None:
-        for words in requirement_lines(text, self.request.command.env):
-            self.add_line(words, into, file)
-
-    def add_line(self, words: list[Word], into: str, file: str) -> None:
-        self._lines += 1
-        limits.COMMANDS.check(self._lines, words[0].place)
-        self.add(parse_options(words, self.request.tool), into, file)
+        for words in requirement_lines(text, self.command.env):
+            self._lines += 1
+            limits.COMMANDS.check(self._lines, words[0].place)
+            self.add(parse_options(words, self.tool), into, file)
 
     def _unknown(self, name: str, word: Word) -> None:
-        self.journal.choices.need(word.text)
+        self.log.choices.need(word.text)
         text = masked(shown(word.raw or word.text)).strip("\"'")
         if "://" in word.text and name != "" and is_known(word.text.partition("://")[2].rpartition("@")[2]):
-            self.request.options.setdefault(name, []).append(shown(word.text))
+            self.options.setdefault(name, []).append(shown(word.text))
         elif name == "" and "://" in word.text and is_known(word.text.partition("://")[2].partition("@")[2] or UNSET):
             # Only the credentials are unknown.
             start, _, rest = word.text.partition("://")
-            self.request.items.append(Item(word.saying(f"{start}://{rest.partition('@')[2]}")))
-        elif UNSET in word.text and name in ("index-url", "extra-index-url") and word.text == UNSET:
-            self.journal.assume(f"The index that {text} names ({word.place}) mirrors the default one.")
+            self.items.append(Argument(word.saying(f"{start}://{rest.partition('@')[2]}")))
+        elif name in ("index-url", "extra-index-url") and word.text == UNSET:
+            self.log.assume(f"The index that {text} names ({word.place}) mirrors the default one.")
         elif UNSET in word.text:
             fix = "give variables with --build-arg NAME=VALUE, and arguments after --"
             raise Unreadable(f"{text} depends on a variable or an argument that was not given", word.place, fix)
@@ -99,21 +93,19 @@ class RequestReader:
             raise Unreadable(f"what {text} stands for is known only by running the plan", word.place)
 
     def _include(self, word: Word, into: str, parent: str | None) -> None:
-        command = self.request.command
+        command = self.command
         # An include is found from the file that names it.
         path = absolute(posixpath.dirname(parent) if parent and "://" not in word.text else command.cwd, word.text)
-        self.journal.choices.need(path)
-        if self.request.tool == "uv" and path.endswith(("/pyproject.toml", "/setup.py", "/setup.cfg")):
-            self.request.items.append(Item(word.saying(path.rpartition("/")[0] or "/"), only_dependencies=True))
+        self.log.choices.need(path)
+        if self.tool == "uv" and path.endswith(("/pyproject.toml", "/setup.py", "/setup.cfg")):
+            self.items.append(Argument(word.saying(path.rpartition("/")[0] or "/"), only_dependencies=True))
             return
         text = command.stdin if word.text in ("-", "/dev/stdin") else self.workspace.read(path)
         text = text or self.read_cloned(path, word.place)
         if text is None:
-            elsewhere = "://" in word.text or isinstance(
-                self.workspace.find(path) or submodule(self.workspace, path), Clone
-            )
-            fix = None if elsewhere else GIVE_CWD
-            raise Unreadable(f"{word.text} {'is out of reach' if elsewhere else 'is missing'}", word.place, fix)
+            if "://" in word.text or isinstance(self.workspace.find(path) or submodule(self.workspace, path), Clone):
+                raise Unreadable(f"{word.text} is unreachable", word.place)
+            raise Unreadable(f"{word.text} is missing", word.place, GIVE_CWD)
         if path in self._open:
             raise word.place.bad_input(f"{word.text} includes itself")
         limits.DEPTH.check(len(self._open) + 1, word.place)

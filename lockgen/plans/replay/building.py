@@ -17,9 +17,9 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code, Problem
 from lockgen.plans.read.pip_request import PipRequest
-from lockgen.plans.replay.environment import Environment, Installed, Step
+from lockgen.plans.replay.environment import Installed, PlanEnvironment, Step
 from lockgen.plans.replay.machine import CachedWheel, SimulatedMachine
-from lockgen.plans.replay.recipes import Recipe
+from lockgen.plans.replay.recipes import BuildTraits
 from lockgen.plans.replay.resolving import resolve
 from lockgen.plans.workspace import HOME, absolute
 from lockgen.rules.nvcc import nvcc_problem
@@ -32,11 +32,11 @@ class Builder:
     """Every source of a step is built before anything of that step is installed. Raises Refusal."""
 
     world: SimulatedMachine
-    environment: Environment
+    environment: PlanEnvironment
     request: PipRequest
     step: Step
 
-    def build(self, metadata: Metadata, artifact: Artifact, recipe: Recipe) -> Installed:
+    def build(self, metadata: Metadata, artifact: Artifact, recipe: BuildTraits) -> Installed:
         plain = Installed(Build(metadata.name, metadata.version, artifact, requires=metadata.requires), self.step)
         recipe = self._as_asked(metadata.name, recipe)
         if not (recipe.links_torch or recipe.imports_torch):
@@ -49,15 +49,12 @@ class Builder:
             return replace(cached, step=self.step, cached_by=cached.step)
         isolated = self._is_isolated(metadata.name, recipe)
         torch = self._isolated_torch(recipe) if isolated else self.environment.torch
-        if not isolated and self.environment.unknown_contents and (torch is None or self._has_blind_builds):
-            self.world.journal.assume(f"{metadata.name} is built for a torch that was there before the plan.")
+        has_blind_builds = any(each.blind for each in self.environment.packages.values())
+        if not isolated and self.environment.unknown_contents and (torch is None or has_blind_builds):
+            self.world.log.assume(f"{metadata.name} is built for a torch that was there before the plan.")
             return replace(plain, blind=recipe.links_torch)
         if torch is None and recipe.imports_torch:
-            cause = NoTorchAtBuild(
-                plain.build,
-                tool,
-                "isolated" if self.environment.torch else "same-step" if TORCH in self.step.resolved else "absent",
-            )
+            cause = NoTorchAtBuild(plain.build, tool, bool(self.environment.torch), TORCH in self.step.resolved)
             raise Refusal(Problem.of(Code.TORCH_MISSING_AT_BUILD, cause, plain.build))
         built = plain
         if torch and recipe.links_torch:
@@ -66,18 +63,14 @@ class Builder:
             self.world.wheel_cache[key] = built
         return built
 
-    def _as_asked(self, name: str, recipe: Recipe) -> Recipe:
+    def _as_asked(self, name: str, recipe: BuildTraits) -> BuildTraits:
         if (switch := self.world.facts.project(name).compiles_only_with) is None:
             return recipe
         command = self.request.command
         asked = " ".join([*command.args, *map("=".join, command.env.items())])
         return replace(recipe, links_torch=re.search(switch, asked) is not None)
 
-    @property
-    def _has_blind_builds(self) -> bool:
-        return any(each.blind for each in self.environment.packages.values())
-
-    def _is_isolated(self, name: str, recipe: Recipe) -> bool:
+    def _is_isolated(self, name: str, recipe: BuildTraits) -> bool:
         request, environment = self.request, self.environment
         if request.has("no-build-isolation") or name in request.names("no-build-isolation-package"):
             return False
@@ -89,11 +82,11 @@ class Builder:
         is_old = pip < self.world.facts.milestones["pip-always-isolates"].version if pip else environment.old_pip
         is_old |= pip is None and environment.unknown_contents
         if pip is None and not is_old:
-            self.world.journal.assume("pip is the newest of the day, which builds every sdist in isolation.")
+            self.world.log.assume("pip is the newest of the day, which builds every sdist in isolation.")
         has_tools = environment.has("setuptools") and environment.has("wheel")
         return not (is_old and (has_tools or (pip is not None and pip < _LEGACY_WITHOUT_WHEEL)))
 
-    def _isolated_torch(self, recipe: Recipe) -> Build | None:
+    def _isolated_torch(self, recipe: BuildTraits) -> Build | None:
         target = self.environment.target
         wanted = [each for each in active_requirements(recipe.build_requires, target) if each.name == TORCH]
         if not wanted:

@@ -17,7 +17,7 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
 from lockgen.model.problem import Code
 from lockgen.model.versions import version_or_none
-from lockgen.plans.replay.indexes import variant_constraint
+from lockgen.plans.replay.indexes import links_torch, variant_constraint
 from lockgen.plans.replay.origins import Source
 from lockgen.plans.replay.resolving import releases, resolve
 from lockgen.plans.replay.sources import Demands
@@ -55,18 +55,14 @@ class Chooser:
     def fresh(self) -> set[str] | None:
         """The packages whose installed version gets no preference. None is all of them."""
         request = self.demands.request
+        if request.tool == "uv" and (request.has("upgrade") or request.has("force-reinstall")):
+            return None
         if request.tool == "uv":
-            named = {
-                each.name for text in request.options.get("upgrade-package", ()) if (each := parse_requirement(text))
-            }
-            return (
-                None
-                if request.has("upgrade") or request.has("force-reinstall")
-                else named | request.names("reinstall-package")
-            )
+            upgraded = filter(None, map(parse_requirement, request.options.get("upgrade-package", ())))
+            return {each.name for each in upgraded} | request.names("reinstall-package")
         if self.reinstalls_all or (request.has("upgrade") and request.last("upgrade-strategy") == "eager"):
             return None
-        return {root.requirement.name for root in self.demands.roots} if request.has("upgrade") else set()
+        return self.demands.root_names if request.has("upgrade") else set()
 
     @property
     def reinstalls_all(self) -> bool:
@@ -100,22 +96,21 @@ class Chooser:
                 resolved = self._persist(soft) if len(demands.sources) > before else resolved
         for each in self._vanished:
             if each.name in resolved and resolved[each.name].version == each.version:
-                demands.world.journal.assume(f"{each.name} has since been deleted from the index, and is skipped.")
+                demands.world.log.assume(f"{each.name} has since been deleted from the index, and is skipped.")
         return resolved
 
     def _given_up(self, resolved: dict[str, UvPackage]) -> list[Requirement]:
         """uv may go far back in an installed extension to suit a newcomer, where pip holds the newcomer back."""
-        return [
-            Requirement(f"{name}=={old.build.version}")
-            for name, old in self.demands.environment.packages.items()
-            if self.demands.request.tool == "pip" and old.build.built_for and name in resolved
-            if resolved[name].version < old.build.version and name not in self._root_names
-            if self._moves_torch_up(resolved)
-        ]
-
-    def _moves_torch_up(self, resolved: dict[str, UvPackage]) -> bool:
-        torch = self.demands.environment.torch
-        return torch is not None and TORCH in resolved and resolved[TORCH].version > torch.version
+        demands, torch = self.demands, self.demands.environment.torch
+        if not (
+            demands.request.tool == "pip" and torch and TORCH in resolved and resolved[TORCH].version > torch.version
+        ):
+            return []
+        kept = (
+            old for old in demands.environment.stack.values() if old.built_for and old.name not in demands.root_names
+        )
+        older = (old for old in kept if old.name in resolved and resolved[old.name].version < old.version)
+        return [Requirement(f"{old.name}=={old.version}") for old in older]
 
     def _variant_limit(self) -> list[Requirement]:
         demands = self.demands
@@ -129,8 +124,8 @@ class Chooser:
         world, environment, chosen = self.demands.world, self.demands.environment, resolved.get(root.name)
         if not (world.setting.as_of and chosen and chosen.file and TORCH in chosen.dependencies):
             return None
-        row = world.session.catalogue.package(root.name)
-        if not (row and row.links_torch) or root.name in environment.packages or "==" in str(root.specifier):
+        links = links_torch(world.session.catalogue, root.name)
+        if not links or root.name in environment.packages or "==" in str(root.specifier):
             return None
         allowed = (
             each.version for each in releases(world, root.name, environment.target) if each.version in root.specifier
@@ -143,7 +138,7 @@ class Chooser:
             try:
                 return resolve(self.demands.world, self._request(constraints))
             except UvConflict as conflict:
-                if not (self._skip_vanished(conflict) or self._loosen_stand_ins(conflict)):
+                if not (self._skip_vanished(conflict) or self._loosen_substitutes(conflict)):
                     raise
         return resolve(self.demands.world, self._request(constraints))
 
@@ -152,9 +147,7 @@ class Chooser:
         request, environment, fresh = demands.request, demands.environment, self.fresh
         kept = {name: each for name, each in environment.packages.items() if name not in demands.sources}
         versions = {**self._likely(), **{name: each.build.version for name, each in kept.items()}}
-        stand_ins = [
-            each.stand_in for name, each in sorted(kept.items()) if each.stand_in and not self.reinstalls(name)
-        ]
+        present = [each.metadata for name, each in sorted(kept.items()) if each.metadata and not self.reinstalls(name)]
         return UvRequest(
             [*(root.requirement for root in demands.roots), *self._in_pips_order()],
             environment.target,
@@ -163,7 +156,7 @@ class Chooser:
             overrides=[*(demands.parse(item.word) for item in request.overrides), *self._overrides()],
             preferences={} if fresh is None else {n: v for n, v in sorted(versions.items()) if n not in fresh},
             pinned=[source.metadata for source in demands.sources.values()],
-            available=[*stand_ins, *(each for each in self._vanished if each not in stand_ins)],
+            available=[*present, *(each for each in self._vanished if each not in present)],
             only_binary=sorted(request.names("only-binary") | ({":all:"} if request.has("no-build") else set())),
             no_deps=request.has("no-deps"),
             prereleases=request.has("pre") or request.last("prerelease") == "allow",
@@ -172,7 +165,7 @@ class Chooser:
     def _in_pips_order(self) -> list[Requirement]:
         """pip first settles those of a project's needs that have a limit. uv goes by their order."""
         demands = self.demands
-        limited = {each.name for each in demands.needs if each.specifier and not each.url} - self._root_names
+        limited = {each.name for each in demands.needs if each.specifier and not each.url} - self.demands.root_names
         return [Requirement(name) for name in sorted(limited)] if demands.request.tool == "pip" else []
 
     @property
@@ -196,12 +189,9 @@ class Chooser:
             if isinstance(likely, Version):
                 versions[name] = likely
             elif name not in environment.packages:
-                fitting = [
-                    each
-                    for each in releases(world, name, environment.target)
-                    if each.wheel and each.version in likely.specifier
-                ]
-                versions |= {name: fitting[0].version} if fitting else {}
+                wheels = (each.version for each in releases(world, name, environment.target) if each.wheel)
+                if newest := next((version for version in wheels if version in likely.specifier), None):
+                    versions[name] = newest
         return versions
 
     def _skip_vanished(self, conflict: UvConflict) -> bool:
@@ -211,11 +201,10 @@ class Chooser:
         missing = [*([(proof.unknown, "")] if proof.unknown else []), *proof.missing.items()]
         # What the default index cannot serve is what another one is named for.
         unserved = list(proof.without_wheels.items()) if demands.indexes.others else []
-        unserved = [(name, pin) for name, pin in unserved if name in self._root_names and name != TORCH]
+        unserved = [(name, pin) for name, pin in unserved if name in self.demands.root_names and name != TORCH]
         for name, pin in (*missing, *unserved):
-            row = world.session.catalogue.package(name)
             root = next((root for root in demands.roots if root.requirement.name == name), None)
-            links = name == TORCH or bool(row and row.links_torch)
+            links = name == TORCH or links_torch(world.session.catalogue, name)
             elsewhere = demands.indexes.others or demands.indexes.variant is not None
             may_have_it = demands.indexes.others or (elsewhere and world.facts.project(name).on_pytorch_index)
             is_missing = (name, pin) in unserved or self._is_gone(name, pin)
@@ -226,9 +215,9 @@ class Chooser:
             what = f"{name} {pin}".strip()
             if root and not elsewhere:
                 message = f"the index has no {what}; unless it was deleted since, this step fails"
-                world.journal.warn(Code.NOT_ON_INDEX, message, root.word.place, package=name)
+                world.log.warn(Code.NOT_ON_INDEX, message, root.word.place, package=name)
             why = "taken to come from the step's other index" if elsewhere else "skipped"
-            world.journal.assume(f"{what} is not on the index, and is {why}.")
+            world.log.assume(f"{what} is not on the index, and is {why}.")
             version = version_or_none(pin) or UNKNOWN_VERSION
             demands.sources[name] = Source(Metadata(name, version), Artifact(Url("")), unseen=True)
             return True
@@ -243,15 +232,11 @@ class Chooser:
         # A deleted project's name may have been taken again since.
         as_of = world.setting.as_of
         return not files or (
-            name not in self._root_names and all(as_of and (f.uploaded or as_of) > as_of for f in files)
+            name not in self.demands.root_names and all(as_of and (f.uploaded or as_of) > as_of for f in files)
         )
 
-    @property
-    def _root_names(self) -> set[str]:
-        return {root.requirement.name for root in self.demands.roots}
-
-    def _loosen_stand_ins(self, conflict: UvConflict) -> bool:
-        """A conflict with a release that only stands in for a commit is not the plan's fault."""
+    def _loosen_substitutes(self, conflict: UvConflict) -> bool:
+        """A conflict with a release that is only a substitute for a commit is not the plan's fault."""
         demands = self.demands
         for name, source in demands.sources.items():
             if not source.exact and name not in demands.loosened and conflict.mentions(name):
@@ -259,6 +244,6 @@ class Chooser:
                 requires = tuple(f"{each.name}; {each.marker}" if each.marker else each.name for each in parsed)
                 demands.sources[name] = replace(source, metadata=replace(source.metadata, requires=requires))
                 demands.loosened.add(name)
-                demands.world.journal.assume(f"The version limits of the stand-in for {name} are ignored.")
+                demands.world.log.assume(f"The version limits of the substitute for {name} are ignored.")
                 return True
         return False

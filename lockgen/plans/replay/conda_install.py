@@ -20,7 +20,7 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Conda
 from lockgen.model.problem import Code, Problem
 from lockgen.plans.read.conda import CondaSpec
-from lockgen.plans.replay.environment import Environment, Failure, Installed, Root, Step
+from lockgen.plans.replay.environment import Failure, Installed, PlanEnvironment, Root, Step
 from lockgen.plans.replay.indexes import has_variant, links_torch
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.resolving import releases
@@ -30,11 +30,11 @@ from lockgen.projects.project import UNKNOWN_VERSION
 
 
 class CondaInstall:
-    def __init__(self, world: SimulatedMachine, environment: Environment, command: Command, new: list[CondaSpec]):
+    def __init__(self, world: SimulatedMachine, environment: PlanEnvironment, command: Command, new: list[CondaSpec]):
         self.world, self.environment, self.new = world, environment, new
         self.facts, self.catalogue, self.target = world.facts, world.session.catalogue, environment.target
         roots = tuple(Root(Requirement(spec.distribution), spec.word) for spec in new)
-        self.step = Step(command, "conda", roots, number=world.journal.installs)
+        self.step = Step(command, "conda", roots, number=world.log.installs)
 
     def run(self, *, updates: bool) -> bool:
         """False if conda would fail."""
@@ -96,7 +96,7 @@ class CondaInstall:
         if official and (wheel := catalogue.torches.variant(version, variant_for(accelerator) or "", platform)):
             torch = replace(torch, gpu_archs=wheel.gpu_archs, glibc=wheel.glibc)
         assumption = f"The {channel or 'conda'} channel was not read. By the catalogue, it gives torch {version}."
-        self.world.journal.assume(assumption)
+        self.world.log.assume(assumption)
         self._put(torch)
         self.world.presume(self.environment)
         return torch
@@ -161,7 +161,7 @@ def _channel_of(torch: CondaSpec | None, channels: Sequence[str]) -> str | None:
     return "conda-forge" if any("conda-forge" in each for each in channels) else None
 
 
-def conda_remove(environment: Environment, command: Command, specs: Sequence[CondaSpec]) -> None:
+def conda_remove(environment: PlanEnvironment, command: Command, specs: Sequence[CondaSpec]) -> None:
     step = Step(command, "conda")
     for spec in specs:
         environment.conda_specs.pop(spec.name, None)

@@ -36,7 +36,7 @@ class Step:
     resolved: Mapping[str, UvPackage] = field(default_factory=dict)
     number: int = 0
     guessed: frozenset[str] = frozenset()
-    """The packages for which a release of another day stands in."""
+    """The packages whose substitute is a release of another day."""
 
     def root_of(self, name: str) -> Root:
         """The requirement that names it, or else the one that is fewest dependencies away."""
@@ -56,7 +56,7 @@ class Installed:
     build: Build
     step: Step | None = None
     """None for what the image brings."""
-    stand_in: Metadata | None = None
+    metadata: Metadata | None = None
     """For a package that is not the index's."""
     extras: frozenset[str] = frozenset()
     resolved_with: Mapping[str, Version] | None = None
@@ -68,12 +68,12 @@ class Installed:
     """Built for the torch of an environment whose contents are not known."""
     cached_by: Step | None = None
     """The earlier step whose build the wheel cache handed back."""
-    wishes: tuple["RequestedPackage", ...] = ()
+    requested: tuple["RequestedPackage", ...] = ()
     """For a wheel that the plan makes, what asked for it."""
 
 
 @dataclass(frozen=True)
-class Change:
+class Move:
     name: str
     old: Installed | None
     new: Installed | None
@@ -97,15 +97,15 @@ class RequestedPackage:
     word: Word
     name: str
     substitute: Requirement | None = None
-    """The index's release that stands in for a source out of reach."""
-    out_of_reach: bool = False
+    """The index's release to use in place of an unreachable source."""
+    unreachable: bool = False
     nested: bool = False
     """A local project asks for it."""
     note: str | None = None
 
 
 @dataclass
-class Environment:
+class PlanEnvironment:
     name: str
     target: Target
     seeds: set[str] = field(default_factory=lambda: {"pip", "setuptools", "wheel"})
@@ -120,11 +120,11 @@ class Environment:
     """Packages that are probably there. They only steer pip's choice."""
     wanted: set[str] = field(default_factory=set)
     """Everything that some step needed."""
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Move] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     unseen: list[Word] = field(default_factory=list)
-    """Sources out of reach for which nothing stands in."""
-    wishes: list[RequestedPackage] = field(default_factory=list)
+    """Unreachable sources with no substitute."""
+    requested: list[RequestedPackage] = field(default_factory=list)
     conda_specs: dict[str, CondaSpec] = field(default_factory=dict)
     conda_channels: list[str] = field(default_factory=list)
 
@@ -138,10 +138,10 @@ class Environment:
 
     @property
     def is_used(self) -> bool:
-        return bool(self.changes or self.failures or self.wishes or self.conda_specs)
+        return bool(self.changes or self.failures or self.requested or self.conda_specs)
 
     def put(self, name: str, new: Installed | None, step: Step) -> None:
-        self.changes.append(Change(name, self.packages.pop(name, None), new, step))
+        self.changes.append(Move(name, self.packages.pop(name, None), new, step))
         self.likely.pop(name, None)
         if new:
             self.packages[name] = new

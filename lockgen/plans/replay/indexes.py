@@ -1,4 +1,4 @@
-"""The indexes and link pages that a step names. None is contacted: the labels in their addresses say what they hold."""
+"""The indexes and link pages that a step names. None is contacted: the labels in their URLs say what they hold."""
 
 import re
 from dataclasses import dataclass
@@ -48,23 +48,23 @@ def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
     page, nightly, binding = "", False, False
     others = request.has("no-index")
     for url in [*request.options.get("find-links", ()), *extra, *main]:
-        address = unquote(url).lower().rstrip("/")
+        path = unquote(url).lower().rstrip("/")
         name = re.sub(r"://[^/]*@", "://", url)
-        address = re.sub(r"pyt([12])(\d\d?)\d\b", r"torch\1.\2", address)
+        path = re.sub(r"pyt([12])(\d\d?)\d\b", r"torch\1.\2", path)
         # AMD's own pages hold what the PyTorch index does.
-        address = re.sub(r"/rocm-rel-(\d+\.\d+).*", r"/torch/rocm\1", address)
-        if torch := _TORCH_LABEL.search(address.partition("://")[2].partition("/")[2]):
-            cuda = _CUDA_LABEL.search(address)
-            label, page, others = f"{cuda[0] if cuda else ''}torch{torch[1]}", address, True
-            world.journal.assume(f"{name} is not read. Its extensions are taken to be built for torch {torch[1]}.")
-        elif "torch" in address and (folder := _VARIANT.search(address)):
+        path = re.sub(r"/rocm-rel-(\d+\.\d+).*", r"/torch/rocm\1", path)
+        if torch := _TORCH_LABEL.search(path.partition("://")[2].partition("/")[2]):
+            cuda = _CUDA_LABEL.search(path)
+            label, page, others = f"{cuda[0] if cuda else ''}torch{torch[1]}", path, True
+            world.log.assume(f"{name} is not read. Its extensions are taken to be built for torch {torch[1]}.")
+        elif "torch" in path and (folder := _VARIANT.search(path)):
             pytorch, nightly = pytorch_index(folder[2]), bool(folder[1])
             takes_first = request.tool == "uv" and url in extra and "best" not in (request.last("index-strategy") or "")
             binding = takes_first or (url in main and not extra)
-            world.journal.assume(f"{name} is not read. The catalogue and the default index stand in for it.")
+            world.log.assume(f"{name} is not read. The catalogue and the default index are used in its place.")
         elif not _is_default(world, url):
             others = True
-            world.journal.assume(f"{name} is not read. The default index stands in for it.")
+            world.log.assume(f"{name} is not read. The default index is used in its place.")
     if (backend := request.last("torch-backend")) and re.fullmatch(_FOLDER, backend):
         pytorch, binding = pytorch_index(backend), True
     return Indexes(pytorch, nightly, binding, label, others, page)

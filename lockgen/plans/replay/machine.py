@@ -19,7 +19,7 @@ from lockgen.model.origin import FromImage
 from lockgen.model.platform import Platform
 from lockgen.model.target import Target
 from lockgen.plans import limits
-from lockgen.plans.replay.environment import Environment, Installed
+from lockgen.plans.replay.environment import Installed, PlanEnvironment
 from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.words import Command, Place, Text, copied, is_known, shown
 from lockgen.plans.workspace import Clone, Made, Workspace, absolute, submodule
@@ -60,10 +60,10 @@ class CachedWheel(NamedTuple):
 @dataclass(eq=False)
 class SimulatedMachine:
     setting: Setting
-    journal: ReplayLog
+    log: ReplayLog
     workspace: Workspace
     target: Target
-    environments: dict[str, Environment] = field(default_factory=dict)
+    environments: dict[str, PlanEnvironment] = field(default_factory=dict)
     """By prefix; the one touched last comes last."""
     wheel_cache: dict[CachedWheel, Installed] = field(default_factory=dict)
     made_wheels: dict[Made, Installed] = field(default_factory=dict)
@@ -83,7 +83,7 @@ class SimulatedMachine:
         return self.session.catalogue.plans
 
     @property
-    def main_environment(self) -> Environment | None:
+    def main_environment(self) -> PlanEnvironment | None:
         """The last one that was changed, or rather the last with a torch."""
         used = [each for each in reversed(self.environments.values()) if each.is_used or each.packages]
         return next((each for each in used if each.torch), used[0] if used else None)
@@ -108,14 +108,14 @@ class SimulatedMachine:
         environments = {key: copied(each) for key, each in self.environments.items()}
         return replace(copied(self), workspace=workspace, environments=environments, made_wheels=self.made_wheels)
 
-    def create(self, prefix: str, python: Version | None = None) -> Environment:
+    def create(self, prefix: str, python: Version | None = None) -> PlanEnvironment:
         """`python` None is this machine's."""
         given, key = self.setting.given.python, self.key(prefix)
         if given and python and given.release[:2] != python.release[:2]:
-            self.journal.assume(f"Python {given}, as given, though the plan asks for {python}.")
+            self.log.assume(f"Python {given}, as given, though the plan asks for {python}.")
         target = replace(self.target, python=given or python or self.setting.machine.python, base=None)
         guess = None if python else self.setting.python_guess
-        environment = Environment(shown(key.rpartition("/")[2]), target, python_guess=guess)
+        environment = PlanEnvironment(shown(key.rpartition("/")[2]), target, python_guess=guess)
         environment.old_pip = self.setting.is_before_isolation
         self.environments.pop(key, None)
         self.environments[key] = environment
@@ -129,27 +129,27 @@ class SimulatedMachine:
             return SYSTEM if self.conda_is_system else CONDA_ROOT
         return prefix if prefix.startswith("/") and prefix not in ("/usr", "/usr/local", "/") else SYSTEM
 
-    def at(self, prefix: str) -> Environment:
+    def at(self, prefix: str) -> PlanEnvironment:
         key = self.key(prefix)
         if key not in self.environments:
             self.create(key).unknown_contents = key not in (SYSTEM, CONDA_ROOT)
             if key != CONDA_ROOT:
                 where = "The plan's Python" if key == SYSTEM else f"The environment {self.environments[key].name}"
-                self.journal.assume(f"{where} starts with no packages but pip, setuptools and wheel.")
+                self.log.assume(f"{where} starts with no packages but pip, setuptools and wheel.")
         return self.environments[key]
 
-    def touch(self, environment: Environment) -> None:
+    def touch(self, environment: PlanEnvironment) -> None:
         key = next(key for key, each in self.environments.items() if each is environment)
         self.environments[key] = self.environments.pop(key)
         if environment.python_guess:
-            self.journal.assume(environment.python_guess)
+            self.log.assume(environment.python_guess)
 
-    def owner(self, program: str, command: Command, *, needs_pip: bool = False) -> Environment:
+    def owner(self, program: str, command: Command, *, needs_pip: bool = False) -> PlanEnvironment:
         """The environment of a `pip` or a `python`, found as the shell finds a program."""
-        self.journal.choices.need(command.env.get("PATH", ""))
+        self.log.choices.need(command.env.get("PATH", ""))
         return self.peek(program, command, needs_pip=needs_pip)
 
-    def peek(self, program: str, command: Command, *, needs_pip: bool = False) -> Environment:
+    def peek(self, program: str, command: Command, *, needs_pip: bool = False) -> PlanEnvironment:
         """The same, for a command that changes nothing."""
         folder, _, name = program.rpartition("/")
         if folder:
@@ -165,7 +165,7 @@ class SimulatedMachine:
         key = self.key(prefix)
         return key.startswith(CONDA_ROOT) or (key != SYSTEM and key in self.environments) or "venv" in key
 
-    def _with_python(self, environment: Environment, program: str) -> Environment:
+    def _with_python(self, environment: PlanEnvironment, program: str) -> PlanEnvironment:
         python = python_in(program)
         if python and python.release[:2] != environment.target.python.release[:2] and not self.setting.given.python:
             if environment is self.environments.get(SYSTEM) and self.adopt_python(python):
@@ -188,15 +188,15 @@ class SimulatedMachine:
             self._start_from_name(reference)
             return
         self.target = replace(self.target, glibc=self.setting.given.glibc or image.glibc)
-        system = self.environments[SYSTEM] = Environment(
+        system = self.environments[SYSTEM] = PlanEnvironment(
             SYSTEM, replace(self.target, python=image.python, base=reference)
         )
         self.nvcc, self.lacks_nvcc = image.cuda if image.has_nvcc else None, not image.has_nvcc
         self._fill(system, image)
         for assumption in image.assumptions:
-            self.journal.assume(assumption)
+            self.log.assume(assumption)
 
-    def _fill(self, system: Environment, image: Image) -> None:
+    def _fill(self, system: PlanEnvironment, image: Image) -> None:
         for build in image.stack.values():
             row = self.session.catalogue.package(build.name)
             pin = (f"{TORCH}=={image.stack[TORCH].version}",) if row and row.follows_torch else ()
@@ -228,13 +228,13 @@ class SimulatedMachine:
         if torch := _torch_in(f"{repository}:{tag}"):
             self.provide(system, self.session.catalogue.describe(TORCH, torch, artifact=Artifact(FromImage())))
             holds = f"torch {torch}, as its name says, and nothing built on it"
-        self.journal.assume(f"The image {reference} is not in the catalogue. It is taken to hold {holds}.")
+        self.log.assume(f"The image {reference} is not in the catalogue. It is taken to hold {holds}.")
 
-    def provide(self, environment: Environment, build: Build, requires: tuple[str, ...] = ()) -> None:
-        environment.packages[build.name] = Installed(build, stand_in=Metadata(build.name, build.version, requires))
+    def provide(self, environment: PlanEnvironment, build: Build, requires: tuple[str, ...] = ()) -> None:
+        environment.packages[build.name] = Installed(build, metadata=Metadata(build.name, build.version, requires))
         self.presume(environment)
 
-    def presume(self, environment: Environment) -> None:
+    def presume(self, environment: PlanEnvironment) -> None:
         """Images, and conda's torch, come with packages that are not on record. pip keeps those while they satisfy."""
         for row in self.facts.projects:
             if row.presumed:

@@ -1,4 +1,4 @@
-"""Reading a wheel, a project or a repository; or, where it is out of reach, choosing what stands in for it."""
+"""Reading a wheel, a project or a repository; or, where it is unreachable, choosing a substitute."""
 
 import re
 from contextlib import suppress
@@ -21,10 +21,10 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.origin import FromIndex, Git, Local, Url, pytorch_index
 from lockgen.model.problem import Code
 from lockgen.model.urls import redact
-from lockgen.plans.replay.environment import Environment, Installed
+from lockgen.plans.replay.environment import Installed, PlanEnvironment
 from lockgen.plans.replay.indexes import Indexes, links_torch
 from lockgen.plans.replay.machine import SimulatedMachine
-from lockgen.plans.replay.recipes import Recipe, catalogued, recipe_of_sdist
+from lockgen.plans.replay.recipes import BuildTraits, catalogued, recipe_of_sdist
 from lockgen.plans.replay.resolving import metadata_of, releases
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.words import Command, Word, is_known
@@ -41,14 +41,14 @@ _REPOSITORY = re.compile(
 class Source:
     metadata: Metadata
     artifact: Artifact
-    recipe: Recipe | None = None
+    recipe: BuildTraits | None = None
     """None for what is already built."""
     fits_python: bool = True
-    stands_in: bool = False
+    is_substitute: bool = False
     exact: bool = True
-    """False where the stand-in is only a release near it."""
+    """False where the substitute is only a release near it."""
     unseen: bool = False
-    """Nothing could stand in for it."""
+    """There is no substitute for it."""
     made: Installed | None = None
     """A wheel that an earlier step built."""
 
@@ -56,7 +56,7 @@ class Source:
 @dataclass
 class Origins:
     world: SimulatedMachine
-    environment: Environment
+    environment: PlanEnvironment
     command: Command
 
     def wheel(self, filename: str, word: Word, *, url: str | None = None, file: Path | None = None) -> Source:
@@ -67,7 +67,7 @@ class Origins:
         artifact = Artifact(Url(redact(url)) if url else Local(str(file)), filename)
         if not url and not file:
             artifact = Artifact(Url(""), filename)
-            self.world.journal.assume(f"{filename} ({word.place}) is not in the project; it is judged by its name.")
+            self.world.log.assume(f"{filename} ({word.place}) is not in the project; only its name was checked.")
         target, catalogue = self.environment.target, self.world.session.catalogue
         if wheel_rank(tags, target) is None:
             return Source(Metadata(name, version), artifact, fits_python=False)
@@ -104,7 +104,7 @@ class Origins:
             # CUDA's libraries go with the variant, and the audit takes them from the catalogue.
             requires, extras = tuple(line for line in read.requires if not is_cuda_library(line)), read.extras
         needs = f"what {name} {release.version} on the index requires" if release else "nothing that moves torch"
-        self.world.journal.assume(f"{what} is not read. It is taken to require {needs}.")
+        self.world.log.assume(f"{what} is not read. It is taken to require {needs}.")
         return Metadata(name, version, requires, extras=extras)
 
     def labelled(self, requirement: Requirement, indexes: Indexes, word: Word) -> Source | None:
@@ -120,7 +120,7 @@ class Origins:
             return None
         if not (indexes.variant or indexes.others):
             message = f"the default index has no {name} {version}, and this step names no other"
-            self.world.journal.warn(Code.NO_INDEX, message, word.place, "add the index that has it", name)
+            self.world.log.warn(Code.NO_INDEX, message, word.place, "add the index that has it", name)
         version = version if version.local or not indexes.variant else Version(f"{version}+{indexes.variant}")
         metadata = self._like(name, version, self._release(name, version), f"{name} {version}")
         return Source(metadata, Artifact(FromIndex(pytorch_index(version.local or ""))))
@@ -135,8 +135,8 @@ class Origins:
         except (Undecided, BadInput) as error:
             raise Unreadable(error.problems[0].cause, word.place, *error.problems[0].fixes) from None
         for assumption in project.assumptions:
-            self.world.journal.assume(assumption)
-        recipe = catalogued(session, project.metadata.name, project.metadata.version, Recipe.of(project))
+            self.world.log.assume(assumption)
+        recipe = catalogued(session, project.metadata.name, project.metadata.version, BuildTraits.of(project))
         return Source(project.metadata, artifact or Artifact(Local(str(folder))), recipe)
 
     def sdist(self, file: Path, word: Word) -> Source:
@@ -147,7 +147,7 @@ class Origins:
     def repository(self, url: str, name: str | None, word: Word) -> Source:
         parts = _REPOSITORY.fullmatch(url[:1000])
         if not parts:
-            raise Unreadable(f"{url[:200]} is not an address that lockgen can read", word.place)
+            raise Unreadable(f"{url[:200]} is not a URL that lockgen can read", word.place)
         reference = parts["ref"] or parts["tag"] or ""
         inner = re.search(r"subdirectory=([^&]+)", parts["fragment"] or "")
         repository = parts["path"].rpartition("/")[2]
@@ -162,7 +162,7 @@ class Origins:
             return self.project(found.folder, word, found.artifact)
         # A repository's other projects are taken to be of its kind, as flash-attn's kernels are.
         links = self._links(name) or self._links(self._distribution(repository, None))
-        return self._stand_in(redact(url), name, reference, word, links=links)
+        return self._substitute(redact(url), name, reference, word, links=links)
 
     def _links(self, name: str) -> bool:
         return self.world.facts.project(name).source_only_extension or links_torch(self.world.session.catalogue, name)
@@ -187,7 +187,7 @@ class Origins:
             return False
         return bool(releases(self.world, name, self.environment.target))
 
-    def _stand_in(self, url: str, name: str, reference: str, word: Word, *, links: bool) -> Source:
+    def _substitute(self, url: str, name: str, reference: str, word: Word, *, links: bool) -> Source:
         session, artifact = self.world.session, Artifact(Git(url))
         if self._has_release(name):
             listed = releases(self.world, name, self.environment.target)
@@ -195,18 +195,18 @@ class Origins:
             release = tagged or listed[0]
             with suppress(Undecided):
                 metadata = metadata_of(session, release.sdist or release.file if links else release.file)
-                recipe = recipe_of_sdist(session, release.sdist) if links and release.sdist else Recipe(links)
+                recipe = recipe_of_sdist(session, release.sdist) if links and release.sdist else BuildTraits(links)
                 if not tagged or (links and not release.sdist):
                     metadata = _ahead(metadata, keep_pin=not links or release.sdist is not None)
-                self.world.journal.assume(f"{name} {release.version} from the index stands in for {url}.")
-                return Source(metadata, artifact, recipe, stands_in=True, exact=tagged is not None)
+                self.world.log.assume(f"{name} {release.version} from the index was checked in place of {url}.")
+                return Source(metadata, artifact, recipe, is_substitute=True, exact=tagged is not None)
         # Only a build that needs the installed torch is worth that option.
         links = links or ("--no-build-isolation" in self.command.args and self.environment.torch is not None)
         does = "compile against the torch of that moment" if links else "leave torch alone"
-        self.world.journal.assume(f"{url} is out of reach, and has no release on the index. It is taken to {does}.")
+        self.world.log.assume(f"{url} is unreachable, and has no release on the index. It is taken to {does}.")
         if not links:
             self.environment.unseen.append(word)
-        return Source(Metadata(name, UNKNOWN_VERSION), artifact, Recipe(links), stands_in=True, unseen=True)
+        return Source(Metadata(name, UNKNOWN_VERSION), artifact, BuildTraits(links), is_substitute=True, unseen=True)
 
 
 def is_cuda_library(name: str) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from lockgen.model.build import TORCH, Artifact, Build
-from lockgen.model.causes.plans import StepHasNoSolution, UnsupportedWheel
+from lockgen.model.causes.plans import StepHasNoSolution
+from lockgen.model.causes.solver import NeedsOtherPython
 from lockgen.model.completion import UvConflict, UvPackage
 from lockgen.model.errors import Refusal, Undecided, Unreachable
 from lockgen.model.markers import applies, parse_requirement
@@ -18,8 +19,8 @@ from lockgen.model.source import IndexFile
 from lockgen.plans.read.pip_request import PipRequest
 from lockgen.plans.replay.building import Builder
 from lockgen.plans.replay.choosing import Chooser
-from lockgen.plans.replay.environment import Environment, Failure, Installed, RequestedPackage, Root, Step
-from lockgen.plans.replay.indexes import is_on_pytorch_index, may_have_variant, read_indexes
+from lockgen.plans.replay.environment import Failure, Installed, PlanEnvironment, RequestedPackage, Root, Step
+from lockgen.plans.replay.indexes import is_on_pytorch_index, links_torch, may_have_variant, read_indexes
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import is_cuda_library
 from lockgen.plans.replay.recipes import recipe_of_sdist
@@ -32,24 +33,23 @@ from lockgen.plans.workspace import Made, absolute
 _THREADS = 8
 
 
-def install(world: SimulatedMachine, environment: Environment, request: PipRequest, *, exact: bool = False) -> bool:
+def install(world: SimulatedMachine, environment: PlanEnvironment, request: PipRequest, *, exact: bool = False) -> bool:
     """False if the installer would fail. With `exact`, what the request does not name is removed."""
     demands = Demands(world, environment, request, read_indexes(world, request))
-    first_wish = len(environment.wishes)
-    demands.read()
+    first_request = len(environment.requested)
+    for item in request.items:
+        demands.read(item)
     if not request.has("upgrade"):
         demands.roots = [root for root in demands.roots if str(root.requirement) not in environment.seeds]
-    step = Step(
-        request.command, "uv" if request.tool == "uv" else "pip", tuple(demands.roots), number=world.journal.installs
-    )
+    step = Step(request.command, request.tool, tuple(demands.roots), number=world.log.installs)
     chooser = Chooser(demands)
     for root in demands.roots:
         environment.wanted.add(root.requirement.name)
         if (source := demands.sources.get(root.requirement.name)) and not source.fits_python:
-            cause = UnsupportedWheel(source.artifact.filename or "", environment.target)
+            cause = NeedsOtherPython(source.artifact.filename or "", None, environment.target)
             _fail(demands, step, root, Problem(Code.WRONG_WHEEL, cause), is_about_python=True)
             return False
-    for name in sorted(environment.packages.keys() - {root.requirement.name for root in step.roots}) if exact else ():
+    for name in sorted(environment.packages.keys() - demands.root_names) if exact else ():
         _remove(environment, name, step)
     if not demands.roots or chooser.is_satisfied():
         return True
@@ -61,47 +61,49 @@ def install(world: SimulatedMachine, environment: Environment, request: PipReque
         return False
     for item in request.constraints:
         if (limit := demands.parse(item.word)).name in step.resolved and applies(limit, environment.target):
-            environment.wishes.append(RequestedPackage(limit, item.word, limit.name))
+            environment.requested.append(RequestedPackage(limit, item.word, limit.name))
     succeeded = _Installer(demands, chooser, step).run()
     if TORCH in step.resolved and demands.indexes.variant:
         note = f"The plan took torch from the {demands.indexes.variant} index; the target's driver decides that here."
-        wishes = environment.wishes[first_wish:]
-        environment.wishes[first_wish:] = [replace(each, note=note) if each.name == TORCH else each for each in wishes]
+        requested = environment.requested[first_request:]
+        environment.requested[first_request:] = [
+            replace(each, note=note) if each.name == TORCH else each for each in requested
+        ]
     return succeeded
 
 
 def make_wheels(
-    world: SimulatedMachine, environment: Environment, request: PipRequest, folder: str, *, builds: bool = True
+    world: SimulatedMachine, environment: PlanEnvironment, request: PipRequest, folder: str, *, builds: bool = True
 ) -> None:
     """`pip wheel` and `bdist_wheel`: what an install would bring, left as files. `pip download` builds none."""
     scratch, path = copied(environment), absolute(request.command.cwd, folder)
     request.options["force-reinstall"] = []
     request.options |= {} if builds else {"no-cache-dir": []}
     install(world, scratch, request)
-    environment.failures, environment.wishes = scratch.failures, scratch.wishes
+    environment.failures, environment.requested = scratch.failures, scratch.requested
     for change in scratch.changes[len(environment.changes) :]:
         if (new := change.new) and (builds or not new.made_for):
             file = change.step.resolved[change.name].file
-            metadata = new.stand_in or Metadata(change.name, new.build.version)
-            metadata = metadata_of(world.session, file) if file and not new.stand_in else metadata
-            wishes = tuple(wish for wish in scratch.wishes if wish.name == change.name)
-            world.made_wheels[wheel := Made()] = replace(new, stand_in=metadata, wishes=wishes)
+            metadata = new.metadata or Metadata(change.name, new.build.version)
+            metadata = metadata_of(world.session, file) if file and not new.metadata else metadata
+            requested = tuple(asked for asked in scratch.requested if asked.name == change.name)
+            world.made_wheels[wheel := Made()] = replace(new, metadata=metadata, requested=requested)
             tags = "cp{0}-cp{0}".format(environment.target.python_minor.replace(".", ""))
             arch = environment.target.platform.arch
             name = f"{change.name.replace('-', '_')}-{metadata.version}-{tags}-linux_{arch}.whl"
             world.workspace.put(f"{path}/{name}", wheel)
 
 
-def uninstall(environment: Environment, request: PipRequest) -> None:
-    step = Step(request.command, "uv" if request.tool == "uv" else "pip")
+def uninstall(environment: PlanEnvironment, request: PipRequest) -> None:
+    step = Step(request.command, request.tool)
     for name in (parsed.name for item in request.items if (parsed := parse_requirement(item.word.text))):
         _remove(environment, name, step)
 
 
-def _remove(environment: Environment, name: str, step: Step) -> None:
+def _remove(environment: PlanEnvironment, name: str, step: Step) -> None:
     environment.seeds.discard(name)
     environment.likely.pop(name, None)
-    environment.wishes = [wish for wish in environment.wishes if wish.name != name]
+    environment.requested = [asked for asked in environment.requested if asked.name != name]
     if name in environment.packages:
         environment.put(name, None, step)
 
@@ -117,7 +119,7 @@ def _refuse(demands: Demands, step: Step, conflict: UvConflict) -> None:
 
 def _fail(demands: Demands, step: Step, root: Root, problem: Problem, *, is_about_python: bool) -> None:
     if demands.environment.python_guess and is_about_python:
-        demands.world.journal.doubts_python = True
+        demands.world.log.doubts_python = True
         raise Unreadable(problem.cause, root.word.place, "pass the plan's Python with --python")
     demands.environment.failures.append(Failure(replace(problem, package=root.requirement.name), step, root.word))
 
@@ -135,7 +137,9 @@ class _Installer:
             message = "which torch the nightly index gives cannot be known"
             raise Unreadable(message, self.step.root_of(TORCH).word.place, "pin the nightly's version")
         if any(package.name == TORCH and self._index_of(package) for package in arriving):
-            arriving = [each for each in arriving if not is_cuda_library(each.name) or each.name in self._root_names]
+            arriving = [
+                each for each in arriving if not is_cuda_library(each.name) or each.name in self.demands.root_names
+            ]
         with ThreadPoolExecutor(_THREADS) as pool:
             requires = dict(zip((each.name for each in arriving), pool.map(self._requires, arriving), strict=True))
         made, failures = {}, []
@@ -174,11 +178,7 @@ class _Installer:
         if pinning or self.chooser.fresh is None or TORCH in self.chooser.fresh:
             message = f"this may move torch under {blind[0]}, which was built for a torch that is not known"
             place = self.step.root_of((pinning or [TORCH])[-1]).word.place
-            self.demands.world.journal.cannot_read(message, place, "pin torch first, or name an image with --base")
-
-    @property
-    def _root_names(self) -> set[str]:
-        return {root.requirement.name for root in self.step.roots}
+            self.demands.world.log.cannot_read(message, place, "pin torch first, or name an image with --base")
 
     def _failure(self, package: UvPackage, problem: Problem) -> Failure:
         environment, word = self.demands.environment, self.step.root_of(package.name).word
@@ -199,10 +199,8 @@ class _Installer:
         file, session = package.file, self.demands.world.session
         if file is None or not file.is_wheel or file.filename.endswith("-any.whl"):
             return ()
-        is_new_torch = (
-            package.name == TORCH
-            and (package.version, self.demands.environment.target.platform) not in session.catalogue.torches.releases
-        )
+        release = package.version, self.demands.environment.target.platform
+        is_new_torch = package.name == TORCH and release not in session.catalogue.torches.releases
         if is_new_torch or TORCH in package.dependencies or self.demands.request.has("no-deps"):
             try:
                 return metadata_of(session, file).requires
@@ -220,15 +218,15 @@ class _Installer:
             return replace(source.made, step=self.step, cached_by=None)
         if self._is_from_labelled_page(package, file):
             version = Version(f"{package.version.public}+{demands.indexes.label}")
-            return self._stood_in(self._describe(name, version, Artifact(Url("")), ()), package)
+            return self._substituted(self._describe(name, version, Artifact(Url("")), ()), package)
         if source and source.recipe:
-            return replace(builder.build(source.metadata, source.artifact, source.recipe), stand_in=source.metadata)
+            return replace(builder.build(source.metadata, source.artifact, source.recipe), metadata=source.metadata)
         if source:
             build = self._describe(name, package.version, source.artifact, source.metadata.requires)
             return Installed(build, self.step, source.metadata)
         if index := self._index_of(package):
             version = Version(f"{package.version}+{index.variant}")
-            return self._stood_in(self._describe(name, version, Artifact(FromIndex(index)), requires), package)
+            return self._substituted(self._describe(name, version, Artifact(FromIndex(index)), requires), package)
         if file and not file.is_wheel:
             recipe = recipe_of_sdist(demands.world.session, file)
             return builder.build(Metadata(name, package.version), file.artifact, recipe)
@@ -238,10 +236,10 @@ class _Installer:
         indexes, source = self.demands.indexes, self.demands.sources.get(package.name)
         if not indexes.label or (source and (source.recipe or not source.unseen)):
             return False
-        row = self.demands.world.session.catalogue.package(package.name, package.version)
+        links = links_torch(self.demands.world.session.catalogue, package.name, package.version)
         stem = package.name.partition("-")[0]
-        is_its_own = package.name in self._root_names and stem != TORCH and stem in re.split(r"\W", indexes.page)
-        return is_its_own or (bool(row and row.links_torch) and not (file and file.is_wheel))
+        is_its_own = package.name in self.demands.root_names and stem != TORCH and stem in re.split(r"\W", indexes.page)
+        return is_its_own or (links and not (file and file.is_wheel))
 
     def _file(self, package: UvPackage) -> IndexFile | None:
         if package.file and self.demands.request.names("no-binary") & {":all:", package.name} and package.name != TORCH:
@@ -253,7 +251,7 @@ class _Installer:
         catalogue, platform = self.demands.world.session.catalogue, self.demands.environment.target.platform
         return catalogue.describe(name, version, artifact=artifact, requires=requires, platform=platform)
 
-    def _stood_in(self, build: Build, package: UvPackage) -> Installed:
+    def _substituted(self, build: Build, package: UvPackage) -> Installed:
         requires = build.requires or tuple(name for name in package.dependencies if not is_cuda_library(name))
         return Installed(build, self.step, Metadata(build.name, build.version, requires))
 

@@ -15,7 +15,7 @@ _STORE = "replay-recipes-2"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BuildTraits:
     links_torch: bool = False
     imports_torch: bool = False
     has_pyproject: bool | None = None
@@ -23,25 +23,25 @@ class Recipe:
     build_requires: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, project: Project) -> "Recipe":
+    def of(cls, project: Project) -> "BuildTraits":
         return cls(project.compiles_extension, project.imports_torch, project.has_pyproject, project.build_requires)
 
 
-def recipe_of_sdist(session: Session, file: IndexFile) -> Recipe:
+def recipe_of_sdist(session: Session, file: IndexFile) -> BuildTraits:
     store = session.store(_STORE)
     if (row := store.get(file.sha256 or "")) is None:
         try:
-            row = astuple(Recipe.of(read_sdist(session, reachable(session, file))))
+            row = astuple(BuildTraits.of(read_sdist(session, reachable(session, file))))
         except Unreachable:
             raise
         except (Undecided, BadInput):
-            row = astuple(Recipe())
+            row = astuple(BuildTraits())
         if file.sha256:
             store.put(file.sha256, row)
-    return catalogued(session, file.name, file.version, Recipe(row[0], row[1], row[2], tuple(row[3])))
+    return catalogued(session, file.name, file.version, BuildTraits(row[0], row[1], row[2], tuple(row[3])))
 
 
-def catalogued(session: Session, name: str, version: Version, recipe: Recipe) -> Recipe:
+def catalogued(session: Session, name: str, version: Version, recipe: BuildTraits) -> BuildTraits:
     """The catalogue knows better than a reading of setup.py."""
     row = session.catalogue.package(name, version)
     if row is None or row.unrelated_on_index:

@@ -16,7 +16,7 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
 from lockgen.model.urls import without_credentials
-from lockgen.plans.replay.environment import Environment
+from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.runtime.runtime import FRESH_SECONDS
 from lockgen.session import Session
@@ -55,7 +55,7 @@ def resolve(world: SimulatedMachine, request: UvRequest) -> dict[str, UvPackage]
     if isinstance(answer, Proof):
         raise UvConflict(answer)
     for assumption in answer[1]:
-        world.journal.assume(assumption)
+        world.log.assume(assumption)
     return dict(answer[0])
 
 
@@ -87,9 +87,9 @@ def metadata_of(session: Session, file: IndexFile) -> Metadata:
     return session.source(file.index).metadata(reachable(session, file))
 
 
-def limits_on(name: str, dependent: UvPackage, session: Session, environment: Environment) -> list[Requirement]:
+def limits_on(name: str, dependent: UvPackage, session: Session, environment: PlanEnvironment) -> list[Requirement]:
     installed = environment.packages.get(dependent.name)
-    requires = installed.stand_in.requires if installed and installed.stand_in else ()
+    requires = installed.metadata.requires if installed and installed.metadata else ()
     with suppress(Undecided):
         requires = metadata_of(session, dependent.file).requires if dependent.file else requires
     return [each for each in active_requirements(requires, environment.target, dependent.extras) if each.name == name]

@@ -14,8 +14,8 @@ from lockgen.model.markers import applies, parse_requirement, requirements_with
 from lockgen.model.origin import Local
 from lockgen.model.spec import LocalRequirement
 from lockgen.model.urls import redact
-from lockgen.plans.read.pip_request import Item, PipRequest
-from lockgen.plans.replay.environment import Environment, RequestedPackage, Root
+from lockgen.plans.read.pip_request import Argument, PipRequest
+from lockgen.plans.replay.environment import PlanEnvironment, RequestedPackage, Root
 from lockgen.plans.replay.indexes import Indexes
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import Origins, Source
@@ -35,7 +35,7 @@ class Demands:
     """The requirements of one step."""
 
     world: SimulatedMachine
-    environment: Environment
+    environment: PlanEnvironment
     request: PipRequest
     indexes: Indexes
     roots: list[Root] = field(default_factory=list)
@@ -49,11 +49,11 @@ class Demands:
     def origins(self) -> Origins:
         return Origins(self.world, self.environment, self.request.command)
 
-    def read(self) -> None:
-        for item in self.request.items:
-            self._read(item)
+    @property
+    def root_names(self) -> set[str]:
+        return {root.requirement.name for root in self.roots}
 
-    def _read(self, item: Item) -> None:
+    def read(self, item: Argument) -> None:
         word, text = item.word, item.word.text.strip()
         is_location = item.editable or item.only_dependencies or _URL.match(text) or _looks_like_path(text)
         if is_location and not re.match(r"[\w.-]+\s*(\[.*\])?\s*@\s*\S", text.partition("://")[0]):
@@ -69,8 +69,9 @@ class Demands:
         elif wheel := self._in_folders(requirement):
             self._located(item, wheel, requirement)
         else:
-            self.environment.wishes.append(RequestedPackage(requirement, word, requirement.name))
-            self.roots.append(Root(self._labelled(requirement, word), word))
+            self.environment.requested.append(RequestedPackage(requirement, word, requirement.name))
+            self._labelled(requirement, word)
+            self.roots.append(Root(requirement, word))
 
     def _in_folders(self, requirement: Requirement) -> str | None:
         """A wheel in a folder that --find-links names."""
@@ -94,13 +95,12 @@ class Demands:
         requirement.name = canonicalize_name(requirement.name)
         return requirement
 
-    def _labelled(self, requirement: Requirement, word: Word) -> Requirement:
+    def _labelled(self, requirement: Requirement, word: Word) -> None:
         """torch==2.5.1+cu121, or a nightly: a build that the default index does not have."""
         if source := self.origins.labelled(requirement, self.indexes, word):
             self.sources[requirement.name] = source
-        return requirement
 
-    def _located(self, item: Item, location: str, named: Requirement | None, *, nested: bool = False) -> None:
+    def _located(self, item: Argument, location: str, named: Requirement | None, *, nested: bool = False) -> None:
         word, extras = item.word, set(named.extras if named else ())
         if match := _EXTRAS.search(location):
             location = location[: match.start()]
@@ -108,14 +108,15 @@ class Demands:
         egg = re.search(r"[#&]egg=([A-Za-z0-9][\w.-]*)", location, re.ASCII)
         name = named.name if named else canonicalize_name(egg[1]) if egg else None
         source, place = self._source(location, name, word)
-        if source.stands_in and source.recipe and source.recipe.links_torch and self._builds_on_present_torch:
+        builds_here = self.request.has("no-build-isolation") and self.environment.torch
+        if source.is_substitute and source.recipe and source.recipe.links_torch and builds_here:
             source = self._unpinned(source)
         name = source.metadata.name
         if item.only_dependencies:
             extras = set(source.metadata.extras) if self.request.has("all-extras") else self.request.names("extra")
         root = self.parse(word.saying(f"{name}[{','.join(sorted(extras))}]"))
         if place:
-            self._wish(item, root, source, place, nested)
+            self._note_request(item, root, source, place, nested)
         if name in self.sources and nested:
             return
         self.sources[name] = source
@@ -125,13 +126,9 @@ class Demands:
         for needed in requirements_with(source.metadata, self.environment.target, extras):
             self.needs.append(needed)
             if needed.url:
-                self._located(Item(word), needed.url, needed, nested=True)
+                self._located(Argument(word), needed.url, needed, nested=True)
             else:
                 self._labelled(needed, word)
-
-    @property
-    def _builds_on_present_torch(self) -> bool:
-        return self.request.has("no-build-isolation") and self.environment.torch is not None
 
     def _unpinned(self, source: Source) -> Source:
         """A release pins the torch that its wheel was built for, which says nothing of a build made here."""
@@ -146,21 +143,23 @@ class Demands:
         return replace(source, metadata=replace(source.metadata, requires=requires))
 
     def _source(self, location: str, name: str | None, word: Word) -> tuple[Source, str | Path | None]:
-        """Also gives where it really is: an address, or a path on this machine. None if the plan made it."""
+        """Also gives where it really is: a URL, or a path on this machine. None if the plan made it."""
         if location.startswith("file:"):
             location = unquote(re.sub(r"^file:(//)?", "", location))
         if _URL.match(location):
             return self._remote(location, name, word), location
         workspace, path = self.world.workspace, absolute(self.request.command.cwd, location)
-        self.world.journal.choices.need(path)
+        self.world.log.choices.need(path)
         found = workspace.find(path)
         if isinstance(found, Made):
             installed = self.world.made_wheels[found]
-            assert installed.stand_in is not None
-            self.environment.wishes += [wish for wish in installed.wishes if wish not in self.environment.wishes]
-            return Source(installed.stand_in, installed.build.artifact or Artifact(Local("")), made=installed), None
+            assert installed.metadata is not None
+            self.environment.requested += [
+                asked for asked in installed.requested if asked not in self.environment.requested
+            ]
+            return Source(installed.metadata, installed.build.artifact or Artifact(Local("")), made=installed), None
         if isinstance(found, Download):
-            self.world.journal.choices.need(found.url)
+            self.world.log.choices.need(found.url)
             if is_known(found.url):
                 return self._remote(found.url, name, word), found.url
         elif path.endswith(".whl") and is_known(path) and "*" not in path:
@@ -185,16 +184,16 @@ class Demands:
         calls = [line for line in (self.world.workspace.peek(script) or "").splitlines() if RUNS_PIP.search(line)]
         if any(re.match(r"\w", line) for line in calls):
             message = f"the setup.py of {word.text} runs pip itself, which cannot be replayed"
-            self.world.journal.cannot_read(message, word.place)
+            self.world.log.cannot_read(message, word.place)
         elif calls:
-            self.world.journal.assume(f"The calls of pip in the setup.py of {word.text} ({word.place}) change nothing.")
+            self.world.log.assume(f"The calls of pip in the setup.py of {word.text} ({word.place}) change nothing.")
 
     def _remote(self, url: str, name: str | None, word: Word) -> Source:
         if url_filename(url).endswith(".whl"):
             return self.origins.wheel(url_filename(url), word, url=url)
         return self.origins.repository(url, name, word)
 
-    def _wish(self, item: Item, root: Requirement, source: Source, place: str | Path, nested: bool) -> None:
+    def _note_request(self, item: Argument, root: Requirement, source: Source, place: str | Path, nested: bool) -> None:
         wanted: Requirement | LocalRequirement
         if isinstance(place, Path):
             wanted = LocalRequirement(str(place), tuple(sorted(root.extras)), item.editable)
@@ -202,10 +201,10 @@ class Demands:
             wanted = Requirement(str(root))
             wanted.url = place
         substitute = None
-        if source.stands_in and not source.unseen:
+        if source.is_substitute and not source.unseen:
             substitute = Requirement(f"{root}=={source.metadata.version}" if source.exact else str(root))
-        wish = RequestedPackage(wanted, item.word, root.name, substitute, source.stands_in, nested)
-        self.environment.wishes.append(wish)
+        asked = RequestedPackage(wanted, item.word, root.name, substitute, source.is_substitute, nested)
+        self.environment.requested.append(asked)
 
 
 def _looks_like_path(text: str) -> bool:

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Callable
 
-from lockgen.plans.shell.state import State
+from lockgen.plans.shell.state import ShellState
 
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -23,7 +23,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 }
 
 
-def calculate(expression: str, state: State, unknown: str) -> int | None:
+def calculate(expression: str, state: ShellState, unknown: str) -> int | None:
     """The value, or None. A variable that is assigned an unknown value gets the marker `unknown`."""
     text = expression.strip()
     if len(text) > 500:
@@ -45,7 +45,7 @@ def calculate(expression: str, state: State, unknown: str) -> int | None:
     return value if abs(value) < 2**63 else None
 
 
-def _value(node: ast.expr, state: State) -> int:
+def _value(node: ast.expr, state: ShellState) -> int:
     match node:
         case ast.Constant(value=int(number)):
             return number

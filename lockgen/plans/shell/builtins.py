@@ -8,13 +8,13 @@ from collections.abc import Callable
 from lockgen.plans.replay_log import MENTIONS_INSTALL
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.state import Break, Continue, Exit, Return
-from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Outcome, Text, is_known, markers_in
+from lockgen.plans.words import DONE, FAILED, UNKNOWN, Command, Reply, Text, is_known, markers_in
 from lockgen.plans.workspace import HOME, absolute
 
-Handler = Callable[[Shell, Command], Outcome]
+Handler = Callable[[Shell, Command], Reply]
 
 
-def _cd(shell: Shell, command: Command) -> Outcome:
+def _cd(shell: Shell, command: Command) -> Reply:
     state = shell.state
     if command.name == "popd":
         folder = state.folders.pop() if state.folders else state.cwd
@@ -43,11 +43,11 @@ def _in_project(shell: Shell, folder: str, command: Command) -> str | None:
     ]
     guesses += [root] if workspace.fallback and folder.startswith(("/home/", "/path/to", HOME)) else []
     if found := next(filter(workspace.is_folder, guesses), None):
-        shell.journal.assume(f"{folder} ({command.place}) is in this project.")
+        shell.log.assume(f"{folder} ({command.place}) is in this project.")
     return found
 
 
-def _set(shell: Shell, command: Command) -> Outcome:
+def _set(shell: Shell, command: Command) -> Reply:
     args = command.args
     if "--" in args or (args and args[0][:1] not in "-+"):
         shell.state.args = args[args.index("--") + 1 :] if "--" in args else args
@@ -62,25 +62,25 @@ def _number(command: Command, default: int | None) -> int | None:
     return default if text is None else int(text) if text.isdecimal() and len(text) < 10 else None
 
 
-def _shift(shell: Shell, command: Command) -> Outcome:
+def _shift(shell: Shell, command: Command) -> Reply:
     count = _number(command, 1) or 0
     enough = count <= len(shell.state.args)
     shell.state.args = shell.state.args[count:] if enough else shell.state.args
     return DONE if enough else FAILED
 
 
-def _leave(shell: Shell, command: Command) -> Outcome:
+def _leave(shell: Shell, command: Command) -> Reply:
     if command.name in ("break", "continue"):
         raise Break if command.name == "break" else Continue
     status = _number(command, shell.state.status)
     raise Exit(status, command.place) if command.name == "exit" else Return(status)
 
 
-def _read(shell: Shell, command: Command) -> Outcome:
+def _read(shell: Shell, command: Command) -> Reply:
     names = command.operands("-p", "-rp", "-t", "-n", "-N", "-d", "-u") or ["REPLY"]
     text = shell.stdin
     if text is None:
-        shell.state.variables |= dict.fromkeys(names, shell.journal.choices.marker(command.place))
+        shell.state.variables |= dict.fromkeys(names, shell.log.choices.marker(command.place))
         return UNKNOWN if command.tested else DONE
     if command.name != "read":
         lines, shell.stdin = text.content.splitlines(), Text("", text.place)
@@ -97,7 +97,7 @@ def _read(shell: Shell, command: Command) -> Outcome:
     return DONE if newline else FAILED
 
 
-def _getopts(shell: Shell, command: Command) -> Outcome:
+def _getopts(shell: Shell, command: Command) -> Reply:
     """Counts options where the shell counts arguments, and sets OPTIND right at the end."""
     if len(command.args) < 2:
         return FAILED
@@ -115,7 +115,7 @@ def _getopts(shell: Shell, command: Command) -> Outcome:
     return DONE
 
 
-def _getopt(shell: Shell, command: Command) -> Outcome:
+def _getopt(shell: Shell, command: Command) -> Reply:
     if "--" not in command.args or not is_known(*command.args):
         return UNKNOWN
     split = command.args.index("--")
@@ -129,25 +129,25 @@ def _getopt(shell: Shell, command: Command) -> Outcome:
         )
     except getopt.GetoptError:
         return FAILED
-    return Outcome(0, shlex.join([*(part for pair in found for part in pair if part), "--", *rest]) + "\n")
+    return Reply(0, shlex.join([*(part for pair in found for part in pair if part), "--", *rest]) + "\n")
 
 
-def _let(shell: Shell, command: Command) -> Outcome:
+def _let(shell: Shell, command: Command) -> Reply:
     for expression in command.args:
         shell.expander(0).number(expression)
     return DONE
 
 
-def _alias(shell: Shell, command: Command) -> Outcome:
+def _alias(shell: Shell, command: Command) -> Reply:
     """Only those of an installer matter."""
     pairs = (arg.partition("=")[::2] for arg in command.args)
     shell.state.aliases |= {name: value for name, value in pairs if re.search(r"\b(pip3?|conda|mamba)\b", value)}
     return DONE
 
 
-def _trap(shell: Shell, command: Command) -> Outcome:
+def _trap(shell: Shell, command: Command) -> Reply:
     if MENTIONS_INSTALL.search(" ".join(command.args)):
-        shell.journal.cannot_read("an install in a trap is not replayed", command.place)
+        shell.log.cannot_read("an install in a trap is not replayed", command.place)
     return DONE
 
 
@@ -159,7 +159,7 @@ BUILTINS: dict[str, Handler] = {
     "false": lambda *_: FAILED,
     "test": lambda shell, command: shell.ask(command.args),
     "[": lambda shell, command: shell.ask(command.args[:-1]),
-    "pwd": lambda shell, _: Outcome(0, shell.state.cwd + "\n"),
+    "pwd": lambda shell, _: Reply(0, shell.state.cwd + "\n"),
     "alias": _alias,
     "trap": _trap,
     "set": _set,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from lockgen.plans.shell.patterns import regex
-from lockgen.plans.shell.state import State
+from lockgen.plans.shell.state import ShellState
 from lockgen.plans.words import UNSET, is_known, markers_in
 from lockgen.plans.workspace import Workspace, absolute
 
@@ -20,7 +20,7 @@ Truth = bool | None
 @dataclass
 class Condition:
     words: list[str]
-    state: State
+    state: ShellState
     workspace: Workspace
     extended: bool = False
     """As in [[, where the right of == is a pattern."""

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from lockgen.plans import limits
 from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.shell.arithmetic import calculate
-from lockgen.plans.shell.state import State
+from lockgen.plans.shell.state import ShellState
 from lockgen.plans.words import UNSET, Place, Text, is_known, markers_in
 from lockgen.plans.workspace import HOME, Workspace
 
@@ -51,8 +51,8 @@ def closing(text: str, start: int) -> int:
 
 @dataclass
 class Expander:
-    state: State
-    journal: ReplayLog
+    state: ShellState
+    log: ReplayLog
     workspace: Workspace
     place: Place
     substitute: Callable[[str], str]
@@ -193,7 +193,7 @@ class Expander:
         return [" ".join(values)] if "*" in (name, index) else values
 
     def _unknown(self, *sources: str) -> str:
-        return markers_in(*sources) + self.journal.choices.marker(self.place)
+        return markers_in(*sources) + self.log.choices.marker(self.place)
 
     def _unset(self, name: str) -> str:
         own = name in self.state.own_names or (name.isdigit() and self.state.scopes)

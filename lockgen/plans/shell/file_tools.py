@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from lockgen.plans.shell.builtins import Handler
 from lockgen.plans.shell.process import Shell
-from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, Command, Outcome, Text, is_known
+from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, Command, Reply, Text, is_known
 from lockgen.plans.workspace import Clone, Download, Mark, absolute, repository_root
 
 _URL = re.compile(r"\w+://|[\w-]+(\.[\w-]+)+/")
@@ -26,20 +26,20 @@ def _value_of(command: Command, letter: str, *long_names: str) -> str | None:
     return command.option(*long_names)
 
 
-def _download(shell: Shell, command: Command) -> Outcome:
+def _download(shell: Shell, command: Command) -> Reply:
     curl = command.name == "curl"
     named = _value_of(command, "O" if command.name == "wget" else "o", "--output", "--output-document")
     folder = command.option("--output-dir", "--directory-prefix", "-P", "--dir") or "."
     urls = [arg for arg in command.operands() if arg != named and (_URL.match(arg) or not is_known(arg))]
     if named == "-" or (curl and named is None and "O" not in command.letters and "--remote-name" not in command.args):
         # The URL stays in the unknown text, so that a shell that is fed with it can say where it came from.
-        return Outcome(0, shell.journal.choices.marker(command.place) + "".join(urls[:1]) + "\n")
+        return Reply(0, shell.log.choices.marker(command.place) + "".join(urls[:1]) + "\n")
     for url in urls:
         shell.workspace.put(absolute(absolute(command.cwd, folder), named or url_filename(url)), Download(url))
     return DONE
 
 
-def _git(shell: Shell, command: Command) -> Outcome:
+def _git(shell: Shell, command: Command) -> Reply:
     values = ("-C", "-c", "-b", "--branch", "--depth", "-j", "--jobs", "--origin", "--filter")
     verb, *rest = command.operands(*values) or [""]
     cwd, workspace = absolute(command.cwd, command.option("-C") or "."), shell.workspace
@@ -47,7 +47,7 @@ def _git(shell: Shell, command: Command) -> Outcome:
         url, name = rest[0], url_filename(rest[0]).rpartition(":")[2].removesuffix(".git")
         path = absolute(cwd, rest[1] if rest[1:] else name)
         if workspace.is_own_name(name):
-            shell.journal.assume(f"The clone of {name} on {command.place} is this project.")
+            shell.log.assume(f"The clone of {name} on {command.place} is this project.")
             workspace.put(path, workspace.disk.project)
         else:
             workspace.put(path, Clone(url, command.option("-b", "--branch")))
@@ -55,11 +55,11 @@ def _git(shell: Shell, command: Command) -> Outcome:
         root = cwd.removesuffix(clone.inner).rstrip("/")
         workspace.put(root, replace(clone, ref=rest[0].removeprefix("tags/").removeprefix("origin/"), inner=""))
     elif verb == "rev-parse" and "--show-toplevel" in command.args and workspace.on_host:
-        return Outcome(0, f"{repository_root(workspace.disk.project) or workspace.disk.project}\n")
+        return Reply(0, f"{repository_root(workspace.disk.project) or workspace.disk.project}\n")
     return UNKNOWN_OUTPUT
 
 
-def _copy(shell: Shell, command: Command) -> Outcome:
+def _copy(shell: Shell, command: Command) -> Reply:
     *sources, destination = command.operands() or [""]
     workspace, target = shell.workspace, absolute(command.cwd, destination)
     into = workspace.is_folder(target) or destination.endswith("/") or len(sources) > 1
@@ -73,7 +73,7 @@ def _copy(shell: Shell, command: Command) -> Outcome:
 
 
 def _each(entry: Mark) -> Handler:
-    def run(shell: Shell, command: Command) -> Outcome:
+    def run(shell: Shell, command: Command) -> Reply:
         for path in (absolute(command.cwd, name) for name in command.operands("-m") if name):
             if entry is Mark.REMOVED or not shell.workspace.exists(path):
                 shell.workspace.put(path, entry)
@@ -82,13 +82,13 @@ def _each(entry: Mark) -> Handler:
     return run
 
 
-def _mktemp(shell: Shell, command: Command) -> Outcome:
+def _mktemp(shell: Shell, command: Command) -> Reply:
     path = f"/tmp/tmp.{shell.workspace.moment}"
     shell.workspace.put(path, Mark.FOLDER if "d" in command.letters else Text("", command.place, exact=False))
-    return Outcome(0, path + "\n")
+    return Reply(0, path + "\n")
 
 
-def _unpack(shell: Shell, command: Command) -> Outcome:
+def _unpack(shell: Shell, command: Command) -> Reply:
     """An archive usually holds a folder of its own name."""
     folder = absolute(command.cwd, command.option("-C", "-d") or ".")
     for name in command.operands():
@@ -98,12 +98,12 @@ def _unpack(shell: Shell, command: Command) -> Outcome:
     return UNKNOWN_OUTPUT
 
 
-def _ls(shell: Shell, command: Command) -> Outcome:
+def _ls(shell: Shell, command: Command) -> Reply:
     names = command.operands()
     paths = [absolute(command.cwd, name) for name in names]
     files = all(shell.workspace.exists(path) and not shell.workspace.is_folder(path) for path in paths)
     if names and files and "l" not in command.letters:
-        return Outcome(0, "".join(f"{name}\n" for name in names))
+        return Reply(0, "".join(f"{name}\n" for name in names))
     return UNKNOWN if command.tested else UNKNOWN_OUTPUT
 
 

@@ -10,15 +10,15 @@ from lockgen.plans.choices import Matters
 from lockgen.plans.replay_log import MENTIONS_INSTALL
 from lockgen.plans.shell import tree
 from lockgen.plans.shell.process import Shell, Status
-from lockgen.plans.shell.simple import declare, redirected, run_simple
-from lockgen.plans.shell.state import Break, Continue, Exit, Return, State, merged
+from lockgen.plans.shell.simple import redirected, run_simple
+from lockgen.plans.shell.state import Break, Continue, Exit, Return, ShellState
 from lockgen.plans.words import UNSET, Place, is_known, markers_in
 
 
 class Interpreter(Shell):
     def execute(self, statement: tree.Statement) -> Status:
-        self.journal.commands += 1
-        limits.COMMANDS.check(self.journal.commands, self.script.place)
+        self.log.commands += 1
+        limits.COMMANDS.check(self.log.commands, self.script.place)
         self.state.status = status = self._execute(statement)
         return status
 
@@ -26,8 +26,6 @@ class Interpreter(Shell):
         match statement:
             case tree.Simple():
                 return run_simple(self, statement)
-            case tree.Declaration():
-                declare(self, statement)
             case tree.Block():
                 run = partial(self._sequence, statement.body)
                 return redirected(self, statement.redirects, partial(self.apart, run) if statement.subshell else run)
@@ -54,7 +52,7 @@ class Interpreter(Shell):
                 self.doubt = self.expander(statement.source.row).number(text[2:-2] if text[:2] == "((" else text)
                 return int(self.doubt == "0") if is_known(self.doubt) else None
             case tree.Unparsed(source) if MENTIONS_INSTALL.search(source.text):
-                self.journal.cannot_read("this shell syntax cannot be read", self.script.place_of(source.row))
+                self.log.cannot_read("this shell syntax cannot be read", self.script.place_of(source.row))
         return 0
 
     def _sequence(self, statements: Sequence[tree.Statement]) -> Status:
@@ -108,7 +106,7 @@ class Interpreter(Shell):
     def _branch(
         self, doubt: str, place: Place, arms: Sequence[Callable[[], Status]], labels: tuple[str, ...]
     ) -> Status:
-        choices, before, moment, stdin = self.journal.choices, self.state, self.workspace.moment, self.stdin
+        choices, before, moment, stdin = self.log.choices, self.state, self.workspace.moment, self.stdin
         if not choices.forks(doubt):
             choices.trying += 1
             try:
@@ -118,9 +116,7 @@ class Interpreter(Shell):
                 self.stdin = stdin
             else:
                 if ends:
-                    before.__dict__ = merged(
-                        [state for state, _ in ends], choices.marker(doubt, condition=True)
-                    ).__dict__
+                    before.merge([state for state, _ in ends], choices.marker(doubt, condition=True))
                     self.doubt = doubt
                     return ends[0][1] if len({status for _, status in ends}) == 1 else None
             finally:
@@ -128,7 +124,7 @@ class Interpreter(Shell):
                 self.state = before
         return arms[choices.pick(doubt, place, labels)]()
 
-    def _try(self, arm: Callable[[], Status], before: State) -> tuple[State, Status] | None:
+    def _try(self, arm: Callable[[], Status], before: ShellState) -> tuple[ShellState, Status] | None:
         """None for a guard: a branch that gives up with an error."""
         self.state = before.copy()
         try:
@@ -169,10 +165,10 @@ class Interpreter(Shell):
 
     def _loop(self, turns: Iterator[None], body: tree.Block, row: int) -> None:
         """A long loop is cut short, unless it has touched the Python stack."""
-        touches = self.journal.choices.touches
+        touches = self.log.choices.touches
         for count, _ in enumerate(turns):
             if count >= limits.LOOP_TURNS.most:
-                if self.journal.choices.touches == touches:
+                if self.log.choices.touches == touches:
                     return
                 raise limits.LOOP_TURNS.error(self.script.place_of(row))
             try:
@@ -194,15 +190,15 @@ class Interpreter(Shell):
                 self.execute(loop.step)
         if status is None:
             # One turn stands for however many there are; what it sets is unknown afterwards.
-            before, marker = self.state.copy(), markers_in(self.doubt) or self.journal.choices.marker(self.script.place)
+            before, marker = self.state.copy(), markers_in(self.doubt) or self.log.choices.marker(self.script.place)
             yield None
-            self.state.__dict__ = merged([self.state, before], marker).__dict__
+            self.state.merge([self.state, before], marker)
 
 
 def _first_row(statement: tree.Statement) -> int:
     match statement:
         case tree.Block(body=(first, *_)) | tree.Pipeline(parts=(first, *_)) | tree.AndOr(first=first):
             return _first_row(first)
-        case tree.Simple() | tree.Declaration() | tree.Test() | tree.Arithmetic() | tree.Unparsed():
+        case tree.Simple() | tree.Test() | tree.Arithmetic() | tree.Unparsed():
             return statement.source.row
     return 0

@@ -143,7 +143,7 @@ class _Converter:
         redirects, words, following = self.redirect(node)
         last = tokens.pop() if tokens and not isinstance(tokens[-1], str) else Simple(self.raw(node))
         assert not isinstance(last, str)
-        if isinstance(last, Simple):
+        if isinstance(last, Simple) and not last.keyword:
             source = last.source
             if words or node.type == "file_redirect":
                 start = self.source.rfind(source.text.encode(errors="replace"), 0, node.end_byte)
@@ -185,13 +185,11 @@ class _Converter:
         match node.type:
             case "command":
                 return self.command(node)
-            case "variable_assignment":
-                return Simple(self.raw(node), assignments=self.assignments([node]))
-            case "variable_assignments":
-                return Simple(self.raw(node), assignments=self.assignments(children))
+            case "variable_assignment" | "variable_assignments":
+                return Simple(self.raw(node), assignments=self.assignments([node, *children]))
             case "declaration_command" | "unset_command":
                 names = self.words(child for child in children[1:] if child.type != "variable_assignment")
-                return tree.Declaration(self.raw(node), children[0].type, names, self.assignments(children))
+                return Simple(self.raw(node), names, self.assignments(children), keyword=children[0].type)
             case "test_command":
                 return self.test(node)
             case "compound_statement" if children[0].type == "((":

@@ -13,8 +13,8 @@ from lockgen.plans.shell import tree
 from lockgen.plans.shell.conditions import Condition
 from lockgen.plans.shell.expand import Expander
 from lockgen.plans.shell.parse import parse
-from lockgen.plans.shell.state import Break, Continue, Exit, Return, State
-from lockgen.plans.words import UNSET, Command, Outcome, Place, Text, outcome_of
+from lockgen.plans.shell.state import Break, Continue, Exit, Return, ShellState
+from lockgen.plans.words import UNSET, Command, Place, Reply, Text, reply_of
 from lockgen.plans.workspace import Workspace
 
 Status = int | None
@@ -22,11 +22,11 @@ Status = int | None
 
 @dataclass
 class Shell(ABC):
-    state: State
+    state: ShellState
     workspace: Workspace
-    journal: ReplayLog
+    log: ReplayLog
     facts: PlanFacts
-    dispatch: Callable[["Shell", Command], Outcome]
+    dispatch: Callable[["Shell", Command], Reply]
     """Answers for each command."""
     script: Text
     stdin: Text | None = None
@@ -55,21 +55,23 @@ class Shell(ABC):
         finally:
             self.script, self.depth = outer, self.depth - 1
 
-    def apart(self, action: Callable[[], Status], state: State | None = None, *, essential: bool = False) -> Status:
+    def apart(
+        self, action: Callable[[], Status], state: ShellState | None = None, *, essential: bool = False
+    ) -> Status:
         """In a process of its own, whose variables and `exit` stay there. If an essential one fails, the plan does."""
         outer, self.state = self.state, state or self.state.copy()
         try:
             return action()
         except (Exit, Return) as end:
             if essential and isinstance(end, Exit) and end.status != 0:
-                self.journal.give_up(end.place)
+                self.log.give_up(end.place)
             return end.status
         except (Break, Continue):
             return 0
         finally:
             self.state = outer
 
-    def step(self, action: Callable[[], Status], state: State) -> None:
+    def step(self, action: Callable[[], Status], state: ShellState) -> None:
         """A line of a recipe, or a RUN."""
         state.errexit = True
         self.apart(action, state, essential=not self.tested)
@@ -83,7 +85,7 @@ class Shell(ABC):
         limits.VALUE.check(sum(len(part.content) for part in parts), place)
         return status, parts[0] if len(parts) == 1 else Text("".join(p.content for p in parts), place, exact=False)
 
-    def output_of(self, script: Text, state: State | None = None) -> tuple[Status, str]:
+    def output_of(self, script: Text, state: ShellState | None = None) -> tuple[Status, str]:
         status, output = self.capture(partial(self.apart, partial(self.run, script), state), script.place)
         return status, output.content.rstrip("\n")
 
@@ -94,10 +96,10 @@ class Shell(ABC):
             self.state.status, output = self.output_of(Text(script, place, self.script.exact))
             return output
 
-        return Expander(self.state, self.journal, self.workspace, place, substitute)
+        return Expander(self.state, self.log, self.workspace, place, substitute)
 
-    def ask(self, words: list[str], *, extended: bool = False) -> Outcome:
+    def ask(self, words: list[str], *, extended: bool = False) -> Reply:
         self.doubt = " ".join(["test", *words])
         if UNSET in self.doubt:
-            self.journal.assume("Variables that the plan tests and never sets are unset.")
-        return outcome_of(Condition(words, self.state, self.workspace, extended).truth())
+            self.log.assume("Variables that the plan tests and never sets are unset.")
+        return reply_of(Condition(words, self.state, self.workspace, extended).truth())

@@ -11,12 +11,12 @@ from lockgen.plans.shell.builtins import Handler
 from lockgen.plans.shell.parse import require_valid
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import call
-from lockgen.plans.shell.state import Return, State
+from lockgen.plans.shell.state import Return, ShellState
 from lockgen.plans.words import (
     DONE,
     UNKNOWN_OUTPUT,
     Command,
-    Outcome,
+    Reply,
     Text,
     Word,
     is_known,
@@ -30,7 +30,7 @@ SHELLS = ("bash", "sh", "zsh", "dash")
 _WRAPPER_VALUES = ("-u", "-g", "-n", "-k", "-s", "-C", "--user")
 
 
-def call_function(shell: Shell, command: Command) -> Outcome:
+def call_function(shell: Shell, command: Command) -> Reply:
     body, script = shell.state.functions[command.words[0].text]
     state = shell.state
     args, state.args = state.args, command.args
@@ -42,9 +42,9 @@ def call_function(shell: Shell, command: Command) -> Outcome:
             state.export(name, value)
     try:
         with shell.inside(script):
-            return Outcome(shell.execute(body))
+            return Reply(shell.execute(body))
     except Return as end:
-        return Outcome(end.status)
+        return Reply(end.status)
     finally:
         state.args, shell.caller = args, caller
         for name, hidden in state.scopes.pop().items():
@@ -56,7 +56,7 @@ def run_file(shell: Shell, text: Text, name: str, args: list[str] | None) -> int
     """In this shell. `args` None keeps the present ones."""
     if text.place.file in shell.workspace.disk.unclean and text.place.line == 1:
         message = "a shell trips over this script's Windows line ends, byte-order mark, colour codes or no-break spaces"
-        shell.journal.warn(Code.LINE_ENDS, message, text.place, "save it as UTF-8 with LF line ends and plain spaces")
+        shell.log.warn(Code.LINE_ENDS, message, text.place, "save it as UTF-8 with LF line ends and plain spaces")
     require_valid(text)
     state = shell.state
     outer_args, outer_source = state.args, state.variables.get("BASH_SOURCE", "")
@@ -89,19 +89,19 @@ def _is_fetched(text: Text) -> bool:
 
 
 def _unread_script(shell: Shell, command: Command, origin: str) -> None:
-    shell.journal.leave_out(command)
+    shell.log.leave_out(command)
     if shell.facts.matches("harmless-script", origin):
         return
     name = shown(origin.lstrip(markers_in(origin))) or "what this line runs"
     if shell.facts.is_task_script(origin):
-        shell.journal.assume(f"{name} ({command.place}) cannot be read; going by its name, it installs nothing.")
+        shell.log.assume(f"{name} ({command.place}) cannot be read; going by its name, it installs nothing.")
     else:
-        shell.journal.choices.need(origin)
+        shell.log.choices.need(origin)
         fix = None if "://" in origin else GIVE_CWD
-        shell.journal.cannot_read(f"{name} cannot be read, and may install packages", command.place, fix)
+        shell.log.cannot_read(f"{name} cannot be read, and may install packages", command.place, fix)
 
 
-def _source(shell: Shell, command: Command) -> Outcome:
+def _source(shell: Shell, command: Command) -> Reply:
     if not command.args:
         return DONE
     word = command.words[1]
@@ -111,11 +111,11 @@ def _source(shell: Shell, command: Command) -> Outcome:
     if shell.workspace.read(path) is None and shell.facts.matches("profile", path):
         return DONE
     text = _script(shell, command, word)
-    return Outcome(run_file(shell, text, word.text, command.args[1:] or None)) if text else DONE
+    return Reply(run_file(shell, text, word.text, command.args[1:] or None)) if text else DONE
 
 
-def _eval(shell: Shell, command: Command) -> Outcome:
-    return Outcome(_run_text(shell, command, Text(" ".join(command.args), command.place, exact=False)))
+def _eval(shell: Shell, command: Command) -> Reply:
+    return Reply(_run_text(shell, command, Text(" ".join(command.args), command.place, exact=False)))
 
 
 def _run_text(shell: Shell, command: Command, text: Text) -> int | None:
@@ -125,14 +125,14 @@ def _run_text(shell: Shell, command: Command, text: Text) -> int | None:
     return shell.run(text)
 
 
-def _child(shell: Shell, command: Command, name: str, args: list[str]) -> State:
-    state = State.starting(command.cwd, command.env, inherits=shell.state.inherits)
+def _child(shell: Shell, command: Command, name: str, args: list[str]) -> ShellState:
+    state = ShellState.starting(command.cwd, command.env, inherits=shell.state.inherits)
     state.variables["0"], state.args, state.errexit = name, args, command.fatal
     state.functions = {name: body for name, body in shell.state.functions.items() if name in shell.state.exported}
     return state
 
 
-def _shell(shell: Shell, command: Command) -> Outcome:
+def _shell(shell: Shell, command: Command) -> Reply:
     words, flags = list(command.words[1:]), ""
     while words and words[0].text.startswith("-"):
         flag = words.pop(0).text
@@ -157,10 +157,10 @@ def _shell(shell: Shell, command: Command) -> Outcome:
         return _run_text(shell, command, text)
 
     name, *args = [word.text for word in words] or [command.name]
-    return Outcome(shell.apart(run, _child(shell, command, name, args)))
+    return Reply(shell.apart(run, _child(shell, command, name, args)))
 
 
-def run_program(shell: Shell, command: Command) -> Outcome:
+def run_program(shell: Shell, command: Command) -> Reply:
     """A shell script, in a process of its own."""
     name = command.words[0].text
     text = _script(shell, command, command.words[0])
@@ -168,16 +168,16 @@ def run_program(shell: Shell, command: Command) -> Outcome:
         return DONE
     essential = not command.tested and MENTIONS_INSTALL.search(text.content) is not None
     run = partial(run_file, shell, text, name, command.args)
-    return Outcome(shell.apart(run, _child(shell, command, name, command.args), essential=essential))
+    return Reply(shell.apart(run, _child(shell, command, name, command.args), essential=essential))
 
 
-def _su(shell: Shell, command: Command) -> Outcome:
+def _su(shell: Shell, command: Command) -> Reply:
     if "-c" not in command.args:
         return DONE
     return _shell(shell, command.with_words(command.words[command.args.index("-c") :][:3]))
 
 
-def _wrapper(shell: Shell, command: Command) -> Outcome:
+def _wrapper(shell: Shell, command: Command) -> Reply:
     words, env = list(command.words[1:]), dict(command.env)
     while words and re.match(r"-|\w+=|[\d.]+[smh]?$", words[0].text):
         name, equals, value = words.pop(0).text.partition("=")
@@ -188,14 +188,14 @@ def _wrapper(shell: Shell, command: Command) -> Outcome:
     return shell.dispatch(shell, replace(command, words=tuple(words), env=env)) if words else UNKNOWN_OUTPUT
 
 
-def _xargs(shell: Shell, command: Command) -> Outcome:
+def _xargs(shell: Shell, command: Command) -> Reply:
     words = list(command.words[1:])
     while words and words[0].text.startswith("-"):
         words = words[2 if words[0].text in ("-n", "-L", "-I", "-P", "-a", "-d") else 1 :]
     own = command.with_words(command.words[: len(command.words) - len(words)])
     file, slot = own.option("-a"), own.option("-I") or ("{}" if "-i" in own.args else None)
     text = shell.workspace.read(absolute(command.cwd, file)) if file else command.stdin
-    text = text or Text(shell.journal.choices.marker(command.place), command.place, exact=False)
+    text = text or Text(shell.log.choices.marker(command.place), command.place, exact=False)
     lines = [
         [Word(part, text.place_of(row), part) for part in split_words(line, comments=True)]
         for row, line in enumerate(text.content.splitlines())

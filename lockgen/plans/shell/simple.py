@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from lockgen.model.problem import Code
 from lockgen.plans import limits
@@ -17,6 +18,9 @@ _LOOKS_LIKE_VERSION = re.compile(r"=?\d[\w.*,]*")
 
 
 def run_simple(shell: Shell, simple: tree.Simple) -> int | None:
+    if simple.keyword:
+        _declare(shell, simple)
+        return 0
     shell.state.status = 0 if not simple.words and "$?" not in simple.source.text else shell.state.status
     words = tuple(_word(shell, raw, text) for raw in simple.words for text in shell.expander(raw.row).fields(raw.text))
     if not words:
@@ -30,13 +34,8 @@ def run_simple(shell: Shell, simple: tree.Simple) -> int | None:
         # A wrapper such as `retry pip install ...`: the step is the caller's line.
         source, start = shell.caller.source, shell.caller.place
     _warn_of_bare_comparisons(shell, simple, words)
-
-    def run() -> int | None:
-        state = shell.state
-        command = Command(words, env, state.cwd, shell.stdin, source, start, shell.tested, state.errexit)
-        return call(shell, command)
-
-    return redirected(shell, simple.redirects, run)
+    command = Command(words, env, shell.state.cwd, None, source, start, shell.tested, shell.state.errexit)
+    return redirected(shell, simple.redirects, lambda: call(shell, replace(command, stdin=shell.stdin)))
 
 
 def call(shell: Shell, command: Command) -> int | None:
@@ -46,7 +45,7 @@ def call(shell: Shell, command: Command) -> int | None:
     outcome = shell.dispatch(shell, command)
     output = outcome.output
     if output is None:
-        output = markers_in(asked) + shell.journal.choices.marker(f"{command.place} {asked}") + "\n"
+        output = markers_in(asked) + shell.log.choices.marker(f"{command.place} {asked}") + "\n"
     if output:
         same = command.stdin and output == piped
         shell.output.append(command.stdin if same and command.stdin else Text(output, command.place, exact=False))
@@ -81,7 +80,7 @@ def _warn_of_bare_comparisons(shell: Shell, simple: tree.Simple, words: Sequence
             )
             message = f"without quotes, {shown(redirect.operator + target)} is a redirection, so {effect}"
             place = shell.script.place_of(redirect.target.row)
-            shell.journal.warn(Code.UNQUOTED_BOUND, message, place, "put the requirement in quotes")
+            shell.log.warn(Code.UNQUOTED_BOUND, message, place, "put the requirement in quotes")
 
 
 def redirected(shell: Shell, redirects: Sequence[tree.Redirect], action: Callable[[], int | None]) -> int | None:
@@ -114,7 +113,7 @@ def write(shell: Shell, path: str, text: Text, *, append: bool = False) -> None:
     if path.startswith("/dev/"):
         return
     if re.search(r"(requirements|constraints)[^/]*\.(txt|in)$", path):
-        shell.journal.choices.touch()
+        shell.log.choices.touch()
     if append and (old := shell.workspace.read(path)):
         text = Text(old.content + text.content, text.place, exact=False)
     limits.VALUE.check(len(text.content), text.place)
@@ -130,7 +129,7 @@ def _input(shell: Shell, redirect: tree.Redirect) -> Text:
     text = expander.text(raw)
     if redirect.operator == "<<<" or text == "/dev/null":
         return Text(text + "\n" if redirect.operator == "<<<" else "", expander.place, exact=False)
-    unknown = Text(shell.journal.choices.marker(expander.place) + "\n", expander.place, exact=False)
+    unknown = Text(shell.log.choices.marker(expander.place) + "\n", expander.place, exact=False)
     return shell.workspace.read(absolute(shell.state.cwd, text)) or unknown
 
 
@@ -161,9 +160,8 @@ def assign(shell: Shell, assignment: tree.Assignment, value: Value | None = None
     shell.state.variables[name] = value
 
 
-def declare(shell: Shell, declaration: tree.Declaration) -> None:
-    """export, local, declare, readonly and unset."""
-    words = [text for raw in declaration.names for text in shell.expander(raw.row).fields(raw.text)]
+def _declare(shell: Shell, declaration: tree.Simple) -> None:
+    words = [text for raw in declaration.words for text in shell.expander(raw.row).fields(raw.text)]
     values = [_value(shell, assignment) for assignment in declaration.assignments]
     state, flags = shell.state, "".join(word for word in words if word.startswith("-"))
     pairs = [word.partition("=") for word in words if not word.startswith("-")]

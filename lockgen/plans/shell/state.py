@@ -33,7 +33,7 @@ class Continue(Exception):
 
 
 @dataclass
-class State:
+class ShellState:
     variables: dict[str, Value] = field(default_factory=dict)
     exported: set[str] = field(default_factory=set)
     functions: dict[str, tuple[Statement, Text]] = field(default_factory=dict)
@@ -54,12 +54,12 @@ class State:
     """Variables may come from the caller. Not so in an image."""
 
     @classmethod
-    def starting(cls, cwd: str, env: Mapping[str, str], *, inherits: bool = True) -> "State":
+    def starting(cls, cwd: str, env: Mapping[str, str], *, inherits: bool = True) -> "ShellState":
         environment = {"HOME": HOME, "PATH": SYSTEM_PATH, **env, "PWD": cwd}
         own = {"OSTYPE": "linux-gnu", "OPTIND": "1", "BASH_VERSION": "5", "BASH": "/bin/bash"}
         return cls({**own, **environment}, set(environment), inherits=inherits)
 
-    def copy(self) -> "State":
+    def copy(self) -> "ShellState":
         other = copied(self)
         other.scopes, other.own_names = [dict(scope) for scope in self.scopes], self.own_names
         return other
@@ -83,16 +83,14 @@ class State:
     def learn_names(self, script: str) -> None:
         self.own_names |= set(re.findall(r"(?m)(?:^|[\s;)])([A-Za-z_]\w{0,99})\+?=", script))
 
-
-def merged(states: list[State], marker: str) -> State:
-    """The state after a condition that could have gone any of these ways."""
-    result = states[0].copy()
-    for other in states[1:]:
-        for name in result.variables.keys() | other.variables.keys():
-            if result.variables.get(name) != other.variables.get(name):
-                result.variables[name] = marker
-        result.exported |= other.exported
-        result.functions |= other.functions
-        if other.args != result.args:
-            result.args = [marker]
-    return result
+    def merge(self, states: list["ShellState"], marker: str) -> None:
+        """Become the state after a condition that could have led to any of these."""
+        vars(self).update(vars(states[0].copy()))
+        for other in states[1:]:
+            for name in self.variables.keys() | other.variables.keys():
+                if self.variables.get(name) != other.variables.get(name):
+                    self.variables[name] = marker
+            self.exported |= other.exported
+            self.functions |= other.functions
+            if other.args != self.args:
+                self.args = [marker]

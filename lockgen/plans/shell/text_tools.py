@@ -10,7 +10,7 @@ from lockgen.plans.shell.builtins import Handler
 from lockgen.plans.shell.patterns import regex
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import write
-from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, Command, Outcome, Text, is_known
+from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, Command, Reply, Text, is_known
 from lockgen.plans.workspace import absolute
 
 
@@ -27,29 +27,29 @@ def _content(shell: Shell, command: Command, files: list[str]) -> str | None:
     return None if None in texts else "".join(text.content for text in texts if text)
 
 
-def _echo(shell: Shell, command: Command) -> Outcome:
+def _echo(shell: Shell, command: Command) -> Reply:
     args, flags = command.args, ""
     while args and re.fullmatch(r"-[neE]+", args[0]):
         flags += args.pop(0)
     text = " ".join(args)
-    return Outcome(0, (_unescaped(text) if "e" in flags else text) + ("" if "n" in flags else "\n"))
+    return Reply(0, (_unescaped(text) if "e" in flags else text) + ("" if "n" in flags else "\n"))
 
 
-def _printf(shell: Shell, command: Command) -> Outcome:
+def _printf(shell: Shell, command: Command) -> Reply:
     template, *values = command.args or [""]
     first, *parts = re.split(r"%[sdb]", _unescaped(template))
     if "%" in first + "".join(parts) or template.startswith("-") or len(template) * len(values) > 10**6:
         return UNKNOWN_OUTPUT
     rounds = range(0, len(values) or 1, len(parts)) if parts else [0]
     values += [""] * len(parts)
-    return Outcome(0, "".join(first + "".join(map(str.__add__, values[start:], parts)) for start in rounds))
+    return Reply(0, "".join(first + "".join(map(str.__add__, values[start:], parts)) for start in rounds))
 
 
-def _cat(shell: Shell, command: Command) -> Outcome:
-    return Outcome(0, _content(shell, command, command.operands()))
+def _cat(shell: Shell, command: Command) -> Reply:
+    return Reply(0, _content(shell, command, command.operands()))
 
 
-def _tee(shell: Shell, command: Command) -> Outcome:
+def _tee(shell: Shell, command: Command) -> Reply:
     for file in command.operands() if command.stdin else ():
         assert command.stdin
         write(shell, absolute(command.cwd, file), command.stdin, append="a" in command.letters)
@@ -57,29 +57,27 @@ def _tee(shell: Shell, command: Command) -> Outcome:
 
 
 def _path_tool(change: Callable[[str, Command], str]) -> Handler:
-    def run(shell: Shell, command: Command) -> Outcome:
+    def run(shell: Shell, command: Command) -> Reply:
         paths = command.operands()
-        return Outcome(0, change(paths[0], command) + "\n") if paths and is_known(paths[0]) else UNKNOWN_OUTPUT
+        return Reply(0, change(paths[0], command) + "\n") if paths and is_known(paths[0]) else UNKNOWN_OUTPUT
 
     return run
 
 
-def _seq(shell: Shell, command: Command) -> Outcome:
+def _seq(shell: Shell, command: Command) -> Reply:
     if not re.fullmatch(r"\d{1,9}( \d{1,9})?", " ".join(command.args), re.ASCII):
         return UNKNOWN_OUTPUT
     first, last = ["1", *command.args][-2:]
-    return Outcome(
-        0, _joined([str(number) for number in range(int(first), int(last) + 1)[: limits.LOOP_TURNS.most + 1]])
-    )
+    return Reply(0, _joined([str(number) for number in range(int(first), int(last) + 1)[: limits.LOOP_TURNS.most + 1]]))
 
 
 def _line_tool(change: Callable[[list[str], Command], list[str] | None], *with_values: str, skip: int = 0) -> Handler:
-    def run(shell: Shell, command: Command) -> Outcome:
+    def run(shell: Shell, command: Command) -> Reply:
         content = _content(shell, command, command.operands(*with_values)[skip:])
         if content is None or not is_known(content, *command.args):
             return UNKNOWN_OUTPUT
         lines = change(content.splitlines(), command)
-        return UNKNOWN_OUTPUT if lines is None else Outcome(0, _joined(lines))
+        return UNKNOWN_OUTPUT if lines is None else Reply(0, _joined(lines))
 
     return run
 
@@ -113,19 +111,19 @@ def _awk(lines: list[str], command: Command) -> list[str] | None:
     return ["".join(line.split(command.option("-F"))[index - 1 : index]) for line in lines] if program else None
 
 
-def _tr(shell: Shell, command: Command) -> Outcome:
+def _tr(shell: Shell, command: Command) -> Reply:
     content, sets = _content(shell, command, []), [_unescaped(each) for each in command.operands()]
     if content is None or not is_known(content, *sets):
         return UNKNOWN_OUTPUT
     if sets in (["[:upper:]", "[:lower:]"], ["A-Z", "a-z"], ["[:lower:]", "[:upper:]"], ["a-z", "A-Z"]):
-        return Outcome(0, content.lower() if sets[0] in ("[:upper:]", "A-Z") else content.upper())
+        return Reply(0, content.lower() if sets[0] in ("[:upper:]", "A-Z") else content.upper())
     sets = [each.replace("[:space:]", " \t\r\n").replace("\\r", "\r") for each in sets]
     if any(re.search(r"\[:|.-.", each) for each in sets):
         return UNKNOWN_OUTPUT
     if command.letters == "d" and len(sets) == 1:
-        return Outcome(0, content.translate(str.maketrans("", "", sets[0])))
+        return Reply(0, content.translate(str.maketrans("", "", sets[0])))
     if not command.letters and len(sets) == 2 and len(sets[0]) == len(sets[1]):
-        return Outcome(0, content.translate(str.maketrans(sets[0], sets[1])))
+        return Reply(0, content.translate(str.maketrans(sets[0], sets[1])))
     return UNKNOWN_OUTPUT
 
 
@@ -136,7 +134,7 @@ def _expressions(command: Command) -> tuple[list[str], list[str]]:
     return (given, rest) if given else (rest[:1], rest[1:])
 
 
-def _grep(shell: Shell, command: Command) -> Outcome:
+def _grep(shell: Shell, command: Command) -> Reply:
     (texts, files), flags = _expressions(command), command.letters
     content = _content(shell, command, files)
     if content is None or not is_known(content, *texts) or set(flags) - set("vEPFiqseoh"):
@@ -151,10 +149,10 @@ def _grep(shell: Shell, command: Command) -> Outcome:
     lines = [line for line in content.splitlines() if any(p and p.search(line) for p in patterns) != ("v" in flags)]
     if "o" in flags:
         lines = [match[0] for line in lines for pattern in patterns if pattern for match in pattern.finditer(line)]
-    return Outcome(int(not lines), "" if "q" in flags else _joined(lines))
+    return Reply(int(not lines), "" if "q" in flags else _joined(lines))
 
 
-def _sed(shell: Shell, command: Command) -> Outcome:
+def _sed(shell: Shell, command: Command) -> Reply:
     (scripts, files), flags = _expressions(command), command.letters
 
     def edit(content: str | None) -> str | None:
@@ -165,12 +163,12 @@ def _sed(shell: Shell, command: Command) -> Outcome:
         return content
 
     if not any(arg.startswith(("-i", "--in-place", "-Ei", "-ri")) for arg in command.args):
-        return Outcome(0, edit(_content(shell, command, files)))
-    shell.journal.leave_out(command)
+        return Reply(0, edit(_content(shell, command, files)))
+    shell.log.leave_out(command)
     for path in (absolute(command.cwd, file) for file in files):
         if old := shell.workspace.read(path):
             new = edit(old.content)
-            marker = shell.journal.choices.marker(command.place)
+            marker = shell.log.choices.marker(command.place)
             write(shell, path, Text(marker, command.place, False) if new is None else Text(new, old.place, old.exact))
     return DONE
 

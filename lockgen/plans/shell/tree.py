@@ -29,14 +29,8 @@ class Simple:
     words: tuple[Raw, ...] = ()
     assignments: tuple[Assignment, ...] = ()
     redirects: tuple[Redirect, ...] = ()
-
-
-@dataclass(frozen=True)
-class Declaration:
-    source: Raw
-    keyword: str
-    names: tuple[Raw, ...]
-    assignments: tuple[Assignment, ...]
+    keyword: str = ""
+    """export, local, declare, readonly or unset, whose assignments outlast it."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +104,4 @@ class Unparsed:
     source: Raw
 
 
-Statement = (
-    Simple | Declaration | Test | Arithmetic | Pipeline | AndOr | Block | If | Case | For | While | Function | Unparsed
-)
+Statement = Simple | Test | Arithmetic | Pipeline | AndOr | Block | If | Case | For | While | Function | Unparsed

@@ -13,7 +13,7 @@ from lockgen.model.fixes import Remove
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.stack import Stack
-from lockgen.plans.replay.environment import Change, Environment, Failure, Installed, Root, Step
+from lockgen.plans.replay.environment import Failure, Installed, Move, PlanEnvironment, Root, Step
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.resolving import limits_on
 from lockgen.plans.words import Word
@@ -30,11 +30,11 @@ Key = tuple[str, str | None, Code]
 @dataclass(frozen=True)
 class Fault:
     problem: Problem
-    environment: Environment
+    environment: PlanEnvironment
     word: Word | None = None
     """None for what the image brings."""
     step: Step | None = None
-    move: Change | None = None
+    move: Move | None = None
     """The change of torch that broke it."""
     failed: bool = False
     """The step itself fails."""
@@ -65,7 +65,7 @@ def _rank(fault: Fault) -> tuple[bool, int, bool]:
     return not fault.is_error, fault.step.number if fault.step else 0, not (installed and installed.made_for)
 
 
-def _made_up(environment: Environment, failure: Failure) -> bool:
+def _made_up(environment: PlanEnvironment, failure: Failure) -> bool:
     """`pip install a || pip install a --no-build-isolation`."""
     later = environment.packages.get(failure.problem.package or "")
     return bool(failure.step.command.tested and later and later.step and later.step.number > failure.step.number)
@@ -84,7 +84,7 @@ def _merged(faults: list[Fault]) -> list[Fault]:
 @dataclass
 class _Tracer:
     world: SimulatedMachine
-    environment: Environment
+    environment: PlanEnvironment
 
     def faults(self) -> Iterator[Fault]:
         environment, reported = self.environment, set()
@@ -152,7 +152,7 @@ class _Tracer:
         problem = replace(problem, code=Code.TORCH_CHANGED, cause=cause, severity="error" if matters else "warning")
         return Fault(problem, self.environment, root.word, move.step, move)
 
-    def _breaking_move(self, installed: Installed) -> Change | None:
+    def _breaking_move(self, installed: Installed) -> Move | None:
         """The last change from a torch that it fitted, unless that was before its time."""
         changes = self.environment.changes
         arrival = max((at for at, change in enumerate(changes) if change.name == installed.build.name), default=-1)
@@ -183,7 +183,7 @@ class _Tracer:
         return self._at(problem, change.name, change.step)
 
 
-def cause_of(session: Session, environment: Environment, change: Change) -> tuple[Root, Build | None]:
+def cause_of(session: Session, environment: PlanEnvironment, change: Move) -> tuple[Root, Build | None]:
     """The requirement, and the package whose own requirement ruled out the version that was there."""
     step, name = change.step, change.name
     if change.old is None:

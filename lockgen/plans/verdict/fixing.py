@@ -36,7 +36,7 @@ class Draft:
         self.disk, self.environments = replays[0].workspace.disk, replays[0].environments
         self.errors = [fault for faults in self.faults.values() for fault in faults if fault.is_error]
         self.keys = {fault.key for fault in self.errors}
-        self.unread = max(len(replay.journal.unread) for replay in replays)
+        self.unread = max(len(replay.log.unread) for replay in replays)
 
 
 def best_draft(plan: Plan, draft: Draft) -> Draft:
@@ -69,12 +69,12 @@ def _keeps_requests(new: Draft, old: Draft, fault: Fault) -> bool:
     """What the author asked for and got stays, but for the version of the package at fault."""
     for key, before in old.environments.items():
         after = new.environments[key].packages if key in new.environments else {}
-        for wish in (each for each in before.wishes if each.name in before.packages):
-            if wish.name not in after:
+        for asked in (each for each in before.requested if each.name in before.packages):
+            if asked.name not in after:
                 return False
-            if isinstance(wish.wanted, Requirement) and wish.name != fault.problem.package:
-                versions = (packages[wish.name].build.version for packages in (before.packages, after))
-                held, holds = (wish.wanted.specifier.contains(version, prereleases=True) for version in versions)
+            if isinstance(asked.wanted, Requirement) and asked.name != fault.problem.package:
+                versions = (packages[asked.name].build.version for packages in (before.packages, after))
+                held, holds = (asked.wanted.specifier.contains(version, prereleases=True) for version in versions)
                 if held and not holds:
                     return False
     return True
@@ -131,7 +131,7 @@ class Edits:
         tools = " ".join(map(shlex.quote, row.build.requires if row and row.build else ("setuptools", "wheel")))
         torch = step.resolved.get(TORCH)
         first = f"{TORCH}=={torch.version.public} " if torch else f"{TORCH} "
-        prepare = f"{_installer(step)} {'' if cause.reason == 'isolated' else first}{tools}"
+        prepare = f"{_installer(step)} {'' if cause.torch_is_installed else first}{tools}"
 
         def in_place(editor: Editor) -> None:
             editor.insert(step.command, prepare, before=True)

@@ -6,7 +6,7 @@ from lockgen.model.build import TORCH
 from lockgen.model.problem import Code
 from lockgen.model.urls import redact
 from lockgen.plans.masking import masked
-from lockgen.plans.replay.environment import Change, Installed
+from lockgen.plans.replay.environment import Installed, Move
 from lockgen.plans.verdict.faults import OF_A_PAIR, Fault, cause_of
 from lockgen.plans.words import Place
 from lockgen.plans.workspace import Disk
@@ -57,7 +57,7 @@ def timeline(session: Session, fault: Fault) -> list[str]:
     ]
 
 
-def _event(session: Session, fault: Fault, change: Change) -> tuple[Place, str]:
+def _event(session: Session, fault: Fault, change: Move) -> tuple[Place, str]:
     root = change.step.root_of(change.name)
     if change.new is None:
         return change.step.command.place, f"{change.name} is removed"

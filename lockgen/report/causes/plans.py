@@ -30,12 +30,12 @@ def word(cause: Cause) -> Wording:
         case plans.CheckedOnSubstitute(effect):
             substitute = "A release from the index was checked in place of the git repository"
             return _with(effect, f"{substitute}, so the real result may differ.")
-        case plans.NoTorchAtBuild(build, tool, why):
-            reason = {
-                "isolated": f"{tool} builds it in isolation, where there is no torch",
-                "same-step": f"{tool} builds it before it installs anything, torch included",
-                "absent": "no torch is installed yet",
-            }[why]
+        case plans.NoTorchAtBuild(build, tool, is_installed, is_in_step):
+            reason = "no torch is installed yet"
+            if is_installed:
+                reason = f"{tool} builds it in isolation, where there is no torch"
+            elif is_in_step:
+                reason = f"{tool} builds it before it installs anything, torch included"
             advice = "install torch in an earlier step, and pass --no-build-isolation"
             return Wording(f"{build} imports torch while it is being built, and {reason}.", advice)
         case plans.StepHasNoSolution(tool, target, explanation, has_unread_index):
@@ -47,9 +47,6 @@ def word(cause: Cause) -> Wording:
             return Wording(
                 f"conda finds no solution: {torch} goes with {asked.name} {companion}, not {asked}.", _LOOSEN
             )
-        case plans.UnsupportedWheel(filename, target):
-            message = f"{filename} is not a wheel for Python {target.python_minor} on {target.platform}."
-            return Wording(message, "use the wheel for this Python and platform")
     raise NotImplementedError(cause)
 
 
