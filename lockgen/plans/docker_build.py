@@ -19,7 +19,7 @@ from lockgen.plans.shell.scripts import SHELLS
 from lockgen.plans.shell.simple import call
 from lockgen.plans.shell.state import ShellState
 from lockgen.plans.words import Command, Place, Text, Word, copied, shown
-from lockgen.plans.workspace import HOME, Clone, Download, Mark, Workspace, absolute
+from lockgen.plans.workspace import HOME, Clone, Download, Mark, PlanWorkspace, absolute
 
 _REFERENCE = re.compile(r"([\w.-]+(:\d+)?/)*\w[\w.-]*(:\w[\w.-]*(?<!-))?(@\S+)?")
 _HOLDS_SYSTEM_PACKAGES = re.compile(
@@ -82,7 +82,7 @@ class DockerBuild:
     def _start(self, stage: Stage, index: int) -> _Built:
         place = stage.start.body.place
         reference = self._global.expand(stage.start.words[0], place)
-        workspace = Workspace(self._host.workspace.disk, on_host=False)
+        workspace = PlanWorkspace(self._host.workspace.disk, on_host=False)
         if (earlier := self._find(reference, index)) is not None:
             parent = self._stage(earlier)
             workspace.copy(parent.world.workspace, "/", "/")

@@ -28,7 +28,7 @@ from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import run_file
 from lockgen.plans.shell.state import Break, Continue, Exit, Return, ShellState
 from lockgen.plans.words import Command, Place, Text, Word
-from lockgen.plans.workspace import Clone, Disk, Workspace, repository_root
+from lockgen.plans.workspace import Clone, Disk, PlanWorkspace, repository_root
 from lockgen.scan.machine import TargetHints, complete_target, local_glibc, local_python
 from lockgen.session import Session
 
@@ -115,7 +115,7 @@ class Plan:
 
     def _replay(self, choices: Choices, edits: Mapping[str, str], then: str) -> SimulatedMachine:
         disk = replace(self.disk, edits=edits)
-        world = SimulatedMachine(self.setting, ReplayLog(choices), Workspace(disk), self.setting.machine)
+        world = SimulatedMachine(self.setting, ReplayLog(choices), PlanWorkspace(disk), self.setting.machine)
         text, options = disk.read(disk.plan), self.options
         try:
             if self.kind == "dockerfile":

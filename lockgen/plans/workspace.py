@@ -53,7 +53,7 @@ class Mark(Enum):
 
 @dataclass(frozen=True)
 class Copy:
-    workspace: "Workspace"
+    workspace: "PlanWorkspace"
     path: str
     moment: int
 
@@ -114,7 +114,7 @@ def absolute(cwd: str, path: str) -> str:
     return "/" + posixpath.normpath(joined).lstrip("/") if is_known(joined) else joined.rstrip("/")
 
 
-class Workspace:
+class PlanWorkspace:
     def __init__(self, disk: Disk, *, on_host: bool = True) -> None:
         self.disk = disk
         self.on_host = on_host
@@ -135,7 +135,7 @@ class Workspace:
         self._entries.setdefault(path, []).append((self.moment, entry))
         self._log.append(path)
 
-    def copy(self, source: "Workspace", origin: str, path: str) -> None:
+    def copy(self, source: "PlanWorkspace", origin: str, path: str) -> None:
         self.put(path, Copy(source, origin, source.moment))
 
     def rewind(self, moment: int) -> None:
@@ -233,7 +233,7 @@ class Workspace:
         return [match for match in matches if self.find(absolute(cwd, match)) is not None]
 
 
-def submodule(workspace: Workspace, path: str) -> Clone | None:
+def submodule(workspace: PlanWorkspace, path: str) -> Clone | None:
     """What a path in a submodule that is not checked out stands for."""
     for parent in map(str, PurePosixPath(path).parents):
         if text := workspace.read(absolute(parent, ".gitmodules")):

@@ -13,7 +13,7 @@ from lockgen.plans.read.pip_options import Option, parse_options
 from lockgen.plans.read.requirements import requirement_lines
 from lockgen.plans.replay_log import GIVE_CWD, ReplayLog, Unreadable
 from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
-from lockgen.plans.workspace import Clone, Workspace, absolute, submodule
+from lockgen.plans.workspace import Clone, PlanWorkspace, absolute, submodule
 
 Tool = Literal["pip", "uv"]
 _FILES = {"requirement": "items", "constraint": "constraints", "overrides": "overrides"}
@@ -34,7 +34,7 @@ class Argument:
 class PipRequest:
     command: Command
     tool: Tool
-    workspace: Workspace
+    workspace: PlanWorkspace
     log: ReplayLog
     read_cloned: Callable[[str, Place], Text | None]
     items: list[Argument] = field(default_factory=list)

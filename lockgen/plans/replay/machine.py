@@ -22,7 +22,7 @@ from lockgen.plans import limits
 from lockgen.plans.replay.environment import Installed, PlanEnvironment
 from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.words import Command, Place, Text, copied, is_known, shown
-from lockgen.plans.workspace import Clone, Made, Workspace, absolute, submodule
+from lockgen.plans.workspace import Clone, Made, PlanWorkspace, absolute, submodule
 from lockgen.runtime.files import read_text
 from lockgen.scan.machine import TargetHints
 from lockgen.session import Session
@@ -61,7 +61,7 @@ class CachedWheel(NamedTuple):
 class SimulatedMachine:
     setting: Setting
     log: ReplayLog
-    workspace: Workspace
+    workspace: PlanWorkspace
     target: Target
     environments: dict[str, PlanEnvironment] = field(default_factory=dict)
     """By prefix; the one touched last comes last."""
@@ -104,7 +104,7 @@ class SimulatedMachine:
                     return Text(read_text(file, limit=limits.FILE_BYTES), place, exact=False)
         return None
 
-    def copy(self, workspace: Workspace) -> "SimulatedMachine":
+    def copy(self, workspace: PlanWorkspace) -> "SimulatedMachine":
         environments = {key: copied(each) for key, each in self.environments.items()}
         return replace(copied(self), workspace=workspace, environments=environments, made_wheels=self.made_wheels)
 

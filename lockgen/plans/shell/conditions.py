@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from lockgen.plans.shell.patterns import regex
 from lockgen.plans.shell.state import ShellState
 from lockgen.plans.words import UNSET, is_known, markers_in
-from lockgen.plans.workspace import Workspace, absolute
+from lockgen.plans.workspace import PlanWorkspace, absolute
 
 _NUMERIC: dict[str, Callable[[int, int], bool]] = {
     f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
@@ -21,7 +21,7 @@ Truth = bool | None
 class Condition:
     words: list[str]
     state: ShellState
-    workspace: Workspace
+    workspace: PlanWorkspace
     extended: bool = False
     """As in [[, where the right of == is a pattern."""
 

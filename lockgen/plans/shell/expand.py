@@ -11,7 +11,7 @@ from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.shell.arithmetic import calculate
 from lockgen.plans.shell.state import ShellState
 from lockgen.plans.words import UNSET, Place, Text, is_known, markers_in
-from lockgen.plans.workspace import HOME, Workspace
+from lockgen.plans.workspace import HOME, PlanWorkspace
 
 _CLOSERS = {"(": ")", "{": "}", '"': '"', "'": "'", "`": "`"}
 _ORDINARY = re.compile(r"""[^\\'"$`]+""")
@@ -53,7 +53,7 @@ def closing(text: str, start: int) -> int:
 class Expander:
     state: ShellState
     log: ReplayLog
-    workspace: Workspace
+    workspace: PlanWorkspace
     place: Place
     substitute: Callable[[str], str]
     """Gives the output of a command."""

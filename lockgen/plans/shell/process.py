@@ -15,7 +15,7 @@ from lockgen.plans.shell.expand import Expander
 from lockgen.plans.shell.parse import parse
 from lockgen.plans.shell.state import Break, Continue, Exit, Return, ShellState
 from lockgen.plans.words import UNSET, Command, Place, Reply, Text, reply_of
-from lockgen.plans.workspace import Workspace
+from lockgen.plans.workspace import PlanWorkspace
 
 Status = int | None
 
@@ -23,7 +23,7 @@ Status = int | None
 @dataclass
 class Shell(ABC):
     state: ShellState
-    workspace: Workspace
+    workspace: PlanWorkspace
     log: ReplayLog
     facts: PlanFacts
     dispatch: Callable[["Shell", Command], Reply]
