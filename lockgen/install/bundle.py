@@ -16,17 +16,16 @@ from lockgen.install.bundle_format import MANIFEST, BuiltWheel, Bundle, read_bun
 from lockgen.install.bundle_tool import LAUNCHER, add_tool
 from lockgen.install.layer import find_image
 from lockgen.install.location import command_line
-from lockgen.install.preconditions import installable_lock, require_this_machine
+from lockgen.install.preconditions import installable_lock
 from lockgen.install.selection import Selection, select
 from lockgen.install.staging import prefetch_and_build
 from lockgen.install.wheel_provider import WheelProvider
-from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.origin import Local
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.runtime.concurrency import in_parallel
-from lockgen.runtime.files import read_text, sha256_of, sibling_temporary
+from lockgen.runtime.files import read_text, replacing, sha256_of
 from lockgen.session import Session
 
 
@@ -36,7 +35,6 @@ def make_bundle(
     record = _earlier_record(root, folder)
     lock, problems = installable_lock(session, folder, without)
     resolution = lock.pick()
-    require_this_machine(resolution.target)
     selection = select(session, resolution, folder, without, build)
     retry = partial(command_line, "bundle", folder, None, str(root), *selection.flags())
     provider = WheelProvider(session, selection, retry)
@@ -108,8 +106,8 @@ def _build_here(session: Session, selection: Selection, provider: WheelProvider)
 def _sources(session: Session, selection: Selection, name: str) -> list[Path]:
     resolution = selection.resolution
     recipe = resolution.recipes[name]
-    artifacts: dict[str, Artifact] = {tool.name: tool.artifact for tool in recipe.requires if tool.artifact}
-    files = [fetch_artifact(session, *entry) for entry in [*artifacts.items(), (name, recipe.source)]]
+    artifacts = [*((tool.name, tool.artifact) for tool in recipe.requires), (name, recipe.source)]
+    files = [fetch_artifact(session, package, artifact) for package, artifact in artifacts if artifact]
     return files + fetch_conda(session, resolution.toolchains.get(recipe.toolchain or "", ()))
 
 
@@ -117,13 +115,9 @@ def _place(files: Iterable[Path], folder: Path, *, link: bool = True) -> set[Pat
     folder.mkdir(parents=True, exist_ok=True)
     by_name = {file.name: file for file in files}
     for name, file in by_name.items():
-        draft = sibling_temporary(folder / name)
-        try:
+        with replacing(folder / name) as draft:
             if link and file.stat().st_dev == folder.stat().st_dev and file.stat().st_uid == os.getuid():
                 os.link(file, draft)
             else:
                 shutil.copyfile(file, draft)
-            draft.replace(folder / name)
-        finally:
-            draft.unlink(missing_ok=True)
     return {folder / name for name in by_name}

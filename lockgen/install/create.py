@@ -22,7 +22,7 @@ from lockgen.install.location import (
     require_plain_path,
     require_same_spec,
 )
-from lockgen.install.preconditions import installable_lock, require_this_machine
+from lockgen.install.preconditions import installable_lock
 from lockgen.install.probes import compile_bytecode, require_imports
 from lockgen.install.selection import LAYER_CONDA, Selection, select
 from lockgen.install.staging import prefetch_and_build
@@ -63,7 +63,6 @@ def create(
 ) -> Report:
     lock, problems = installable_lock(session, folder, without, bundle)
     resolution = lock.pick()
-    require_this_machine(resolution.target)
     layer = resolution.target.base is not None
     prefix = choose_prefix(folder, given_prefix, layer=layer)
     require_claimable(prefix)

@@ -27,26 +27,25 @@ def environment_to_install(session: Session, name: str) -> Path:
 def installable_lock(
     session: Session, folder: Path, without: Collection[str] = (), bundle: Bundle | None = None
 ) -> tuple[Lock, list[Problem]]:
-    """Locks a spec that has no lock, and refuses a lock that is stale."""
-    lock = read_lock(folder)
+    """Locks a spec that has no lock. Refuses a lock that is stale, or for another machine."""
+    lock, problems = read_lock(folder), []
     if bundle:
         if lock is None or lock_digest(lock) != bundle.lock:
             message = f"the bundle in {bundle.root} was made from another lock than that of {folder}"
             raise Refusal(Problem.plain(Code.DRIFT, message, fix="make a new one with `lockgen bundle`"))
-        return lock, []
-    if lock is None:
+    elif lock is None:
         from lockgen.solver.locking.lock import lock_environment
 
         session.progress.say(f"{folder} has no lock yet; locking it first")
         lock, report = lock_environment(session, folder)
-        return lock, list(report.problems)
-    left_out = [str(canonicalize_name(name)) for name in without]
-    if stale := staleness(read_spec(folder, session.catalogue, lock), lock, without=left_out):
+        problems = list(report.problems)
+    elif stale := staleness(read_spec(folder, session.catalogue, lock), lock, list(map(canonicalize_name, without))):
         raise Refusal(*stale)
-    return lock, []
+    _require_this_machine(lock.pick().target)
+    return lock, problems
 
 
-def require_this_machine(target: Target) -> None:
+def _require_this_machine(target: Target) -> None:
     """The driver and the GPUs are not checked: environments are often made where there are none."""
     glibc = local_glibc()
     if local_platform() != target.platform:

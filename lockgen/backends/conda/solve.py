@@ -22,7 +22,7 @@ from lockgen.model.platform import Platform
 from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.model.urls import redact
-from lockgen.runtime.files import sibling_temporary
+from lockgen.runtime.files import replacing
 from lockgen.runtime.pip_settings import proxy_variables
 from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
 
@@ -111,13 +111,10 @@ def conda_python(runtime: Runtime, target: Target) -> Path:
     link = runtime.settings.cache_dir / "conda" / "pythons" / f"{platform}-{target.python}"
     if not link.exists():
         here = replace(target, platform=platform, glibc=Version(this_machine.libc_ver()[1] or "2.17"), gpus=())
-        prefix = cached_prefix(
-            runtime, solve_conda(runtime, [python_spec(target)], here), platform, f"Python {target.python}"
-        )
+        packages = solve_conda(runtime, [python_spec(target)], here)
         link = runtime.writable_cache("conda/pythons") / link.name
-        draft = sibling_temporary(link)
-        draft.symlink_to(prefix)
-        draft.replace(link)
+        with replacing(link) as draft:
+            draft.symlink_to(cached_prefix(runtime, packages, platform, f"Python {target.python}"))
     return link.resolve() / "bin" / "python"
 
 

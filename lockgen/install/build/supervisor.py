@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,20 +55,18 @@ def run_supervised(
 def _end_session(session: int) -> None:
     """Kill the session's other processes, and those that they start meanwhile."""
     killed = {session}
-    while members := {pid for pid in _members(session) if pid not in killed}:
+    while members := set(_members(session)) - killed:
         for pid in members:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
         killed |= members
 
 
-def _members(session: int) -> list[int]:
-    found = []
+def _members(session: int) -> Iterator[int]:
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
         with suppress(ProcessLookupError, PermissionError):
             if os.getsid(pid) == session:
-                found.append(pid)
-    return found
+                yield pid
 
 
 def _supervise() -> int:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lockgen.model.lock import Resolution
+from lockgen.runtime.files import replacing
 
 TOOLCHAIN = "opt/toolchain"
 """In an environment. A conda prefix of its own, so that its libraries never shadow those that torch ships."""
@@ -67,13 +68,11 @@ def copy_once(source: Path, copy: Path) -> None:
     """A file or a tree, whole or not at all."""
     if copy.exists():
         return
-    draft = copy.with_name(f".{copy.name}.part")
-    if source.is_dir():
-        shutil.rmtree(draft, ignore_errors=True)
-        shutil.copytree(source, draft, copy_function=shutil.copyfile, ignore_dangling_symlinks=True)
-    else:
-        shutil.copyfile(source, draft)
-    draft.rename(copy)
+    with replacing(copy) as draft:
+        if source.is_dir():
+            shutil.copytree(source, draft, copy_function=shutil.copyfile, ignore_dangling_symlinks=True)
+        else:
+            shutil.copyfile(source, draft)
 
 
 def _wrap_cuda_tools(home: Path, toolchain: Path) -> None:

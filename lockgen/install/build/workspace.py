@@ -4,10 +4,8 @@ ninja compiles a file again when its command or the date of a header changes. So
 here or in the cache, and headers are copied here once: the build resumes even if the environment was made anew.
 """
 
-import json
 import os
 import shutil
-import subprocess
 import tarfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,13 +25,13 @@ from lockgen.model.origin import Git, Local, is_editable, subdirectory_of
 from lockgen.model.problem import Code, Problem
 from lockgen.projects.project import UNKNOWN_VERSION
 from lockgen.runtime.files import checked_file
+from lockgen.scan.installed import read_environment
 from lockgen.session import Session
 
 _IMAGE_CUDA_HOME = "/usr/local/cuda"
 _KEPT_ON_IMAGES = ("LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "NVIDIA_PRODUCT_NAME", "NVIDIA_PYTORCH_VERSION")
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy")
 _EARLIEST_ZIP_DATE = "315532800"
-_PRINT_SITES = "import json, sys; print(json.dumps([path for path in sys.path if path.endswith('-packages')]))"
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,8 @@ class Workspace:
         else:
             base = python
         self._make_venv(base)
-        sites = _site_folders(python) if recipe.uses_torch else []
+        seen = read_environment(python, outside=False).site_dirs if recipe.uses_torch else ()
+        sites = [site for site in seen if site.name.endswith("-packages")]
         self._show_stack(sites)
         path = [self.python.parent, base.parent, *os.defpath.split(os.pathsep)]
         env = self._clean_variables()
@@ -190,8 +189,3 @@ def _unpack(sdist: Path, draft: Path) -> Path:
         raise Undecided(Problem.plain(Code.BUILD_FAILED, f"cannot unpack {sdist.name}: {error}")) from error
     first, *others = draft.iterdir()
     return first if first.is_dir() and not others else draft
-
-
-def _site_folders(python: Path) -> list[Path]:
-    answer = subprocess.run([python, "-I", "-c", _PRINT_SITES], capture_output=True, text=True, check=True)
-    return [Path(folder) for folder in json.loads(answer.stdout.splitlines()[-1])]
