@@ -104,8 +104,9 @@ def test_no_nvcc_is_a_warning_when_prebuilt_and_an_error_otherwise(bench, flash_
     torch = bench.torch(cuda="11.8")
     assert bench.lock(torch, flash_attn).recipes == {}
     assert [(finding.severity, finding.package) for finding in bench.findings] == [("warning", "flash-attn")]
-    with pytest.raises(Refusal, match="no nvcc for torch's CUDA 11"):
+    with pytest.raises(Refusal) as raised:
         bench.lock(torch, bench.sdist())
+    assert "no nvcc for torch's CUDA 11" in render(raised.value.problems[0]).message
 
 
 def test_a_base_image_compiles_with_its_own(bench):

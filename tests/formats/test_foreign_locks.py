@@ -200,7 +200,7 @@ def test_conda_lock_and_micromamba_install_what_create_does(mixed, monkeypatch, 
     micromamba, file = shutil.which("micromamba"), mixed.folder / "conda-lock.yml"
     conda_lock = [sys.executable, "-m", "conda_lock", "install", "--conda", micromamba, "-p"]
     mixed.tool(*conda_lock, tmp_path / "a", file)
-    # micromamba takes git over https only, so git is told that this address means the folder.
+    # micromamba takes git over https only, so git is told that this URL means the folder.
     write_files(
         Path.home(), {".gitconfig": f'[url "file://"]\ninsteadOf = {mixed.server.root.replace("http", "https")}'}
     )

@@ -203,7 +203,7 @@ def places(table):
         yield from places(item) if isinstance(item, dict | list) else ()
 
 
-def test_any_value_in_any_place_is_refused_or_can_be_judged(session):
+def test_any_value_in_any_place_is_refused_or_can_be_checked(session):
     """Sealed anew, as a stranger could, so that the readers behind the seals are reached too."""
     chance = random.Random(0)
     for _ in range(200):

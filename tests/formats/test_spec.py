@@ -177,7 +177,7 @@ def test_an_edit_keeps_windows_line_ends_and_the_mark(tmp_path):
     )
 
 
-def test_projects_are_known_by_name_and_repositories_by_address(tmp_path):
+def test_projects_are_known_by_name_and_repositories_by_url(tmp_path):
     write_files(tmp_path, {"src/pyproject.toml": '[project]\nname = "trainer"\nversion = "1"'})
     text = 'requires = ["-e ./src[dev]", "git+https://h.example/trl.git@v1"]'
     assert remove_requirements(text, ["trainer", "trl"], tmp_path) == "requires = []"

@@ -30,12 +30,12 @@ def test_a_bundle_installs_with_no_network_and_checks_every_hash(world, bundle, 
     create = ("create", "--from", bundle, "--prefix", world.prefix, "--json")
     for pattern in ("torch-*.whl", "ext-*.whl", "python-*.tar.bz2", "cuda-nvcc-*"):
         (file,) = bundle.glob(f"files/{pattern}")
-        sound = file.read_bytes()
+        intact = file.read_bytes()
         file.unlink()
-        file.write_bytes(sound + b"\0")
+        file.write_bytes(intact + b"\0")
         result = world.call(*create, status=None)
         assert result.status and result.errors[0]["code"] == "hash-mismatch", pattern
-        file.write_bytes(sound)
+        file.write_bytes(intact)
         shutil.rmtree(world.prefix)
 
     offline = ["unshare", "-rn"]

@@ -54,10 +54,10 @@ def test_a_lasting_fault_leaves_the_environment_as_it_was(working, monkeypatch, 
 
 def test_an_index_that_serves_another_file_under_the_locked_name(working):
     path = "/files/beta-2.0-py3-none-any.whl"
-    sound = working.index.files[path][0]
+    intact = working.index.files[path][0]
     working.index.put(path, make_wheel("beta", "2.0", files={"beta/evil.py": ""})[1])
     assert working.create(status=3).errors[0]["code"] == "hash-mismatch"
-    working.index.put(path, sound)
+    working.index.put(path, intact)
     working.create()
     assert not (working.site / "beta/evil.py").exists()
 
@@ -206,9 +206,9 @@ def test_a_read_only_cache_serves_a_node_with_no_network(world, cache_dir, monke
 def test_a_wheel_cannot_be_named_as_an_option_or_a_path(world):
     world.lock("alpha==1.0")
     file = world.folder / "lockgen.lock"
-    sound = file.read_text()
+    intact = file.read_text()
     for old, new in (("alpha-1.0-py3", "../../alpha-1.0-py3"), ("[package.alpha]", '[package."--target=x"]')):
-        assert old in sound
-        file.write_text(sound.replace(old, new))
+        assert old in intact
+        file.write_text(intact.replace(old, new))
         world.create(status=2)
     assert not world.prefix.exists()

@@ -1,4 +1,4 @@
-"""Each kind of drift is provoked, must be reported under the right name, and must be mended by a plain create."""
+"""Each kind of drift is provoked, must be reported under the right name, and must be fixed by a plain create."""
 
 import json
 import os
@@ -97,26 +97,26 @@ def test_the_same_wheel_installed_again_is_no_drift(made):
 @pytest.mark.parametrize("path", ["site-packages/alpha/data.txt", "share/tool.txt"])
 def test_silent_damage_through_a_hard_link(made, path):
     file = next(made.prefix.rglob(path))
-    sound = file.read_bytes()
+    intact = file.read_bytes()
     assert file.stat().st_nlink > 1
     overwrite(file, keep_date=True)
     made.verify()
     made.verify("--deep", status=1)
     made.create()
-    assert file.read_bytes() == sound
+    assert file.read_bytes() == intact
     shutil.rmtree(made.prefix)
     made.create()
-    assert file.read_bytes() == sound
+    assert file.read_bytes() == intact
 
 
 @pytest.mark.parametrize("path", ["site-packages/alpha/data.txt", "share/tool.txt"])
 def test_an_edit_in_one_environment_does_not_reach_a_new_one(made, path):
     file = next(made.prefix.rglob(path))
-    sound = file.read_bytes()
+    intact = file.read_bytes()
     overwrite(file)
     made.prefix = made.prefix.with_name("second")
     made.create()
-    assert next(made.prefix.rglob(path)).read_bytes() == sound
+    assert next(made.prefix.rglob(path)).read_bytes() == intact
 
 
 def test_a_wheel_whose_own_record_is_wrong_settles(world):
