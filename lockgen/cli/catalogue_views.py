@@ -66,13 +66,8 @@ def _known_of(catalogue: Catalogue, name: str) -> Iterator[str]:
     if name == TORCH and (releases := sorted(version for version, _ in catalogue.torches.releases)):
         yield f"releases {releases[0]} to {releases[-1]}"
     elif row:
-        yield (
-            "links torch"
-            if row.links_torch
-            else "compiles at run time"
-            if row.compiles_at_run_time
-            else "links no torch"
-        )
+        unlinked = "compiles at run time" if row.compiles_at_run_time else "links no torch"
+        yield "links torch" if row.links_torch else unlinked
     if row and row.build:
         yield "source build"
     if wheels := len(catalogue.wheels(name).names):

@@ -117,10 +117,16 @@ def parse_spec(text: str, folder: Path, catalogue: "Catalogue", locked: Target |
     top = document.read(_SpecFile)
     with document.at("target"):
         target = _target(top.target, catalogue, locked)
-    with document.at("build"):
-        return Spec(
-            target, tuple(top.requires), top.as_of, tuple(top.conda.requires), build_settings(top.build), folder
-        )
+    build: dict[str, BuildSettings] = {}
+    for key, table in top.build.items():
+        name = canonicalize_name(key)
+        with document.at("build", key):
+            if not safe.NAME.fits(name):
+                raise FieldError("not a package name", "write [build.PACKAGE]")
+            if name in build:
+                raise FieldError(f"a second table for {name}", "merge the two")
+        build[name] = table.value()
+    return Spec(target, tuple(top.requires), top.as_of, tuple(top.conda.requires), build, folder)
 
 
 def check_requires(text: str, folder: Path) -> None:
@@ -155,18 +161,6 @@ def _target(table: _SpecTarget, catalogue: "Catalogue", locked: Target | None) -
         gpus=None if table.gpus is None else tuple(dict.fromkeys(parsed(gpu, name, ("gpus",)) for name in table.gpus)),
         base=base,
     )
-
-
-def build_settings(tables: Mapping[str, BuildSettingsTable]) -> dict[str, BuildSettings]:
-    settings: dict[str, BuildSettings] = {}
-    for key, table in tables.items():
-        name = canonicalize_name(key)
-        if not safe.NAME.fits(name):
-            raise FieldError("not a package name", "write [build.PACKAGE]", (key,))
-        if name in settings:
-            raise FieldError(f"a second table for {name}", "merge the two", (key,))
-        settings[name] = table.value()
-    return settings
 
 
 def settings_table(settings: BuildSettings) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """Rows from the metadata of the default index."""
 
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -22,11 +23,8 @@ def default_index_rows(session: Session, shipped: Catalogue) -> Rows:
     files = session.source().files(TORCH)
     if not files:
         raise Unreachable("it lists no torch")
-    names = [
-        name
-        for name in session.catalogue.package_names
-        if (row := session.catalogue.package(name)) and row.follows_torch
-    ]
+    catalogue = session.catalogue
+    names = [name for name in catalogue.package_names if (row := catalogue.package(name)) and row.follows_torch]
     return {
         "torch": [row for platform in Platform for row in _torch_rows(session, files, platform, shipped)],
         "package": [row for name in names for row in _pin_rows(session, name, shipped)],
@@ -72,11 +70,16 @@ def _pin_rows(session: Session, name: str, shipped: Catalogue) -> Iterator[dict[
             }
 
 
+def platform_of(file: IndexFile) -> Platform | None:
+    """None for another system."""
+    return next((each for each in Platform if re.search(rf"linux\w*_{each.arch}\.whl$", file.filename)), None)
+
+
 def _one_per_release(files: Iterable[IndexFile], platform: Platform) -> list[IndexFile]:
     wheels = {
         file.version: file
         for file in sorted(files, key=lambda file: (file.version, file.filename))
-        if "linux" in file.filename and file.filename.endswith(f"_{platform.arch}.whl")
+        if platform_of(file) == platform
         if not (file.version.is_prerelease or file.version.local or file.yanked)
     }
     return list(wheels.values())

@@ -12,8 +12,8 @@ from lockgen.catalogue.labels import glibc_in, minor_of
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
 from lockgen.model.origin import PYTORCH_INDEX_URL, pytorch_index
-from lockgen.model.platform import Platform
 from lockgen.model.source import IndexFile
+from lockgen.refresh.default_index import platform_of
 from lockgen.refresh.writing import Rows
 from lockgen.runtime.http import HttpError
 from lockgen.session import Session
@@ -55,12 +55,12 @@ def _linux_wheels(session: Session, variant: str, oldest: Version) -> list[Index
         file
         for file in sorted(session.source(pytorch_index(variant)).files(TORCH), key=lambda file: file.filename)
         if file.version >= oldest and file.version.local == variant and not file.version.is_prerelease
-        if _platform_of(file) and not re.search(r"-cp\d+t-", file.filename)
+        if platform_of(file) and not re.search(r"-cp\d+t-", file.filename)
     ]
 
 
 def _variant_rows(variant: str, files: list[IndexFile], shipped: Catalogue) -> Iterator[dict[str, Any]]:
-    latest = {(minor_of(file.version), platform): file for file in files if (platform := _platform_of(file))}
+    latest = {(minor_of(file.version), platform): file for file in files if (platform := platform_of(file))}
     for (minor, platform), file in latest.items():
         row: dict[str, Any] = {"torch": str(minor), "name": variant, "platform": platform, "confirmed": True}
         known = shipped.torches.variants.get((minor.release, variant, platform))
@@ -69,9 +69,3 @@ def _variant_rows(variant: str, files: list[IndexFile], shipped: Catalogue) -> I
             yield row | {"glibc": glibc and str(glibc), "from_metadata": True, "confidence": "derived"}
         elif not known.confirmed:
             yield row
-
-
-def _platform_of(file: IndexFile) -> Platform | None:
-    """None for another system."""
-    fitting = (each for each in Platform if re.search(rf"linux\w*_{each.arch}\.whl$", file.filename))
-    return next(fitting, None)

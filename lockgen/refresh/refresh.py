@@ -10,7 +10,7 @@ from lockgen.catalogue.store import WHEELS_FOLDER
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.origin import PYTORCH_INDEX_URL
-from lockgen.model.problem import Code, Problem
+from lockgen.model.problem import Code, Message, Problem
 from lockgen.model.report import Report
 from lockgen.model.urls import host_of
 from lockgen.refresh.default_index import default_index_rows
@@ -50,8 +50,8 @@ def refresh(session: Session, folder: Path, *, github_api: str = GITHUB_API, tok
                 rows = source.read()
         except Undecided as error:
             problems += [
-                Problem.plain(cause.code, f"Could not refresh from {source.title}: {cause.message}", fix=cause.fix)
-                for cause in error.problems
+                Problem(each.code, Message(f"Could not refresh from {source.title}: {each.cause}"), fixes=each.fixes)
+                for each in error.problems
             ]
             continue
         for path in dict.fromkeys(source.files.values()):
