@@ -15,6 +15,7 @@ from lockgen.backends.conda.prefix import fetch_conda, install_conda
 from lockgen.backends.conda.solve import solve_conda
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable
 from lockgen.model.target import Gpu, Target
+from lockgen.report.findings import render
 from lockgen.session import Session
 from tests.support.channel import ToyChannel
 
@@ -76,7 +77,7 @@ def test_a_second_solve_asks_the_channel_nothing(channel, server):
 def test_bad_requirements_are_named(channel, spec, said):
     with pytest.raises(BadInput) as raised:
         solved([spec])
-    assert said in f"{raised.value} {raised.value.problems[0].fix}"
+    assert said in f"{raised.value} {render(raised.value.problems[0]).fix}"
 
 
 def test_a_conflict_is_a_refusal(channel):
