@@ -95,7 +95,7 @@ def describe(build: Build) -> str:
         if facts.cxx11_abi is not None:
             parts.append("new ABI" if facts.cxx11_abi else "old ABI")
     if build.artifact and build.artifact.is_provided:
-        parts.append(f"from {'the image' if build.artifact.source == 'image' else 'conda'}")
+        parts.append(f"from {'the image' if build.is_from_image else 'conda'}")
     elif build.compiled:
         parts.append("compiled")
     return ", ".join(parts)

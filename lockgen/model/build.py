@@ -21,29 +21,6 @@ class Artifact:
     sha256: str | None = None
     size: int | None = None
 
-    # TRANSITIONAL: source, location, commit, subdirectory and editable go once their callers test `origin`.
-    @property
-    def source(self) -> str:
-        return self.origin.kind
-
-    @property
-    def location(self) -> str | None:
-        if isinstance(self.origin, FromIndex):
-            return self.origin.index.variant
-        return getattr(self.origin, "url", None) or getattr(self.origin, "path", None)
-
-    @property
-    def commit(self) -> str | None:
-        return getattr(self.origin, "commit", None)
-
-    @property
-    def subdirectory(self) -> str | None:
-        return getattr(self.origin, "subdirectory", None)
-
-    @property
-    def editable(self) -> bool:
-        return getattr(self.origin, "editable", False)
-
     @property
     def is_wheel(self) -> bool:
         return self.filename is not None and self.filename.endswith(".whl")

@@ -1,13 +1,18 @@
 """What is wrong with a stack, a plan or a file, as data. `report` turns it into a `Finding`."""
 
+import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
 
 from lockgen.model.build import Build
 from lockgen.model.finding import Severity
 from lockgen.model.fixes import Advice, Fix
+
+if sys.version_info >= (3, 11):
+    from typing import dataclass_transform
+else:
+    from typing_extensions import dataclass_transform
 
 
 class Code(str, Enum):
@@ -107,11 +112,14 @@ class Code(str, Enum):
         return self.value
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Cause:
-    """The facts that a message is made from. The subclasses are in `model/causes`."""
+    """The facts that a message is made from. Each subclass, in `model/causes`, is a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, frozen=True)
 
 
-@dataclass(frozen=True)
 class Message(Cause):
     """For one operation that failed, such as a download. It is only ever shown, so it needs no other fields."""
 
@@ -155,27 +163,6 @@ class Problem:
         detail: tuple[str, ...] = (),
     ) -> "Problem":
         return cls(code, Message(message), severity, package, (Advice(fix),) if fix else (), file, line, detail)
-
-    # TRANSITIONAL: reworded, message and fix go once their callers use `cause` and `fixes`.
-    def reworded(self, **changes: Any) -> "Problem":
-        from lockgen.report.findings import render
-
-        text = render(self)
-        message, fix = changes.pop("message", text.message), changes.pop("fix", text.fix)
-        fixes = (Advice(fix),) if fix else ()
-        return replace(self, **{"cause": Message(message), "fixes": fixes, "detail": text.detail, **changes})
-
-    @property
-    def message(self) -> str:
-        from lockgen.report.findings import render
-
-        return render(self).message
-
-    @property
-    def fix(self) -> str | None:
-        from lockgen.report.findings import render
-
-        return render(self).fix
 
 
 def errors_in(problems: Iterable[Problem]) -> list[Problem]:

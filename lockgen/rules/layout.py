@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from lockgen.model.build import TORCH, Build
-from lockgen.model.causes.machine import Overwritten, SecondCopy, UnmetRequirement, UnreadableMetadata
+from lockgen.model.causes.machine import BrokenMetadata, Overwritten, SecondCopy, UnmetRequirement
 from lockgen.model.machine import Machine
 from lockgen.model.markers import active_requirements
 from lockgen.model.problem import Code, Problem
@@ -14,7 +14,7 @@ from lockgen.model.target import Target
 
 def layout_problems(stack: Stack, target: Target, machine: Machine) -> Iterator[Problem]:
     for path in machine.unreadable_metadata:
-        yield Problem(Code.UNREADABLE_METADATA, UnreadableMetadata(path), "warning")
+        yield Problem(Code.UNREADABLE_METADATA, BrokenMetadata(path), "warning")
     coupled = [TORCH, *(extension.name for extension in stack.extensions)]
     for name in coupled:
         yield from _second_copies(name, machine)

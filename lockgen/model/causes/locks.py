@@ -1,12 +1,9 @@
 """What is said about a lock, and about installing it."""
 
-from dataclasses import dataclass
-
 from lockgen.model.build import Build
 from lockgen.model.problem import Cause
 
 
-@dataclass(frozen=True)
 class InTarget(Cause):
     """A problem of a resolution other than the default one."""
 
@@ -14,7 +11,6 @@ class InTarget(Cause):
     cause: Cause
 
 
-@dataclass(frozen=True)
 class NoRecipe(Cause):
     """It cannot be built from source. With `prebuilt`, only `create --build` is affected."""
 
@@ -23,18 +19,15 @@ class NoRecipe(Cause):
     prebuilt: bool
 
 
-@dataclass(frozen=True)
 class NoRuntimeToolchain(Cause):
     build: Build
     cause: Cause
 
 
-@dataclass(frozen=True)
 class NoUvLock(Cause):
     cause: Cause
 
 
-@dataclass(frozen=True)
 class UnreachableFile(Cause):
     name: str
     cause: Cause

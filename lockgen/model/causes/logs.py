@@ -16,7 +16,6 @@ def filled(template: str, words: Mapping[str, str]) -> str:
     return re.sub(r"{(\w+)}", lambda match: words.get(match[1], ""), template)
 
 
-@dataclass(frozen=True)
 class LoggedError(Cause):
     """One that a row of the catalogue describes."""
 
@@ -35,7 +34,6 @@ class LoggedSymbol:
     """Those that export the same function in the other C++ ABI."""
 
 
-@dataclass(frozen=True)
 class UndefinedSymbol(Cause):
     subject: str | None
     symbols: tuple[LoggedSymbol, ...]
@@ -48,7 +46,6 @@ class UndefinedSymbol(Cause):
     labelled_old_abi: bool = False
 
 
-@dataclass(frozen=True)
 class DriverTooOld(Cause):
     supported: Version | None
     """The newest CUDA that it runs."""
@@ -58,7 +55,6 @@ class DriverTooOld(Cause):
     """Of the default index's torch releases."""
 
 
-@dataclass(frozen=True)
 class LoggedBound(Cause):
     package: str
     versions: Version | SpecifierSet

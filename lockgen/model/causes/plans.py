@@ -1,7 +1,5 @@
 """How an install plan fails, or what it breaks."""
 
-from dataclasses import dataclass
-
 from packaging.version import Version
 
 from lockgen.model.build import Build
@@ -9,7 +7,6 @@ from lockgen.model.problem import Cause, Problem
 from lockgen.model.target import Target
 
 
-@dataclass(frozen=True)
 class StepMovesTorch(Cause):
     extension: Build
     old: Version
@@ -19,12 +16,10 @@ class StepMovesTorch(Cause):
     effect: Problem
 
 
-@dataclass(frozen=True)
 class ImageTorchReplaced(Cause):
     broken: tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class StaleCachedWheel(Cause):
     extension: Build
     made_for: Build
@@ -32,18 +27,15 @@ class StaleCachedWheel(Cause):
     tool: str
 
 
-@dataclass(frozen=True)
 class BuiltInIsolation(Cause):
     effect: Cause
     made_for: Build
 
 
-@dataclass(frozen=True)
 class CheckedOnSubstitute(Cause):
     effect: Cause
 
 
-@dataclass(frozen=True)
 class NoTorchAtBuild(Cause):
     build: Build
     tool: str
@@ -51,7 +43,6 @@ class NoTorchAtBuild(Cause):
     torch_is_in_step: bool
 
 
-@dataclass(frozen=True)
 class StepHasNoSolution(Cause):
     tool: str
     target: Target
@@ -60,7 +51,6 @@ class StepHasNoSolution(Cause):
     has_unread_index: bool = False
 
 
-@dataclass(frozen=True)
 class WrongCompanion(Cause):
     asked: Build
     torch: Build

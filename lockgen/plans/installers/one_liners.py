@@ -21,7 +21,7 @@ _KNOWN_MODULES = {"sys", "platform", "os", "re"}
 
 def answer(code: str, environment: PlanEnvironment, tested: bool) -> Reply:
     printed, scope, budget = "", Scope(), Budget()
-    reader = _Reader(_Model(environment, budget), budget)
+    reader = _OneLiner(_Model(environment, budget), budget)
     with suppress(TooLarge, SyntaxError, ValueError, RecursionError, MemoryError):
         for statement in reader.parse(code.strip()).body:
             match statement:
@@ -55,7 +55,7 @@ class _Model(Library):
         self._names = self._builtins() | _facts(environment)
 
 
-class _Reader(Statements):
+class _OneLiner(Statements):
     def imported(self, name: str) -> Any:
         """No module is looked for on disk."""
         return self.library.get(name, Imported(name))

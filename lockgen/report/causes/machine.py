@@ -13,7 +13,7 @@ _PLACES = {"user": "the user's site-packages", "pythonpath": "PYTHONPATH", "inhe
 
 def word(cause: Cause) -> Wording:
     match cause:
-        case machine.UnreadableMetadata(path):
+        case machine.BrokenMetadata(path):
             message = f"{path} gives no name and version, so that package was not checked."
             return Wording(message, "reinstall the package, or delete the folder")
         case machine.SecondCopy(used, hidden):
