@@ -78,9 +78,12 @@ def solve(
     as_of: str | date | None = None,
     build: Sequence[str] = (),
     no_build: bool = False,
+    import_check: bool = True,
 ) -> Result:
     """Find builds that fit together, as `lockgen solve` does."""
-    options = Options(no_build=no_build, build=frozenset(map(canonicalize_name, _several(build))))
+    options = Options(
+        no_build=no_build, import_check=import_check, build=frozenset(map(canonicalize_name, _several(build)))
+    )
     return _run(
         lambda session: solve_requirements(
             session, _several(requirements), _hints(session, target), _moment(as_of), options

@@ -99,6 +99,9 @@ class Catalogue:
         milestones = {row.event: row for row in self.store.rows("milestone", MilestoneRow)}
         return PlanFacts(self.store.rows("names", NamesRow), self.store.rows("project", ProjectRow), milestones)
 
+    def provider_of(self, module: str) -> str | None:
+        return next((row.package for row in self.modules if {module, module.partition(".")[0]} & {*row.names}), None)
+
     def bounds_of(self, name: str, version: Version) -> list[Bound]:
         return [bound for bound in self.bounds if bound.package == name and bound.applies(version)]
 

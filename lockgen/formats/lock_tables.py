@@ -1,7 +1,7 @@
 """The model's values as tables of plain data, and back. Reading checks every field: a lock may be a stranger's."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field, fields
+from dataclasses import field, fields, replace
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,6 +13,7 @@ from lockgen.formats.spec_file import BuildSettingsTable, driver_text, settings_
 from lockgen.formats.values import as_of_value, parse_as_of, parse_python
 from lockgen.model.accelerator import CPU, cuda_or_none
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
+from lockgen.model.imports import NeededName
 from lockgen.model.lock import CondaPackage, Inputs, Recipe, Resolution
 from lockgen.model.origin import Conda, FromImage, FromIndex, Git, Local, Origin, Url, pytorch_index
 from lockgen.model.platform import Platform
@@ -202,10 +203,35 @@ class _RecipeTable(Table):
         return Recipe(self.from_.artifact(), requires, self.toolchain, self.settings.value(), self.env, self.uses_torch)
 
 
+def import_table(need: NeededName) -> Data:
+    ranges = {"provided_by": str(need.provided_by), "needed_by": str(need.needed_by)}
+    return _written(_ImportTable, need, lazy=need.use == "lazy", **ranges)
+
+
+class _ImportTable(Table):
+    module: safe.Line
+    name: safe.Line | None = None
+    file: safe.Line | None = None
+    line: int | None = None
+    provider: safe.Name
+    provided_by: SpecifierSet
+    nearest: Version | None = None
+    needed_by: SpecifierSet = field(default_factory=SpecifierSet)
+    lazy: bool = False
+    error: safe.Line | None = None
+
+    def value(self) -> NeededName:
+        return _read(NeededName, self, use="lazy" if self.lazy else "import")
+
+
 class _PackageTable(_BuildTable):
+    imports: Sequence[_ImportTable] = ()
     dependencies: Sequence[safe.Name] = ()
     recipe: _RecipeTable | None = None
     seal: Any = None
+
+    def build(self, name: str) -> Build:
+        return replace(super().build(name), imports=tuple(each.value() for each in self.imports))
 
 
 def conda_table(package: CondaPackage) -> Data:

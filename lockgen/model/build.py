@@ -6,6 +6,7 @@ from typing import Literal
 from packaging.version import Version
 
 from lockgen.model.accelerator import CPU, Accelerator, cuda_version
+from lockgen.model.imports import NeededName, Placeholder
 from lockgen.model.needs import Exports, Needs
 from lockgen.model.origin import Conda, FromImage, FromIndex, Origin, Url
 
@@ -109,6 +110,9 @@ class Build:
     """Requires-Dist, where it has been read."""
     needs: Needs | None = field(default=None, compare=False, repr=False)
     """What its binaries ask for, where they have been read."""
+    imports: tuple[NeededName, ...] = field(default=(), compare=False, repr=False)
+    """What its Python code needs and not every stack has, as far as that has been found."""
+    placeholder: Placeholder | None = field(default=None, compare=False, repr=False)
 
     @property
     def filename(self) -> str | None:

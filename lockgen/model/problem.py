@@ -27,6 +27,7 @@ class Code(str, Enum):
     GPU_ARCH = "gpu-arch"
     GLIBC = "glibc"
     KNOWN_CONFLICT = "known-conflict"
+    MISSING_NAME = "missing-name"
     TOOLKIT_MISMATCH = "toolkit-mismatch"
     NO_BINARY_FOR_TORCH = "no-binary-for-torch"
     UNVERIFIED = "unverified"

@@ -13,6 +13,7 @@ from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.bounds import broken_bounds
 from lockgen.rules.fixes import candidate_fixes
+from lockgen.rules.imports import import_problems
 from lockgen.rules.layout import layout_problems
 from lockgen.rules.libraries import library_problems
 from lockgen.rules.link import link_problems
@@ -28,6 +29,7 @@ def audit(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine |
     """Errors first. Fixes are looked up here, since that is too slow for the solver's inner loop."""
     problems = [problem for build in stack.values() for problem in _problems_of(build, stack.torch, target, catalogue)]
     problems += broken_bounds(stack, catalogue)
+    problems += import_problems(stack, target, list(problems))
     problems = [replace(each, fixes=candidate_fixes(each, stack, target, catalogue)) for each in problems]
     if machine:
         # A package that is built for another torch also lacks its libraries and requirements: that is one fault.

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Bound, Catalogue
 from lockgen.catalogue.schema import Name
@@ -13,8 +12,7 @@ from lockgen.model.build import Build
 from lockgen.model.causes.rules import BrokenBound
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
-
-_BEYOND = {"<": ">=", "<=": ">"}
+from lockgen.model.versions import outside_of, tightest
 
 
 def broken_bounds(stack: Stack, catalogue: Catalogue) -> Iterator[Problem]:
@@ -34,37 +32,18 @@ def broken_bounds(stack: Stack, catalogue: Catalogue) -> Iterator[Problem]:
 
 def _problem(build: Build, dependency: Build, broken: list[Bound], relevant: list[Bound]) -> Problem:
     bound = broken[-1]
-    needed = _together([other for other in relevant if other in broken or other.severity == "error"])
+    needed = tightest(other.requires for other in relevant if other in broken or other.severity == "error")
     cause = BrokenBound(build, dependency, needed, unaffected_by(broken), bound.effect, bound.when, bound.error)
     severity = "warning" if build.is_from_image and build.torch is None else bound.severity
     return Problem.of(Code.KNOWN_CONFLICT, cause, build, dependency, severity=severity)
 
 
-def _together(bounds: list[Bound]) -> SpecifierSet:
-    """One range, with only the highest floor and the lowest ceiling."""
-    clauses = [clause for bound in bounds for clause in bound.requires]
-    floors = [clause for clause in clauses if clause.operator in (">", ">=")]
-    ceilings = [clause for clause in clauses if clause.operator in ("<", "<=")]
-    kept = sorted({str(clause) for clause in clauses if clause not in floors + ceilings})
-    tightest = [
-        pick(group, key=lambda clause: Version(clause.version))
-        for pick, group in ((max, floors), (min, ceilings))
-        if group
-    ]
-    return SpecifierSet(",".join([*map(str, tightest), *kept]))
-
-
 def unaffected_by(broken: list[Bound]) -> SpecifierSet | None:
-    """Versions of the package that none of these bounds covers: later ones if there are any, else earlier."""
-    ceilings = [[clause for clause in bound.versions if clause.operator in _BEYOND] for bound in broken]
+    """Versions of the package that none of these bounds covers."""
     # "<=" marks the last release that was tried. What needs a newer dependency goes on needing it after that.
-    only_tried = any(group and group[0].operator == "<=" for group in ceilings)
+    only_tried = any(clause.operator == "<=" for bound in broken for clause in bound.versions)
     needs_newer = all(clause.operator in (">", ">=") for bound in broken for clause in bound.requires)
-    if all(ceilings) and not (only_tried and needs_newer):
-        last = max((group[0] for group in ceilings), key=lambda clause: Version(clause.version))
-        return SpecifierSet(f"{_BEYOND[last.operator]}{last.version}")
-    floors = [[clause.version for clause in bound.versions if clause.operator == ">="] for bound in broken]
-    return SpecifierSet(f"<{min((group[0] for group in floors), key=Version)}") if all(floors) else None
+    return outside_of([bound.versions for bound in broken], later=not (only_tried and needs_newer))
 
 
 def _declared_in_image(build: Build) -> list[Bound]:

@@ -16,6 +16,7 @@ from lockgen.catalogue.labels import minor_of, variant_for
 from lockgen.model.build import TORCH, Build, BuiltFor
 from lockgen.model.causes import logs, solver
 from lockgen.model.causes import rules as causes
+from lockgen.model.causes.imports import MissingName
 from lockgen.model.fixes import (
     Advice,
     Fix,
@@ -28,6 +29,7 @@ from lockgen.model.fixes import (
     UseImage,
     UseWheel,
 )
+from lockgen.model.imports import PYTHON
 from lockgen.model.origin import DEFAULT_INDEX, Url, pytorch_index
 from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
@@ -82,6 +84,13 @@ def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:
                 yield Require.of(f"{dependency.name}{versions}")
             if unaffected and not build.is_from_image:
                 yield Require.of(f"{build.name}{unaffected}")
+        case MissingName(importer, (need, *_), _, provided_by, unaffected):
+            if need.namesake or (need.has_range and provided_by is not None):
+                yield Require.of(need.namesake or f"{need.provider}{provided_by}")
+            if unaffected and not importer.is_from_image:
+                yield Require.of(f"{importer.name}{unaffected}")
+            if python := need.nearest if need.provider == PYTHON else need.last_python:
+                yield Reconfigure("python", str(python))
         case solver.Unsatisfiable(_, reasons):
             yield from (fix for reason in reasons for fix in _from_cause(reason, catalogue))
         case solver.NoRelease(_, "no-source"):

@@ -5,7 +5,7 @@ import io
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -122,14 +122,14 @@ class Http:
         mirrored = self._settings.rewrite(url)
         if mirrored.startswith("file:") and _local_path(mirrored).is_file():
             return _local_path(mirrored).open("rb")
+        return io.BufferedReader(RangedFile(partial(self.read_range, url), size))
 
-        def fetch(first: int, last: int) -> tuple[int, bytes, int]:
-            response = self.get(url, headers={"Range": f"bytes={first}-{last}", **_UNENCODED})
-            if response.status_code != 206:
-                return 0, response.content, len(response.content)
-            return first, response.content, int(response.headers["Content-Range"].rpartition("/")[2])
-
-        return io.BufferedReader(RangedFile(fetch, size))
+    def read_range(self, url: str, first: int, last: int) -> tuple[int, bytes, int]:
+        """Where the answer starts, its bytes, and the size of the file. A server may send the whole."""
+        response = self.get(url, headers={"Range": f"bytes={first}-{last}", **_UNENCODED})
+        if response.status_code != 206:
+            return 0, response.content, len(response.content)
+        return first, response.content, int(response.headers["Content-Range"].rpartition("/")[2])
 
     @contextmanager
     def _request(

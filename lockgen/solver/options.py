@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from lockgen.model.imports import NeededName
 from lockgen.model.problem import Problem
 from lockgen.model.stack import Stack
 
@@ -12,6 +13,10 @@ class Options:
     no_build: bool = False
     build: frozenset[str] = frozenset()
     """Extensions to compile even where a wheel fits."""
+    import_check: bool = True
+    """Read the packages' Python code for names that they import and do not find."""
+    imports: Mapping[str, tuple[NeededName, ...]] = field(default_factory=dict)
+    """What packages are known to need, by their names: from a lock, or from a real import."""
     previous: Stack = field(default_factory=Stack)
     """What the lock had. It stays wherever it can."""
     previous_urls: frozenset[str] = frozenset()

@@ -2,27 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 
 from lockgen.formats.values import parse_wanted
-from lockgen.model.build import TORCH
+from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import NoSuchExtra, UnknownHash
 from lockgen.model.completion import UvConflict
-from lockgen.model.errors import LockgenError
+from lockgen.model.errors import LockgenError, Refusal
 from lockgen.model.origin import Url
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
+from lockgen.model.stack import Stack
 from lockgen.scan.machine import TargetHints, complete_target
 from lockgen.session import Session
 from lockgen.solver.explain.blockers import held_back
 from lockgen.solver.explain.refusal import refusal, uv_refusal
-from lockgen.solver.explain.suggestions import without_dead_fixes
+from lockgen.solver.explain.suggestions import verified, without_dead_fixes
 from lockgen.solver.hashes import lacks_hash, with_hashes
 from lockgen.solver.options import Options, Solution
-from lockgen.solver.search.attempts import Attempts
+from lockgen.solver.search.attempts import Attempts, NoVersionHelps
 from lockgen.solver.search.direct import read_roots
 from lockgen.solver.search.finder import CandidateFinder
+from lockgen.solver.search.learnt import for_the_record, providers
 from lockgen.solver.search.resolve import Choice
 
 
@@ -59,18 +62,23 @@ def _solve(finder: CandidateFinder) -> Solution:
         solved = attempts.run()
     except UvConflict as conflict:
         raise uv_refusal(finder, conflict) from None
+    except NoVersionHelps as error:
+        first, *others = error.problems
+        raise Refusal(
+            replace(first, fixes=verified(finder, first.fixes)), *(replace(e, fixes=()) for e in others)
+        ) from None
     if solved is None:
         raise refusal(finder, attempts)
     warnings = (without_dead_fixes(finder, solved.choice.query, each) for each in solved.warnings)
     problems = [*attempts.passed_over, *warnings, *attempts.notes]
     problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved)]
-    stack = solved.stack
+    stack = for_the_record(solved.stack, finder.options.previous)
     if finder.options.for_lock:
         stack = with_hashes(finder.session, finder.spec, finder.options, stack)
     unhashed = (build for build in stack.values() if isinstance(build.origin, Url) and lacks_hash(build))
     problems += [Problem.of(Code.UNKNOWN_HASH, UnknownHash(build), build, severity="warning") for build in unhashed]
     dependencies = {
-        name: tuple(sorted({*package.dependencies, *([TORCH] if stack[name].built_for and stack.torch else [])}))
+        name: tuple(sorted({*package.dependencies, *_undeclared(stack[name], stack)}))
         for name, package in solved.result.packages.items()
     }
     assumptions = (*finder.assumptions, *solved.result.assumptions)
@@ -85,3 +93,7 @@ def _unknown_extras(finder: CandidateFinder, choice: Choice) -> Iterator[Problem
             known = tuple(metadata.extras) if (metadata := finder.metadata(candidate)) else ()
             cause = NoSuchExtra(candidate.release, (extra,), known)
             yield Problem.of(Code.UNKNOWN_EXTRA, cause, candidate.release, severity="warning")
+
+
+def _undeclared(build: Build, stack: Stack) -> list[str]:
+    return [*providers(build.imports, build.version), *([TORCH] if build.built_for and stack.torch else [])]

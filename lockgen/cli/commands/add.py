@@ -3,7 +3,7 @@ from dataclasses import replace
 import click
 
 from lockgen.cli.locked import locked
-from lockgen.cli.options import Outcome, editable_option, name_argument, no_build_option, reporting
+from lockgen.cli.options import Outcome, editable_option, import_check_option, name_argument, no_build_option, reporting
 from lockgen.session import Session
 
 
@@ -12,9 +12,15 @@ from lockgen.session import Session
 @click.argument("requirements", metavar="REQ...", nargs=-1)
 @editable_option
 @no_build_option
+@import_check_option
 @reporting
 def command(
-    session: Session, name: str, requirements: tuple[str, ...], editable: tuple[str, ...], no_build: bool
+    session: Session,
+    name: str,
+    requirements: tuple[str, ...],
+    editable: tuple[str, ...],
+    no_build: bool,
+    no_import_check: bool,
 ) -> Outcome:
     """Add requirements to a spec, or replace those for the same packages, and lock it.
 
@@ -32,5 +38,6 @@ def command(
     if not texts:
         raise click.UsageError("name at least one requirement")
     logins = logins_in(wanted := list(map(parse_wanted, texts)))
-    lock, report = edit_environment(session, name, Options(no_build=no_build, logins=logins), add=wanted)
+    options = Options(no_build=no_build, import_check=not no_import_check, logins=logins)
+    lock, report = edit_environment(session, name, options, add=wanted)
     return locked(lock, replace(report, problems=(*map(secret_left_out, logins.values()), *report.problems)))

@@ -3,7 +3,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
 from lockgen.cli.locked import locked
-from lockgen.cli.options import Outcome, build_option, name_argument, no_build_option, reporting
+from lockgen.cli.options import Outcome, build_option, import_check_option, name_argument, no_build_option, reporting
 from lockgen.formats.names import find_environment, writable_environment
 from lockgen.session import Session
 
@@ -15,10 +15,17 @@ from lockgen.session import Session
     "--upgrade", multiple=True, is_flag=False, flag_value="", metavar="[PKG]", help="Move PKG, or all, to the newest."
 )
 @no_build_option
+@import_check_option
 @build_option
 @reporting
 def command(
-    session: Session, name: str, check: bool, upgrade: tuple[str, ...], no_build: bool, build: tuple[str, ...]
+    session: Session,
+    name: str,
+    check: bool,
+    upgrade: tuple[str, ...],
+    no_build: bool,
+    no_import_check: bool,
+    build: tuple[str, ...],
 ) -> Outcome:
     """Write lockgen.lock, uv.lock and conda-lock.yml beside the spec.
 
@@ -44,6 +51,7 @@ def command(
 
     options = Options(
         no_build=no_build,
+        import_check=not no_import_check,
         build=frozenset(map(canonicalize_name, build)),
         upgrade=frozenset(map(canonicalize_name, filter(None, upgrade))),
     )

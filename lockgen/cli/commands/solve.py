@@ -2,7 +2,15 @@ import click
 from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, TargetFlags, build_option, no_build_option, reporting, target_options
+from lockgen.cli.options import (
+    Outcome,
+    TargetFlags,
+    build_option,
+    import_check_option,
+    no_build_option,
+    reporting,
+    target_options,
+)
 from lockgen.report.wording import count
 from lockgen.session import Session
 
@@ -10,6 +18,7 @@ from lockgen.session import Session
 @click.command("solve")
 @click.argument("requirements", metavar="REQ...", nargs=-1, required=True)
 @no_build_option
+@import_check_option
 @build_option
 @click.option("--all", "show_all", is_flag=True, help="List every package, not only torch, extensions and REQ.")
 @target_options
@@ -18,6 +27,7 @@ def command(
     session: Session,
     requirements: tuple[str, ...],
     no_build: bool,
+    no_import_check: bool,
     build: tuple[str, ...],
     show_all: bool,
     flags: TargetFlags,
@@ -31,7 +41,9 @@ def command(
     from lockgen.solver.options import Options
     from lockgen.solver.solve import solve_requirements
 
-    options = Options(no_build=no_build, build=frozenset(map(canonicalize_name, build)))
+    options = Options(
+        no_build=no_build, import_check=not no_import_check, build=frozenset(map(canonicalize_name, build))
+    )
     report = solve_requirements(session, requirements, flags.hints(session), flags.date(), options)
     shown = report.stack if show_all else report.data["roots"]
     return Outcome(

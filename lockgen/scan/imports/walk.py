@@ -119,6 +119,13 @@ def still_needs(release: ReleaseCode, need: Need) -> Answer:
     return Answer.YES if has_it() else Answer.NO if starts and release.readable else Answer.UNKNOWN
 
 
+def file_needs(release: ReleaseCode, need: Need) -> bool:
+    """Whether the same file has the same need in another release of the importer."""
+    Lookup([release])
+    modules = (Module(release, name) for name, path in release.modules.items() if path == need.file)
+    return any(need.dotted in lineage(used) for module in modules for used in _used(module))
+
+
 def _used(module: Module) -> Iterator[str]:
     yield from module.summary.attributes
     for _, source, names in module.summary.imports:

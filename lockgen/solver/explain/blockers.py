@@ -12,6 +12,7 @@ from lockgen.catalogue.catalogue import Bound
 from lockgen.indexes.releases import releases_for
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes import solver as causes
+from lockgen.model.causes.imports import NeedsName
 from lockgen.model.fixes import Fix, Require
 from lockgen.model.markers import python_allows, requirements_with
 from lockgen.model.origin import Conda
@@ -24,6 +25,7 @@ from lockgen.rules.fixes import candidate_fixes
 from lockgen.solver.search.attempts import Solved
 from lockgen.solver.search.candidate import Candidate, exactly
 from lockgen.solver.search.finder import CandidateFinder
+from lockgen.solver.search.learnt import ImportBound
 from lockgen.solver.search.preferences import could_be_for_any_torch
 from lockgen.solver.search.resolve import Choice, Query, search
 
@@ -66,7 +68,13 @@ def why_no_wheel(finder: CandidateFinder, requirement: Requirement) -> Cause:
 
 
 def fails_without(build: Build, bound: Bound) -> Cause:
+    if isinstance(bound, ImportBound):
+        return NeedsName(build, bound.need)
     return causes.FailsWithout(build, Requirement(f"{bound.dependency}{bound.requires}"), bound.error)
+
+
+def _holds_back(bound: Bound) -> bool:
+    return bound.severity == "error" or isinstance(bound, ImportBound)
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,7 @@ class Surroundings:
             yield from self._obstacle(newer, at_a_glance=True)
             yield from map(Blocker, unmet)
         for other, bound in self.bounds():
-            if bound.dependency == name and not bound.allows(version):
+            if bound.dependency == name and bound.allows(build.version) and not bound.allows(version):
                 escape = unaffected_by([bound])
                 yield Blocker(fails_without(other, bound), (Require.of(f"{other.name}{escape}"),) if escape else ())
         if isinstance(build.origin, Conda) or (build.is_from_image and build.torch):
@@ -108,7 +116,7 @@ class Surroundings:
 
     def bounds(self) -> Iterator[tuple[Build, Bound]]:
         for build in self.stack.values():
-            yield from ((build, bound) for bound in self.finder.bounds(build) if bound.severity == "error")
+            yield from ((build, bound) for bound in self.finder.bounds(build) if _holds_back(bound))
 
     def _obstacle(self, candidate: Candidate | None, *, at_a_glance: bool = False) -> Iterator[Blocker]:
         finder = self.finder
@@ -123,7 +131,8 @@ class Surroundings:
             but, fixes = self._against_need(requirement, newer)
             yield Blocker(causes.Requires(newer.release, requirement, but), fixes)
         for bound in finder.bounds(newer):
-            if bound.severity == "error" and (held := stack.get(bound.dependency)) and not bound.allows(held.version):
+            held = newer if bound.dependency == newer.name else stack.get(bound.dependency)
+            if _holds_back(bound) and held and not bound.allows(held.version):
                 yield Blocker(fails_without(newer.release, bound))
 
     def _against_need(self, requirement: Requirement, asker: Candidate) -> tuple[Cause | None, tuple[Fix, ...]]:
@@ -176,7 +185,8 @@ def held_back(finder: CandidateFinder, solved: Solved) -> Iterator[Problem]:
     options, stack = finder.options, solved.stack
     around = Surroundings(finder, stack, solved.choice.candidates, solved.choice.query)
     asked = [*finder.roots.names, *sorted(options.upgrade)]
-    for name in dict.fromkeys([*asked, TORCH, *(bound.dependency for _, bound in around.bounds())]):
+    bounded = [*(bound.dependency for _, bound in around.bounds()), *finder.learnt.importers]
+    for name in dict.fromkeys([*asked, TORCH, *bounded]):
         before = options.previous.get(name) or options.present.get(name)
         if name not in stack or name in finder.roots.direct:
             continue

@@ -99,6 +99,7 @@ def _specifier(source: PackageSource, dependent: Build, name: str, target: Targe
 def _holds(session: Session, spec: Spec, stack: Stack, name: str, needs: Iterable[Need], newer: Version) -> list[Cause]:
     stated = [Requires(need.by, Requirement(f"{name}{need.specifier}")) for need in needs]
     locked = {each.name: present_candidate(each) for each in stack.values() if each.torch or each.built_for}
-    with closing(CandidateFinder(session, spec, Options(), Roots())) as finder:
+    options = Options(imports={name: build.imports for name, build in stack.items()})
+    with closing(CandidateFinder(session, spec, options, Roots())) as finder:
         finder.followed.update(stack)
         return [each.cause for each in Surroundings(finder, stack, locked).blockers(name, newer, stated)]

@@ -13,6 +13,7 @@ from lockgen.formats.spec_file import parse_spec, placed_in_spec, read_spec
 from lockgen.formats.transaction import Snapshot, snapshot
 from lockgen.formats.writing import write_locks
 from lockgen.model.errors import BadInput, Refusal, Undecided, did_you_mean
+from lockgen.model.imports import NeededName
 from lockgen.model.linking import evidence
 from lockgen.model.lock import DEFAULT_TARGET, Inputs, Lock, Resolution
 from lockgen.model.problem import Code, Problem, errors_in
@@ -87,6 +88,7 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
     if old_lock and previous:
         urls, same_target = _git_urls(old_lock.inputs, previous.stack), previous.target == spec.target
         options = replace(options, previous=previous.stack, previous_urls=urls, same_target=same_target)
+    options = replace(options, imports={**_tested_needs(options.floors or options.previous), **options.imports})
     kept = [package for package in (previous.conda if previous else ()) if package.name not in options.upgrade]
     with ThreadPoolExecutor(1) as worker:
         conda = worker.submit(solve_conda_side, session, spec, kept)
@@ -105,6 +107,12 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
         passed_over = [each for each in problems if each.code == Code.OUT_OF_REACH and each.package in failed]
         raise Undecided(*passed_over, *errors) if passed_over else Refusal(*errors)
     return Lock(inputs, {DEFAULT_TARGET: resolution}), Report(problems, resolution.stack, solution.assumptions)
+
+
+def _tested_needs(stack: Stack) -> dict[str, tuple[NeededName, ...]]:
+    """Only another real import would find these again."""
+    needs = {name: tuple(need for need in build.imports if need.error) for name, build in stack.items()}
+    return {name: each for name, each in needs.items() if each}
 
 
 def _with_evidence(stack: Stack) -> Stack:

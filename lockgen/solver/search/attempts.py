@@ -11,6 +11,7 @@ from lockgen.model.origin import Url
 from lockgen.model.problem import Cause, Code, Problem, errors_in
 from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit
+from lockgen.scan.imports.stack import ImportCheck
 from lockgen.solver.hashes import lacks_hash, with_hash
 from lockgen.solver.search.candidate import required
 from lockgen.solver.search.completion import Completion
@@ -28,6 +29,10 @@ class Solved:
     result: UvResult
     stack: Stack
     warnings: list[Problem]
+
+
+class NoVersionHelps(Refusal):
+    """The stack does not import, and other versions of its packages would not change that."""
 
 
 class Attempts:
@@ -69,7 +74,11 @@ class Attempts:
                 self._tied |= sacrificed
             elif errors := errors_in(problems := self._audit(stack := completion.stack(result))):
                 self._learn_from_errors(errors, result, choice)
-            else:
+            elif not finder.options.import_check:
+                return Solved(choice, result, stack, problems)
+            elif not self._learn_from_imports(stack := self._read_imports(stack, result), result, choice):
+                if errors := errors_in(problems := self._audit(stack)):
+                    raise NoVersionHelps(*errors)
                 return Solved(choice, result, stack, problems)
         raise Undecided(Problem(Code.GAVE_UP, GaveUp(MAX_ATTEMPTS, self._last_failure)))
 
@@ -118,6 +127,21 @@ class Attempts:
                 self._tied |= {package.name for package in path}
                 if name not in choice.candidates and not any(package.name in choice.candidates for package in path[1:]):
                     self.query = self.query.also(required(Requirement(name)))
+
+    def _read_imports(self, stack: Stack, result: UvResult) -> Stack:
+        finder, spec = self._finder, self._finder.spec
+        dependencies = {name: package.dependencies for name, package in result.packages.items()}
+        check = ImportCheck(finder.session, spec.target, spec.as_of, spec.folder, is_whole=not spec.conda)
+        return check.read(stack, finder.roots.names, dependencies)
+
+    def _learn_from_imports(self, stack: Stack, result: UvResult, choice: Choice) -> bool:
+        finder = self._finder
+        new = [(name, need) for name in stack for need in stack[name].imports if finder.learnt.learn(name, need)]
+        importers = sorted({name for name, _ in new})
+        self._take_over([name for name in importers if name not in self._tied], result, choice)
+        self._tied.update(importers)
+        finder.followed.update(need.provider for _, need in new if need.provider and need.has_range)
+        return bool(new)
 
     def _audit(self, stack: Stack) -> list[Problem]:
         """With what else the image holds, since replacing a package can break its neighbours."""

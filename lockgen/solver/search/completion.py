@@ -43,8 +43,9 @@ class Completion:
         preferred = [*options.previous.values(), *staying]
         # An extension that declares no torch needs one all the same.
         unstated = [TORCH] if any(name != TORCH and finder.links_torch(each) for name, each in chosen.items()) else []
+        imported = [one for name, each in self.pinned.items() for one in finder.learnt.requirements(name, each.version)]
         request = UvRequest(
-            [*finder.roots.requirements, *map(Requirement, (*unstated, *options.bystanders))],
+            [*finder.roots.requirements, *imported, *map(Requirement, (*unstated, *options.bystanders))],
             finder.target,
             finder.spec.as_of,
             constraints=[
@@ -130,7 +131,7 @@ class Completion:
         return {each.name for each in free if each.version < chosen[each.name].version and is_loss(each)}
 
     def stack(self, result: UvResult) -> Stack:
-        return Stack(map(self._build, result.packages.values()))
+        return self._finder.learnt.attached(Stack(map(self._build, result.packages.values())))
 
     def _must_pin(self, candidate: Candidate) -> bool:
         finder, name = self._finder, candidate.name

@@ -30,6 +30,7 @@ from lockgen.solver.hashes import lacks_hash
 from lockgen.solver.options import Options
 from lockgen.solver.search.candidate import Candidate, Constraint, required
 from lockgen.solver.search.direct import Roots
+from lockgen.solver.search.learnt import LearntImports
 from lockgen.solver.search.listing import Listing, present_candidate
 
 Codes = frozenset[str]
@@ -55,6 +56,7 @@ class CandidateFinder:
         self.extras: dict[str, set[str]] = {}
         for requirement in roots.requirements:
             self.extras.setdefault(requirement.name, set()).update(requirement.extras)
+        self.learnt = LearntImports(options.imports)
         self.hashed_only = False
         """Pass over release wheels whose hash is unknown."""
         self._known = Once()
@@ -104,11 +106,13 @@ class CandidateFinder:
         active = self._known.get(
             ("requirements", candidate, extras), lambda: requirements_with(metadata, self.target, extras)
         )
-        return [each for each in active if self.follows(each.name)]
+        imported = self.learnt.requirements(candidate.name, candidate.version)
+        return [each for each in (*active, *imported) if self.follows(each.name)]
 
     def bounds(self, release: Candidate | Build) -> list[Bound]:
         """Limits that its metadata leaves out. Every part of the solver gets them here."""
-        return self.catalogue.bounds_of(release.name, release.version)
+        name, version = release.name, release.version
+        return [*self.catalogue.bounds_of(name, version), *self.learnt.bounds(name, version)]
 
     def lacking(self, candidate: Candidate, requirement: Requirement) -> set[str]:
         """The extras that it does not have. Only a wheel on the index is sure to list them all."""

@@ -16,6 +16,7 @@ from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.solver.search.candidate import Candidate, Constraint, absent, bounded, exactly, required
 from lockgen.solver.search.finder import CandidateFinder, Codes
+from lockgen.solver.search.learnt import ImportBound
 
 MAX_ROUNDS = 100_000
 NO_BUILD = "no-build"
@@ -74,7 +75,7 @@ class Choice:
         return finder.builds(candidate)[0]
 
     def stack(self, finder: CandidateFinder) -> Stack:
-        return Stack(self.build(finder, name) for name in self.candidates)
+        return finder.learnt.attached(Stack(self.build(finder, name) for name in self.candidates))
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,11 @@ def search(finder: CandidateFinder, query: Query) -> Choice | Conflict:
 
 def constraints_of(finder: CandidateFinder, query: Query, candidate: Candidate) -> Iterator[Constraint]:
     """Cheapest first, since resolvelib stops at the first that it cannot meet: binaries are read last."""
-    if Code.KNOWN_CONFLICT not in query.ignored:
-        for bound in finder.bounds(candidate):
-            if (bound.severity == "error" or (query.tidy and bound.prefer)) and finder.follows(bound.dependency):
-                yield bounded(bound)
+    for bound in finder.bounds(candidate):
+        code = Code.MISSING_NAME if isinstance(bound, ImportBound) else Code.KNOWN_CONFLICT
+        binds = bound.severity == "error" or (query.tidy and bound.prefer)
+        if binds and code not in query.ignored and finder.follows(bound.dependency):
+            yield bounded(bound)
     requirements = finder.requirements(candidate)
     yield from map(required, requirements)
     if candidate.name in query.presuming and (presumed := finder.presumed_torch(candidate)):

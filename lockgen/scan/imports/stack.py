@@ -1,0 +1,176 @@
+"""Gives the rules what only Python code can tell: the names that a stack's packages import and do not find."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from lockgen import __version__
+from lockgen.model.build import Build
+from lockgen.model.imports import PYTHON, NeededName, Placeholder
+from lockgen.model.markers import parse_requirement
+from lockgen.model.origin import Conda, FromImage, Git, Local
+from lockgen.model.stack import Stack
+from lockgen.model.target import Target
+from lockgen.scan.imports.files import Files
+from lockgen.scan.imports.history import History
+from lockgen.scan.imports.lookup import Answer
+from lockgen.scan.imports.release import Reader
+from lockgen.scan.imports.sources import file_on_index, files_of
+from lockgen.scan.imports.summary import FORMAT
+from lockgen.scan.imports.walk import Need, walk
+from lockgen.session import Session
+
+_STORE = "imports"
+_MOST_BISECTIONS = 12
+"""For one importer and provider. A name that the range found so far covers costs none."""
+_OLD = timedelta(days=180)
+"""A release this far behind the stack's newest may count on a module that Python or setuptools has since dropped."""
+
+
+@dataclass(frozen=True)
+class ImportCheck:
+    session: Session
+    target: Target
+    as_of: datetime | None = None
+    folder: Path = Path()
+    """Local paths start here."""
+    is_whole: bool = True
+    """Nothing else is installed, so a module that no package has is missing for sure."""
+    installed: Mapping[Build, Files] = field(default_factory=dict)
+    """Code to read in place of the index's."""
+
+    def read(self, stack: Stack, requested: Collection[str], dependencies: Mapping[str, Collection[str]]) -> Stack:
+        """The same builds, with `imports` and `placeholder` added. Raises Unreachable if the index is."""
+        with self.history() as (reader, history):
+            unmet, placeholders = self._walk(reader, history, stack, requested, dependencies)
+            for name in dict.fromkeys(need.importer for need in unmet):
+                own = [need for need in unmet if need.importer == name]
+                found = (each for each in self._explained(history, stack, own) if each not in stack[name].imports)
+                stack = stack.with_builds(replace(stack[name], imports=(*stack[name].imports, *found)))
+        return stack.with_builds(*(replace(stack[name], placeholder=each) for name, each in placeholders.items()))
+
+    @contextmanager
+    def history(self) -> Iterator[tuple[Reader, History]]:
+        session = self.session
+        with session.progress.task("Checking imports") as advance, Reader(session.store(_STORE), advance) as reader:
+            yield reader, History(session, reader, self.target, self.as_of)
+
+    def _walk(
+        self,
+        reader: Reader,
+        history: History,
+        stack: Stack,
+        requested: Collection[str],
+        dependencies: Mapping[str, Collection[str]],
+    ) -> tuple[list[Need], dict[str, Placeholder]]:
+        store, python = self.session.store(_STORE), (3, self.target.python.minor)
+        contents = [(str(b), b.artifact, sorted(dependencies.get(b.name, ()))) for b in stack.values()]
+        key = f"walk {__version__} {FORMAT} {python} {sorted(requested)} {self.session.public_index_url} {contents}"
+        may_change = bool(self.installed) or any(isinstance(build.origin, Local) for build in stack.values())
+        if may_change or (kept := store.get(key)) is None:
+            with ThreadPoolExecutor(16) as workers:
+                sources = list(workers.map(self._files, stack.values()))
+                dates = dict(zip(stack, workers.map(self._date, stack.values()), strict=True))
+            newest = max(filter(None, dates.values()), default=None)
+
+            def suspect(importer: str, provider: str | None) -> bool:
+                if not (when := dates[importer]) or not newest:
+                    return True
+                if provider is None:
+                    return when < newest - _OLD
+                then = dates[provider] and history.current_at(provider, when)
+                return not then or then.version.public != stack[provider].version.public
+
+            code = [reader.release(n, files, dependencies.get(n, ())) for n, files in zip(stack, sources, strict=True)]
+            report = walk(code, requested, python, suspect)
+            kept = {
+                "unmet": [asdict(need) | {"met": None} for need in report.unmet],
+                "placeholders": {p.distribution: [p.file, p.line, p.statement] for p in report.placeholders},
+            }
+            if not may_change:
+                store.put(key, kept)
+        unmet = [Need(**row | {"met": Answer.NO}) for row in kept["unmet"]]
+        return unmet, {name: Placeholder(*row) for name, row in kept["placeholders"].items()}
+
+    def _files(self, build: Build) -> Files | None:
+        return self.installed.get(build) or files_of(self.session, build, self.folder)
+
+    def _date(self, build: Build) -> datetime | None:
+        if isinstance(build.origin, Local | Git | Conda | FromImage):
+            return None
+        file = file_on_index(self.session, build)
+        return file.uploaded if file else None
+
+    def _explained(self, history: History, stack: Stack, unmet: Sequence[Need]) -> list[NeededName]:
+        """The needs of one importer that limit a provider, each with the releases that meet it."""
+        importer, needs = stack[unmet[0].importer], list[NeededName]()
+        is_own, when = isinstance(importer.origin, Local), self._date(importer)
+        for found in unmet:
+            use = "import" if found.required else "lazy"
+            need = NeededName(found.module, found.name, found.file, found.line, found.provider, use=use)  # type: ignore[arg-type]
+            if found.provider in (None, PYTHON) and not found.name:
+                need = replace(need, provider=self._provider_of(history, importer, need) or found.provider)
+            earlier = [each for each in needs if each.provider == need.provider]
+            if len(earlier) >= _MOST_BISECTIONS or any(_covers(history, each, need) for each in earlier):
+                continue
+            if need.provider == PYTHON:
+                need = history.with_pythons(need)
+            elif need.provider and need.provider in stack and (found.provider or stack[need.provider].artifact):
+                if found.provider != need.provider and isinstance(stack[need.provider].origin, Conda | FromImage):
+                    continue
+                need = history.with_providers(need, stack[need.provider].version, when)
+                need = need if need.nearest else replace(need, use="doubtful")
+            elif not found.required or self.target.base:
+                continue
+            else:
+                need = _undeclared(history, need, when, may_guess=not is_own)
+                need = need if self.is_whole and not is_own else replace(need, use="doubtful")
+            if need.use != "doubtful" and not isinstance(importer.origin, Local | Git):
+                need = replace(need, needed_by=history.needed_by(importer, found, need))
+            if need.use != "doubtful" or found.required:
+                needs.append(need)
+        return needs
+
+    def _provider_of(self, history: History, importer: Build, need: NeededName) -> str | None:
+        """The catalogue's package for a module, or else one that an extra of the importer names."""
+        if known := self.session.catalogue.provider_of(need.module):
+            return known
+        file = None if isinstance(importer.origin, Local | Git) else file_on_index(self.session, importer)
+        requires = importer.requires or (
+            self.session.source().metadata(file).requires if file and file.is_wheel else ()
+        )
+        word = need.module.partition(".")[0].replace("_", "-").lower()
+        named = (each.name for each in map(parse_requirement, requires) if each and word in each.name)
+        return next((name for name in named if _newest_has(history, name, need)), None)
+
+
+def _covers(history: History, earlier: NeededName, need: NeededName) -> bool:
+    """Whether keeping to one need's range meets the other too."""
+    if earlier.dotted == need.dotted:
+        return True
+    if not (earlier.provider and earlier.nearest and earlier.has_range):
+        return False
+    return history.answer(earlier.provider, earlier.nearest, need) is not Answer.NO
+
+
+def _newest_has(history: History, name: str, need: NeededName) -> bool:
+    return any(history.answer(name, file.version, need) is Answer.YES for file in history.releases(name)[-1:])
+
+
+def _undeclared(history: History, need: NeededName, when: datetime | None, *, may_guess: bool) -> NeededName:
+    if need.provider is None:
+        namesake = need.module.partition(".")[0].strip("_").replace("_", "-").lower()
+        return replace(need, namesake=namesake) if may_guess and _newest_has(history, namesake, need) else need
+    for newest in history.releases(need.provider)[-1:]:
+        if _newest_has(history, need.provider, need):
+            return replace(need, provided_by=SpecifierSet())
+        need = history.with_providers(need, newest.version, when)
+        # Some supply it only through a hook, as setuptools does distutils.
+        if not need.nearest and history.code(newest).hooks:
+            return replace(need, provided_by=SpecifierSet())
+    return need
