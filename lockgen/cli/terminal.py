@@ -19,6 +19,7 @@ class TerminalProgress(Progress):
     def __init__(self, *, quiet: bool, verbose: bool) -> None:
         self._quiet, self._verbose = quiet, verbose
         self._lock = threading.Lock()
+        self._announced: set[str] = set()
         self._bars: rich.progress.Progress | None = None
 
     def say(self, text: str) -> None:
@@ -50,7 +51,8 @@ class TerminalProgress(Progress):
     def _piped(self, text: str, total: float | None, *, in_bytes: bool) -> Advance:
         """A log of a long job should show that it moves, and not much more."""
         small = in_bytes and (total or 0) < 20 * 2**20
-        (self.debug if small else self.say)(text)
+        (self.debug if small or text in self._announced else self.say)(text)
+        self._announced.add(text)
         done = 0.0
 
         def advance(amount: float) -> None:
