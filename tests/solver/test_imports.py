@@ -145,7 +145,13 @@ def test_a_placeholder_is_refused(solve, index):
 
 
 def test_a_lazy_export_is_a_preference(solve, index):
-    index.add("rl", "1.0", ["hub"], files={"rl/__init__.py": LAZY, "rl/trainer.py": f"{FETCH}class Trainer: ...\n"})
+    index.add(
+        "rl",
+        "1.0",
+        ["hub"],
+        uploaded="2002-01-01",
+        files={"rl/__init__.py": LAZY, "rl/trainer.py": f"{FETCH}class Trainer: ...\n"},
+    )
     assert solve("rl").versions["hub"] == "5.0"
     pinned = solve("rl", "hub==9.0")
     assert only(pinned, "missing-name")["severity"] == "warning"

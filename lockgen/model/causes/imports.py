@@ -1,7 +1,5 @@
 """What the import check finds."""
 
-from dataclasses import dataclass
-
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -10,7 +8,6 @@ from lockgen.model.imports import NeededName, Placeholder
 from lockgen.model.problem import Cause
 
 
-@dataclass(frozen=True)
 class MissingName(Cause):
     importer: Build
     needs: tuple[NeededName, ...]
@@ -23,7 +20,6 @@ class MissingName(Cause):
     """The importer's releases that have none of them."""
 
 
-@dataclass(frozen=True)
 class NeedsName(Cause):
     """Why a provider cannot be newer, or an importer."""
 
@@ -31,7 +27,6 @@ class NeedsName(Cause):
     need: NeededName
 
 
-@dataclass(frozen=True)
 class OnlyRaises(Cause):
     build: Build
     placeholder: Placeholder

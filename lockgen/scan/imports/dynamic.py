@@ -5,9 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from .summary import Summary
+from lockgen.scan.imports.summary import Summary
 
 _PURE_CALLS = {"dict", "frozenset", "list", "set", "sorted", "tuple", "len", "str", "zip", "enumerate"}
+_GIVES_VALUE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.For, ast.comprehension, ast.Call)
 _READS = {"get", "keys", "items", "values", "copy", "pop", "index", "count", "remove"}
 
 
@@ -43,21 +44,37 @@ def pattern(node: ast.AST, module: str) -> str:
     return "*"
 
 
+def _parents(tree: ast.Module) -> dict[ast.AST, ast.AST]:
+    """Several times as fast as `ast.walk`."""
+    parents: dict[ast.AST, ast.AST] = {}
+    nodes: list[ast.AST] = [tree]
+    for node in nodes:
+        for field in node._fields:
+            value = getattr(node, field)
+            for child in value if type(value) is list else (value,) if field != "ctx" else ():
+                if isinstance(child, ast.AST):
+                    parents[child] = node
+                    nodes.append(child)
+    return parents
+
+
 class Dynamic:
     def __init__(self, tree: ast.Module, module: str, summary: Summary) -> None:
         self._tree, self._module, self._summary = tree, module, summary
         self.is_lazy = False
         self._values: dict[str, list[ast.AST]] = defaultdict(list)
-        self._parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
+        self._parents = _parents(tree)
+        self._has_finder = False
 
     def read(self, has_twins: bool) -> None:
         """`has_twins`: the module repeats its lazy names as imports under TYPE_CHECKING."""
         for node in self._parents:
-            self._note_value(node)
+            if isinstance(node, _GIVES_VALUE):
+                self._note_value(node)
         for node, parent in self._parents.items():
             match node:
-                case ast.Global(names=names):
-                    self._summary.possible += names
+                case ast.Constant():
+                    pass
                 case ast.FunctionDef(name="__getattr__") if not self._scope(node):
                     self.is_lazy = True
                     self._served(node.body, node.args.args[0].arg if node.args.args else "")
@@ -78,10 +95,20 @@ class Dynamic:
                 case ast.Attribute(attr="addsitedir"):
                     self._summary.extends_path = True
                 case ast.Attribute(attr="meta_path"):
-                    self._summary.extends_path = True
-                    self._summary.patches.append(f"{self._module}.*")
+                    self._summary.extends_path = self._has_finder = True
                 case ast.Name(id="__path__") if isinstance(node.ctx, ast.Store) or isinstance(parent, ast.Attribute):
                     self._summary.patches.append(f"{self._module}.*")
+        if self._has_finder:
+            self._finder()
+
+    def _finder(self) -> None:
+        """An import hook may serve any submodule. One beside a table of lazy names serves those that it spells."""
+        if not self._summary.lazy_class:
+            self._summary.patches.append(f"{self._module}.*")
+            return
+        self._registers("*")
+        endings = (re.search(r"[)*](\w{3,})\$?$", text) for text in strings(self._tree))
+        self._summary.patches += [f"{self._module}.*{ending[1]}" for ending in endings if ending]
 
     def _scope(self, node: ast.AST) -> str:
         """The outermost function or class around a node."""

@@ -33,6 +33,10 @@ class UnreadableFiles(Exception):
     """The files cannot be had, so nothing is known of the distribution. A caller's `fetch` may raise it too."""
 
 
+class UnknownLayout(UnreadableFiles):
+    """The files are there and hold no code that can be found: another try would give the same."""
+
+
 class Files(ABC):
     key: str | None = None
     """Names this content for ever; without it nothing is cached."""
@@ -126,7 +130,7 @@ class SdistFiles(Files):
             if any(path.endswith(".py") for path in kept):
                 present = {path.partition("/")[0].removesuffix(".py") for path in kept}
                 return kept | {f"{top}.so": b"" for top in tops if top not in present}
-        raise UnreadableFiles("the sdist has no Python package in a usual place")
+        raise UnknownLayout("the sdist has no Python package in a usual place")
 
 
 def _unpack(archive: bytes) -> dict[str, bytes]:

@@ -1,19 +1,20 @@
 """Which modules an import runs, across a stack."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import groupby
 
-from . import stdlib
-from .files import NOT_LIBRARY
-from .lookup import Lookup, Module, lineage
-from .release import ReleaseCode
+from lockgen.scan.imports import stdlib
+from lockgen.scan.imports.files import NOT_LIBRARY
+from lockgen.scan.imports.lookup import Lookup, Module, lineage
+from lockgen.scan.imports.release import ReleaseCode
 
 _MOST_LAZY_MODULES = 80
 
 
 def entry_modules(release: ReleaseCode) -> list[Module]:
     """What `import` of a distribution means: the package named after it, or else each public one."""
+    release.reader.open([release])
     files = {name: path for name, path in release.modules.items() if path and not path.endswith(".pyi")}
     if release.files and release.files.own_code:
         return [Module(release, name) for name in files if NOT_LIBRARY.isdisjoint(name.split("."))]
@@ -98,6 +99,11 @@ class Graph:
         self._load(set(kept))
         return set(kept).union(*(self.exports(found, behind[found], depth + 1) for found in kept if depth < 4))
 
+    def guarded(self, releases: Collection[str]) -> set[Module]:
+        """What the visited modules of these releases import of their own, if a feature is there."""
+        visited = (module for module in self.sure if module.release.name in releases)
+        return {Module(m.release, name) for m in visited for name in m.summary.guarded if name in m.release.modules}
+
     def _load(self, modules: set[Module]) -> None:
         if modules:
             next(iter(modules)).release.reader.load(modules)
@@ -127,8 +133,9 @@ class Graph:
         return not (package and name in package.summary.names)
 
     def _lazy_imports(self, module: Module) -> Iterator[Module]:
+        chains = module.summary.attributes | module.summary.annotations
         used = [(source, names) for _, source, names in module.summary.imports if names]
-        used += [(parts[0], parts[1:2]) for parts in (chain.split(".") for chain in module.summary.attributes)]
+        used += [(parts[0], parts[1:2]) for parts in (chain.split(".") for chain in chains)]
         for source, names in used:
             first = self._entered(source, module.release)
             if not first or not (first.summary.lazy or first.summary.lazy_stars or first.summary.lazy_stub):

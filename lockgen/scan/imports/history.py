@@ -16,8 +16,9 @@ from lockgen.model.target import Target
 from lockgen.scan.imports import stdlib
 from lockgen.scan.imports.lookup import Answer
 from lockgen.scan.imports.release import Reader, ReleaseCode
+from lockgen.scan.imports.report import Need
 from lockgen.scan.imports.sources import likeness, remote_files
-from lockgen.scan.imports.walk import Need, file_needs, provides, still_needs
+from lockgen.scan.imports.walk import file_needs, provides, still_needs
 from lockgen.session import Session
 
 _OLDEST_PYTHON, _NEWEST_PYTHON = 7, 20

@@ -6,8 +6,8 @@ from enum import Enum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from .release import ReleaseCode
-from .summary import Summary
+from lockgen.scan.imports.release import ReleaseCode
+from lockgen.scan.imports.summary import Summary
 
 _MANY_STARS = 40
 
@@ -41,8 +41,9 @@ def lineage(module: str) -> list[str]:
     return [".".join(parts[: count + 1]) for count in range(len(parts))]
 
 
-def patched(dotted: str, patterns: Iterable[str]) -> bool:
-    names = lineage(dotted)
+def patched(dotted: str, patterns: Iterable[str], below: Module | None) -> bool:
+    """Whether a pattern supplies the name, or a package of it that lies below the last one that has a file."""
+    names = lineage(dotted)[below.name.count(".") + 1 if below else 0 :]
     return any(any(fnmatchcase(name, glob) for name in names) if "*" in glob else glob in names for glob in patterns)
 
 
@@ -80,7 +81,7 @@ class Lookup:
         child = module[len(found.name) + 1 :].partition(".")[0]
         above = [package for name in lineage(found.name) if (package := self.find(name, found.release))]
         if not (found.release.files and found.release.files.built) or any(
-            patched(module, p.summary.patches) for p in above
+            patched(module, p.summary.patches, found) for p in above
         ):
             return Answer.UNKNOWN
         # A name of the parent may be a module that something registered, as os.path is.
@@ -135,11 +136,21 @@ class Lookup:
             return Answer.NO
         files = module.release.files
         may_be_built = not (files and files.built) and (not module.path or module.path.endswith("/__init__.py"))
-        if summary.writes_globals or may_be_built or patched(f"{module.name}.{name}", summary.patches):
+        above = [package for parent in lineage(module.name) if (package := self.find(parent, module.release))]
+        patches = [*summary.patches, *(glob for p in above for glob in p.summary.patches if not glob.endswith("*"))]
+        # Writes to globals() copy functions and constants, not the vendored packages that the module imports from.
+        own = (source.split(".") for _, source, _ in summary.imports if source.startswith(f"{module.name}."))
+        may_be_written = summary.writes_globals and not any(name in parts for parts in own)
+        if may_be_written or may_be_built or patched(f"{module.name}.{name}", patches, module):
             return Answer.UNKNOWN
         if (summary.lazy_stub and not stub) or any(a in name for a in self._lazy_affixes(module)):
             return Answer.UNKNOWN
-        return starred
+        return Answer.UNKNOWN if starred is Answer.NO and self._is_compiled(above[0], name) else starred
+
+    def _is_compiled(self, top: Module, name: str) -> bool:
+        """Compiled code may put what it gives the top package into any module, as with torch.sparse.FloatTensor."""
+        sources = filter(None, (self.find(star, top.release) for star in top.summary.stars))
+        return any(not s.path.endswith(".py") and (stub := s.stub) and name in stub.names for s in sources)
 
     def _lazy_affixes(self, module: Module) -> list[str]:
         name = module.summary.lazy_class
@@ -168,7 +179,9 @@ class Lookup:
             if source in seen:
                 continue
             if not source:
-                found = Answer.UNKNOWN
+                # A star import that never runs may be misspelt.
+                is_idle = star in module.summary.lazy_stars and star.startswith(f"{module.name}.")
+                found = Answer.NO if is_idle else Answer.UNKNOWN
             elif name in source.summary.exported:
                 found = Answer.YES
             elif source.summary.exported_is_whole:

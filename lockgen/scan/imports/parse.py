@@ -8,16 +8,20 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from importlib.util import decode_source
 
-from . import stdlib
-from .dynamic import Dynamic, dotted, pattern, strings
-from .skim import TRICKS, skim
-from .summary import Summary, opaque
+from lockgen.scan.imports import stdlib
+from lockgen.scan.imports.dynamic import Dynamic, dotted, pattern, strings
+from lockgen.scan.imports.patches import patched_names
+from lockgen.scan.imports.skim import MODULE_GETATTR, TRICKS, skim
+from lockgen.scan.imports.summary import Summary, opaque
 
 _AFFIX = re.compile(r"""\bname\.(?:ends|starts)with\(["'](\w{3,})["']\)""")
 _LISTS_FOLDER = re.compile(r"scandir|listdir|iter_modules|iterdir|glob\(")
 _FILE_SUFFIX = re.compile(r"""(?:endswith\(["']|\*)(\w*)\.py["']""")
 _INDEX_ENTRY = re.compile(r"^ {3,4}(\w+)(?: +--? .*)? *$", re.MULTILINE)
 _SHORTEST_INDEX = 20
+_GLOBAL = re.compile(r"global (\w+(?: *, *\w+)*)")
+_TOP_LEVEL_TRICKS = (*TRICKS, "vars()", "locals()", "exec(", "_convert_(")
+_FEATURE_TEST = re.compile(r"(?<!not)_(?:available|compatible|supported)$")
 
 
 class _Runs(Enum):
@@ -50,34 +54,37 @@ class _Module:
         self._aliases: dict[str, str] = {}
         self._twins: dict[str, tuple[str, str]] = {}
         self._twin_stars: list[str] = []
+        self._imported: dict[str, str] = {}
         self._chains: dict[str, int] = {}
+        self._annotations: dict[str, int] = {}
+        self._deleted: set[str] = set()
+        self._literal_alls = 0
         self._stores: list[str] = []
         self._shadowed: set[str] = set()
         self._annotations_run = True
-        self._computed_all = self._imports_siblings = False
+        self._imports_siblings = False
 
     def read(self, tree: ast.Module, code: str, text: str) -> Summary:
         summary = self._summary
         self._block(tree.body, _Runs.NEVER if self._is_stub else _Runs.ALWAYS)
         is_lazy = self._is_stub
-        if "__getattr__" in code or TRICKS.search(code):
+        if MODULE_GETATTR.search(code) or any(trick in code for trick in _TOP_LEVEL_TRICKS):
             dynamic = Dynamic(tree, self._module, summary)
             dynamic.read(has_twins=bool(self._twins or self._twin_stars))
             is_lazy |= dynamic.is_lazy
-            if "def __getattr__(self" in code:
-                summary.affixes = sorted(set(_AFFIX.findall(text)))
+        if "def __getattr__(self" in code:
+            summary.affixes = sorted(set(_AFFIX.findall(text)))
+        summary.possible += [name.strip() for names in _GLOBAL.findall(text) for name in names.split(",")]
         if is_lazy:
             summary.lazy |= self._twins
             summary.lazy_stars = self._twin_stars
-        summary.names = list(self._bindings)
+        summary.names = [name for name in self._bindings if name not in self._deleted]
         summary.possible = sorted(set(summary.possible) - summary.lazy.keys())
-        summary.exported_is_whole = "__all__" in self._bindings and not self._computed_all
+        summary.exported_is_whole = 0 < self._literal_alls == text.count("__all__")
         summary.origins = {name: origin for name, origin in self._aliases.items() if name.endswith("Module")}
-        summary.patches = sorted({*summary.patches, *filter(None, map(self._resolve, self._stores))})
-        for chain, line in self._chains.items():
-            name = self._resolve(chain)
-            if name and name.partition(".")[0] != self._module.partition(".")[0] and not stdlib.always_has(name):
-                summary.attributes.setdefault(name, line)
+        summary.patches = sorted({*summary.patches, *patched_names(text, self._stores, self._imported)})
+        summary.attributes = self._foreign(self._chains)
+        summary.annotations = self._foreign({c: n for c, n in self._annotations.items() if c not in self._chains})
         if self._imports_siblings and _LISTS_FOLDER.search(code) and (suffix := _FILE_SUFFIX.search(code)):
             summary.folder = suffix[1]
         elif self._imports_siblings and "iter_modules" in code:
@@ -85,6 +92,14 @@ class _Module:
         if summary.stars and len(index := _INDEX_ENTRY.findall(text)) >= _SHORTEST_INDEX:
             summary.documented = index
         return summary
+
+    def _foreign(self, chains: dict[str, int]) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for chain, line in chains.items():
+            name = self._resolve(chain)
+            if name and name.partition(".")[0] != self._module.partition(".")[0] and not stdlib.always_has(name):
+                found.setdefault(name, line)
+        return found
 
     def _resolve(self, chain: str) -> str | None:
         head, _, rest = chain.partition(".")
@@ -115,6 +130,8 @@ class _Module:
                 case ast.If() | ast.While():
                     self._evaluate([node.test], runs, in_class)
                     self._block(node.body + node.orelse, maybe, in_class)
+                    if runs is _Runs.ALWAYS and not node.orelse:
+                        self._note_guarded(node.test, node.body)
                 case ast.For():
                     self._evaluate([node.target, node.iter], runs, in_class)
                     self._block(node.body + node.orelse, maybe, in_class)
@@ -127,16 +144,18 @@ class _Module:
                     self._block(node.body + node.orelse, runs if fatal else maybe, in_class)
                     self._block([line for handler in node.handlers for line in handler.body], maybe, in_class)
                     self._block(node.finalbody, runs, in_class)
+                case ast.Delete() if runs is _Runs.ALWAYS and not in_class:
+                    self._deleted |= {target.id for target in node.targets if isinstance(target, ast.Name)}
                 case ast.Match():
                     self._block([line for case in node.cases for line in case.body], maybe, in_class)
                 case ast.Raise() if runs is _Runs.ALWAYS:
                     self._summary.raises = self._summary.raises or (node.lineno, ast.unparse(node)[:300])
                 case ast.AnnAssign():
-                    annotation = node.annotation if self._annotations_run else None
-                    self._evaluate([node.target, node.value, annotation], runs, in_class)
+                    self._evaluate([node.target, node.value], runs, in_class)
+                    self._annotate([node.annotation], runs)
                     self._note_all(node.target, node.value)
                 case ast.Assign(targets=[target, *_]) | ast.AugAssign(target=target):
-                    self._evaluate([node], runs, in_class)
+                    self._evaluate([node.value, *getattr(node, "targets", [target])], runs, in_class)
                     self._note_all(target, node.value)
                 case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id="__all__") as target), args=[value])):
                     self._note_all(target, value)
@@ -148,6 +167,7 @@ class _Module:
             self._shadowed.add(name)
         elif runs is not _Runs.NEVER or self._is_stub:
             self._bindings[name] += 1
+            self._deleted.discard(name)
         else:
             self._summary.possible.append(name)
 
@@ -155,17 +175,24 @@ class _Module:
         if value and dotted(target) == "__all__":
             self._summary.exported += strings(value)
             parts = value.elts if isinstance(value, ast.List | ast.Tuple) else [value]
-            self._computed_all |= not all(isinstance(part, ast.Constant) for part in parts)
+            self._literal_alls += all(isinstance(part, ast.Constant) for part in parts)
 
     def _signature(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         arguments = node.args
-        parts = [*node.decorator_list, *arguments.defaults, *arguments.kw_defaults]
+        self._evaluate([*node.decorator_list, *arguments.defaults, *arguments.kw_defaults], _Runs.ALWAYS, in_class=True)
+        named = arguments.posonlyargs + arguments.args + arguments.kwonlyargs
+        self._annotate([*(argument.annotation for argument in named), node.returns], _Runs.ALWAYS)
+
+    def _annotate(self, annotations: list[ast.expr | None], runs: _Runs) -> None:
         if self._annotations_run:
-            parts += [
-                node.returns,
-                *(a.annotation for a in arguments.posonlyargs + arguments.args + arguments.kwonlyargs),
-            ]
-        self._evaluate(parts, _Runs.ALWAYS, in_class=True)
+            chains, self._chains = self._chains, self._annotations
+            self._evaluate(annotations, runs, in_class=True)
+            self._chains = chains
+
+    def _note_guarded(self, test: ast.expr, body: list[ast.stmt]) -> None:
+        if isinstance(test, ast.Call) and not (test.args or test.keywords) and _FEATURE_TEST.search(dotted(test.func)):
+            sources = (self._absolute(n.module or "", n.level) for n in body if isinstance(n, ast.ImportFrom))
+            self._summary.guarded += [source for source in sources if source.startswith(f"{self._package}.")]
 
     def _import(self, node: ast.Import | ast.ImportFrom, runs: _Runs) -> None:
         if isinstance(node, ast.Import):
@@ -187,7 +214,6 @@ class _Module:
                 self._alias(alias.asname or alias.name, f"{module}.{alias.name}", runs)
             else:
                 self._summary.possible.append(alias.name)
-            self._computed_all |= "__all__" in (alias.name, alias.asname)
 
     def _absolute(self, module: str, level: int) -> str:
         if not level:
@@ -196,7 +222,8 @@ class _Module:
         return ".".join(filter(None, [*parts[: max(0, len(parts) - level + 1)], module]))
 
     def _alias(self, name: str, origin: str, runs: _Runs) -> None:
-        if self._aliases.get(name) != origin:
+        self._imported[name] = origin
+        if self._aliases.get(name) != origin or name in self._deleted:
             self._bind(name, runs, in_class=False)
         if runs is _Runs.ALWAYS:
             self._aliases[name] = origin
@@ -225,6 +252,10 @@ class _Module:
                     self._evaluate([node.generators[0].iter], runs, in_class)
                     if isinstance(node, ast.ListComp) and runs is _Runs.ALWAYS:
                         self._imports_siblings |= self._imports_sibling(node.elt)
+                case ast.Subscript():
+                    self._evaluate((node.value, node.slice), runs, in_class)
+                case ast.Tuple() | ast.List():
+                    self._evaluate(node.elts, runs, in_class)
                 case ast.Call(func=ast.Name(id="setattr"), args=[owner, name, _]):
                     self._stores.append(f"{dotted(owner)}.{pattern(name, self._module)}")
                 case _:

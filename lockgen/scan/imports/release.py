@@ -7,12 +7,13 @@ from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
-from .files import Files, UnreadableFiles
-from .summary import FORMAT, Summary, opaque
-from .workers import Workers
+from lockgen.scan.imports.files import Files, UnknownLayout, UnreadableFiles
+from lockgen.scan.imports.summary import FORMAT, Summary, opaque
+from lockgen.scan.imports.workers import Workers
 
 _SUFFIXES = (".pyi", ".pyc", ".py", ".pyd", ".so")
 """From the weakest claim to be the module to the strongest."""
+_NO_CODE = ["no code"]
 _SCRIPT = re.compile(r"^([\w.-]+) *= *([\w.]+):[\w.]+\s*$", re.MULTILINE)
 
 
@@ -22,6 +23,14 @@ class SummaryStore(Protocol):
     def get(self, key: str) -> Any: ...
 
     def put(self, key: str, value: Any) -> None: ...
+
+
+class _NoStore:
+    def get(self, key: str) -> None:
+        return None
+
+    def put(self, key: str, value: Any) -> None:
+        pass
 
 
 class ReleaseCode:
@@ -40,33 +49,42 @@ class ReleaseCode:
         self.summaries: dict[str, Summary] = {}
         self._mentions: dict[str, list[str]] = {}
         self.opened = self.changed = False
+        self.failed = False
+        """Its files could not be had this time."""
 
     @property
     def readable(self) -> bool:
         return self.files is not None
 
-    def open(self, store: SummaryStore | None) -> None:
+    def open(self, store: SummaryStore) -> None:
         self.opened = True
-        if store and self._key and (stored := store.get(self._key)):
+        stored = store.get(self.key) if self.key else None
+        if stored == _NO_CODE:
+            self.files = None
+        elif stored:
             self.modules, self.stubs, self.nested, self.scripts, self.hooks, self._mentions, summaries = stored
             self.summaries = {path: Summary(**fields) for path, fields in summaries.items()}
         elif self.files:
             try:
                 self._list(self.files)
                 self.changed = True
-            except UnreadableFiles:
+            except UnknownLayout:
+                if self.key:
+                    store.put(self.key, _NO_CODE)
                 self.files = None
+            except UnreadableFiles:
+                self.files, self.failed = None, True
 
     def save(self, store: SummaryStore) -> None:
-        if self._key and self.changed:
+        if self.key and self.changed:
             summaries = {p: {k: v for k, v in vars(s).items() if v or v == ""} for p, s in self.summaries.items()}
             store.put(
-                self._key, [self.modules, self.stubs, self.nested, self.scripts, self.hooks, self._mentions, summaries]
+                self.key, [self.modules, self.stubs, self.nested, self.scripts, self.hooks, self._mentions, summaries]
             )
             self.changed = False
 
     @property
-    def _key(self) -> str | None:
+    def key(self) -> str | None:
         # What `ast` can parse depends on the Python that runs it.
         return self.files.key and f"{self.files.key}-{FORMAT}-py3{sys.version_info[1]}" if self.files else None
 
@@ -83,7 +101,7 @@ class ReleaseCode:
                 continue
             lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
             if path.startswith("__editable__") or any(line.startswith("/") for line in lines):
-                raise UnreadableFiles("an editable install keeps its code elsewhere")
+                raise UnknownLayout("an editable install keeps its code elsewhere")
             self.hooks |= any(line.startswith("import") for line in lines)
             roots += [line.removeprefix("./").rstrip("/") + "/" for line in lines if not line.startswith("import")]
         for root in roots:
@@ -107,7 +125,7 @@ class ReleaseCode:
         try:
             return self.files.read(paths) if self.files else {}
         except UnreadableFiles:
-            self.files = None
+            self.files, self.failed = None, True
             return {}
 
     def summary(self, module: str, *, stub: bool = False) -> Summary:
@@ -125,7 +143,7 @@ class ReleaseCode:
         key = f"{package}:{word}"
         if key not in self._mentions:
             inside = {m: path for m, path in self.modules.items() if path and m.startswith(f"{package}.")}
-            sources = self.read([path for path in inside.values() if path.endswith(".py")])
+            sources = self.reader.sources(self, [path for path in inside.values() if path.endswith(".py")])
             needle = word.encode()
             self._mentions[key] = [module for module, path in inside.items() if needle in sources.get(path, needle)]
             self.changed = True
@@ -143,9 +161,11 @@ class Reader:
     """
 
     def __init__(self, store: SummaryStore | None = None, advance: Callable[[int], None] | None = None) -> None:
-        self._store, self._advance = store, advance
+        self.store = _NoStore() if store is None else store
+        self._advance = advance
         self._releases: list[ReleaseCode] = []
         self._workers = Workers()
+        self._searched: tuple[ReleaseCode, list[str], dict[str, bytes]] | None = None
         self._threads = ThreadPoolExecutor(12)
 
     def __enter__(self) -> "Reader":
@@ -154,9 +174,8 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self._threads.shutdown(cancel_futures=True)
         self._workers.close()
-        if self._store:
-            for release in self._releases:
-                release.save(self._store)
+        for release in self._releases:
+            release.save(self.store)
 
     def release(self, name: str, files: Files | None, requires: Collection[str] = ()) -> ReleaseCode:
         """Reads nothing yet. `files` is None where they cannot be had; `requires` has the names of its dependencies."""
@@ -164,7 +183,13 @@ class Reader:
         return self._releases[-1]
 
     def open(self, releases: Iterable[ReleaseCode]) -> None:
-        list(self._threads.map(lambda release: release.open(self._store), [r for r in releases if not r.opened]))
+        list(self._threads.map(lambda release: release.open(self.store), [r for r in releases if not r.opened]))
+
+    def sources(self, release: ReleaseCode, paths: list[str]) -> dict[str, bytes]:
+        """A large package is searched for one name after another, so the last one read is kept."""
+        if not self._searched or self._searched[:2] != (release, paths):
+            self._searched = release, paths, release.read(paths)
+        return self._searched[2]
 
     def load(self, modules: Iterable[tuple[ReleaseCode, str]], *, stub: bool = False) -> None:
         wanted: dict[ReleaseCode, dict[str, str]] = defaultdict(dict)

@@ -2,10 +2,9 @@
 
 import re
 
-TRICKS = re.compile(
-    r"globals\(\)|vars\(\)|locals\(\)|global |\.modules\b|sys\.path\b|meta_path|addsitedir|__path__|exec\(|_convert_\("
-)
-"""Signs that code makes names or modules at run time."""
+TRICKS = ("globals()", "sys.modules", "sys.path", "meta_path", "addsitedir", "__path__")
+"""Signs that a function makes names or modules at run time, for which its body is kept."""
+MODULE_GETATTR = re.compile(r"__getattr__(?!\(\s*(?:self|cls)\b)")
 
 _TEXT = re.compile(
     r'''"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'''
@@ -19,7 +18,15 @@ _FUNCTION = re.compile(
 
 
 def skim(source: str) -> str:
-    return _FUNCTION.sub(_without_body, "\n" + _TEXT.sub(_without_text, source))[1:]
+    tricks = [trick for trick in TRICKS if trick in source]
+
+    def without_body(match: re.Match[str]) -> str:
+        header, _, name, body = match.groups()
+        if (name == "__getattr__" and MODULE_GETATTR.search(header)) or (tricks and any(t in body for t in tricks)):
+            return match[0]
+        return header + "0" + "\n" * body.count("\n")
+
+    return _FUNCTION.sub(without_body, "\n" + _TEXT.sub(_without_text, source))[1:]
 
 
 def _without_text(match: re.Match[str]) -> str:
@@ -28,10 +35,3 @@ def _without_text(match: re.Match[str]) -> str:
         return ""
     # Deep indentation keeps the lines of a long string inside the function that holds it.
     return '"""' + f"\n{' ' * 40}" * text.count("\n") + '"""' if "\n" in text else text
-
-
-def _without_body(match: re.Match[str]) -> str:
-    header, indent, name, body = match.groups()
-    if (name == "__getattr__" and not indent) or TRICKS.search(body):
-        return match[0]
-    return header + "0" + "\n" * body.count("\n")

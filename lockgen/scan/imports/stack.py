@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -20,9 +20,10 @@ from lockgen.scan.imports.files import Files
 from lockgen.scan.imports.history import History
 from lockgen.scan.imports.lookup import Answer
 from lockgen.scan.imports.release import Reader
+from lockgen.scan.imports.report import Need
 from lockgen.scan.imports.sources import file_on_index, files_of
 from lockgen.scan.imports.summary import FORMAT
-from lockgen.scan.imports.walk import Need, walk
+from lockgen.scan.imports.walk import walk
 from lockgen.session import Session
 
 _STORE = "imports"
@@ -90,9 +91,9 @@ class ImportCheck:
             report = walk(code, requested, python, suspect)
             kept = {
                 "unmet": [asdict(need) | {"met": None} for need in report.unmet],
-                "placeholders": {p.distribution: [p.file, p.line, p.statement] for p in report.placeholders},
+                "placeholders": {name: astuple(each) for name, each in report.placeholders.items()},
             }
-            if not may_change:
+            if not (may_change or any(release.failed for release in code)):
                 store.put(key, kept)
         unmet = [Need(**row | {"met": Answer.NO}) for row in kept["unmet"]]
         return unmet, {name: Placeholder(*row) for name, row in kept["placeholders"].items()}

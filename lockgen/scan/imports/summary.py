@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-FORMAT = 1
+FORMAT = 2
 """Part of every cache key. Raise it when a summary of the same source would differ."""
 
 
@@ -12,6 +12,10 @@ class Summary:
     """Line, module and names of each import that always runs."""
     attributes: dict[str, int] = field(default_factory=dict)
     """Dotted names, such as numpy.float, that are always evaluated, with their line."""
+    annotations: dict[str, int] = field(default_factory=dict)
+    """Those that only annotations have, which Python evaluates up to 3.13."""
+    guarded: list[str] = field(default_factory=list)
+    """Modules of its own package that it imports if a test such as `is_torch_available()` holds."""
     folder: str | None = None
     """It imports each module beside it whose name ends so."""
     raises: tuple[int, str] | None = None

@@ -1,60 +1,20 @@
 """The questions that the import check answers."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from functools import cache
 
-from . import stdlib
-from .graph import Graph, entry_modules, resembles
-from .lookup import Answer, Lookup, Module, lineage, patched
-from .release import ReleaseCode
+from lockgen.model.imports import PYTHON, Placeholder
+from lockgen.scan.imports import stdlib
+from lockgen.scan.imports.graph import Graph, entry_modules, resembles
+from lockgen.scan.imports.lookup import Answer, Lookup, Module, lineage, patched
+from lockgen.scan.imports.release import ReleaseCode
+from lockgen.scan.imports.report import ImportReport, Need
 
-STANDARD_LIBRARY = "python"
+_LAZY_ANNOTATIONS = (3, 14)
 
 Suspect = Callable[[str, str | None], bool]
 """Whether an importer may not fit a provider, both by name. With None: whether to read the importer for its own sake,
 since it may need a module that Python or the stack lacks."""
-
-
-@dataclass(frozen=True)
-class Need:
-    importer: str
-    file: str
-    line: int
-    module: str
-    name: str | None
-    """None where the module itself is what is needed, or is what is missing."""
-    provider: str | None
-    """A distribution, STANDARD_LIBRARY, or None when nothing in the stack has the top-level module."""
-    required: bool
-    """False for a preference: only a lazy export or the command of a requested package leads here."""
-    met: Answer
-
-    @property
-    def dotted(self) -> str:
-        return f"{self.module}.{self.name}" if self.name else self.module
-
-
-@dataclass(frozen=True)
-class Placeholder:
-    """A module that is imported, and only raises."""
-
-    distribution: str
-    file: str
-    line: int
-    statement: str
-
-
-@dataclass(frozen=True)
-class ImportReport:
-    needs: tuple[Need, ...]
-    """Those along suspect edges, and those on the standard library or on nothing that may be unmet."""
-    placeholders: tuple[Placeholder, ...]
-    unread: tuple[str, ...]
-    """Distributions whose files could not be had."""
-
-    @property
-    def unmet(self) -> list[Need]:
-        return [need for need in self.needs if need.met is Answer.NO]
 
 
 def walk(
@@ -67,10 +27,27 @@ def walk(
 ) -> ImportReport:
     """Follow what runs when the requested distributions are imported.
 
-    Any other distribution is read only if a suspect edge can be reached from it along `ReleaseCode.requires`.
+    Any other distribution is followed only if a suspect edge can be reached from it along `ReleaseCode.requires`.
     """
+    ask = cache(suspect)
     lookup = Lookup(stack)
-    entered = _worth_entering(stack, suspect) | set(requested)
+    entered = _worth_entering(stack, ask) | set(requested)
+    report = _walk(stack, lookup, requested, python, ask, entered, preferences)
+    # A provider may set the name from any module that its import runs, so all of those are read before it is blamed.
+    if blamed := {need.provider for need in report.unmet if need.provider} - {PYTHON} - entered:
+        report = _walk(stack, lookup, requested, python, ask, entered | blamed, preferences)
+    return report
+
+
+def _walk(
+    stack: Sequence[ReleaseCode],
+    lookup: Lookup,
+    requested: Collection[str],
+    python: tuple[int, int],
+    suspect: Suspect,
+    entered: set[str],
+    preferences: bool,
+) -> ImportReport:
     graph = Graph(lookup, lambda release: release.name in entered)
     starts = [module for release in stack if release.name in requested for module in entry_modules(release)]
     graph.explore(starts)
@@ -80,6 +57,7 @@ def walk(
         exports |= graph.exports(module)
         if command := lookup.find(module.release.scripts.get(module.release.name, ""), module.release):
             commands.add(command)
+    exports |= graph.guarded(requested) if preferences else set()
     graph.explore(exports | commands)
     return _Check(stack, lookup, graph, python, suspect).report(starts, exports, commands)
 
@@ -88,7 +66,7 @@ def build_needs(source: ReleaseCode, environment: Sequence[ReleaseCode], python:
     """What setup.py needs to run. `source` has `ProjectFiles`, or `SdistFiles` with `as_source`."""
     stack = [source, *environment]
     lookup = Lookup(stack)
-    graph = Graph(lookup, lambda release: release is source)
+    graph = Graph(lookup, lambda release: True)
     starts = [Module(source, "setup")] if source.modules.get("setup") else []
     graph.explore(starts)
     return _Check(stack, lookup, graph, python, lambda importer, provider: True).report(starts, set(), set())
@@ -115,19 +93,19 @@ def still_needs(release: ReleaseCode, need: Need) -> Answer:
     if has_it():
         return Answer.YES
     if not need.required:
-        graph.explore({found for module in starts for found in graph.exports(module)})
+        graph.explore({found for module in starts for found in graph.exports(module)} | graph.guarded([release.name]))
     return Answer.YES if has_it() else Answer.NO if starts and release.readable else Answer.UNKNOWN
 
 
 def file_needs(release: ReleaseCode, need: Need) -> bool:
     """Whether the same file has the same need in another release of the importer."""
-    Lookup([release])
+    release.reader.open([release])
     modules = (Module(release, name) for name, path in release.modules.items() if path == need.file)
     return any(need.dotted in lineage(used) for module in modules for used in _used(module))
 
 
 def _used(module: Module) -> Iterator[str]:
-    yield from module.summary.attributes
+    yield from module.summary.attributes | module.summary.annotations
     for _, source, names in module.summary.imports:
         yield from (f"{source}.{name}" for name in names or ["*"])
 
@@ -170,14 +148,17 @@ class _Check:
         needs.sort(key=lambda need: (not need.required, need.importer, need.file, need.line, need.dotted))
         raising = sorted((m.release.name, m.path, *m.summary.raises) for m in required if m.summary.raises)
         unread = tuple(release.name for release in self._stack if not release.readable)
-        return ImportReport(tuple(needs), tuple(Placeholder(*fields) for fields in raising), unread)
+        return ImportReport(
+            tuple(needs), {name: Placeholder(file, line, text) for name, file, line, text in raising}, unread
+        )
 
     def _needs(self, module: Module) -> dict[_Found, int]:
         summary = module.summary
         uses: list[tuple[int, str, str | None, bool]] = []
         for line, source, names in summary.imports:
             uses += [(line, source, name, False) for name in names] or [(line, source, None, False)]
-        uses += [(line, chain, None, True) for chain, line in summary.attributes.items()]
+        chains = summary.attributes | (summary.annotations if self._python < _LAZY_ANNOTATIONS else {})
+        uses += [(line, chain, None, True) for chain, line in chains.items()]
         needs: dict[_Found, int] = {}
         for line, source, name, is_chain in uses:
             key = (module.release, source, name, is_chain)
@@ -195,9 +176,9 @@ class _Check:
                 return None
             if lacking != top and (is_chain or lacking != source):
                 module, _, name = lacking.rpartition(".")
-                return module, name, STANDARD_LIBRARY, Answer.NO
+                return module, name, PYTHON, Answer.NO
             if lacking != top or not lookup.find(top, importer):
-                return None if is_chain else (lacking, None, STANDARD_LIBRARY, Answer.NO)
+                return None if is_chain else (lacking, None, PYTHON, Answer.NO)
         owner = lookup.nearest(f"{source}.{name}" if name else source, importer)
         if not owner:
             return None if is_chain else (top, None, None, Answer.NO)
@@ -235,9 +216,10 @@ class _Check:
         top, dotted = module.partition(".")[0], f"{module}.{name}" if name else module
         own_code = bool(importer.files and importer.files.own_code)
         # A pattern that stands for any submodule says nothing of a module's other names.
-        doubtful = patched(dotted, (glob for glob in self._patches if not (name and glob.endswith("*"))))
+        patterns = (glob for glob in self._patches if not (name and glob.endswith("*")))
+        doubtful = patched(dotted, patterns, self._lookup.nearest(dotted.rpartition(".")[0], importer))
         doubtful |= not name and (own_code or importer in self._extend_path) and top in importer.nested
-        if provider in (None, STANDARD_LIBRARY) and not name:
+        if provider in (None, PYTHON) and not name:
             for release in self._stack:
                 if not release.readable:
                     doubtful |= resembles(top, release) or (provider is None and release.name in importer.requires)

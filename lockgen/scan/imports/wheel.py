@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
-from .files import Files, UnreadableFiles
+from lockgen.scan.imports.files import Files, UnreadableFiles
 
 Fetch = Callable[[int, int], bytes]
 """The bytes from the first to the last offset, both included, or the whole file. Called from several threads."""

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from .parse import summarise
-from .summary import Summary
+from lockgen.scan.imports.parse import summarise
+from lockgen.scan.imports.summary import Summary
 
 Job = tuple[bytes, str, str]
 """Source, module and path."""

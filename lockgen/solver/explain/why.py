@@ -30,7 +30,7 @@ from lockgen.solver.search.resolve import shortest_paths
 
 
 @dataclass(frozen=True)
-class Need:
+class Dependent:
     by: str
     """A package with its version, or "the spec"."""
     specifier: str | None
@@ -42,7 +42,7 @@ class Need:
 @dataclass(frozen=True)
 class Why:
     name: str
-    needs: tuple[Need, ...]
+    needs: tuple[Dependent, ...]
     newest: Version | None = None
     holds: Sequence[Cause] = ()
     """What stands against the next version."""
@@ -56,12 +56,12 @@ def why(session: Session, spec: Spec, lock: Lock, package: str) -> Why:
     stack, dependencies, source = resolution.stack, resolution.dependencies, session.source()
     asked = [each for text in lock.inputs.requires if (each := parse_requirement(text)) and each.name == name]
     specifiers = [str(each.specifier) for each in asked] or ([""] if name in resolution.roots else [])
-    of_spec = [Need("the spec", text) for text in specifiers]
+    of_spec = [Dependent("the spec", text) for text in specifiers]
     chains = shortest_paths(resolution.roots, lambda each: dependencies.get(each, ()))
     dependents = [stack[each] for each, needed in sorted(dependencies.items()) if name in needed]
 
-    def need_of(build: Build) -> Need:
-        return Need(str(build), _specifier(source, build, name, resolution.target), chains.get(build.name, ()))
+    def need_of(build: Build) -> Dependent:
+        return Dependent(str(build), _specifier(source, build, name, resolution.target), chains.get(build.name, ()))
 
     try:
         with ThreadPoolExecutor(8) as workers:
@@ -69,7 +69,7 @@ def why(session: Session, spec: Spec, lock: Lock, package: str) -> Why:
         newer = [] if isinstance(stack[name].origin, Git | Local) else newer_versions(source, stack[name])
         holds = _holds(session, spec, stack, name, needs, newer[0]) if newer else ()
     except Unreachable as error:
-        unread = (Need(str(each), None, chains.get(each.name, ())) for each in dependents)
+        unread = (Dependent(str(each), None, chains.get(each.name, ())) for each in dependents)
         return Why(name, (*of_spec, *unread), assumptions=(f"Newer versions are not known: {error}.",))
     return Why(name, needs, newer[-1] if newer else stack[name].version, holds)
 
@@ -83,7 +83,7 @@ def _why_conda(inputs: Inputs, resolution: Resolution, name: str) -> Why:
     stated = [("the spec", text) for text in (*inputs.conda, f"python {resolution.target.python}.*", "pip")]
     stated += [(f"{each.name} {each.version} (conda)", text) for each in resolution.conda for text in each.depends]
     specs = [(by, spec) for by, text in stated if (spec := MatchSpec(text)).name.normalized == name]
-    return Why(name, tuple(Need(by, " ".join(filter(None, (spec.version, spec.build)))) for by, spec in specs))
+    return Why(name, tuple(Dependent(by, " ".join(filter(None, (spec.version, spec.build)))) for by, spec in specs))
 
 
 def _specifier(source: PackageSource, dependent: Build, name: str, target: Target) -> str:
@@ -96,7 +96,9 @@ def _specifier(source: PackageSource, dependent: Build, name: str, target: Targe
     return ",".join(dict.fromkeys(str(each.specifier) for each in plain or through_extras[:1] if each.specifier))
 
 
-def _holds(session: Session, spec: Spec, stack: Stack, name: str, needs: Iterable[Need], newer: Version) -> list[Cause]:
+def _holds(
+    session: Session, spec: Spec, stack: Stack, name: str, needs: Iterable[Dependent], newer: Version
+) -> list[Cause]:
     stated = [Requires(need.by, Requirement(f"{name}{need.specifier}")) for need in needs]
     locked = {each.name: present_candidate(each) for each in stack.values() if each.torch or each.built_for}
     options = Options(imports={name: build.imports for name, build in stack.items()})
