@@ -1,7 +1,7 @@
 """What the import check and real imports have taught the solver, as bounds like the catalogue's."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -14,7 +14,6 @@ from lockgen.model.stack import Stack
 from lockgen.model.versions import outside_of
 
 
-@dataclass(frozen=True, kw_only=True)
 class ImportBound(Bound):
     need: NeededName
 
