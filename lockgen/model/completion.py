@@ -1,7 +1,7 @@
 """What uv is asked when it resolves the remaining dependencies, and what it answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from typing import Protocol
 
@@ -13,10 +13,10 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code, Problem
 from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
+from lockgen.model.value import Value
 
 
-@dataclass(frozen=True)
-class UvRequest:
+class UvRequest(Value):
     """URLs in requirements are ignored: give such a package in `pinned`."""
 
     requirements: Sequence[Requirement]
@@ -45,8 +45,7 @@ class UvRequest:
     """Take an sdist that tells its requirements only to a backend to have none, and say so."""
 
 
-@dataclass(frozen=True)
-class UvPackage:
+class UvPackage(Value):
     name: str
     version: Version
     file: IndexFile | None = None
@@ -55,14 +54,12 @@ class UvPackage:
     extras: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class UvResult:
+class UvResult(Value):
     packages: Mapping[str, UvPackage]
     assumptions: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Proof:
+class Proof(Value):
     """Why uv found no solution."""
 
     explanation: str

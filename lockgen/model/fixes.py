@@ -1,17 +1,17 @@
 """The changes that could end a problem. `report` words each for the command that offers it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.model.origin import DEFAULT_INDEX, Index
+from lockgen.model.value import Value
 
 
-@dataclass(frozen=True)
-class Require:
+class Require(Value):
     requirements: tuple[Requirement, ...]
     index: Index = DEFAULT_INDEX
     replacing: Requirement | None = None
@@ -23,14 +23,12 @@ class Require:
         return cls(tuple(map(Requirement, texts)), index)
 
 
-@dataclass(frozen=True)
-class UseWheel:
+class UseWheel(Value):
     package: str
     url: str
 
 
-@dataclass(frozen=True)
-class Rebuild:
+class Rebuild(Value):
     """Compile it against the torch that is there."""
 
     requirement: Requirement
@@ -39,43 +37,36 @@ class Rebuild:
     """No index has its source."""
 
 
-@dataclass(frozen=True)
-class Reinstall:
+class Reinstall(Value):
     requirement: Requirement
     with_dependencies: bool = False
 
 
-@dataclass(frozen=True)
-class Remove:
+class Remove(Value):
     packages: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class UseImage:
+class UseImage(Value):
     reference: str
 
 
-@dataclass(frozen=True)
-class UpgradeDriver:
+class UpgradeDriver(Value):
     version: Version
 
 
-@dataclass(frozen=True)
-class Reconfigure:
+class Reconfigure(Value):
     """Change a part of the target or an option. With no value, leave it out."""
 
     setting: Literal["python", "glibc", "base", "as-of", "build", "no-build"]
     value: str | None = None
 
 
-@dataclass(frozen=True)
-class RunCommand:
+class RunCommand(Value):
     command: str
     comment: str | None = None
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(Value):
     """A change to a plan's files that has been replayed."""
 
     diff: str
@@ -87,8 +78,7 @@ class Patch:
     """Commands to run afterwards, where the plan has no place for them."""
 
 
-@dataclass(frozen=True)
-class Advice:
+class Advice(Value):
     """Something that only the user can do, shown as it is."""
 
     text: str

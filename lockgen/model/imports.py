@@ -1,17 +1,18 @@
 """What a package's Python code needs at import time, beyond what its metadata says."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from lockgen.model.value import Value
+
 PYTHON = "python"
 """The provider of the standard library."""
 
 
-@dataclass(frozen=True)
-class NeededName:
+class NeededName(Value):
     """A module, or a name in one, that was found missing beside a package, and the releases that have it."""
 
     module: str
@@ -58,8 +59,7 @@ class NeededName:
         return bool(version and self.provided_by is not None and self.provided_by.contains(version, prereleases=True))
 
 
-@dataclass(frozen=True)
-class Placeholder:
+class Placeholder(Value):
     """A module that is imported, and only raises."""
 
     file: str

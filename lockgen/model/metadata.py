@@ -1,12 +1,11 @@
 """The part of a distribution's metadata that resolving needs."""
 
-from dataclasses import dataclass
-
 from packaging.version import Version
 
+from lockgen.model.value import Value
 
-@dataclass(frozen=True)
-class Metadata:
+
+class Metadata(Value):
     name: str
     """Normalised."""
     version: Version

@@ -1,18 +1,13 @@
 """What is wrong with a stack, a plan or a file, as data. `report` turns it into a `Finding`."""
 
-import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 
 from lockgen.model.build import Build
 from lockgen.model.finding import Severity
 from lockgen.model.fixes import Advice, Fix
-
-if sys.version_info >= (3, 11):
-    from typing import dataclass_transform
-else:
-    from typing_extensions import dataclass_transform
+from lockgen.model.value import Value
 
 
 class Code(str, Enum):
@@ -113,12 +108,8 @@ class Code(str, Enum):
         return self.value
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(field,))
-class Cause:
-    """The facts that a message is made from. Each subclass, in `model/causes`, is a frozen dataclass."""
-
-    def __init_subclass__(cls) -> None:
-        dataclass(cls, frozen=True)
+class Cause(Value):
+    """The facts that a message is made from. The subclasses are in `model/causes`."""
 
 
 class Message(Cause):

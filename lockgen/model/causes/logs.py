@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from packaging.specifiers import SpecifierSet
@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from lockgen.model.build import Build
 from lockgen.model.problem import Cause
+from lockgen.model.value import Value
 
 
 def filled(template: str, words: Mapping[str, str]) -> str:
@@ -25,8 +26,7 @@ class LoggedError(Cause):
     """Those whose versions the text gives."""
 
 
-@dataclass(frozen=True)
-class LoggedSymbol:
+class LoggedSymbol(Value):
     name: str
     releases: tuple[Version, ...]
     """Those of torch that export it."""
