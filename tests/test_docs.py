@@ -17,7 +17,7 @@ from lockgen.formats.names import environments_in
 from tests.support.picture import PICTURE, ROOT, draw
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_PAGES = ["README.md", "check.md", "commands.md", "recipes.md"]
+RUN_PAGES = ["README.md", "check.md", "commands.md", "imports.md", "recipes.md"]
 
 
 def blocks(page, language):
