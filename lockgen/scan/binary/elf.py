@@ -81,6 +81,19 @@ def read_elf(stream: IO[bytes], names: re.Pattern[bytes] | None = TORCH_NAMES) -
         raise MalformedElf("it is truncated or malformed") from error
 
 
+def section_extent(stream: IO[bytes], name: str) -> tuple[int, int] | None:
+    """The offset and size of a section, in a file that `read_elf` takes."""
+    from elftools.construct import ConstructError
+
+    size = stream.seek(0, io.SEEK_END)
+    stream.seek(0)
+    try:
+        header = _structs().Elf_Ehdr.parse(stream.read(256))
+        return _Tables(header, stream, size).extent(name, header.e_shstrndx)
+    except (ConstructError, struct.error, IndexError, ValueError) as error:
+        raise MalformedElf("it is truncated or malformed") from error
+
+
 @cache
 def _structs() -> Any:
     """pyelftools' `ELFFile` builds these anew for every file, which costs more than all the reading."""
@@ -145,6 +158,11 @@ class _Tables:
             imports=imports,
             exports=exports,
         )
+
+    def extent(self, name: str, names_section: int) -> tuple[int, int] | None:
+        names = self._bytes(*_EXTENT.unpack_from(self._sections[names_section])[1:])
+        named = (raw for raw in self._sections if string_at(names, int.from_bytes(raw[:4], "little")) == name)
+        return next((_EXTENT.unpack_from(raw)[1:] for raw in named), None)
 
     def _required_versions(self) -> Iterator[int]:
         table = self._section("SHT_GNU_verneed")
