@@ -16,7 +16,8 @@ from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
 from lockgen.catalogue.labels import label_in, minor_of, read_label
 from lockgen.catalogue.log_rows import LogPattern, ModuleRow
 from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, PlanFacts, ProjectRow, SystemRow
-from lockgen.catalogue.rows import Bound, BuildRow, PackageRow, ReleasesRow
+from lockgen.catalogue.rows import Bound, BuildRow, CudaRow, LockstepRow, PackageRow, ReleasesRow
+from lockgen.catalogue.schema import Name
 from lockgen.catalogue.store import Store, WrittenRow, merged
 from lockgen.catalogue.torches import Torches
 from lockgen.catalogue.wheels import ListedWheel, WheelList, wheel_url
@@ -27,7 +28,7 @@ from lockgen.model.origin import Local, Url
 from lockgen.model.platform import Platform
 from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
-from lockgen.model.versions import same_snapshot
+from lockgen.model.versions import is_snapshot, same_snapshot
 
 __all__ = ["Bound", "BuildRow", "Catalogue", "Image", "PackageRow", "load_catalogue"]
 _range = cache(SpecifierSet)
@@ -53,7 +54,20 @@ class Catalogue:
 
     def newest_cuda(self, target: Target) -> Version | None:
         """That the target's driver runs."""
-        return self.hardware.newest_cuda(target.driver) if target.driver and not target.cpu_only else None
+        return self.hardware.newest_cuda(driver) if (driver := self.driver(target)) else None
+
+    def driver(self, target: Target) -> Version | None:
+        """The one that CUDA programs meet, which may be a forward-compatibility package's. None if none is checked."""
+        if target.cpu_only:
+            return None
+        return compat.driver if (compat := self.compat(target)) else target.driver
+
+    def compat(self, target: Target) -> CudaRow | None:
+        """The toolkit whose forward-compatibility package the target has, if it works there."""
+        cuda = target.cuda_compat or (self.images.compat(target.base) if target.base else None)
+        if cuda is None:
+            return None
+        return next((row for row in self.hardware.compat_toolkits(target) if row.version == minor_of(cuda)), None)
 
     @property
     def package_names(self) -> list[str]:
@@ -91,6 +105,10 @@ class Catalogue:
         return self.store.rows("module", ModuleRow)
 
     @cached_property
+    def locksteps(self) -> Sequence[LockstepRow]:
+        return self.store.rows("lockstep", LockstepRow)
+
+    @cached_property
     def systems(self) -> Sequence[SystemRow]:
         return self.store.rows("system", SystemRow)
 
@@ -103,7 +121,11 @@ class Catalogue:
         return next((row.package for row in self.modules if {module, module.partition(".")[0]} & {*row.names}), None)
 
     def bounds_of(self, name: str, version: Version) -> list[Bound]:
-        return [bound for bound in self.bounds if bound.package == name and bound.applies(version)]
+        listed = (bound for bound in self.bounds if bound.package == name and bound.applies(version))
+        bounds = [each for each in listed if not each.in_images or self.images.have_torch(each.in_images, version)]
+        if name == TORCH and is_snapshot(version):
+            bounds += self._unstated_pins(version)
+        return bounds + [bound for row in self.locksteps if row.package == name for bound in row.bounds(version)]
 
     def describe(
         self,
@@ -189,12 +211,39 @@ class Catalogue:
         artifact = Artifact(Url(wheel_url(folder, filename)), filename)
         return self.describe(name, version, artifact=artifact, requires=row.requires or (), platform=target.platform)
 
+    def wheel_in_place_of_sdist(self, name: str, version: Version, torch: Build, target: Target) -> Build | None:
+        """For an sdist that cannot be compiled: the wheel that its setup.py downloads, if built on that very torch."""
+        row = self.package(name, version)
+        if not (row and row.build and not row.build.sdist_compiles and row.releases and row.releases.built_on):
+            return None
+        is_built_on = torch.torch and torch.torch.kind == "release" and torch.version in row.releases.built_on
+        if not is_built_on or target.platform != Platform.LINUX_64:
+            return None
+        wheel = self.wheel_fetched_by_setup(name, version, torch, target)
+        return wheel and replace(wheel, gpu_archs=wheel.gpu_archs or row.build.archs)
+
     @cached_property
     def _package_entries(self) -> dict[str, list[WrittenRow]]:
         entries: dict[str, list[WrittenRow]] = {}
         for entry in self.store.entries("package"):
             entries.setdefault(entry.package or "", []).append(entry)
         return entries
+
+    def _unstated_pins(self, torch: Version) -> list[Bound]:
+        """A snapshot works with nothing newer than what its release went on to pin, but its metadata does not say so."""
+        release = self.torches.releases.get((Version(torch.base_version), Platform.LINUX_64))
+        return [
+            Bound(
+                package=Name(TORCH),
+                dependency=name,
+                requires=SpecifierSet(f"<{pin.major}.{pin.minor + 1}"),
+                effect="may fail",
+                when="in torch.compile",
+                severity="warning",
+                prefer=True,
+            )
+            for name, pin in (release.pins.items() if release else ())
+        ]
 
     def _build_row(self, name: str, version: Version) -> BuildRow:
         row = self.package(name, version)

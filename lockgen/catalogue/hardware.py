@@ -9,7 +9,8 @@ from packaging.version import Version
 from lockgen.catalogue.rows import ArchRow, CudaRow, GpuRow
 from lockgen.catalogue.store import Store
 from lockgen.model.errors import BadInput, did_you_mean
-from lockgen.model.target import Gpu
+from lockgen.model.gpu_code import GpuCode
+from lockgen.model.target import Gpu, Target
 
 BRAND_WORDS = {"nvidia", "geforce", "tesla", "grid"}
 ARCH_PATTERN = re.compile(r"(?:sm|compute)[ _-]?([1-9]\d?)\.?(\d)[af]?|([1-9]\d?)\.(\d)[af]?")
@@ -45,6 +46,12 @@ class Hardware:
             return False
         return code // 10 == device // 10 and code <= device
 
+    def loads(self, code: GpuCode, device: int, cuda: Version | None = None) -> bool:
+        """Plain PTX compiles for any later GPU. Code for a family goes as far as machine code does."""
+        if code.scope == "a":
+            return device == code.arch or bool((row := self._archs.get(device)) and row.same_as == code.arch)
+        return (code.ptx is not None and not code.scope and code.arch <= device) or self.runs(code.arch, device, cuda)
+
     def code_for(self, device: int, choices: Iterable[int], cuda: Version | None = None) -> int | None:
         return max((code for code in choices if self.runs(code, device, cuda)), default=None)
 
@@ -55,6 +62,9 @@ class Hardware:
             return True
         too_old = row.first_cuda is not None and cuda.release < row.first_cuda.release[: len(cuda.release)]
         return not too_old and not (row.dropped_in_cuda and cuda >= row.dropped_in_cuda)
+
+    def first_cuda(self, arch: int) -> Version | None:
+        return row.first_cuda if (row := self._archs.get(arch)) else None
 
     def supports(self, cuda: Version, device: int) -> bool:
         """Whether anything compiled by this CUDA can hold machine code for the device."""
@@ -71,6 +81,22 @@ class Hardware:
             (row.version for row in self.toolkits if row.driver and meets_floor(driver, row.driver)), default=None
         )
 
+    def toolkit_of_ptx(self, isa: Version) -> CudaRow | None:
+        """The first that emits it. An ISA that is not listed needs at least what the one before it does."""
+        known = max((row.ptx for row in self.toolkits if row.ptx and row.ptx <= isa), default=None)
+        return next((row for row in self.toolkits if known and row.ptx == known), None)
+
+    def compat_toolkits(self, target: Target) -> list[CudaRow]:
+        """Those whose forward-compatibility package works on the target. GPUs that are not stated are no bar."""
+        if target.driver is None or not all(map(self._is_data_centre, target.gpus or ())):
+            return []
+        return [row for row in self.toolkits if row.driver and target.driver.major in row.compat_drivers]
+
+    def _is_data_centre(self, gpu: Gpu) -> bool:
+        """A bare architecture may stand for such a GPU."""
+        rows = (row for row in self._gpu_rows if row.arch == gpu.arch and row.data_centre)
+        return any(gpu.name in (*row.data_centre, f"sm_{gpu.arch}") for row in rows)
+
     def max_gcc(self, cuda: Version) -> int | None:
         """Of the newest known toolkit of that major that is no newer."""
         known = [row for row in self.toolkits if row.max_gcc and row.version.major == cuda.major]
@@ -86,9 +112,13 @@ class Hardware:
         return {row.arch: row for row in self._store.rows("arch", ArchRow)}
 
     @cached_property
+    def _gpu_rows(self) -> list[GpuRow]:
+        return self._store.rows("gpu", GpuRow)
+
+    @cached_property
     def _gpus(self) -> dict[str, Gpu]:
         gpus = {}
-        for row in self._store.rows("gpu", GpuRow):
+        for row in self._gpu_rows:
             for name in row.names:
                 key = "".join(_words(name))
                 gpus[re.sub(r"^[rg]tx|blackwell$", "", key)] = Gpu(name, row.arch)

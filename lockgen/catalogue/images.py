@@ -16,6 +16,7 @@ from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
 from lockgen.model.origin import FromImage
 from lockgen.model.platform import Platform
 from lockgen.model.stack import Stack
+from lockgen.model.versions import is_snapshot, same_snapshot
 
 IMAGE_TAG_VARIABLE = "NVIDIA_PYTORCH_VERSION"
 FAMILY_TAG = re.compile(r"(\d+\.\d+(?:\.\d+)?)-cuda(\d+\.\d+)(?:\.\d+)?-cudnn\d+-(devel|runtime)")
@@ -56,6 +57,16 @@ class Images:
         tagged = [f"{family.repository}:{tag}" for family in self._families for tag in family.tags]
         return [image for name in dict.fromkeys([*self._rows, *tagged]) if (image := self.find(name))]
 
+    def compat(self, reference: str) -> Version | None:
+        """The CUDA of the forward-compatibility package that it turns on by itself."""
+        row = self._rows.get(short_reference(reference))
+        return row.cuda if row and IMAGE_TAG_VARIABLE in row.env else None
+
+    def have_torch(self, repository: str, version: Version) -> bool:
+        """Whether it is the snapshot that was compiled for one of that repository's images."""
+        rows = self._rows.items() if is_snapshot(version) else ()
+        return any(name.startswith(f"{repository}:") and same_snapshot(row.torch, version) for name, row in rows)
+
     @cached_property
     def _rows(self) -> dict[str, ImageRow]:
         return {short_reference(row.reference): row for row in self._torches.images}
@@ -85,7 +96,7 @@ class Images:
             gpu_archs=torch.gpu_archs,
             glibc=family.glibc,
             has_nvcc=match[3] == "devel",
-            packages=release.companions if release else {},
+            packages={**release.companions, **release.pins} if release else {},
         )
         image = self._image(row)
         if family.confidence == "read":

@@ -66,6 +66,8 @@ class ReleasesRow(Row):
     """Labels whose cxx11abiFALSE wheels have the new ABI."""
     unlisted_for: SpecifierSet | None = None
     """The torches that it may have wheels for, though no row lists them."""
+    built_on: SpecifierSet | None = None
+    """Those of them whose wheels were built on the release itself, and not on a nightly."""
     glibc: Version | None = None
 
 
@@ -85,11 +87,21 @@ class PackageRow(Sourced):
     """What its official wheels were built for."""
     follows_torch: bool = False
     """Its wheels have the CUDA major and C++ ABI of the torch beside them on the same index."""
-    # These four hold for the default index's linux-64 wheels alone.
+    ptxas: Version | None = None
+    """The CUDA of the ptxas that it bundles, and compiles its kernels with at run time."""
+    ptxas_variable: str | None = None
+    """Names another ptxas to use."""
+    broken_archs: tuple[int, ...] = ()
+    """The GPUs that it cannot compile for with any ptxas."""
+    # These six hold for the default index's linux-64 wheels alone.
     cuda: Version | None = None
     cxx11_abi: bool | None = None
     glibc: Version | None = None
     gpu_archs: tuple[int, ...] | None = None
+    ptx: Version | None = None
+    """The ISA version of its PTX."""
+    ptx_archs: tuple[int, ...] = ()
+    """The GPUs for which it has some kernels only as PTX."""
     build: BuildRow | None = None
     releases: ReleasesRow | None = None
 
@@ -101,6 +113,8 @@ class Bound(Sourced):
     versions: SpecifierSet = field(default_factory=SpecifierSet)
     dependency: Name
     requires: SpecifierSet
+    in_images: str | None = None
+    """For torch: it holds only for the builds in the images of this repository."""
     errors: tuple[str, ...] = ()
     """Text that a log of the failure holds."""
     beside: str | None = None
@@ -120,6 +134,19 @@ class Bound(Sourced):
 
     def allows(self, version: Version) -> bool:
         return self.requires.contains(version, prereleases=True)
+
+
+class LockstepRow(Sourced):
+    """A package that fails on import unless its followers, where installed, have its own version."""
+
+    package: Name
+    versions: SpecifierSet = field(default_factory=SpecifierSet)
+    followers: tuple[Name, ...]
+
+    def bounds(self, version: Version) -> list[Bound]:
+        same = SpecifierSet(f"=={version.public}")
+        followers = self.followers if self.versions.contains(version, prereleases=True) else ()
+        return [Bound(package=self.package, versions=same, dependency=name, requires=same) for name in followers]
 
 
 class TorchFacts(Sourced):
@@ -144,6 +171,8 @@ class TorchRow(TorchFacts):
     cuda: Version | None = None
     cpu_only: bool = False
     companions: Mapping[Name, Version] = field(default_factory=dict)
+    pins: Mapping[Name, Version] = field(default_factory=dict)
+    """What it compiles with, and pins in its metadata."""
 
     @property
     def accelerator(self) -> Accelerator | None:
@@ -184,6 +213,8 @@ class WheelRow(Sourced):
 class GpuRow(Sourced):
     names: tuple[str, ...]
     arch: int
+    data_centre: tuple[str, ...] = ()
+    """Those of the names that the forward-compatibility package works on."""
 
 
 class ArchRow(Sourced):
@@ -202,6 +233,10 @@ class CudaRow(Sourced):
     driver: Version | None = None
     """The driver that shipped with this toolkit."""
     max_gcc: int | None = None
+    ptx: Version | None = None
+    """The PTX ISA version that it emits."""
+    compat_drivers: tuple[int, ...] = ()
+    """The older driver branches that its forward-compatibility package works on."""
 
 
 class ImageRow(Sourced):
@@ -241,6 +276,7 @@ KINDS: dict[str, tuple[type, tuple[str, ...]]] = {
     # Each kind's type, and the fields that say which earlier row a later one overrides.
     "package": (PackageRow, ("name",)),
     "bound": (Bound, ("package", "versions", "dependency")),
+    "lockstep": (LockstepRow, ("package", "versions")),
     "torch": (TorchRow, ("version", "platform")),
     "variant": (VariantRow, ("torch", "name", "platform")),
     "wheel": (WheelRow, ("package",)),

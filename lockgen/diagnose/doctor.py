@@ -4,14 +4,16 @@ from pathlib import Path
 
 from lockgen.formats.lock_format import build_from_table
 from lockgen.model.accelerator import CPU
+from lockgen.model.errors import Undecided
 from lockgen.model.platform import Platform
 from lockgen.model.problem import Problem
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit
+from lockgen.rules.compat import with_loaded_compat
 from lockgen.scan.installed import Environment, active_prefix, read_environment
-from lockgen.scan.machine import local_glibc, local_nvidia, local_platform
+from lockgen.scan.machine import SMI_SECONDS, TargetHints, local_glibc, local_nvidia, local_platform
 from lockgen.scan.stack import environment_stack
 from lockgen.scan.survey import survey
 from lockgen.session import Session
@@ -24,13 +26,18 @@ def doctor(session: Session, prefix: Path | None = None) -> Report:
 
 def examine(session: Session, environment: Environment) -> tuple[Report, Target]:
     """Needs no network. Also returns this machine, as the target that was checked."""
-    nvidia, glibc = local_nvidia(session.catalogue), local_glibc()
+    glibc, no_gpu = local_glibc(), "no NVIDIA GPU was detected"
+    try:
+        nvidia = local_nvidia(session.catalogue)
+    except Undecided:
+        nvidia, no_gpu = TargetHints(), f"nvidia-smi did not answer in {SMI_SECONDS} seconds"
     stack = environment_stack(session, environment, build_from_table)
     # That a GPU is there does not mean that an environment with a CPU-only torch is meant to use it.
     is_for_cpu = stack.torch and stack.torch.torch and stack.torch.torch.accelerator == CPU
     gpus = None if is_for_cpu else nvidia.gpus
     target = Target(environment.python_version, local_platform() or Platform.LINUX_64, glibc, nvidia.driver, gpus)
-    machine = survey(environment, stack, nvidia.gpus or ())
+    machine = survey(environment, stack, nvidia, session.catalogue)
+    target = with_loaded_compat(target, session.catalogue, machine)
     problems = audit(stack, target, session.catalogue, machine)
     data = {
         "environment": {"prefix": str(environment.prefix), "kind": environment.kind, "python": str(target.python)},
@@ -42,7 +49,7 @@ def examine(session: Session, environment: Environment) -> tuple[Report, Target]
         },
         "verdicts": _verdicts(stack, problems),
     }
-    assumptions = () if machine.gpus else ("Skipped the GPU and driver checks: no NVIDIA GPU was detected.",)
+    assumptions = () if machine.gpus else (f"Skipped the GPU and driver checks: {no_gpu}.",)
     return Report(tuple(problems), stack, assumptions, data=data, style="pip"), target
 
 

@@ -13,7 +13,7 @@ from lockgen.formats.names import LOCK_FILE, relock_command
 from lockgen.model.build import Artifact, Build
 from lockgen.model.causes.locks import InTarget
 from lockgen.model.fixes import Advice
-from lockgen.model.lock import DEFAULT_TARGET, Edit, Inputs, Lock, Resolution
+from lockgen.model.lock import DEFAULT_TARGET, Edit, Inputs, Lock, Resolution, with_compat
 from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem
 from lockgen.rules.audit import audit
@@ -25,7 +25,8 @@ def drift(message: str, package: str | None = None, *, file: str | None = None, 
 
 def audit_lock(lock: Lock, catalogue: Catalogue) -> Iterator[Problem]:
     for name, resolution in lock.resolutions.items():
-        yield from (_in_target(name, problem) for problem in audit(resolution.stack, resolution.target, catalogue))
+        target = with_compat(resolution.target, resolution.conda)
+        yield from (_in_target(name, problem) for problem in audit(resolution.stack, target, catalogue))
 
 
 def inconsistencies(lock: Lock, folder: Path) -> list[Problem]:

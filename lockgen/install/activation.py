@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from shlex import quote
 
 from lockgen.model.errors import BadInput
+from lockgen.model.gpu_code import COMPAT, COMPAT_HOOK
 
 SCRIPT = "bin/activate"
 _HEADER = "# Written by `lockgen create`.\n"
 _SEPARATORS = {"PATH": os.pathsep, "UV_CONSTRAINT": " "}
+_DRIVER_VERSION = Path("/proc/driver/nvidia/version")
 
 _ACTIVATE = """\
 # Use it with `source`; `deactivate` undoes it.
@@ -67,6 +69,17 @@ def activation_files(
         SCRIPT: _HEADER + script,
         "etc/conda/activate.d/zz-lockgen.sh": _HEADER + hook,
         "etc/conda/deactivate.d/00-lockgen.sh": _HEADER + _leave("HOOK", [*hooked, "PIP_CONSTRAINT"], variables),
+    }
+
+
+def compat_files(prefix: Path, branches: Sequence[int], driver_version: Path = _DRIVER_VERSION) -> dict[str, str]:
+    """Turns on the forward-compatibility package, on those driver branches alone: it breaks CUDA on a newer one."""
+    name, folder = "LD_LIBRARY_PATH", quote(str(prefix / COMPAT))
+    is_running = f"grep -Eqs '^NVRM.* ({'|'.join(map(str, branches))})[.][0-9]' {quote(str(driver_version))}"
+    enter = f'if {is_running}; then export {name}={folder}"${{{name}:+:${name}}}"; fi\n'
+    return {
+        COMPAT_HOOK: _HEADER + _keep("COMPAT", name) + enter,
+        "etc/conda/deactivate.d/00-cuda-compat.sh": _HEADER + _leave("COMPAT", [name]),
     }
 
 

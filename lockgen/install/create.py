@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lockgen.backends.conda.prefix import fetch_conda
 from lockgen.formats.lock_format import lock_digest
-from lockgen.install.activation import activation_files
+from lockgen.install.activation import activation_files, compat_files
 from lockgen.install.build.toolkit import lay_out_runtime_toolkit
 from lockgen.install.bundle_format import Bundle
 from lockgen.install.comparison import Drift, compare
@@ -43,6 +43,7 @@ from lockgen.install.sync import EnvironmentSync
 from lockgen.install.wheel_provider import WheelProvider
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal
+from lockgen.model.lock import with_compat
 from lockgen.model.origin import is_editable
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
@@ -210,6 +211,9 @@ class _Job:
         files |= activation_files(
             prefix, self.state.variables, prefix / CONSTRAINTS, layer_conda=layer_conda, layer=self.image is not None
         )
+        compat = self.session.catalogue.compat(with_compat(resolution.target, resolution.conda))
+        if compat and not self.image:
+            files |= compat_files(prefix, compat.compat_drivers)
         self.state.settings = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in files.items()}
         for path, text in files.items():
             if content_hash(prefix / path) != self.state.settings[path]:

@@ -16,12 +16,19 @@ from lockgen.install.probes import gpu_tests, has_gpu
 from lockgen.install.run import Created, find_created, inside
 from lockgen.install.selection import Selection, select
 from lockgen.install.state import read_suspects, suspects_file
+from lockgen.model.causes.gpu import NewPtx, NoCodeForGpus
 from lockgen.model.errors import LockgenError, Refusal
 from lockgen.model.fixes import RunCommand
+from lockgen.model.lock import with_compat
+from lockgen.model.machine import Machine
 from lockgen.model.origin import Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
+from lockgen.model.stack import Stack
+from lockgen.rules.audit import audit
 from lockgen.runtime.files import write_atomically
+from lockgen.scan.gpu import installed_kernels
+from lockgen.scan.installed import read_environment
 from lockgen.session import Session
 
 
@@ -46,6 +53,8 @@ def verify(
         # One command fixes them all.
         differences[-1] = replace(differences[-1], fixes=(RunCommand(created.repair),))
     problems += [*differences, *selection.departures(), *_spec_problems(session, created, folder)]
+    if resolution.target.gpus and not errors_in(problems):
+        problems += _kernel_problems(session, created, selection.stack)
     undecided = False
     if gpu_test and not errors_in(problems):
         python = inside(prefix, [str(prefix / "bin" / "python")])
@@ -56,6 +65,14 @@ def verify(
         else:
             problems += gpu_tests(session, python, selection.stack)
     return Report(tuple(problems), selection.stack, undecided=undecided, data={"prefix": str(prefix)})
+
+
+def _kernel_problems(session: Session, created: Created, stack: Stack) -> list[Problem]:
+    """For the lock's GPUs and driver, which need not be this machine's."""
+    target = with_compat(created.resolution.target, created.resolution.conda)
+    machine = Machine(kernels=installed_kernels(read_environment(created.prefix, outside=False)))
+    problems = audit(stack, target, session.catalogue, machine)
+    return [problem for problem in problems if isinstance(problem.cause, NoCodeForGpus | NewPtx)]
 
 
 def _as_created(session: Session, created: Created, folder: Path) -> Selection:

@@ -54,6 +54,13 @@ class UpgradeDriver(Value):
     version: Version
 
 
+class UseCompat(Value):
+    """Add NVIDIA's forward-compatibility package, for any CUDA from the oldest to the newest."""
+
+    oldest: Version
+    newest: Version
+
+
 class Reconfigure(Value):
     """Change a part of the target or an option. With no value, leave it out."""
 
@@ -92,6 +99,7 @@ Fix = (
     | Remove
     | UseImage
     | UpgradeDriver
+    | UseCompat
     | Reconfigure
     | RunCommand
     | Patch

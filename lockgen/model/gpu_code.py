@@ -5,6 +5,11 @@ from typing import Literal, NamedTuple
 
 from packaging.version import Version
 
+COMPAT = "cuda-compat"
+"""NVIDIA's forward-compatibility package: a newer driver's libcuda, for an older driver's kernel module."""
+COMPAT_HOOK = "etc/conda/activate.d/zz-use-cuda-compat.sh"
+"""Where `create` turns it on."""
+
 Scope = Literal["", "a", "f"]
 """nvcc's suffix: "a" is for that architecture alone, and "f" for its family."""
 

@@ -1,13 +1,15 @@
 """What a spec was solved to: the content of a lockgen.lock."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from lockgen.model.build import Artifact, Build
+from lockgen.model.gpu_code import COMPAT
 from lockgen.model.spec import BuildSettings
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
+from lockgen.model.versions import version_or_none
 
 DEFAULT_TARGET = "default"
 
@@ -25,6 +27,13 @@ class CondaPackage:
     size: int
     depends: tuple[str, ...] = ()
     channel: str = "conda-forge"
+
+
+def with_compat(target: Target, conda: Iterable[CondaPackage]) -> Target:
+    """As it is once these packages are installed."""
+    return replace(
+        target, cuda_compat=next((version_or_none(one.version) for one in conda if one.name == COMPAT), None)
+    )
 
 
 @dataclass(frozen=True)

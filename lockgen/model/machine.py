@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from packaging.version import Version
 
 from lockgen.model.build import Build
+from lockgen.model.gpu_code import Kernels
 from lockgen.model.target import Gpu
 
 Site = Literal["own", "user", "inherited", "pythonpath"]
@@ -46,6 +47,14 @@ class Overlap(NamedTuple):
     """The file is a library, and no longer the owner's."""
 
 
+class Libcuda(NamedTuple):
+    """The driver's library, in a forward-compatibility package."""
+
+    folder: Path
+    driver: Version
+    is_loaded: bool
+
+
 @dataclass(frozen=True)
 class Machine:
     nvcc: Nvcc | None = None
@@ -61,3 +70,8 @@ class Machine:
     lists_system_libraries: bool = False
     libstdcxx: tuple[Path, Version] | None = None
     """With its highest GLIBCXX."""
+    kernels: Mapping[str, Kernels] = field(default_factory=dict)
+    """By package, for those that hold any."""
+    compat: tuple[Libcuda, ...] = ()
+    ptxas: Mapping[str, Version] = field(default_factory=dict)
+    """For each package that is told to use another ptxas than its own: that one's CUDA."""

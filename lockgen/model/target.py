@@ -1,6 +1,6 @@
 """The oldest machine that a stack must run on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from packaging.version import Version
 
@@ -30,6 +30,8 @@ class Target:
     """Empty for a machine with no GPU."""
     base: str | None = None
     """The container image that provides Python and torch."""
+    cuda_compat: Version | None = field(default=None, compare=False)
+    """The CUDA of the forward-compatibility package that the environment has. No file states it."""
 
     @property
     def python_minor(self) -> str:

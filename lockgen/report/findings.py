@@ -14,6 +14,7 @@ from lockgen.model.fixes import (
     Require,
     RunCommand,
     UpgradeDriver,
+    UseCompat,
     UseImage,
     UseWheel,
 )
@@ -81,6 +82,12 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
             return f"use the image {reference}"
         case UpgradeDriver(version):
             return f"upgrade the NVIDIA driver to {version} or newer"
+        case UseCompat(oldest, newest):
+            wanted = f'"cuda-compat>={oldest},<{newest.major}.{newest.minor + 1}"'
+            if pip:
+                path = 'export LD_LIBRARY_PATH="$CONDA_PREFIX/cuda-compat${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
+                return f"conda install -c conda-forge {wanted} && {path}"
+            return f"add conda = [{wanted}] to the spec, for NVIDIA's forward-compatibility package"
         case Reconfigure(setting, value):
             return _SETTINGS[setting].format(value)
         case RunCommand(command, comment):

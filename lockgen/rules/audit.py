@@ -12,8 +12,10 @@ from lockgen.model.problem import Code, Problem, errors_in, gravest_first
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.bounds import broken_bounds
+from lockgen.rules.compat import compat_problems
 from lockgen.rules.fixes import candidate_fixes
 from lockgen.rules.imports import import_problems
+from lockgen.rules.kernels import is_disproved, kernel_problems
 from lockgen.rules.layout import layout_problems
 from lockgen.rules.libraries import library_problems
 from lockgen.rules.link import link_problems
@@ -27,10 +29,16 @@ _FOLLOW_FROM_A_BREAK = (Code.CUDA_RUNTIME, Code.UNMET_REQUIREMENT)
 
 def audit(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine | None = None) -> list[Problem]:
     """Errors first. Fixes are looked up here, since that is too slow for the solver's inner loop."""
+    found = machine or Machine()
     problems = [problem for build in stack.values() for problem in _problems_of(build, stack.torch, target, catalogue)]
-    problems += broken_bounds(stack, catalogue)
+    problems = [each for each in problems if not is_disproved(each, stack, catalogue, found)]
+    # Where a package or its torch cannot use the GPU at all, what its kernels lack says nothing new.
+    unusable = {each.package for each in errors_in(problems) if each.code in (Code.GPU_ARCH, Code.DRIVER)}
+    if TORCH not in unusable:
+        problems += (each for each in kernel_problems(stack, target, catalogue, found) if each.package not in unusable)
+    problems += [*compat_problems(stack, target, catalogue, found), *broken_bounds(stack, catalogue)]
     problems += import_problems(stack, target, list(problems))
-    problems = [replace(each, fixes=candidate_fixes(each, stack, target, catalogue)) for each in problems]
+    problems = [replace(each, fixes=candidate_fixes(each, stack, target, catalogue, found)) for each in problems]
     if machine:
         # A package that is built for another torch also lacks its libraries and requirements: that is one fault.
         broken = {each.package for each in errors_in(problems)} - {TORCH}

@@ -17,6 +17,7 @@ from lockgen.model.build import TORCH, Build, BuiltFor
 from lockgen.model.causes import logs, solver
 from lockgen.model.causes import rules as causes
 from lockgen.model.causes.imports import MissingName
+from lockgen.model.causes.gpu import KernelCause
 from lockgen.model.fixes import (
     Advice,
     Fix,
@@ -30,12 +31,15 @@ from lockgen.model.fixes import (
     UseWheel,
 )
 from lockgen.model.imports import PYTHON
+from lockgen.model.machine import Machine
 from lockgen.model.origin import DEFAULT_INDEX, Url, pytorch_index
 from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.model.symbols import span
 from lockgen.model.target import Target
 from lockgen.model.versions import is_snapshot
+from lockgen.rules.compat import driver_fixes
+from lockgen.rules.kernel_fixes import kernel_fixes
 from lockgen.rules.pair import audit_pair
 from lockgen.rules.single import audit_build
 
@@ -45,14 +49,18 @@ _FIXED_BY_ANOTHER_BUILD = {
 }
 
 
-def candidate_fixes(problem: Problem, stack: Stack, target: Target, catalogue: Catalogue) -> tuple[Fix, ...]:
+def candidate_fixes(
+    problem: Problem, stack: Stack, target: Target, catalogue: Catalogue, machine: Machine | None = None
+) -> tuple[Fix, ...]:
     """Best first. They go by the catalogue alone: the solver and the replay try one before they offer it."""
+    if isinstance(problem.cause, KernelCause):
+        return tuple(kernel_fixes(problem.cause, stack, target, catalogue, machine or Machine()))
     build, torch, best = stack.get(problem.package or ""), stack.torch, None
     if build and torch and problem.code in _FIXED_BY_ANOTHER_BUILD:
         best = torch_fix(build, target, catalogue) if build.torch else extension_fix(build, torch, target, catalogue)
-    if best and not isinstance(problem.cause, causes.OldDriver):
-        return (best,)
-    return (*filter(None, [best]), *_from_cause(problem.cause, catalogue))
+    if isinstance(problem.cause, causes.OldDriver):
+        return (*filter(None, [best]), *driver_fixes(problem.cause.needed, target, catalogue, machine or Machine()))
+    return (best,) if best else tuple(_from_cause(problem.cause, catalogue))
 
 
 def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:

@@ -49,9 +49,9 @@ def _kernels(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Pro
 
 
 def _driver(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
-    if build.torch and build.torch.cuda and target.driver and not target.cpu_only:
+    if build.torch and build.torch.cuda and target.driver and (driver := catalogue.driver(target)):
         floor = catalogue.hardware.driver_floor(build.torch.cuda)
-        if floor and not meets_floor(target.driver, floor):
+        if floor and not meets_floor(driver, floor):
             yield Problem.of(Code.DRIVER, causes.OldDriver(build.torch, floor, target.driver), build)
 
 

@@ -13,11 +13,14 @@ from pathlib import Path
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
-from lockgen.model.errors import BadInput, did_you_mean
+from lockgen.model.errors import BadInput, Undecided, did_you_mean
 from lockgen.model.machine import Nvcc
 from lockgen.model.platform import Platform
+from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Gpu, Target
 
+SMI_SECONDS = 120
+"""With many GPUs, or without persistence mode, nvidia-smi takes seconds for each."""
 _DRIVER = r"\d{3}\.\d+(?:\.\d+)?"
 _GPU_NAMES = (
     re.compile(r"^\|\s+\d+\s+(\S.*?)\s+(?:On|Off|TCC|WDDM)\s+\|", re.M),  # the table
@@ -67,13 +70,18 @@ def _gpu(name: str, text: str, catalogue: Catalogue) -> Gpu:
 
 
 def local_nvidia(catalogue: Catalogue) -> TargetHints:
-    """Nothing where there is no working driver."""
+    """Nothing where there is no working driver. Raises Undecided where that cannot be told."""
     # Drivers before 510 do not know compute_cap.
     for fields in ("name,driver_version,compute_cap", "name,driver_version"):
-        with suppress(OSError, subprocess.SubprocessError, BadInput):
+        try:
             query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
-            done = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True)
+            done = subprocess.run(query, capture_output=True, text=True, timeout=SMI_SECONDS, check=True)
             return parse_nvidia_smi(done.stdout, catalogue)
+        except subprocess.TimeoutExpired:
+            message = f"nvidia-smi did not answer in {SMI_SECONDS} seconds, so the GPU and driver here are unknown"
+            raise Undecided(Problem.plain(Code.SYSTEM, message, fix="pass --gpu and --driver")) from None
+        except (OSError, subprocess.SubprocessError, BadInput):
+            continue
     return TargetHints()
 
 
@@ -82,11 +90,16 @@ def find_nvcc(prefix: Path) -> Nvcc | None:
     # `create` puts the toolkit that activation makes CUDA_HOME in opt/cuda.
     homes = [prefix / "opt/cuda", os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")]
     candidates = [Path(home, "bin/nvcc") for home in (*homes, prefix) if home]
-    for nvcc in (*candidates, Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc")):
-        with suppress(OSError, subprocess.SubprocessError):
-            said = subprocess.run([nvcc, "--version"], capture_output=True, errors="replace", timeout=10).stdout
-            if release := re.search(r"release (\d+\.\d+)", said):
-                return Nvcc(Version(release[1]), nvcc)
+    candidates.append(Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"))
+    return next((Nvcc(cuda, nvcc) for nvcc in candidates if (cuda := toolkit_of(nvcc))), None)
+
+
+def toolkit_of(tool: Path) -> Version | None:
+    """The CUDA that an nvcc or a ptxas is from."""
+    with suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.run([tool, "--version"], capture_output=True, errors="replace", timeout=10).stdout
+        if release := re.search(r"release (\d+\.\d+)", said):
+            return Version(release[1])
     return None
 
 

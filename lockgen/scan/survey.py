@@ -7,25 +7,26 @@ from collections.abc import Iterator
 from itertools import permutations
 from pathlib import Path
 
+from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH, Build
 from lockgen.model.machine import LibraryCopy, Machine, Overlap, PackageCopy
 from lockgen.model.stack import Stack
 from lockgen.model.symbols import CUDA_LIBRARY, ESSENTIAL_LIBRARY, most_telling
-from lockgen.model.target import Gpu
 from lockgen.runtime.files import sha256_of
 from lockgen.scan.binary.elf import ALL_NAMES, MalformedElf, read_elf_file
 from lockgen.scan.binary.needs import highest
 from lockgen.scan.distribution import Distribution, record_digest
+from lockgen.scan.gpu import chosen_ptxas, compat_libraries, installed_kernels
 from lockgen.scan.installed import Environment
 from lockgen.scan.loader import Loader
-from lockgen.scan.machine import find_nvcc
+from lockgen.scan.machine import TargetHints, find_nvcc
 
 _CUDA_SUFFIX = re.compile(r"-cu(?:da)?(\d\d)x?$")
 _ENTRY_POINTS = ("libtorch_global_deps.so", "libtorch_python.so", "libtorch_cuda.so", "libtorch_cpu.so", "libc10.so")
 _COMPARED_BY_CONTENT = 8 << 20
 
 
-def survey(environment: Environment, stack: Stack, gpus: tuple[Gpu, ...]) -> Machine:
+def survey(environment: Environment, stack: Stack, nvidia: TargetHints, catalogue: Catalogue) -> Machine:
     loader, found = Loader(environment), environment.all_distributions
     own = loader.shipped.get(TORCH, {})
     loaded = loader.load(own[name] for name in _ENTRY_POINTS if name in own)
@@ -38,7 +39,7 @@ def survey(environment: Environment, stack: Stack, gpus: tuple[Gpu, ...]) -> Mac
     offered = highest(elf.defined_versions, "GLIBCXX") if libstdcxx and (elf := loader.elf(libstdcxx)) else None
     return Machine(
         nvcc=find_nvcc(environment.prefix) if stack.torch else None,
-        gpus=gpus,
+        gpus=nvidia.gpus or (),
         unreadable_metadata=tuple(each.info for each in found if not each.is_readable),
         packages=tuple(PackageCopy(Build(e.name, e.version), e.root, e.site) for e in found if e.is_readable),
         overlaps=tuple(_overlaps(environment, stack)),
@@ -47,6 +48,9 @@ def survey(environment: Environment, stack: Stack, gpus: tuple[Gpu, ...]) -> Mac
         absent=absent,
         lists_system_libraries=bool(stack.extensions and loader.outside("libc.so.6")),
         libstdcxx=(libstdcxx, offered) if libstdcxx and offered else None,
+        kernels=installed_kernels(environment) if nvidia.gpus else {},
+        compat=tuple(compat_libraries(environment.prefix, loader, nvidia.driver)) if nvidia.driver else (),
+        ptxas=chosen_ptxas(stack, catalogue),
     )
 
 

@@ -21,8 +21,9 @@ _PTX, _MACHINE_CODE = 1, 2
 _SCOPES: dict[int, Scope] = {0: "", 1: "a", 2: "f"}
 _SCOPE_SHIFT = 20
 _ALIGNMENT = 8
+_NVCC_DEFAULTS = ({52}, {75})
 _LEAST_PTX = 8192
-"""Less may be only the declarations of a file with no kernel, which is often compiled for nvcc's default GPU."""
+"""Less may be only the declarations of a file with no kernel."""
 
 
 def read_fatbins_of(path: Path) -> frozenset[Fatbin] | None:
@@ -38,9 +39,15 @@ def read_fatbins(stream: IO[bytes]) -> frozenset[Fatbin] | None:
     """None for a layout that is not understood, since a part of the list would look like missing kernels."""
     try:
         extent = section_extent(stream, ".nv_fatbin")
-        return frozenset(filter(None, _fatbins(stream, *extent))) if extent else frozenset()
+        found = frozenset(filter(None, _fatbins(stream, *extent) if extent else ()))
     except (MalformedElf, struct.error, KeyError, ValueError):
         return None
+    return frozenset(fatbin for fatbin in found if not _is_for_no_gpu(fatbin)) or found
+
+
+def _is_for_no_gpu(fatbin: Fatbin) -> bool:
+    """What nvcc makes when it is given no architecture. Beside others, it is from a file of host code."""
+    return any(code.ptx for code in fatbin) and {code.arch for code in fatbin} in _NVCC_DEFAULTS
 
 
 def _fatbins(stream: IO[bytes], start: int, size: int) -> Iterator[Fatbin]:

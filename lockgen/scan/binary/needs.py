@@ -40,7 +40,7 @@ def needs_of(files: Files) -> Needs:
     own = {PurePosixPath(path).name for path in files} | {elf.soname for elf in elves.values() if elf.soname}
     groups: dict[str, dict[str, Elf]] = defaultdict(dict)
     for path, elf in elves.items():
-        groups[_role(path)][path] = elf
+        groups[role_of(path)][path] = elf
 
     choices = []
     for group in groups.values():
@@ -96,7 +96,7 @@ def with_needs(build: Build, needs: Needs) -> Build:
     return replace(build, built_for=built_for)
 
 
-def _role(path: str) -> str:
+def role_of(path: str) -> str:
     """Alternatives differ only in their numbers (torch28, ffmpeg6, cuda124, sm90) and, beside one, their backend."""
     numberless = re.sub(r"\d+(\.\d+)*", "#", _SUFFIX.sub("", path))
     return _BACKEND.sub("@", numberless) if "#" in numberless.rpartition("/")[2] else numberless

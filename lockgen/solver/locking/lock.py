@@ -15,7 +15,7 @@ from lockgen.formats.writing import write_locks
 from lockgen.model.errors import BadInput, Refusal, Undecided, did_you_mean
 from lockgen.model.imports import NeededName
 from lockgen.model.linking import evidence
-from lockgen.model.lock import DEFAULT_TARGET, Inputs, Lock, Resolution
+from lockgen.model.lock import DEFAULT_TARGET, Inputs, Lock, Resolution, with_compat
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
@@ -93,6 +93,7 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
     with ThreadPoolExecutor(1) as worker:
         conda = worker.submit(solve_conda_side, session, spec, kept)
         if spec.conda:
+            spec = replace(spec, target=with_compat(spec.target, conda.result()))
             provided = provided_by(session, spec, conda.result())
             options = replace(options, present=provided, fixed=frozenset(provided))
         solution = solve(session, spec, options)

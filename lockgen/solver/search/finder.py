@@ -189,8 +189,9 @@ class CandidateFinder:
     def trials(self, candidate: Candidate, torch: Candidate, ignored: Codes) -> Iterator[tuple[Build, Problem | None]]:
         """Each build that could be installed, with the first error that it has beside this torch."""
         torch_build = self.builds(torch)[0]
-        for build in self.builds(candidate):
-            if self.is_compiled(candidate):
+        wheel = self._wheel_in_place_of(candidate, torch_build)
+        for build in [wheel] if wheel else self.builds(candidate):
+            if self.is_compiled(candidate) and not wheel:
                 build = self.catalogue.describe_compiled(
                     build.name,
                     build.version,
@@ -204,6 +205,17 @@ class CandidateFinder:
             problems = audit_pair(build, torch_build, self.target, self.catalogue)
             error = _first_error(map(self.as_weighed, problems), ignored)
             yield build, error or _first_error(audit_build(build, self.target, self.catalogue), ignored)
+
+    def _wheel_in_place_of(self, candidate: Candidate, torch: Build) -> Build | None:
+        """Its hash is not on record, so it is no choice where such wheels cannot be fetched."""
+        if (
+            candidate.route != "source"
+            or not candidate.file
+            or candidate.name in self.options.build
+            or self.hashed_only
+        ):
+            return None
+        return self.catalogue.wheel_in_place_of_sdist(candidate.name, candidate.version, torch, self.target)
 
     def as_weighed(self, problem: Problem) -> Problem:
         """A helper with no binary for this torch can sit idle, but not a package that the user asked for."""
