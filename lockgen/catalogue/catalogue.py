@@ -230,7 +230,7 @@ class Catalogue:
         return entries
 
     def _unstated_pins(self, torch: Version) -> list[Bound]:
-        """A snapshot works with nothing newer than what its release went on to pin, but its metadata does not say so."""
+        """A snapshot may fail with anything newer than its release went on to pin. Its metadata does not say so."""
         release = self.torches.releases.get((Version(torch.base_version), Platform.LINUX_64))
         return [
             Bound(

@@ -87,7 +87,7 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
             if pip:
                 path = 'export LD_LIBRARY_PATH="$CONDA_PREFIX/cuda-compat${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
                 return f"conda install -c conda-forge {wanted} && {path}"
-            return f"add conda = [{wanted}] to the spec, for NVIDIA's forward-compatibility package"
+            return f"add {wanted}, NVIDIA's forward-compatibility package, to the spec's [conda] requires"
         case Reconfigure(setting, value):
             return _SETTINGS[setting].format(value)
         case RunCommand(command, comment):

@@ -6,6 +6,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.schema import Name
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes import gpu as causes
 from lockgen.model.fixes import Advice, Fix, Rebuild, Require
@@ -45,9 +46,8 @@ def _compiled(build: Build, torch: Build, target: Target, catalogue: Catalogue) 
 
 def _newer_torch(name: str, torch: Build, target: Target, catalogue: Catalogue) -> Iterator[Fix]:
     """The first that pins a release of that compiler with nothing wrong."""
-    for (version, _), row in catalogue.torches.releases.items():
-        pin = next((pin for pinned, pin in row.pins.items() if pinned == name), None)
-        if pin and version > torch.version:
-            if not any(kernel_problems(Stack([Build(name, pin)]), target, catalogue, Machine())):
-                yield Require.of(f"{TORCH}>={version}")
-                return
+    for row in catalogue.torches.releases.values():
+        pin = row.pins.get(Name(name)) if row.version > torch.version else None
+        if pin and not any(kernel_problems(Stack([Build(name, pin)]), target, catalogue, Machine())):
+            yield Require.of(f"{TORCH}>={row.version}")
+            return

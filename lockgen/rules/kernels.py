@@ -21,13 +21,13 @@ from lockgen.model.target import Gpu, Target
 
 def kernel_problems(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine) -> Iterator[Problem]:
     """By the binaries where they have been read, and otherwise by the catalogue."""
+    devices = _Devices(target.gpus or (), catalogue, catalogue.driver(target), stack.cuda)
     for build in stack.values() if target.gpus else ():
-        device = _Devices(target.gpus or (), catalogue, catalogue.driver(target), stack.cuda)
         if kernels := machine.kernels.get(build.name):
-            yield from _as_read(build, kernels, device)
+            yield from _as_read(build, kernels, devices)
         elif target.platform == Platform.LINUX_64:
-            yield from _listed_ptx(build, device)
-        yield from _run_time_compiler(build, device, machine.ptxas.get(build.name))
+            yield from _listed_ptx(build, devices)
+        yield from _run_time_compiler(build, devices, machine.ptxas.get(build.name))
 
 
 def is_disproved(problem: Problem, stack: Stack, catalogue: Catalogue, machine: Machine) -> bool:
@@ -79,7 +79,7 @@ def _as_read(build: Build, kernels: Kernels, devices: _Devices) -> Iterator[Prob
     severity: Severity = "error" if is_needed and not is_special else "warning"
     if unserved := tuple(gpu for gpu, codes in loaded.items() if not codes):
         yield Problem.of(Code.GPU_ARCH, causes.NoCodeForGpus(build, unserved, held), build, severity=severity)
-    rejected = {gpu: files for gpu in devices.gpus for files in [_rejected(kernels, gpu, devices)] if files}
+    rejected = {gpu: files for gpu in devices.gpus if (files := _rejected(kernels, gpu, devices))}
     if rejected:
         in_part = not any(all(devices.rejects(code.ptx) for code in loaded[gpu]) for gpu in rejected)
         isas = {path: isa for files in rejected.values() for path, isa in files.items()}
@@ -97,10 +97,9 @@ def _fatbins(kernels: Kernels) -> set[Fatbin]:
 
 def _listed_ptx(build: Build, devices: _Devices) -> Iterator[Problem]:
     row = devices.catalogue.package(build.name, build.version)
-    if row and row.ptx and _is_official(build) and devices.rejects(row.ptx):
-        if gpus := tuple(gpu for gpu in devices.gpus if gpu.arch in row.ptx_archs):
-            cause = _new_ptx(build, gpus, row.ptx, devices, in_part=True)
-            yield Problem.of(Code.DRIVER, cause, build, severity="warning")
+    gpus = tuple(gpu for gpu in devices.gpus if row and gpu.arch in row.ptx_archs)
+    if gpus and row and row.ptx and _is_official(build) and devices.rejects(row.ptx):
+        yield Problem.of(Code.DRIVER, _new_ptx(build, gpus, row.ptx, devices, in_part=True), build, severity="warning")
 
 
 def _new_ptx(

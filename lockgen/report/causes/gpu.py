@@ -37,8 +37,8 @@ def word(cause: Cause) -> Wording:
         case gpu.RunsThroughCompat(cuda, driver, image):
             how = f"{image} turns on as it starts" if image else "has to be on the library path"
             return Wording(
-                f"CUDA {cuda} runs on driver {driver} only through NVIDIA's forward-compatibility package, which {how}. "
-                "That works on data-centre GPUs alone."
+                f"CUDA {cuda} runs on driver {driver} only through NVIDIA's forward-compatibility package, "
+                f"which {how}. That works on data-centre GPUs alone."
             )
         case gpu.WrongCompat(library, driver, gpus):
             effect = f"NVIDIA does not support that on the {listed(gpus, 'or')}, so CUDA may fail (error 803 or 804)"

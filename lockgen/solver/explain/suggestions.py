@@ -12,7 +12,7 @@ from packaging.version import Version
 from lockgen.formats.values import parse_as_of
 from lockgen.model.build import TORCH
 from lockgen.model.errors import LockgenError
-from lockgen.model.fixes import Fix, Rebuild, Reconfigure, Remove, Require, UpgradeDriver, UseImage, UseWheel
+from lockgen.model.fixes import Fix, Rebuild, Reconfigure, Remove, Require, UpgradeDriver, UseCompat, UseImage, UseWheel
 from lockgen.model.problem import Problem
 from lockgen.model.stack import Stack
 from lockgen.model.versions import version_or_none
@@ -102,6 +102,8 @@ def _solves(finder: CandidateFinder, fix: Fix) -> bool:
             removed = packages
         case UpgradeDriver(version):
             target = replace(target, driver=version)
+        case UseCompat(_, newest):
+            target = replace(target, cuda_compat=newest)
         case UseImage(reference) if image := finder.catalogue.images.find(reference):
             target = replace(target, base=reference, python=image.python, glibc=image.glibc)
         case Reconfigure("base"):
