@@ -82,3 +82,16 @@ def real_loader(python=sys.executable, *paths):
     code = "import sys, ctypes, os, torch\nfor path in sys.argv[1:]: ctypes.CDLL(path, os.RTLD_NOW)"
     done = subprocess.run([python, "-c", code, *paths], capture_output=True, text=True)
     return done.stderr.splitlines()[-1] if done.returncode else None
+
+
+@cache
+def kernel_library(*fatbins, imports=(ALWAYS,)):
+    """Holds these of tests/scan/fatbins, or these bytes, as the linker lays out those of nvcc's objects."""
+    folder = Path(__file__).parents[1] / "scan/fatbins"
+    parts = [each if isinstance(each, bytes) else (folder / f"{each}.fatbin").read_bytes() for each in fatbins]
+    with tempfile.TemporaryDirectory() as scratch:
+        binary, section = Path(scratch, "out.so"), Path(scratch, "section")
+        binary.write_bytes(extension(*imports) if imports else library())
+        section.write_bytes(b"".join(parts))
+        subprocess.run(["objcopy", "--add-section", f".nv_fatbin={section}", binary], check=True)
+        return binary.read_bytes()

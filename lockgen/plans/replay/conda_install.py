@@ -16,6 +16,7 @@ from lockgen.catalogue.labels import minor_of, read_label, variant_for, variant_
 from lockgen.model.accelerator import CPU, cuda_or_none
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
 from lockgen.model.causes.plans import WrongCompanion
+from lockgen.model.gpu_code import COMPAT
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Conda
 from lockgen.model.problem import Code, Problem
@@ -46,6 +47,10 @@ class CondaInstall:
             name = spec.distribution
             if self.facts.matches("conda-toolkit", spec.name):
                 self.world.nvcc, self.world.lacks_nvcc = None, False
+            if spec.name == COMPAT:
+                toolkits = (row.version for row in self.catalogue.hardware.toolkits if row.compat_drivers)
+                compat = max(filter(spec.allows, toolkits), default=spec.version)
+                environment.target = replace(environment.target, cuda_compat=compat)
             if brings_torch(self.catalogue, name) or not spec.version or spec.name == "python":
                 continue
             is_exact = len(spec.version.release) > 2

@@ -187,7 +187,8 @@ class SimulatedMachine:
         if image is None:
             self._start_from_name(reference)
             return
-        self.target = replace(self.target, glibc=self.setting.given.glibc or image.glibc)
+        compat = self.session.catalogue.images.compat(reference)
+        self.target = replace(self.target, glibc=self.setting.given.glibc or image.glibc, cuda_compat=compat)
         system = self.environments[SYSTEM] = PlanEnvironment(
             SYSTEM, replace(self.target, python=image.python, base=reference)
         )
@@ -212,7 +213,7 @@ class SimulatedMachine:
         repository, _, tag = name.rpartition("/")[2].partition(":")
         os_row = next((row for row in self.session.catalogue.systems if any(word in tag for word in row.tags)), None)
         glibc, python = (os_row.glibc, os_row.python) if os_row else (None, None)
-        self.target = replace(self.target, glibc=self.setting.given.glibc or glibc)
+        self.target = replace(self.target, glibc=self.setting.given.glibc or glibc, cuda_compat=None)
         named = re.search(r"py(?:thon)?[:-]?(3\.?\d\d?)\b", f"{repository}:{tag}".replace("_", "-"))
         bare, has_conda = self.facts.matches("bare-image", name), re.search("conda|forge|mamba", name)
         python = python_in(f"python{named[1]}") if named else None if has_conda else python

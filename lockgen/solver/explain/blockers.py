@@ -95,7 +95,7 @@ class Surroundings:
             yield from map(Blocker, unmet)
         for other, bound in self.bounds():
             if bound.dependency == name and bound.allows(build.version) and not bound.allows(version):
-                escape = unaffected_by([bound])
+                escape = None if other.is_from_image and other.torch else unaffected_by([bound])
                 yield Blocker(fails_without(other, bound), (Require.of(f"{other.name}{escape}"),) if escape else ())
         if isinstance(build.origin, Conda) or (build.is_from_image and build.torch):
             yield Blocker(causes.Given(build, finder.target.base))
