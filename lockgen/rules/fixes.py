@@ -16,8 +16,8 @@ from lockgen.catalogue.labels import minor_of, variant_for
 from lockgen.model.build import TORCH, Build, BuiltFor
 from lockgen.model.causes import logs, solver
 from lockgen.model.causes import rules as causes
-from lockgen.model.causes.imports import MissingName
 from lockgen.model.causes.gpu import KernelCause
+from lockgen.model.causes.imports import MissingName
 from lockgen.model.fixes import (
     Advice,
     Fix,
@@ -172,7 +172,8 @@ def torch_fix(torch: Build, target: Target, catalogue: Catalogue) -> Fix | None:
     """The nearest torch that suits the target: another variant of this release, else the closest release."""
     if target.base:
         family = (each for each in nearest_images(target.base, catalogue, own_family=True) if each.cuda)
-        fitting = (each for each in family if not any(audit_build(each.stack[TORCH], target, catalogue)))
+        moved = ((each, replace(target, base=each.reference, cuda_compat=None)) for each in family)
+        fitting = (each for each, there in moved if not any(audit_build(each.stack[TORCH], there, catalogue)))
         return next((UseImage(each.reference) for each in fitting), None)
     releases = [version for version, platform in catalogue.torches.releases if platform == target.platform]
     current = Version(torch.version.base_version)

@@ -11,9 +11,10 @@ from tests.support.wheels import LINUX
 
 
 def test_verify_reads_the_kernels_for_the_locks_gpus(world):
-    for version, held in (("1.0", "ampere"), ("2.0", "blackwell")):
-        files = {"arrays/_core.abi3.so": kernel_library(held, imports=())}
-        world.index.add("arrays", version, tag=LINUX, files=files)
+    releases = {"1.0": "ampere", "2.0": "blackwell"}
+    for version, held in releases.items():
+        world.index.add("arrays", version, tag=LINUX, files={"arrays/_core.abi3.so": kernel_library(held, imports=())})
+    for version, held in releases.items():
         world.lock(f"arrays=={version}")
         world.create()
         found = [(each["code"], each["package"]) for each in world.verify().json["findings"]]

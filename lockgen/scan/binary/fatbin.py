@@ -60,7 +60,7 @@ def _fatbins(stream: IO[bytes], start: int, size: int) -> Iterator[Fatbin]:
         if magic != _MAGIC or header != _FATBIN.size or end > start + size:
             raise ValueError("not a fatbin")
         yield _entries(stream, end)
-        stream.seek(-end % _ALIGNMENT, io.SEEK_CUR)
+        stream.seek((start - end) % _ALIGNMENT, io.SEEK_CUR)
 
 
 def _entries(stream: IO[bytes], end: int) -> Fatbin:
