@@ -122,6 +122,8 @@ class Bound(Sourced):
     when: str = "on import"
     effect: str = "fails"
     severity: Literal["error", "warning"] = "error"
+    optional: bool = False
+    """The package works without the dependency."""
     prefer: bool = False
     """On a warning: the solver keeps to it where it can."""
 
@@ -146,7 +148,10 @@ class LockstepRow(Sourced):
     def bounds(self, version: Version) -> list[Bound]:
         same = SpecifierSet(f"=={version.public}")
         followers = self.followers if self.versions.contains(version, prereleases=True) else ()
-        return [Bound(package=self.package, versions=same, dependency=name, requires=same) for name in followers]
+        return [
+            Bound(package=self.package, versions=same, dependency=name, requires=same, optional=True)
+            for name in followers
+        ]
 
 
 class TorchFacts(Sourced):

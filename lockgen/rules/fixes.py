@@ -24,6 +24,7 @@ from lockgen.model.fixes import (
     Rebuild,
     Reconfigure,
     Reinstall,
+    Remove,
     Require,
     RunCommand,
     UpgradeDriver,
@@ -90,6 +91,9 @@ def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:
         case causes.BrokenBound(build, dependency, versions, unaffected):
             if not (dependency.is_from_image and dependency.torch):
                 yield Require.of(f"{dependency.name}{versions}")
+            bounds = catalogue.bounds_of(build.name, build.version)
+            if any(bound.optional and bound.dependency == dependency.name for bound in bounds):
+                yield Remove((dependency.name,))
             if unaffected and not build.is_from_image:
                 yield Require.of(f"{build.name}{unaffected}")
         case MissingName(importer, (need, *_), _, provided_by, unaffected):

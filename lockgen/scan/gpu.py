@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from packaging.version import Version
@@ -12,8 +13,10 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.gpu_code import COMPAT, COMPAT_HOOK, Fatbin, Kernels
 from lockgen.model.machine import Libcuda
 from lockgen.model.stack import Stack
+from lockgen.model.symbols import CUDA_LIBRARY
+from lockgen.scan.binary.elf import MalformedElf, read_elf_file
 from lockgen.scan.binary.fatbin import read_fatbins_of
-from lockgen.scan.binary.needs import is_vendored, role_of
+from lockgen.scan.binary.needs import role_of
 from lockgen.scan.distribution import Distribution
 from lockgen.scan.installed import Environment
 from lockgen.scan.loader import Loader
@@ -31,17 +34,27 @@ def installed_kernels(environment: Environment) -> dict[str, Kernels]:
 
 def _kernels(distribution: Distribution) -> Kernels:
     """Nothing for a wheel of libraries alone, such as cuSPARSELt's: only its callers know which GPUs get to use it."""
-    libraries = {name: path for name, path in shared_objects(distribution).items() if not is_vendored(name)}
+    libraries = {name: path for name, path in shared_objects(distribution).items() if not CUDA_LIBRARY.match(path.name)}
     is_bare = all(path.name.startswith("lib") for path in libraries.values())
     if not libraries or (is_bare and all(path.name == "__init__.py" for path in distribution.paths(".py").values())):
         return ()
+    read = {name: read_fatbins_of(path) for name, path in sorted(libraries.items())}
+    if None in read.values():
+        return ()
+    held = {name: fatbins for name, fatbins in read.items() if fatbins}
+    # What an extension bundles, such as a library for communication, cannot stand in for its own kernels.
+    own = [name for name in held if _links_torch(libraries[name])]
     groups: dict[str, dict[str, frozenset[Fatbin]]] = defaultdict(dict)
-    for name, path in sorted(libraries.items()):
-        if (fatbins := read_fatbins_of(path)) is None:
-            return ()
-        if fatbins:
-            groups[role_of(name)][name] = fatbins
+    for name in own or held:
+        groups[role_of(name)][name] = held[name]
     return tuple(groups.values())
+
+
+def _links_torch(path: Path) -> bool:
+    with suppress(MalformedElf):
+        elf = read_elf_file(path, names=None)
+        return elf is not None and any(name.startswith(("libtorch", "libc10")) for name in elf.needed)
+    return False
 
 
 def compat_libraries(prefix: Path, loader: Loader, driver: Version) -> Iterator[Libcuda]:

@@ -121,3 +121,16 @@ def test_a_silent_nvidia_smi_is_not_taken_for_no_gpu(session, env, tmp_path, mon
     with pytest.raises(Undecided, match="nvidia-smi did not answer"):
         machine.complete_target(machine.TargetHints(), session.catalogue)
     assert "nvidia-smi did not answer" in doctor(session, env.prefix).assumptions[0]
+
+
+def test_kernels_in_a_vendored_library_count_unless_it_is_nvidias(on):
+    files = {"fast/_ext.abi3.so": library(), "fast.libs/libfast-6404aef8.so.4": kernel_library("ampere", imports=())}
+    on.env.add("fast", "1.0", files | {"fast.libs/libcudnn-74a4c495.so.9": kernel_library("default", imports=())})
+    assert verdict(on("H100", 550)) == [("warning", "driver")]
+    assert verdict(on("T4", 550)) == [("warning", "gpu-arch")]
+
+
+def test_a_bundled_library_does_not_stand_in_for_an_extensions_kernels(on):
+    files = {"kernels/_C.so": kernel_library("ampere"), "lib/talk.so": kernel_library("default", imports=())}
+    on.env.add("kernels", "1.0", files)
+    assert verdict(on("T4", 580)) == [("error", "gpu-arch")]

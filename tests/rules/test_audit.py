@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 from packaging.version import Version
 
@@ -148,7 +146,7 @@ def test_a_torch_without_code_for_the_gpu(gpu, version, fix):
 
 def test_in_an_image_the_fix_is_another_image():
     image = ngc("25.10")
-    [finding] = findings(image.stack.torch, on=replace(H200, base=image.reference))
+    [finding] = findings(image.stack.torch, on=target("RTX 4090", driver="550", base=image.reference))
     assert finding.fix.startswith("use the image nvcr.io/nvidia/pytorch:25.06-py3")
 
 

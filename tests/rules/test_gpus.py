@@ -105,7 +105,8 @@ def test_flashinfers_packages_have_one_version(follower):
     leader = build("flashinfer-python", "0.6.8.post1")
     assert verdict(leader) == verdict(leader, build(follower, "0.6.8.post1+cu129")) == []
     [finding] = findings(leader, build(follower, "0.6.8"))
-    assert (finding.severity, finding.fix) == ("error", f'pip install "{follower}==0.6.8.post1"')
+    assert finding.severity == "error"
+    assert finding.fix.split("\n# or\n") == [f'pip install "{follower}==0.6.8.post1"', f"pip uninstall -y {follower}"]
 
 
 def test_mamba_is_always_told_to_compile_its_kernels():
