@@ -85,8 +85,12 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
         case UseCompat(oldest, newest):
             wanted = f'"cuda-compat>={oldest},<{newest.major}.{newest.minor + 1}"'
             if pip:
-                path = 'export LD_LIBRARY_PATH="$CONDA_PREFIX/cuda-compat${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
-                return f"conda install -c conda-forge {wanted} && {path}"
+                use = 'export LD_LIBRARY_PATH="{}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'.format
+                return (
+                    f"conda install -c conda-forge {wanted} && {use('$CONDA_PREFIX/cuda-compat')}\n"
+                    "# or, with NVIDIA's repository\n"
+                    f"apt install cuda-compat-{oldest.major}-{oldest.minor} && {use(f'/usr/local/cuda-{oldest}/compat')}"
+                )
             return f"add {wanted}, NVIDIA's forward-compatibility package, to the spec's [conda] requires"
         case Reconfigure(setting, value):
             return _SETTINGS[setting].format(value)

@@ -73,11 +73,12 @@ def _as_read(build: Build, kernels: Kernels, devices: _Devices) -> Iterator[Prob
     fatbins, row = _fatbins(kernels), devices.catalogue.package(build.name, build.version)
     held = frozenset[GpuCode]().union(*fatbins)
     loaded = {gpu: [code for fatbin in fatbins if (code := devices.loaded(fatbin, gpu))] for gpu in devices.gpus}
-    is_needed = build.torch or (build.built_for and not (row and row.binary_optional))
+    is_optional = row is not None and row.binary_optional
+    is_needed = (build.torch or build.built_for) and not is_optional
     # Code for single architectures alone is a fast path, which a package takes only where it can.
     is_special = all(code.scope for code in held) and not (row and row.links_torch)
     severity: Severity = "error" if is_needed and not is_special else "warning"
-    if unserved := tuple(gpu for gpu, codes in loaded.items() if not codes):
+    if not is_optional and (unserved := tuple(gpu for gpu, codes in loaded.items() if not codes)):
         yield Problem.of(Code.GPU_ARCH, causes.NoCodeForGpus(build, unserved, held), build, severity=severity)
     rejected = {gpu: files for gpu in devices.gpus if (files := _rejected(kernels, gpu, devices))}
     if rejected:

@@ -34,7 +34,7 @@ def installed_kernels(environment: Environment) -> dict[str, Kernels]:
 
 def _kernels(distribution: Distribution) -> Kernels:
     """Nothing for a wheel of libraries alone, such as cuSPARSELt's: only its callers know which GPUs get to use it."""
-    libraries = {name: path for name, path in shared_objects(distribution).items() if not CUDA_LIBRARY.match(path.name)}
+    libraries = {name: path for name, path in shared_objects(distribution).items() if not _is_nvidias(path)}
     is_bare = all(path.name.startswith("lib") for path in libraries.values())
     if not libraries or (is_bare and all(path.name == "__init__.py" for path in distribution.paths(".py").values())):
         return ()
@@ -48,6 +48,11 @@ def _kernels(distribution: Distribution) -> Kernels:
     for name in own or held:
         groups[role_of(name)][name] = held[name]
     return tuple(groups.values())
+
+
+def _is_nvidias(path: Path) -> bool:
+    """Also under the name that auditwheel gives a copy."""
+    return CUDA_LIBRARY.match(re.sub(r"[.-][0-9a-f]{8}(?=\.so)", "", path.name)) is not None
 
 
 def _links_torch(path: Path) -> bool:

@@ -134,3 +134,8 @@ def test_a_bundled_library_does_not_stand_in_for_an_extensions_kernels(on):
     files = {"kernels/_C.so": kernel_library("ampere"), "lib/talk.so": kernel_library("default", imports=())}
     on.env.add("kernels", "1.0", files)
     assert verdict(on("T4", 580)) == [("error", "gpu-arch")]
+
+
+def test_a_package_that_runs_without_its_binary_may_leave_a_gpu_out(on, catalogue_rows):
+    catalogue_rows('[[package]]\nname = "kernels"\nlinks_torch = true\nbinary_optional = true')
+    assert verdict(on("T4", 535, _C=["ampere"])) == []
