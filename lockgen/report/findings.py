@@ -86,10 +86,11 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
             wanted = f'"cuda-compat>={oldest},<{newest.major}.{newest.minor + 1}"'
             if pip:
                 use = 'export LD_LIBRARY_PATH="{}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'.format
+                package = f"cuda-compat-{oldest.major}-{oldest.minor}"
                 return (
                     f"conda install -c conda-forge {wanted} && {use('$CONDA_PREFIX/cuda-compat')}\n"
                     "# or, with NVIDIA's repository\n"
-                    f"apt install cuda-compat-{oldest.major}-{oldest.minor} && {use(f'/usr/local/cuda-{oldest}/compat')}"
+                    f"apt install {package} && {use(f'/usr/local/cuda-{oldest}/compat')}"
                 )
             return f"add {wanted}, NVIDIA's forward-compatibility package, to the spec's [conda] requires"
         case Reconfigure(setting, value):

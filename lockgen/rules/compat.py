@@ -41,9 +41,10 @@ def driver_fixes(needed: Version, target: Target, catalogue: Catalogue, machine:
         folder = shlex.quote(str(library.folder))
         command = f'export LD_LIBRARY_PATH={folder}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'
         yield RunCommand(command, "NVIDIA's forward-compatibility package")
-    elif enough := [row.version for row in working if row.driver and meets_floor(row.driver, needed)]:
-        yield UseCompat(enough[0], _last_in_a_row(enough, catalogue))
     yield UpgradeDriver(needed)
+    enough = [row.version for row in working if row.driver and meets_floor(row.driver, needed)]
+    if enough and not library:
+        yield UseCompat(enough[0], _last_in_a_row(enough, catalogue))
 
 
 def _last_in_a_row(versions: list[Version], catalogue: Catalogue) -> Version:

@@ -1,13 +1,16 @@
 """Verdicts, their lines and their fixes, on a loopback index."""
 
 import subprocess
+from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from lockgen.report.findings import render
 from lockgen.scan.machine import TargetHints
+from tests.plans.conftest import HINTS
 from tests.support.elves import SINCE_26, extension
 from tests.support.wheels import LINUX
 
@@ -334,3 +337,23 @@ def test_conda_forges_extension_fits_conda_forges_torch(extension, checked, stac
 def test_a_build_needs_an_nvcc_for_its_torch(image, codes, checked, stack):
     plan = f"FROM nvidia/cuda:{image}-ubuntu22.04\nRUN pip install server\nRUN FLASH_ATTENTION_FORCE_BUILD=TRUE {BUILD}"
     assert [each.code for each in checked(plan, "Dockerfile").problems] == codes
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "status"),
+    [
+        ("setup.sh", "pip install torch==2.11.0", 1),
+        ("setup.sh", 'conda install -y "cuda-compat>=13.0,<13.2"\npip install torch==2.11.0', 0),
+        ("setup.sh", "conda install -y cuda-compat=12.9\npip install torch==2.11.0", 1),
+        (
+            "Dockerfile",
+            "FROM nvcr.io/nvidia/pytorch:25.10-py3\nRUN python -m venv /v && /v/bin/pip install torch==2.11.0",
+            0,
+        ),
+    ],
+)
+def test_a_plan_may_bring_the_forward_compatibility_package(checked, index, session, name, text, status):
+    index.add("torch", "2.11.0", tag="py3-none-manylinux_2_28_x86_64")
+    hints = replace(HINTS, driver=Version("550"), gpus=(session.catalogue.hardware.gpu("H100"),))
+    report = checked(text, name, hints=hints)
+    assert (report.status, [problem.code for problem in report.problems]) == (status, ["driver"])
