@@ -1,7 +1,5 @@
 """What the rules find in GPU code, and in the driver that has to run it."""
 
-from dataclasses import dataclass
-
 from packaging.version import Version
 
 from lockgen.model.build import Build
@@ -11,14 +9,12 @@ from lockgen.model.problem import Cause
 from lockgen.model.target import Gpu
 
 
-@dataclass(frozen=True)
 class NoCodeForGpus(Cause):
     build: Build
     gpus: tuple[Gpu, ...]
     held: frozenset[GpuCode]
 
 
-@dataclass(frozen=True)
 class NewPtx(Cause):
     build: Build
     gpus: tuple[Gpu, ...]
@@ -30,7 +26,6 @@ class NewPtx(Cause):
     files: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
 class OldPtxas(Cause):
     build: Build
     gpus: tuple[Gpu, ...]
@@ -40,20 +35,17 @@ class OldPtxas(Cause):
     """Given where another ptxas is enough."""
 
 
-@dataclass(frozen=True)
 class CompilerLacksGpus(Cause):
     build: Build
     gpus: tuple[Gpu, ...]
 
 
-@dataclass(frozen=True)
 class RunsThroughCompat(Cause):
     cuda: Version
     driver: Version
     image: str | None
 
 
-@dataclass(frozen=True)
 class WrongCompat(Cause):
     library: Libcuda
     driver: Version
