@@ -356,4 +356,4 @@ def test_a_plan_may_bring_the_forward_compatibility_package(checked, index, sess
     index.add("torch", "2.11.0", tag="py3-none-manylinux_2_28_x86_64")
     hints = replace(HINTS, driver=Version("550"), gpus=(session.catalogue.hardware.gpu("H100"),))
     report = checked(text, name, hints=hints)
-    assert (report.status, [problem.code for problem in report.problems]) == (status, ["driver"])
+    assert (report.status, {problem.code for problem in report.problems}) == (status, {"driver"})
