@@ -111,7 +111,11 @@ class ImportCheck:
         """The needs of one importer that limit a provider, each with the releases that meet it."""
         importer, needs = stack[unmet[0].importer], list[NeededName]()
         is_own, when = isinstance(importer.origin, Local), self._date(importer)
+        row = self.session.catalogue.package(importer.name, importer.version)
         for found in unmet:
+            # An sdist, which is read in place of a release wheel, need not list the binary that it builds.
+            if row and found.provider is None and found.module in row.imports:
+                continue
             use = "import" if found.required else "lazy"
             need = NeededName(found.module, found.name, found.file, found.line, found.provider, use=use)  # type: ignore[arg-type]
             if found.provider in (None, PYTHON) and not found.name:
