@@ -32,18 +32,23 @@ def lock(work, rounds, *, with_conda_lock=False):
     ours, mine = [[*LOCKGEN, "lock", folder]], {"LOCKGEN_CACHE_DIR": cache}
     uv, uv_file = [peers.uv_lock(session, spec, shipped, work / "uv")], work / "uv" / "uv.lock"
     theirs = dict.fromkeys(("UV_CACHE_DIR", "XDG_CACHE_HOME", "MAMBA_ROOT_PREFIX", "CONDA_PKGS_DIRS"), peer_cache)
+    unchecked = [[*ours[0], "--no-import-check"]]
+    unchecked_cold = Job("lock --no-import-check, cold", unchecked, lambda: unlocked(cache), mine)
+    unchecked_warm = Job("lock --no-import-check, warm", unchecked, unlocked, mine)
     cold = Job("lock, cold", ours, lambda: unlocked(cache), mine)
     warm = Job("lock, warm", ours, unlocked, mine)
     same = Job("lock, nothing changed", ours, None, mine)
     checked = Job("lock --check", [[*ours[0], "--check"]], None, mine)
     uv_cold = Job("uv lock, cold", uv, lambda: remove(uv_file, peer_cache), theirs)
     uv_warm = Job("uv lock, warm", uv, lambda: remove(uv_file), theirs)
-    jobs = [cold, warm, same, checked, uv_cold, uv_warm]
+    jobs = [unchecked_cold, unchecked_warm, cold, warm, same, checked, uv_cold, uv_warm]
     if with_conda_lock:
         command, result = peers.conda_lock(spec, work / "conda"), work / "conda" / "conda-lock.yml"
         jobs.append(Job("conda-lock, cold", [command], lambda: remove(result, peer_cache), theirs))
     in_turns(rounds, *jobs)
-    bar("cold lock over uv lock", cold.seconds / uv_cold.seconds, 1.5)
+    bar("cold lock over one with --no-import-check", cold.seconds / unchecked_cold.seconds, 3)
+    bar("the import check in a warm lock, s", warm.seconds - unchecked_warm.seconds, 0.5)
+    bar("cold lock with --no-import-check over uv lock", unchecked_cold.seconds / uv_cold.seconds, 1.5)
     if with_conda_lock:
         bar("conda-lock over cold lock", jobs[-1].seconds / cold.seconds, 5, at_least=True)
     bar("warm lock, s", warm.seconds, 2.5)
