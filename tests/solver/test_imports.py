@@ -199,3 +199,10 @@ def test_an_extensions_own_binary_is_not_missing_because_its_sdist_lacks_it(solv
     assert "selective_ops" in only(solve("scan", status=1), "missing-name")["message"]
     catalogue_rows('[[package]]\nname = "scan"\nimports = ["selective_ops"]')
     assert solve("scan").json["findings"] == []
+
+
+def test_a_name_that_lived_for_a_few_releases_is_found_without_dates(solve, index):
+    index.html_only = True
+    publish(index, "base", {f"{n}.0": "brief = 0\n" if 12 <= n <= 18 else "" for n in range(1, 41)})
+    publish(index, "app", {"1.0": "from base import brief\n"}, ["base"])
+    assert solve("app").versions["base"] == "18.0"

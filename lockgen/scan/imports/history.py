@@ -22,6 +22,8 @@ from lockgen.scan.imports.walk import file_needs, provides, still_needs
 from lockgen.session import Session
 
 _OLDEST_PYTHON, _NEWEST_PYTHON = 7, 20
+_LONGEST_STEP = 6
+"""A name may have lived for only a few releases, which a longer step would jump over."""
 
 
 class History:
@@ -55,7 +57,7 @@ class History:
         # The importer's authors ran it with this one, so it counts even where it cannot be read for sure.
         then = self.current_at(need.provider, when)
         guesses = [(side, side.index(then), True) for side in (older, newer) if then and then in side]
-        guesses += [(side, place, False) for side in (newer, older) for place in _gallop(len(side))]
+        guesses += [(side, place, False) for side in (newer, older) for place in _gallop(len(side), _LONGEST_STEP)]
         for side, place, trusted in guesses:
             answer = self._answer(side[place], need)
             if answer is Answer.YES or (trusted and answer is Answer.UNKNOWN):
@@ -120,12 +122,12 @@ class History:
         return Version(f"3.{last}") if last and last != self._target.python.minor else None
 
 
-def _gallop(length: int) -> Iterator[int]:
+def _gallop(length: int, longest_step: int | None = None) -> Iterator[int]:
     """0, 1, 3, 7 and so on, ending with the last place."""
     place = 0
     while place < length - 1:
         yield place
-        place = 2 * place + 1
+        place += min(place + 1, max(longest_step or length, length // 16))
     if length:
         yield length - 1
 
