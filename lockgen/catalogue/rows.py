@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.schema import Name, RequirementText, Sha256, VersionOrRange, WheelName
 from lockgen.model.accelerator import CPU, Accelerator, cuda_or_none
+from lockgen.model.picks import PickedBy
 from lockgen.model.platform import Platform
 from lockgen.tables.schema import Row
 
@@ -71,6 +72,15 @@ class ReleasesRow(Row):
     glibc: Version | None = None
 
 
+class PicksRow(Row):
+    """How a package picks one of its libraries, which it cannot do without. Its files tell which there are."""
+
+    prefix: str
+    """The library's name, up to the version."""
+    by: PickedBy
+    variable: str | None = None
+
+
 class PackageRow(Sourced):
     name: Name
     versions: SpecifierSet | None = None
@@ -79,6 +89,8 @@ class PackageRow(Sourced):
     """It catches the failure to load its binary, and runs without."""
     compiles_at_run_time: bool = False
     unrelated_on_index: bool = False
+    elsewhere: str | None = None
+    """Where to get it, since the default index has no usable release."""
     imports: tuple[str, ...] = ()
     requires: tuple[RequirementText, ...] | None = None
     gpu_test: str | None = None
@@ -102,6 +114,7 @@ class PackageRow(Sourced):
     """The ISA version of its PTX."""
     ptx_archs: tuple[int, ...] = ()
     """The GPUs for which it has some kernels only as PTX."""
+    picks: PicksRow | None = None
     build: BuildRow | None = None
     releases: ReleasesRow | None = None
 

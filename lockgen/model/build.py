@@ -9,6 +9,7 @@ from lockgen.model.accelerator import CPU, Accelerator, cuda_version
 from lockgen.model.imports import NeededName, Placeholder
 from lockgen.model.needs import Exports, Needs
 from lockgen.model.origin import Conda, FromImage, FromIndex, Origin, Url
+from lockgen.model.picks import Picks
 
 TORCH = "torch"
 
@@ -110,6 +111,8 @@ class Build:
     """Requires-Dist, where it has been read."""
     needs: Needs | None = field(default=None, compare=False, repr=False)
     """What its binaries ask for, where they have been read."""
+    picks: Picks | None = field(default=None, compare=False, repr=False)
+    """Where the catalogue says that it picks a library by name, and its file names have been read."""
     imports: tuple[NeededName, ...] = field(default=(), compare=False, repr=False)
     """What its Python code needs and not every stack has, as far as that has been found."""
     placeholder: Placeholder | None = field(default=None, compare=False, repr=False)
@@ -121,6 +124,10 @@ class Build:
     @property
     def origin(self) -> Origin | None:
         return self.artifact.origin if self.artifact else None
+
+    @property
+    def depends_on_torch_build(self) -> bool:
+        return self.built_for is not None or self.picks is not None
 
     @property
     def is_from_image(self) -> bool:

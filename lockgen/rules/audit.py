@@ -57,7 +57,7 @@ def _machine_problems(stack: Stack, target: Target, catalogue: Catalogue, machin
 
 def _problems_of(build: Build, torch: Build | None, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
     yield from audit_build(build, target, catalogue)
-    if torch is not None and build.built_for is not None:
+    if torch is not None and build.depends_on_torch_build:
         yield from audit_pair(build, torch, target, catalogue)
     elif torch is not None:
         yield from link_problems(build, torch, target)

@@ -42,6 +42,7 @@ from lockgen.model.versions import is_snapshot
 from lockgen.rules.compat import driver_fixes
 from lockgen.rules.kernel_fixes import kernel_fixes
 from lockgen.rules.pair import audit_pair
+from lockgen.rules.picks import pick_fixes
 from lockgen.rules.single import audit_build
 
 _FIXED_BY_ANOTHER_BUILD = {
@@ -56,6 +57,8 @@ def candidate_fixes(
     """Best first. They go by the catalogue alone: the solver and the replay try one before they offer it."""
     if isinstance(problem.cause, KernelCause):
         return tuple(kernel_fixes(problem.cause, stack, target, catalogue, machine or Machine()))
+    if isinstance(problem.cause, causes.NoLibraryToPick):
+        return tuple(pick_fixes(problem.cause, target, catalogue))
     build, torch, best = stack.get(problem.package or ""), stack.torch, None
     if build and torch and problem.code in _FIXED_BY_ANOTHER_BUILD:
         best = torch_fix(build, target, catalogue) if build.torch else extension_fix(build, torch, target, catalogue)
@@ -107,6 +110,8 @@ def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:
             yield from (fix for reason in reasons for fix in _from_cause(reason, catalogue))
         case solver.NoRelease(_, "no-source"):
             yield Reconfigure("build")
+        case solver.OnlyPrereleases(requirement, newest):
+            yield Require.of(f"{requirement.name}>={newest}")
         case solver.UploadedLater(_, uploaded):
             yield Reconfigure("as-of", f"{uploaded:%Y-%m-%d}")
         case solver.NoWheel(glibc=Version() as glibc):

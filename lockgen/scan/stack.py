@@ -1,6 +1,7 @@
 """An installed environment as a stack that the rules can check."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -17,6 +18,7 @@ from lockgen.model.stack import Stack
 from lockgen.model.urls import without_credentials
 from lockgen.scan.binary.elf import Elf, MalformedElf, is_shared_object, read_elf_file
 from lockgen.scan.binary.needs import is_vendored, needs_of, with_needs
+from lockgen.scan.binary.picks import with_picks
 from lockgen.scan.distribution import BUILD_RECORD, Distribution
 from lockgen.scan.installed import Environment
 from lockgen.scan.installed_torch import installed_torch
@@ -51,6 +53,9 @@ def _build(session: Session, distribution: Distribution, artifact: Artifact, rec
     if not files:
         # A catalogue row or a pin can promise a binary that this copy was built without.
         return build if not (distribution.info / "RECORD").exists() else replace(build, built_for=None, glibc=None)
+    row = session.catalogue.package(build.name, build.version)
+    if row and row.picks and not os.environ.get(row.picks.variable or ""):
+        build = with_picks(build, row.picks, files)
     return with_needs(replace(build, glibc=None), needs_of(files))
 
 

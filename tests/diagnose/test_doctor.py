@@ -103,6 +103,21 @@ def test_a_package_with_files_for_other_torches_only_sits_idle(session, env):
     assert found(session, env) == [("warning", "no-binary-for-torch", "addon")]
 
 
+@pytest.mark.parametrize(
+    ("name", "version", "file", "codes"),
+    [
+        ("bitsandbytes", "0.43.0", "libbitsandbytes_cuda123.so", ["cuda-runtime"]),
+        ("bitsandbytes", "0.43.1", "libbitsandbytes_cuda124.so", []),
+        ("bitsandbytes", "0.50.0", "libbitsandbytes_cuda121.so", []),
+        ("dgl", "2.1.0", "libgraphbolt_pytorch_2.5.0.so", ["torch-mismatch"]),
+    ],
+)
+def test_a_package_needs_the_library_that_it_picks_by_name(session, env, name, version, file, codes):
+    add_torch(env)
+    env.add(name, version, {f"{name}/{file}": library()})
+    assert found(session, env) == [("error", code, name) for code in codes]
+
+
 def test_a_package_that_does_without_its_binary_is_a_warning(session, env):
     add_torch(env)
     env.add("torchao", "0.9.0", {"torchao/_C.abi3.so": extension(SINCE_26)})

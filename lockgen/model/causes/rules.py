@@ -8,6 +8,7 @@ from packaging.version import Version
 from lockgen.model.accelerator import Accelerator
 from lockgen.model.build import Build, BuiltFor, TorchBuild
 from lockgen.model.machine import Nvcc
+from lockgen.model.picks import Picks
 from lockgen.model.problem import Cause
 from lockgen.model.target import Gpu
 
@@ -54,6 +55,12 @@ class NoBinaryForTorch(Cause):
     extension: Build
     torch: TorchBuild
     served: tuple[Version, ...]
+
+
+class NoLibraryToPick(Cause):
+    build: Build
+    picks: Picks
+    torch: TorchBuild
 
 
 class RunsWithoutKernels(Cause):

@@ -53,6 +53,12 @@ class NoStackWith(Cause):
 class NoRelease(Cause):
     requirement: Requirement
     reason: Literal["unknown-package", "no-version", "no-source", "yanked"]
+    elsewhere: str | None = None
+
+
+class OnlyPrereleases(Cause):
+    requirement: Requirement
+    newest: Version
 
 
 class UploadedLater(Cause):
@@ -74,6 +80,8 @@ class NoWheelForTorch(Cause):
     extensions: tuple[Build, ...]
     torch: Build | None
     no_build: bool = False
+    nearest: Cause | None = None
+    """What is wrong with a wheel that seems to be for this torch."""
 
 
 class PresumedForTorch(Cause):

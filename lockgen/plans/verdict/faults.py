@@ -19,6 +19,7 @@ from lockgen.plans.replay.resolving import limits_on
 from lockgen.plans.words import Word
 from lockgen.rules.audit import audit, audit_pair
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
+from lockgen.scan.binary.picks import with_wheel_picks
 from lockgen.session import Session
 
 OF_A_PAIR = (Code.TORCH_MISMATCH, Code.CXX11_ABI, Code.CUDA_RUNTIME)
@@ -111,13 +112,22 @@ class _Tracer:
                 yield self._at(problem, installed.build.name, installed.step)
 
     def _read_binaries(self) -> None:
-        """Of the wheels whose torch neither a pin nor the catalogue gives."""
+        """Of the wheels whose torch neither a pin nor the catalogue gives, and of those that pick a library."""
         packages, session = self.environment.packages, self.world.session
         for name, installed in list(packages.items()) if TORCH in packages else ():
             build = installed.build
             is_at_hand = build.origin == FROM_DEFAULT_INDEX or isinstance(build.origin, Local)
             if is_at_hand and worth_reading(build, session.catalogue, requested=False):
-                packages[name] = replace(installed, build=with_wheel_needs(session, build))
+                build = with_wheel_needs(session, build)
+            if is_at_hand and not self._overrides_pick(build):
+                build = with_wheel_picks(session, build)
+            if build is not installed.build:
+                packages[name] = replace(installed, build=build)
+
+    def _overrides_pick(self, build: Build) -> bool:
+        row = self.world.session.catalogue.package(build.name, build.version)
+        variable = row and row.picks and row.picks.variable
+        return any(variable in text for text in self.world.workspace.disk.texts.values()) if variable else False
 
     def _with_exports(self, build: Build) -> Build:
         """From the shipped index alone: a check does not wait for a whole torch wheel."""

@@ -53,6 +53,8 @@ def word(cause: Cause) -> Wording:
                 f"{extension} has one binary for each of torch {span(served)}, and none for {torch}.",
                 f"if you need its compiled part, use one of those, or a release of {extension.name} for {torch}",
             )
+        case rules.NoLibraryToPick():
+            return _no_library_to_pick(cause)
         case rules.RunsWithoutKernels(extension, because):
             message, advice, _ = wording_of(because)
             return Wording(f"{extension.name} runs, but without its compiled kernels: {message}", advice)
@@ -156,6 +158,19 @@ def _other_torch(extension: Build, built_for: BuiltFor, torch: TorchBuild) -> st
         return f"{extension} was built on the {kind} torch {wanted}. It is unsupported on {torch}, whose ABI differs."
     kind = "a nightly" if torch.kind == "nightly" else "a vendor's own build"
     return f"{extension} was built for the torch {wanted} release. It is unsupported on {torch}, which is {kind}."
+
+
+def _no_library_to_pick(cause: rules.NoLibraryToPick) -> Wording:
+    build, served, torch = cause.build, cause.picks.served, cause.torch
+    if cause.picks.by == "torch":
+        kind, wanted = "torch", str(torch)
+        lack = f"torch's exact version, and has none for {torch}, so its import will fail"
+    else:
+        kind, wanted = "CUDA", f"CUDA {torch.cuda}"
+        lack = f"torch's CUDA, and has none for the {wanted} of {torch}, so it cannot use the GPU"
+    held = f" It has them for {kind} {listed(served)}." if served else ""
+    message = f"{build} loads the library that is named for {lack}.{held}"
+    return Wording(message, f"use a release of {build.name} that has one for {wanted}")
 
 
 def _missing_symbols(cause: rules.MissingSymbols) -> Wording:

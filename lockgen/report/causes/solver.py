@@ -12,7 +12,6 @@ _NO_RELEASE = {
     "unknown-package": "The index has no package named {0.name}.",
     "no-version": "No release matches {0}.",
     "no-source": "{0} has no sdist on the index to build from.",
-    "yanked": "Every release that matches {0} is yanked.",
 }
 
 
@@ -42,6 +41,11 @@ def word(cause: Cause) -> Wording:
             return Wording(f"{owner} {build}, which is never replaced.")
         case solver.NoStackWith(requirement):
             return Wording("no stack with it meets all the requirements.", f'require "{requirement}" to see why')
+        case solver.NoRelease(requirement, "yanked", elsewhere):
+            advice = elsewhere or "require another version, a wheel or a repository by its URL, or a yanked one with =="
+            return Wording(f"Every release that matches {requirement} is yanked.", advice)
+        case solver.OnlyPrereleases(requirement, newest):
+            return Wording(f"Only pre-releases match {requirement} here, the newest being {newest}.")
         case solver.NoRelease(requirement, kind):
             return Wording(_NO_RELEASE[kind].format(requirement))
         case solver.UploadedLater(requirement, uploaded, as_of):
@@ -52,8 +56,9 @@ def word(cause: Cause) -> Wording:
             message = f"{requirement} has no wheel for {_machine(target)}."
             message += f" Its wheels need glibc {glibc}." if glibc else ""
             return Wording(message + (f" It has wheels for Python {listed(pythons)}." if pythons else ""))
-        case solver.NoWheelForTorch(extensions, _, True):
-            return Wording(f"No prebuilt wheel of {listed(e.name for e in extensions)} fits, and --no-build is set.")
+        case solver.NoWheelForTorch(extensions, _, True, nearest):
+            message = f"No prebuilt wheel of {listed(e.name for e in extensions)} fits, and --no-build is set."
+            return Wording(f"{message} {wording_of(nearest).message}" if nearest else message)
         case solver.NoWheelForTorch(extensions, torch):
             return Wording(f"{listed(extensions)} has no prebuilt wheel for {torch}.")
         case solver.PresumedForTorch(extension, version):

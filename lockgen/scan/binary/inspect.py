@@ -31,12 +31,12 @@ _STORE = "binaries-1"
 _READABLE = (FromIndex, Url, Local)
 _EXTENSION_LIKE = re.compile(r"torch|kernel|attn|attention|gemm|gpu|quant")
 _SMALLEST_CUDA_TORCH = 200 << 20
-_DAMAGE = (BadZipFile, zlib.error, EOFError, NotImplementedError, OSError)
+DAMAGE = (BadZipFile, zlib.error, EOFError, NotImplementedError, OSError)
 
 
 def worth_reading(build: Build, catalogue: Catalogue, *, requested: bool) -> bool:
     """A platform wheel that may link torch, and whose torch neither a pin nor the catalogue gives."""
-    if build.name == TORCH or build.needs is not None or not (artifact := _readable_wheel(build)):
+    if build.name == TORCH or build.needs is not None or not (artifact := readable_wheel(build)):
         return False
     if str(artifact.filename).endswith("-any.whl"):
         return False
@@ -49,7 +49,7 @@ def worth_reading(build: Build, catalogue: Catalogue, *, requested: bool) -> boo
 
 def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -> Build:
     """Sets `needs` and, if the wheel links torch, `built_for`. A local wheel's path starts at `folder`."""
-    if not (artifact := _readable_wheel(build)):
+    if not (artifact := readable_wheel(build)):
         return build
     suspected = build.built_for is not None or TORCH in build.name or declares_torch(build.requires)
     key = f"needs {artifact.sha256 or artifact} {suspected}"
@@ -59,9 +59,9 @@ def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -
         if artifact.sha256 and (kept := store.get(key)) is not None:
             return cast(Needs, _json().structure(kept, Needs))
         try:
-            with _open_wheel(session, build.name, artifact, folder) as wheel:
+            with open_wheel(session, build.name, artifact, folder) as wheel:
                 needs = wheel_needs(wheel) if suspected or may_link_torch(wheel) else Needs()
-        except _DAMAGE as error:
+        except DAMAGE as error:
             return Needs(unreadable=((str(artifact.filename), f"it is not a valid zip file: {error}"),))
         except Unreachable as error:
             if isinstance(artifact.origin, FromIndex) and not artifact.variant:
@@ -91,7 +91,7 @@ def with_exports(session: Session, torch: Build, *, platform: Platform = Platfor
     return replace(torch, torch=replace(torch.torch, exports=exports))
 
 
-def _readable_wheel(build: Build) -> Artifact | None:
+def readable_wheel(build: Build) -> Artifact | None:
     return build.artifact if str(build.filename).endswith(".whl") and isinstance(build.origin, _READABLE) else None
 
 
@@ -116,11 +116,11 @@ def _wheel_exports(session: Session, torch: Build, artifact: Artifact) -> frozen
         return frozenset(kept)
     size = f" ({artifact.size / 1e6:,.0f} MB)" if artifact.size else ""
     try:
-        with _open_wheel(session, TORCH, artifact, Path()) as wheel:
+        with open_wheel(session, TORCH, artifact, Path()) as wheel:
             session.progress.say(f"lockgen's symbol index lacks this {torch}; reading {artifact.filename}{size} once")
             with session.progress.task(f"Reading the symbols of {torch}"):
                 names = exports_of_wheel(wheel)
-    except (Unreachable, MalformedElf, *_DAMAGE) as error:
+    except (Unreachable, MalformedElf, *DAMAGE) as error:
         session.progress.say(f"The symbols of {torch} could not be read, so nothing is link-checked on it: {error}")
         return None
     if artifact.sha256:
@@ -129,7 +129,7 @@ def _wheel_exports(session: Session, torch: Build, artifact: Artifact) -> frozen
 
 
 @contextmanager
-def _open_wheel(session: Session, name: str, artifact: Artifact, folder: Path) -> Iterator[ZipFile]:
+def open_wheel(session: Session, name: str, artifact: Artifact, folder: Path) -> Iterator[ZipFile]:
     from lockgen.artifacts import artifact_url
 
     stream: IO[bytes]

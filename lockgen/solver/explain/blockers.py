@@ -13,6 +13,7 @@ from lockgen.indexes.releases import releases_for
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes import solver as causes
 from lockgen.model.causes.imports import NeedsName
+from lockgen.model.causes.rules import OtherAbi
 from lockgen.model.fixes import Fix, Require
 from lockgen.model.markers import python_allows, requirements_with
 from lockgen.model.origin import Conda
@@ -38,15 +39,17 @@ class Blocker(NamedTuple):
 
 
 def newer_versions(source: PackageSource, build: Build, as_of: datetime | None = None) -> list[Version]:
-    """Final releases for any machine, oldest first."""
+    """Releases for any machine, oldest first. Pre-releases count only where there is nothing else."""
     files = (each for each in source.files(build.name) if not (as_of and (each.uploaded or as_of) > as_of))
-    versions = {each.version for each in files if not each.yanked and not each.version.is_prerelease}
+    every = {each.version for each in files if not each.yanked}
+    versions = {each for each in every if not each.is_prerelease} or every
     return sorted(each for each in versions if each > Version(build.version.public))
 
 
 def why_no_wheel(finder: CandidateFinder, requirement: Requirement) -> Cause:
     target, as_of = finder.target, finder.spec.as_of
-    files = [file for file in finder.index.files(requirement.name) if file.version in requirement.specifier]
+    listed, row = finder.index.files(requirement.name), finder.catalogue.package(requirement.name)
+    files = [file for file in listed if requirement.specifier.contains(file.version, prereleases=True)]
 
     def has_wheel(other: Target) -> bool:
         return any(release.wheel for release in releases_for(files, other, as_of))
@@ -58,13 +61,29 @@ def why_no_wheel(finder: CandidateFinder, requirement: Requirement) -> Cause:
     if as_of and (first := min(file.uploaded or as_of for file in files)) > as_of:
         return causes.UploadedLater(requirement, first, as_of)
     if all(file.yanked for file in files):
-        return causes.NoRelease(requirement, "yanked")
-    if target.glibc and has_wheel(replace(target, glibc=None)):
+        return causes.NoRelease(requirement, "yanked", row.elsewhere if row else None)
+    files = [file for file in files if not file.yanked]
+    if (usable := releases_for(files, target, as_of)) and not requirement.specifier.prereleases:
+        if all(release.version.is_prerelease for release in usable):
+            return causes.OnlyPrereleases(requirement, usable[0].version)
+        files = [file for file in files if not file.version.is_prerelease]
+    if target.glibc and not has_wheel(target) and has_wheel(replace(target, glibc=None)):
         glibcs = (Version(f"2.{minor}") for minor in range(target.glibc.minor + 1, 60))
         oldest = next(each for each in glibcs if has_wheel(replace(target, glibc=each)))
         return causes.NoWheel(requirement, target, oldest)
     pythons = tuple(each for each in _PYTHONS if has_wheel(replace(target, python=each)))
     return causes.NoWheel(requirement, target, pythons=pythons)
+
+
+def nearest_miss(finder: CandidateFinder, extensions: Iterable[Candidate], torch: Candidate) -> Cause | None:
+    """Why a build that is not plainly for another torch fails on this one. A label that lies is said first."""
+    misses = []
+    for extension in extensions:
+        for build, error in finder.trials(extension, torch, frozenset()):
+            labelled = build.built_for and build.built_for.torch
+            is_near = extension.route == "present" or not labelled or labelled.release[:2] == torch.version.release[:2]
+            misses += [error.cause] if error and is_near else []
+    return max(misses, key=lambda cause: isinstance(cause, OtherAbi) and cause.mislabelled, default=None)
 
 
 def fails_without(build: Build, bound: Bound) -> Cause:
@@ -171,12 +190,7 @@ class Surroundings:
             return
         sources = (each for each in finder.candidates(extension.name) if each.route == "source")
         buildable = any(each.version == extension.version and finder.fit(each, torch) for each in sources)
-        cause: Cause = causes.NoWheelForTorch((extension.release,), torch.release)
-        for build, error in finder.trials(extension, torch, frozenset()):
-            labelled = build.built_for and build.built_for.torch
-            if error and (extension.route == "present" or not labelled or labelled.release[:2] == minor):
-                cause = error.cause
-                break
+        cause = nearest_miss(finder, [extension], torch) or causes.NoWheelForTorch((extension.release,), torch.release)
         yield Blocker(cause, (Require((wanted.pin,), compiling=extension.name),) if buildable else ())
 
 

@@ -5,6 +5,7 @@ from itertools import chain
 
 from packaging.requirements import Requirement
 
+from lockgen.model.build import TORCH
 from lockgen.model.causes.solver import Given, NoRelease, NoWheel, NoWheelForTorch, Requires, Unsatisfiable
 from lockgen.model.completion import UvConflict
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided, did_you_mean
@@ -13,7 +14,7 @@ from lockgen.model.problem import Cause, Code, Problem, errors_in
 from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit
 from lockgen.rules.fixes import candidate_fixes
-from lockgen.solver.explain.blockers import fails_without, why_no_wheel
+from lockgen.solver.explain.blockers import fails_without, nearest_miss, why_no_wheel
 from lockgen.solver.explain.suggestions import from_the_index, verified
 from lockgen.solver.search.attempts import Attempts
 from lockgen.solver.search.candidate import Candidate, Constraint
@@ -91,8 +92,14 @@ def _broken_rule(finder: CandidateFinder, choice: Choice, stated: tuple[Requirem
         return max(unavoidable, key=lambda error: sum(build.name in names for build in error.related))
     stack = choice.stack(finder)
     compiled = tuple(stack[name] for name, each in choice.candidates.items() if finder.is_compiled(each))
-    cause = NoWheelForTorch(compiled, stack.torch, no_build=True)
+    misses = (nearest_miss(finder, _wheels(finder, choice, each.name), choice.candidates[TORCH]) for each in compiled)
+    cause = NoWheelForTorch(compiled, stack.torch, no_build=True, nearest=next(filter(None, misses), None))
     return Problem(Code.NO_SOLUTION, cause, package=compiled[0].name if compiled else None)
+
+
+def _wheels(finder: CandidateFinder, choice: Choice, name: str) -> list[Candidate]:
+    version = choice.candidates[name].version
+    return [each for each in finder.candidates(name) if each.route == "wheel" and each.version == version]
 
 
 def _errors(finder: CandidateFinder, choice: Choice) -> list[Problem]:

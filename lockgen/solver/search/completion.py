@@ -143,7 +143,8 @@ class Completion:
         finder, file = self._finder, package.file
         if file is None:
             return next(finder.candidates(package.name))
-        if file.is_wheel:
+        row = finder.catalogue.package(package.name, package.version)
+        if file.is_wheel and not (row and row.picks):
             plain = Build(package.name, package.version, file.artifact, requires=package.dependencies)
             if not worth_reading(plain, finder.catalogue, requested=package.name in finder.roots.names):
                 return None

@@ -24,6 +24,7 @@ from lockgen.model.spec import Spec
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.runtime.once import Once
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
+from lockgen.scan.binary.picks import with_wheel_picks
 from lockgen.scan.machine import unknown_image
 from lockgen.session import Session
 from lockgen.solver.hashes import lacks_hash
@@ -159,7 +160,7 @@ class CandidateFinder:
         return candidate.route == "source" and self._known.get(("compiled", candidate), decide)
 
     def links_torch(self, candidate: Candidate) -> bool:
-        return self.is_compiled(candidate) or any(build.built_for for build in self.builds(candidate))
+        return self.is_compiled(candidate) or any(build.depends_on_torch_build for build in self.builds(candidate))
 
     def obstacle(self, candidate: Candidate, ignored: Codes, *, at_a_glance: bool = False) -> Problem | None:
         """Why the target can use none of its builds, whatever the torch. At a glance, nothing is fetched."""
@@ -185,6 +186,13 @@ class CandidateFinder:
             return max(fitting, key=lambda build: _merit(build, self.builds(torch)[0]), default=None)
 
         return self._known.get(("fit", candidate, torch, ignored, self.hashed_only), find)
+
+    def idleness(self, candidate: Candidate, torch: Candidate) -> Problem | None:
+        """Why it would run without its binary beside this torch."""
+        if not (self.links_torch(candidate) and (build := self.fit(candidate, torch))):
+            return None
+        problems = audit_pair(build, self.builds(torch)[0], self.target, self.catalogue)
+        return next((each for each in problems if each.code == Code.NO_BINARY_FOR_TORCH), None)
 
     def trials(self, candidate: Candidate, torch: Candidate, ignored: Codes) -> Iterator[tuple[Build, Problem | None]]:
         """Each build that could be installed, with the first error that it has beside this torch."""
@@ -305,6 +313,7 @@ class CandidateFinder:
             return with_exports(self.session, build, platform=self.target.platform)
         if build.name in self.options.present and build == self.options.present[build.name]:
             return build
+        build = with_wheel_picks(self.session, build, self.spec.folder)
         if worth_reading(build, self.catalogue, requested=build.name in (*self.roots.names, *self.spec.build)):
             return with_wheel_needs(self.session, build, folder=self.spec.folder)
         return build

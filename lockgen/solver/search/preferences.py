@@ -60,6 +60,7 @@ def _best_choice(finder: CandidateFinder, query: Query) -> Choice | Conflict:
     improver.prefer_wheels()
     improver.prefer_presumed()
     improver.prefer_newest()
+    improver.prefer_loading()
     return replace(improver.choice, query=query)
 
 
@@ -129,10 +130,21 @@ class _Improver:
 
     def _is_prebuilt(self, candidate: Candidate) -> bool:
         """If a package's wheels link torch, so will a release of it that has none."""
+        if candidate.route == "wheel":
+            return not self._predates_binary(candidate)
         if candidate.route != "source" or candidate.compiles:
             return not candidate.compiles
         wheel = next((each for each in self._finder.candidates(candidate.name) if each.route == "wheel"), None)
         return not (wheel and wheel.version > candidate.version and self._finder.links_torch(wheel))
+
+    def _predates_binary(self, candidate: Candidate) -> bool:
+        """A release from before an extension linked torch fits every torch, and is not what anyone means."""
+        finder = self._finder
+        if candidate.name == TORCH or not finder.is_coupled(candidate.name):
+            return False
+        needs = finder.builds(candidate)[0].needs
+        is_bare = needs is not None and not (needs.torch_choices or needs.unreadable)
+        return is_bare and candidate is not next(finder.candidates(candidate.name))
 
     def prefer_presumed(self) -> None:
         for name in self._names():
@@ -151,6 +163,29 @@ class _Improver:
                 self.choice = found
             if current:
                 self._query = self._query.also(exactly(current, optional=True))
+
+    def prefer_loading(self) -> None:
+        """A helper whose binary would sit idle goes back to a release that loads. Nothing else moves for that."""
+        finder, torch = self._finder, self.choice.candidates.get(TORCH)
+        for name in self._names() if torch else ():
+            current = self.choice.candidates[name]
+            if torch and name != TORCH and current.route == "wheel" and finder.idleness(current, torch):
+                others = tuple(each for each in self._query.constraints if each.only is not current)
+                self._try(replace(self._query, constraints=(*others, self._loading(name, torch))), keeping=name)
+                self.prefer_newest(frozenset({name}))
+
+    def _loading(self, name: str, torch: Candidate) -> Constraint:
+        """A release that has no binary, or that is a guess for another torch, is no better."""
+        finder = self._finder
+
+        def loads(candidate: Candidate) -> bool:
+            if candidate.route != "wheel" or not finder.links_torch(candidate) or finder.idleness(candidate, torch):
+                return False
+            build = finder.fit(candidate, torch)
+            presumed = build and could_be_for_any_torch(build) and finder.presumed_torch(candidate)
+            return build is not None and (not presumed or presumed.release[:2] == torch.version.release[:2])
+
+        return Constraint(name, loads, optional=True)
 
     def _has_newer(self, current: Candidate) -> bool:
         limits = [constraint for constraint in self._query.constraints if constraint.name == current.name]

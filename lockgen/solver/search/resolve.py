@@ -132,7 +132,8 @@ def offered(finder: CandidateFinder, query: Query, name: str, constraints: Seque
     stated = [constraint for constraint in constraints if constraint.requirement]
 
     def has_final() -> bool:
-        return any(not each.version.is_prerelease for each in finder.candidates(name, query.variant))
+        finals = (each for each in finder.candidates(name, query.variant) if not each.version.is_prerelease)
+        return any(not (each.file and each.file.yanked) for each in finals)
 
     for candidate in finder.candidates(name, query.variant):
         if not all(constraint.is_met_by(candidate) for constraint in stated):

@@ -1,0 +1,39 @@
+"""The rule for a package that picks its library by name: the one for the torch beside it has to be there."""
+
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from lockgen.catalogue.catalogue import Catalogue
+from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.rules import NoLibraryToPick
+from lockgen.model.fixes import Fix, Require
+from lockgen.model.problem import Code, Problem, errors_in
+from lockgen.model.target import Target
+from lockgen.rules.single import audit_build
+
+
+def pick_problem(build: Build, torch: Build, target: Target) -> Problem | None:
+    picks, facts = build.picks, torch.torch
+    if picks is None or facts is None:
+        return None
+    if picks.by == "torch":
+        code, wanted = Code.TORCH_MISMATCH, Version(torch.version.public)
+    elif facts.cuda and not target.cpu_only:
+        code, wanted = Code.CUDA_RUNTIME, Version(f"{facts.cuda.major}.{facts.cuda.minor}")
+    else:
+        return None
+    return None if picks.serves(wanted) else Problem.of(code, NoLibraryToPick(build, picks, facts), build, torch)
+
+
+def pick_fixes(cause: NoLibraryToPick, target: Target, catalogue: Catalogue) -> Iterator[Fix]:
+    """A later release, where torch's CUDA came after its libraries; and the newest torch that it serves."""
+    build, picks, cuda = cause.build, cause.picks, cause.torch.cuda
+    if picks.by != "torch" and cuda and all(each < cuda for each in picks.served):
+        yield Require.of(f"{build.name}>{build.version.public}")
+    releases = (version for version, platform in catalogue.torches.releases if platform == target.platform)
+    for version in sorted(releases, reverse=True) if cause.torch.kind != "vendor" else ():
+        torch = catalogue.describe(TORCH, version, platform=target.platform)
+        if not (pick_problem(build, torch, target) or errors_in(audit_build(torch, target, catalogue))):
+            yield Require.of(f"{TORCH}=={version}")
+            return
