@@ -14,6 +14,7 @@ from lockgen.catalogue.extensions import describe_prebuilt
 from lockgen.catalogue.hardware import Hardware
 from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
 from lockgen.catalogue.labels import label_in, minor_of, read_label
+from lockgen.catalogue.libraries import CudaLibraries
 from lockgen.catalogue.log_rows import LogPattern, ModuleRow
 from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, PlanFacts, ProjectRow, SystemRow
 from lockgen.catalogue.rows import Bound, BuildRow, CudaRow, LockstepRow, PackageRow, ReleasesRow
@@ -46,6 +47,7 @@ class Catalogue:
         self.store = store
         self.hardware = Hardware(store)
         self.torches = Torches(store)
+        self.libraries = CudaLibraries(store)
         self.images = Images(store, self.torches, self.package)
         self.wheels = cache(partial(WheelList, store))
         self._merged = cache(partial(merged, PackageRow))

@@ -93,6 +93,8 @@ class PackageRow(Sourced):
     """Where to get it, since the default index has no usable release."""
     imports: tuple[str, ...] = ()
     requires: tuple[RequirementText, ...] | None = None
+    requires_by_cuda: tuple[int, ...] = ()
+    """Its setup.py requires a package such as NAME-cu12 for whichever of these it is built with."""
     gpu_test: str | None = None
     min_gpu_arch: int | None = None
     torch: VersionOrRange | None = None

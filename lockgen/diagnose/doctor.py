@@ -13,6 +13,7 @@ from lockgen.model.target import Target
 from lockgen.rules.audit import audit
 from lockgen.rules.compat import with_loaded_compat
 from lockgen.scan.installed import Environment, active_prefix, read_environment
+from lockgen.scan.libraries.installed import installed_libraries
 from lockgen.scan.machine import SMI_SECONDS, TargetHints, local_glibc, local_nvidia, local_platform
 from lockgen.scan.stack import environment_stack
 from lockgen.scan.survey import survey
@@ -36,6 +37,7 @@ def examine(session: Session, environment: Environment) -> tuple[Report, Target]
     is_for_cpu = stack.torch and stack.torch.torch and stack.torch.torch.accelerator == CPU
     gpus = None if is_for_cpu else nvidia.gpus
     target = Target(environment.python_version, local_platform() or Platform.LINUX_64, glibc, nvidia.driver, gpus)
+    stack = installed_libraries(environment, stack, target.platform, session.catalogue, runs_here=True)
     machine = survey(environment, stack, nvidia, session.catalogue)
     target = with_loaded_compat(target, session.catalogue, machine)
     problems = audit(stack, target, session.catalogue, machine)

@@ -1,6 +1,6 @@
 """From doctor's problems to the smallest repair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lockgen.diagnose.doctor import examine
@@ -12,6 +12,7 @@ from lockgen.model.report import Report
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit
 from lockgen.scan.installed import Environment, read_environment
+from lockgen.scan.loader import Loader
 from lockgen.session import Session
 from lockgen.solver.options import Options
 from lockgen.solver.repair.proposal import Proposal, solve_repair
@@ -38,7 +39,10 @@ def plan_repair(
         report, target = examine(session, read_environment(environment.python, outside=False))
     errors = errors_in(report.problems)
     incomplete = {TORCH} & {problem.package for problem in errors if problem.code == Code.CUDA_RUNTIME}
-    if not (incomplete or errors_in(audit(report.stack, target, session.catalogue))):
+    # No choice of versions takes away one of two packages that own the same files.
+    repairable = (each for each in audit(report.stack, target, session.catalogue) if each.code != Code.LIBRARY_SHADOWED)
+    options = replace(options, outside=Loader(environment).has)
+    if not (incomplete or errors_in(repairable)):
         return RepairPlan()
     try:
         proposal = solve_repair(session, report.stack, target, options=options, incomplete=incomplete)

@@ -11,7 +11,7 @@ from lockgen.model.gpu_code import COMPAT, COMPAT_HOOK
 
 SCRIPT = "bin/activate"
 _HEADER = "# Written by `lockgen create`.\n"
-_SEPARATORS = {"PATH": os.pathsep, "UV_CONSTRAINT": " "}
+_SEPARATORS = {"PATH": os.pathsep, "LD_LIBRARY_PATH": os.pathsep, "UV_CONSTRAINT": " "}
 _DRIVER_VERSION = Path("/proc/driver/nvidia/version")
 
 _ACTIVATE = """\

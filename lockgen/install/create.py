@@ -14,6 +14,7 @@ from lockgen.install.comparison import Drift, compare
 from lockgen.install.guard import guard_files
 from lockgen.install.integrity import HashPolicy, content_hash
 from lockgen.install.layer import add_shims, find_image, image_problems, layer_files, make_layer, remove_layer
+from lockgen.install.libraries import library_layout, may_use_cuda
 from lockgen.install.location import (
     activation_command,
     choose_prefix,
@@ -90,7 +91,10 @@ def create(
     with exclusively(prefix / OWN_FOLDER / "lock", session.progress):
         job = _Job(session, selection, provider, prefix, image, read_state(prefix))
         drift = job.update()
-        problems += job.finish(lock_digest(lock))
+        told = {(each.code, each.package, each.severity) for each in problems}
+        problems += (
+            each for each in job.finish(lock_digest(lock)) if (each.code, each.package, each.severity) not in told
+        )
         if bytecode:
             compile_bytecode(session, prefix)
     if given_prefix is None:
@@ -157,11 +161,14 @@ class _Job:
         write_state(prefix, state)
         if self.image:
             self._lay_layer(self.image)
-        EnvironmentSync(self.provider, prefix, state, suspects, refetched).fill(selection)
+        sync = EnvironmentSync(self.provider, prefix, state, suspects, refetched)
+        sync.fill(selection)
+        layout = library_layout(selection.resolution, prefix, self.session.catalogue)
+        sync.install(selection, self.provider.wheels(layout.last & selection.items.keys()))
         suspects_file(prefix).unlink(missing_ok=True)
         if self.image:
             add_shims(self.image, prefix)
-        state.variables = lay_out_runtime_toolkit(selection.resolution, prefix)
+        state.variables = lay_out_runtime_toolkit(selection.resolution, prefix) | layout.variables
         return drift
 
     def finish(self, digest: str) -> list[Problem]:
@@ -171,7 +178,8 @@ class _Job:
             compiled = [item.build for item in selection.items.values() if item.is_compiled_extension]
             problems += require_imports(self.session, prefix, compiled)
         self._write_settings()
-        if not state.linked and TORCH in selection.stack:
+        is_native = (name == TORCH or may_use_cuda(self.session.catalogue, name) for name in selection.stack)
+        if not state.linked and any(is_native):
             from lockgen.install.link_check import link_check
 
             with self.session.progress.task("Checking that the binaries link"):

@@ -42,13 +42,14 @@ class State:
     checked_ns: int = 0
     """Files not written since then were intact."""
     variables: dict[str, str] = field(default_factory=dict)
-    """What the compilers in the environment need set."""
+    """What the compilers and the loader in the environment need set."""
     settings: dict[str, str] = field(default_factory=dict)
     """The hashes of the guard's and the activation's files."""
 
     def lost_parts(self, prefix: Path) -> list[str]:
         """What no package lists, the environment needs, and is gone."""
-        needed = [*self.variables.values(), *(str(prefix / path) for path in self.layer)]
+        needed = [part for value in self.variables.values() for part in value.split(os.pathsep)]
+        needed += (str(prefix / path) for path in self.layer)
         return [path for path in dict.fromkeys(needed) if os.path.isabs(path) and not os.path.exists(path)]
 
     def forget(self, names: set[str]) -> None:

@@ -49,7 +49,7 @@ class EnvironmentSync:
             self._converge(selection.only(selection.items.keys() - unbuilt))
             for name in _build_order(selection, unbuilt):
                 self.provider.build(name, self.prefix / "bin" / "python")
-                self._install(selection, self.provider.wheels([name]))
+                self.install(selection, self.provider.wheels([name]))
         self._converge(selection, None if unbuilt else drift)
 
     def _converge(self, selection: Selection, drift: Drift | None = None) -> None:
@@ -97,7 +97,7 @@ class EnvironmentSync:
             self.state.forget({package.name for package in drift.remove})
             if "" in drift.conda:
                 self._install_conda(selection, drift, "")
-            self._install(selection, wheels.result())
+            self.install(selection, wheels.result())
             for future in side:
                 future.result()
 
@@ -110,7 +110,7 @@ class EnvironmentSync:
         differing = {problem.package for problem in drift.problems}
         self._installs.update((place, package.name) for package in packages if package.name in differing)
 
-    def _install(self, selection: Selection, wheels: list[Wheel]) -> None:
+    def install(self, selection: Selection, wheels: list[Wheel]) -> None:
         if not wheels:
             return
         names = {wheel.name for wheel in wheels}

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from lockgen.model.accelerator import CPU, Accelerator, cuda_version
 from lockgen.model.imports import NeededName, Placeholder
+from lockgen.model.libraries import Libraries
 from lockgen.model.needs import Exports, Needs
 from lockgen.model.origin import Conda, FromImage, FromIndex, Origin, Url
 from lockgen.model.picks import Picks
@@ -116,6 +117,8 @@ class Build:
     imports: tuple[NeededName, ...] = field(default=(), compare=False, repr=False)
     """What its Python code needs and not every stack has, as far as that has been found."""
     placeholder: Placeholder | None = field(default=None, compare=False, repr=False)
+    libraries: Libraries | None = field(default=None, compare=False, repr=False)
+    """Set on every build of a stack, or on none."""
 
     @property
     def filename(self) -> str | None:

@@ -46,6 +46,13 @@ class Remove(Value):
     packages: tuple[str, ...]
 
 
+class KeepOne(Value):
+    """Of two packages that own the same files. Removing one removes those files, so the other is installed again."""
+
+    kept: Requirement
+    removed: str
+
+
 class UseImage(Value):
     reference: str
 
@@ -97,6 +104,7 @@ Fix = (
     | Rebuild
     | Reinstall
     | Remove
+    | KeepOne
     | UseImage
     | UpgradeDriver
     | UseCompat

@@ -37,16 +37,6 @@ class LibraryCopy(NamedTuple):
     damage: str | None = None
 
 
-class Overlap(NamedTuple):
-    """Two packages that install different files to the same paths."""
-
-    owner: Build
-    other: Build
-    file: str
-    is_lost: bool
-    """The file is a library, and no longer the owner's."""
-
-
 class Libcuda(NamedTuple):
     """The driver's library, in a forward-compatibility package."""
 
@@ -62,7 +52,6 @@ class Machine:
     unreadable_metadata: tuple[Path, ...] = ()
     packages: tuple[PackageCopy, ...] = ()
     """In the order of sys.path."""
-    overlaps: tuple[Overlap, ...] = ()
     library_path: tuple[Path, ...] = ()
     library_copies: tuple[LibraryCopy, ...] = ()
     absent: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

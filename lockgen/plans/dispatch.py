@@ -1,7 +1,7 @@
 """Who answers for each command of a plan."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.plans.installers.conda import conda
@@ -11,6 +11,7 @@ from lockgen.plans.installers.venvs import deactivate, source_activate
 from lockgen.plans.make import make
 from lockgen.plans.masking import masked
 from lockgen.plans.replay.machine import SimulatedMachine, python_in
+from lockgen.plans.replay.system_cuda import NAMES_CUDA, SYSTEM_INSTALLERS
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.shell.builtins import BUILTINS
 from lockgen.plans.shell.file_tools import FILE_TOOLS
@@ -127,6 +128,8 @@ class Dispatcher:
     def _notice_system_changes(self, command: Command, text: str) -> None:
         """A CUDA toolkit or a Python that the system's own tools bring."""
         world = self.world
+        if NAMES_CUDA.search(text) and command.name in SYSTEM_INSTALLERS:
+            world.system_cuda = replace(world.system_cuda, may_have_more=True)
         if re.search(r"cuda-(toolkit|nvcc|compiler|minimal-build|\d)|cuda_[\d.]+_| cuda( |$)", text):
             world.nvcc, world.lacks_nvcc = None, False
         if command.name in ("apt", "apt-get", "yum", "dnf", "update-alternatives", "ln", "pyenv"):

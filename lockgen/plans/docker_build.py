@@ -138,6 +138,7 @@ class DockerBuild:
         origin = self._origin(built, dict(instruction.flags).get("from"), index, place)
         if "cuda" in target:
             built.world.nvcc, built.world.lacks_nvcc = None, False
+            built.world.system_cuda = replace(built.world.system_cuda, may_have_more=True)
         for source in sources:
             if source.startswith("<<") and instruction.documents:
                 workspace.put(target, instruction.documents[0])

@@ -6,6 +6,7 @@ from lockgen.model.finding import Finding
 from lockgen.model.fixes import (
     Advice,
     Fix,
+    KeepOne,
     Patch,
     Rebuild,
     Reconfigure,
@@ -62,6 +63,8 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
             quoted = " ".join(_quoted(each) for each in requirements)
             source = f"{' --index-url' if pip else ', from'} {PYTORCH_INDEX_URL}/{index.variant}"
             quoted += source if index.variant else ""
+            if pip and replacing and replacing.name != requirements[0].name:
+                return f"{_uninstall(install, replacing.name)} && {install} {quoted}"
             if pip:
                 return f"{install} {quoted}"
             quoted += f" in place of {replacing}" if replacing else ""
@@ -78,6 +81,8 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
             return f"{install} --force-reinstall {'' if with_dependencies else '--no-deps '}{_quoted(requirement)}"
         case Remove(packages):
             return f"pip uninstall -y {' '.join(packages)}" if pip else f"leave out {listed(packages)}"
+        case KeepOne(kept, removed):
+            return f"{_uninstall(install, removed)} && {install} --force-reinstall --no-deps {kept}"
         case UseImage(reference):
             return f"use the image {reference}"
         case UpgradeDriver(version):
@@ -104,6 +109,10 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
             return "\n".join(filter(None, lines))
         case Advice(text):
             return text
+
+
+def _uninstall(install: str, name: str) -> str:
+    return f"{install.replace(' install', ' uninstall')} {'' if 'uv pip' in install else '-y '}{name}"
 
 
 def _quoted(requirement: Requirement) -> str:

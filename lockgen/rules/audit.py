@@ -20,6 +20,7 @@ from lockgen.rules.layout import layout_problems
 from lockgen.rules.libraries import library_problems
 from lockgen.rules.link import link_problems
 from lockgen.rules.nvcc import installed_nvcc
+from lockgen.rules.overlaps import overlap_problems
 from lockgen.rules.pair import audit_pair
 from lockgen.rules.single import audit_build
 
@@ -39,18 +40,17 @@ def audit(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine |
     problems += [*compat_problems(stack, target, catalogue, found), *broken_bounds(stack, catalogue)]
     problems += import_problems(stack, target, list(problems))
     problems = [replace(each, fixes=candidate_fixes(each, stack, target, catalogue, found)) for each in problems]
-    if machine:
-        # A package that is built for another torch also lacks its libraries and requirements: that is one fault.
-        broken = {each.package for each in errors_in(problems)} - {TORCH}
-        further = _machine_problems(stack, target, catalogue, machine)
-        problems += (each for each in further if not (each.package in broken and each.code in _FOLLOW_FROM_A_BREAK))
+    # A package that is built for another torch also lacks its libraries and requirements: that is one fault.
+    broken = {each.package for each in errors_in(problems)} - {TORCH}
+    further = [*library_problems(stack, target, catalogue, machine), *overlap_problems(stack, target, catalogue)]
+    further += _machine_problems(stack, target, catalogue, machine) if machine else ()
+    problems += (each for each in further if not (each.package in broken and each.code in _FOLLOW_FROM_A_BREAK))
     return gravest_first(problems)
 
 
 def _machine_problems(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine) -> Iterator[Problem]:
     if (torch := stack.torch) and torch.torch and torch.torch.accelerator == CPU and machine.gpus and not target.gpus:
         yield Problem.of(Code.GPU_ARCH, CannotUseGpus(torch.torch, machine.gpus), torch, severity="warning")
-    yield from library_problems(stack, machine)
     yield from layout_problems(stack, target, machine)
     yield from installed_nvcc(machine.nvcc, stack, catalogue)
 

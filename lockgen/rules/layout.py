@@ -1,10 +1,10 @@
-"""Rules for how packages are installed: second copies, wheels that share files, and requirements left unmet."""
+"""Rules for how packages are installed: second copies, and requirements left unmet."""
 
 import re
 from collections.abc import Iterator
 
-from lockgen.model.build import TORCH, Build
-from lockgen.model.causes.machine import BrokenMetadata, Overwritten, SecondCopy, UnmetRequirement
+from lockgen.model.build import TORCH
+from lockgen.model.causes.machine import BrokenMetadata, SecondCopy, UnmetRequirement
 from lockgen.model.machine import Machine
 from lockgen.model.markers import active_requirements
 from lockgen.model.problem import Code, Problem
@@ -18,7 +18,6 @@ def layout_problems(stack: Stack, target: Target, machine: Machine) -> Iterator[
     coupled = [TORCH, *(extension.name for extension in stack.extensions)]
     for name in coupled:
         yield from _second_copies(name, machine)
-    yield from _overwritten(stack, machine)
     yield from _unmet(stack, target, set(coupled))
 
 
@@ -30,19 +29,6 @@ def _second_copies(name: str, machine: Machine) -> Iterator[Problem]:
         if differs or is_apart:
             intrudes = differs and is_apart and used.site in ("user", "pythonpath")
             yield Problem(Code.LIBRARY_SHADOWED, SecondCopy(used, hidden), "error" if intrudes else "warning", name)
-
-
-def _overwritten(stack: Stack, machine: Machine) -> Iterator[Problem]:
-    """Of two wheels that share files, the one for torch's CUDA is to stay."""
-
-    def is_wanted(build: Build) -> bool:
-        return stack.cuda is not None and build.name.endswith(str(stack.cuda.major))
-
-    for overlap in machine.overlaps:
-        owner, other = overlap.owner, overlap.other
-        if (not is_wanted(owner), owner.name) < (not is_wanted(other), other.name):
-            cause = Overwritten(overlap, stack.cuda if overlap.is_lost and is_wanted(owner) else None)
-            yield Problem(Code.LIBRARY_SHADOWED, cause, "error" if cause.cuda else "warning", owner.name)
 
 
 def _unmet(stack: Stack, target: Target, coupled: set[str]) -> Iterator[Problem]:

@@ -10,9 +10,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from lockgen.model.build import TORCH
 from lockgen.scan.binary.elf import Elf, MalformedElf, read_elf_file
 from lockgen.scan.installed import Environment
 from lockgen.scan.stack import shared_objects
+
+_ENTRY_POINTS = ("libtorch_global_deps.so", "libtorch_python.so", "libtorch_cuda.so", "libtorch_cpu.so", "libc10.so")
 
 
 class Loader:
@@ -56,6 +59,17 @@ class Loader:
             if not (path or any(name in each and os.path.isfile(each[name]) for each in self.shipped.values()))
             and not self.outside(name)
         )
+
+    def has(self, name: str) -> bool | None:
+        """Outside any package. None where only a toolkit has it, which some packages look for by themselves."""
+        homes = filter(None, (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"))
+        if self.outside(name):
+            return True
+        return None if _first((Path(home, "lib64") for home in homes), name) else False
+
+    def load_torch(self) -> dict[str, Path | None]:
+        own = self.shipped.get(TORCH, {})
+        return self.load(own[name] for name in _ENTRY_POINTS if name in own)
 
     def load(self, roots: Iterable[Path]) -> dict[str, Path | None]:
         """What opening these files in turn loads, by name. As in glibc: RPATH, then LD_LIBRARY_PATH, then RUNPATH."""

@@ -1,35 +1,27 @@
 """Gathers what the rules need to know of an environment's files and of the machine around it."""
 
 import filecmp
-import re
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import permutations
 from pathlib import Path
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH, Build
-from lockgen.model.machine import LibraryCopy, Machine, Overlap, PackageCopy
+from lockgen.model.machine import LibraryCopy, Machine, PackageCopy
 from lockgen.model.stack import Stack
 from lockgen.model.symbols import CUDA_LIBRARY, ESSENTIAL_LIBRARY, most_telling
-from lockgen.runtime.files import sha256_of
 from lockgen.scan.binary.elf import ALL_NAMES, MalformedElf, read_elf_file
 from lockgen.scan.binary.needs import highest
-from lockgen.scan.distribution import Distribution, record_digest
 from lockgen.scan.gpu import chosen_ptxas, compat_libraries, installed_kernels
 from lockgen.scan.installed import Environment
 from lockgen.scan.loader import Loader
 from lockgen.scan.machine import TargetHints, find_nvcc
 
-_CUDA_SUFFIX = re.compile(r"-cu(?:da)?(\d\d)x?$")
-_ENTRY_POINTS = ("libtorch_global_deps.so", "libtorch_python.so", "libtorch_cuda.so", "libtorch_cpu.so", "libc10.so")
 _COMPARED_BY_CONTENT = 8 << 20
 
 
 def survey(environment: Environment, stack: Stack, nvidia: TargetHints, catalogue: Catalogue) -> Machine:
     loader, found = Loader(environment), environment.all_distributions
-    own = loader.shipped.get(TORCH, {})
-    loaded = loader.load(own[name] for name in _ENTRY_POINTS if name in own)
+    loaded = loader.load_torch()
     absent = {TORCH: loader.absent(loaded)}
     for extension in stack.extensions:
         for binary in extension.needs.binaries if extension.needs else ():
@@ -42,7 +34,6 @@ def survey(environment: Environment, stack: Stack, nvidia: TargetHints, catalogu
         gpus=nvidia.gpus or (),
         unreadable_metadata=tuple(each.info for each in found if not each.is_readable),
         packages=tuple(PackageCopy(Build(e.name, e.version), e.root, e.site) for e in found if e.is_readable),
-        overlaps=tuple(_overlaps(environment, stack)),
         library_path=tuple(loader.library_path),
         library_copies=tuple(_library_copies(loader, loaded)),
         absent=absent,
@@ -52,29 +43,6 @@ def survey(environment: Environment, stack: Stack, nvidia: TargetHints, catalogu
         compat=tuple(compat_libraries(environment.prefix, loader, nvidia.driver)) if nvidia.driver else (),
         ptxas=chosen_ptxas(stack, catalogue),
     )
-
-
-def _overlaps(environment: Environment, stack: Stack) -> Iterator[Overlap]:
-    """The cu11, cu12 and cu13 wheels of one library install to the same paths, and the last one wins."""
-    families: dict[tuple[Path, str], list[Distribution]] = defaultdict(list)
-    for distribution in environment.distributions.values():
-        families[distribution.root, _CUDA_SUFFIX.sub("", distribution.name)].append(distribution)
-    for owner, other in (pair for family in families.values() for pair in permutations(family, 2)):
-        ours, theirs = ({row[0]: row[1:] for row in each.record()} for each in (owner, other))
-        if shared := sorted(path for path in ours.keys() & theirs.keys() if ours[path][0] != theirs[path][0]):
-            libraries = [path for path in shared if ".so" in path]
-            lost = [path for path in libraries if not _is_intact(owner.root / path, ours[path], theirs[path])]
-            yield Overlap(stack[owner.name], stack[other.name], (lost or libraries or shared)[0], bool(lost))
-
-
-def _is_intact(path: Path, ours: tuple[str, str], theirs: tuple[str, str]) -> bool:
-    """By size where that tells the two apart, since these files run to 500 MB."""
-    try:
-        if ours[1] != theirs[1]:
-            return str(path.stat().st_size) == ours[1]
-        return ours[0] == f"sha256={record_digest(bytes.fromhex(sha256_of(path)))}"
-    except OSError:
-        return False
 
 
 def _library_copies(loader: Loader, loaded: dict[str, Path | None]) -> Iterator[LibraryCopy]:

@@ -1,6 +1,6 @@
 """What the solver is asked, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from lockgen.model.imports import NeededName
@@ -34,6 +34,8 @@ class Options:
     """Those of `present` that cannot be replaced."""
     bystanders: tuple[str, ...] = ()
     """Those of `present` that nobody asks for, but whose needs still count."""
+    outside: Callable[[str], bool | None] = lambda soname: False
+    """Whether the machine of `present` has a library. None where it may."""
     logins: Mapping[str, str] = field(default_factory=dict)
     """For this run alone: URLs as they were typed, secrets included, by the URL that the spec has."""
     torch_yields: bool = False

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from lockgen.formats.values import parse_wanted
 from lockgen.model.build import TORCH, Build
@@ -19,7 +20,7 @@ from lockgen.scan.machine import TargetHints, complete_target
 from lockgen.session import Session
 from lockgen.solver.explain.blockers import held_back
 from lockgen.solver.explain.refusal import refusal, uv_refusal
-from lockgen.solver.explain.suggestions import verified, without_dead_fixes
+from lockgen.solver.explain.suggestions import solves, verified, without_dead_fixes
 from lockgen.solver.hashes import lacks_hash, with_hashes
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.attempts import Attempts, NoVersionHelps
@@ -71,7 +72,7 @@ def _solve(finder: CandidateFinder) -> Solution:
         raise refusal(finder, attempts)
     warnings = (without_dead_fixes(finder, solved.choice.query, each) for each in solved.warnings)
     problems = [*attempts.passed_over, *warnings, *attempts.notes]
-    problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved)]
+    problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved, partial(solves, finder))]
     stack = for_the_record(solved.stack, finder.options.previous)
     if finder.options.for_lock:
         stack = with_hashes(finder.session, finder.spec, finder.options, stack)

@@ -58,6 +58,7 @@ def command(
     from lockgen.install.change import apply_change
     from lockgen.model.causes.solver import AlreadyBroken
     from lockgen.scan.installed import active_prefix, read_environment
+    from lockgen.scan.loader import Loader
     from lockgen.solver.options import Options
     from lockgen.solver.repair.proposal import solve_change
 
@@ -69,6 +70,7 @@ def command(
     options = Options(no_build, frozenset(map(canonicalize_name, build)), upgrade=names if upgrade else frozenset())
     environment = read_environment(prefix or active_prefix(), outside=False)
     before, target = examine(session, environment)
+    options = replace(options, outside=Loader(environment).has)
     date = parse_as_of(as_of) if as_of else None
     flags = ("--prefix", str(prefix)) if prefix else ()
     proposal = solve_change(session, before.stack, target, wanted, options=options, as_of=date, flags=flags)

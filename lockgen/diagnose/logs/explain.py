@@ -5,6 +5,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from lockgen.diagnose.logs.facts import LogFacts, Symptom
+from lockgen.diagnose.logs.libraries import library_cause
 from lockgen.diagnose.logs.patterns import bound_symptoms, driver_symptoms, pattern_symptoms
 from lockgen.diagnose.logs.symbols import symbol_symptoms
 from lockgen.diagnose.logs.text import readings
@@ -74,6 +75,11 @@ def _diagnosed(facts: LogFacts, symptom: Symptom) -> Problem:
     gpus = (facts.gpu,) if facts.gpu else None
     target = Target(python or Version("3.11"), facts.platform, facts.glibc, facts.driver, gpus)
 
+    line = facts.log.line_at(symptom.position)
+    library = None if facts.links_torch(seen.package) else symptom.library
+    if library and (cause := library_cause(facts, library, symptom.position, target)):
+        return replace(cause, line=line)
+
     def is_usable(fix: Fix) -> bool:
         """Any Python's wheels tell which versions there are, but not which file. One that the text names has failed."""
         file = fix.url.rpartition("/")[2].lower().replace("%2b", "+") if isinstance(fix, UseWheel) else None
@@ -90,7 +96,6 @@ def _diagnosed(facts: LogFacts, symptom: Symptom) -> Problem:
             target = replace(target, glibc=Version(f"{lacking.major}.{max(lacking.minor - 1, 0)}"))
         fixes = [*(fixes or replacements(seen, stack, target, facts.catalogue, is_usable)), _DOCTOR, *seen.fixes]
     fixes += keeping_fixes(seen, stack) if found is seen else ()
-    line = facts.log.line_at(symptom.position)
     return replace(seen, code=found.code, cause=found.cause, fixes=tuple(fixes) or seen.fixes, line=line)
 
 

@@ -76,6 +76,8 @@ class Symptom:
     nvcc: Nvcc | None = None
     glibc: Version | None = None
     """One that the machine lacks."""
+    library: str | None = None
+    """The one that the error names."""
 
 
 class LogFacts:

@@ -93,9 +93,8 @@ def _symptom(facts: LogFacts, row: LogPattern, words: dict[str, str], package: s
         # The rule for nvcc asks only for torch's CUDA, which such a message gives.
         builds = (Build(TORCH, Version("0"), torch=TorchBuild(Version("0"), Cuda(cuda))),)
     problem = Problem(row.code, cause, row.severity, package, fixes)
-    return Symptom(
-        problem, at, builds, row.rules, not row.fix, row.vague, row.dependency, Nvcc(nvcc) if nvcc else None, glibc
-    )
+    symptom = Symptom(problem, at, builds, row.rules, not row.fix, row.vague, row.dependency)
+    return replace(symptom, nvcc=Nvcc(nvcc) if nvcc else None, glibc=glibc, library=words.get("library"))
 
 
 def driver_symptoms(facts: LogFacts) -> Iterator[Symptom]:

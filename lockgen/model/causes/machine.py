@@ -5,7 +5,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from lockgen.model.build import Build
-from lockgen.model.machine import LibraryCopy, Overlap, PackageCopy
+from lockgen.model.machine import LibraryCopy, PackageCopy
 from lockgen.model.problem import Cause
 
 
@@ -16,12 +16,6 @@ class BrokenMetadata(Cause):
 class SecondCopy(Cause):
     used: PackageCopy
     hidden: PackageCopy
-
-
-class Overwritten(Cause):
-    overlap: Overlap
-    cuda: Version | None
-    """That of torch, if the library for it is the one that was lost."""
 
 
 class UnmetRequirement(Cause):

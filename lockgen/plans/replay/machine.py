@@ -20,6 +20,7 @@ from lockgen.model.platform import Platform
 from lockgen.model.target import Target
 from lockgen.plans import limits
 from lockgen.plans.replay.environment import Installed, PlanEnvironment
+from lockgen.plans.replay.system_cuda import SystemCuda
 from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.words import Command, Place, Text, copied, is_known, shown
 from lockgen.plans.workspace import Clone, Made, PlanWorkspace, absolute, submodule
@@ -72,6 +73,7 @@ class SimulatedMachine:
     conda_channels: list[str] = field(default_factory=list)
     nvcc: Version | None = None
     lacks_nvcc: bool = False
+    system_cuda: SystemCuda = field(default_factory=SystemCuda)
     conda_is_system: bool = True
 
     @property
@@ -183,7 +185,7 @@ class SimulatedMachine:
 
     def start_from(self, reference: str) -> None:
         """Fill the system's environment from an image."""
-        image = self.session.catalogue.images.find(reference)
+        image, self.system_cuda = self.session.catalogue.images.find(reference), SystemCuda(reference)
         if image is None:
             self._start_from_name(reference)
             return
@@ -224,7 +226,7 @@ class SimulatedMachine:
             cuda = re.match(r"(\d+\.\d+).*-devel", tag) if repository.startswith("cuda") else None
             self.nvcc, self.lacks_nvcc = Version(cuda[1]) if cuda else None, "devel" not in tag
             return
-        system.unknown_contents = True
+        system.unknown_contents, self.system_cuda = True, SystemCuda(reference, may_have_more=True)
         holds = "no Python packages"
         if torch := _torch_in(f"{repository}:{tag}"):
             self.provide(system, self.session.catalogue.describe(TORCH, torch, artifact=Artifact(FromImage())))

@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes import plans as causes
+from lockgen.model.causes.libraries import SharedFiles
 from lockgen.model.causes.rules import BrokenBound
 from lockgen.model.fixes import Remove
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Local
@@ -16,6 +17,7 @@ from lockgen.model.stack import Stack
 from lockgen.plans.replay.environment import Failure, Installed, Move, PlanEnvironment, Root, Step
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.resolving import limits_on
+from lockgen.plans.verdict.libraries import with_plan_libraries
 from lockgen.plans.words import Word
 from lockgen.rules.audit import audit, audit_pair
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
@@ -91,6 +93,7 @@ class _Tracer:
         environment, reported = self.environment, set()
         self._read_binaries()
         stack = Stack(map(self._with_exports, environment.stack.values()))
+        stack = with_plan_libraries(self.world, environment, stack)
         for problem in audit(stack, environment.target, self.world.session.catalogue):
             installed = environment.packages.get(problem.package or "")
             if installed is None:
@@ -101,6 +104,10 @@ class _Tracer:
                 if problem.package not in reported:
                     reported.add(problem.package)
                     yield self._of_pair(problem, installed, environment.torch)
+            elif isinstance(problem.cause, SharedFiles):
+                names = {problem.cause.owner.name, problem.cause.other.name}
+                if last := next((move for move in reversed(environment.changes) if move.name in names), None):
+                    yield self._at(problem, last.name, last.step)
             elif isinstance(problem.cause, BrokenBound):
                 yield self._of_bound(problem, problem.cause)
             elif problem.code == Code.TORCH_MISSING and (environment.unknown_contents or environment.unseen):

@@ -14,7 +14,7 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH
 from lockgen.model.causes.plans import NoTorchAtBuild
 from lockgen.model.errors import LockgenError
-from lockgen.model.fixes import Fix, Rebuild, Reinstall, Require, UseWheel
+from lockgen.model.fixes import Fix, KeepOne, Rebuild, Reinstall, Require, UseWheel
 from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code
 from lockgen.plans.plan import Plan
@@ -66,10 +66,15 @@ def _is_better(new: Draft, old: Draft, fault: Fault) -> bool:
 
 
 def _keeps_requests(new: Draft, old: Draft, fault: Fault) -> bool:
-    """What the author asked for and got stays, but for the version of the package at fault."""
+    """What the author asked for and got stays, but for the version at fault and what a fix replaces."""
+    fixes = fault.problem.fixes
+    replaced = {fix.removed for fix in fixes if isinstance(fix, KeepOne)}
+    replaced |= {fix.replacing.name for fix in fixes if isinstance(fix, Require) and fix.replacing}
     for key, before in old.environments.items():
         after = new.environments[key].packages if key in new.environments else {}
         for asked in (each for each in before.requested if each.name in before.packages):
+            if asked.name not in after and asked.name in replaced:
+                continue
             if asked.name not in after:
                 return False
             if isinstance(asked.wanted, Requirement) and asked.name != fault.problem.package:
@@ -83,7 +88,7 @@ def _keeps_requests(new: Draft, old: Draft, fault: Fault) -> bool:
 Edit = Callable[[Editor], str | None]
 """Makes its edits. Gives what to run afterwards, where the plan has no place for a command."""
 
-Install = Require | UseWheel | Rebuild | Reinstall
+Install = Require | UseWheel | Rebuild | Reinstall | KeepOne
 """The fixes that become edits."""
 
 
@@ -154,6 +159,10 @@ class Edits:
         if isinstance(fix, UseWheel) and step.root_of(fix.package).word is word:
             url = shlex.quote(fix.url) if word in step.command.words else fix.url
             yield lambda editor: editor.replace_word(word, url)
+        if isinstance(fix, KeepOne):
+            yield from _in_place_of(fix.removed, fix.kept, step)
+        if isinstance(fix, Require) and fix.replacing:
+            yield from _in_place_of(fix.replacing.name, fix.requirements[0], step)
         if isinstance(fix, Require):
             first, *others = fix.requirements
             if step.tool != "conda" and not others and not fix.index.variant:
@@ -178,6 +187,12 @@ def _installer(step: Step) -> str:
     """As the plan spells it, so that the same environment is meant."""
     spelt = re.search(r"(conda run .*?)?(\S*python\S* -m |uv )?\S*pip[\d.]* install", str(step.command))
     return (spelt[0] if spelt else "pip install") + " --system" * ("--system" in step.command.args)
+
+
+def _in_place_of(name: str, new: Requirement, step: Step) -> Iterator[Edit]:
+    for root in (root for root in step.roots if root.requirement.name == name):
+        text = shlex.quote(str(new)) if root.word in step.command.words else str(new)
+        yield partial(Editor.replace_word, word=root.word, new=text)
 
 
 def _move(step: Step, anchor: Step, editor: Editor) -> None:

@@ -18,12 +18,6 @@ def word(cause: Cause) -> Wording:
             return Wording(message, "reinstall the package, or delete the folder")
         case machine.SecondCopy(used, hidden):
             return _second_copy(used, hidden)
-        case machine.Overwritten((owner, other, file, _), cuda):
-            message = f"{owner} and {other} overwrite each other's files, such as {file}; removing one breaks both."
-            if cuda:
-                message = f"{other} has overwritten {file} of {owner}, which is the one for torch's CUDA {cuda}."
-            again = f"pip install --force-reinstall --no-deps {owner.name}=={owner.version}"
-            return Wording(message, f"pip uninstall -y {other.name} && {again}")
         case machine.UnmetRequirement(build, wanted, present):
             message = f"{build} requires {wanted}, but {present.version} is installed."
             return Wording(message, f"lockgen install {shlex.quote(wanted)}")

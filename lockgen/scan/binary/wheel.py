@@ -20,7 +20,7 @@ def wheel_needs(wheel: ZipFile) -> Needs:
         try:
             # What auditwheel has copied in counts by its name alone, unless it may be a part of the torch binding.
             skipped = is_vendored(member.filename) and "torch" not in member.filename.rpartition("/")[2]
-            files[member.filename] = None if skipped else _read_member(wheel, member)
+            files[member.filename] = None if skipped else read_member(wheel, member)
         except MalformedElf as error:
             files[member.filename] = error
     return needs_of(files)
@@ -34,7 +34,7 @@ def may_link_torch(wheel: ZipFile) -> bool:
     largest = max(members, key=lambda member: member.file_size)
     whole = largest.compress_size <= _WORTH_A_LOOK or _mentions_torch(wheel)
     try:
-        elf = _read_member(wheel, largest, whole=whole)
+        elf = read_member(wheel, largest, whole=whole)
     except MalformedElf:
         return False
     return elf is not None and bool(elf.imports)
@@ -49,7 +49,7 @@ def _mentions_torch(wheel: ZipFile) -> bool:
     return any(b"torch" in wheel.read(name).lower() for name in wheel.namelist() if name.endswith("-info/METADATA"))
 
 
-def _read_member(wheel: ZipFile, member: ZipInfo, *, whole: bool = True) -> Elf | None:
+def read_member(wheel: ZipFile, member: ZipInfo, *, whole: bool = True) -> Elf | None:
     with wheel.open(member) as source:
         head = Head(source)
         if member.file_size > _SMALL and (elf := read_head(head, member.file_size)):

@@ -1,8 +1,9 @@
 """What stands between a stack and another version of one of its packages. `why` shows all, `held-back` the first."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -28,7 +29,7 @@ from lockgen.solver.search.candidate import Candidate, exactly
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.learnt import ImportBound
 from lockgen.solver.search.preferences import could_be_for_any_torch
-from lockgen.solver.search.resolve import Choice, Query, search
+from lockgen.solver.search.resolve import Choice, Conflict, Query, search
 
 _PYTHONS = [Version(f"3.{minor}") for minor in range(7, 20)]
 
@@ -104,6 +105,7 @@ class Surroundings:
     """At least torch and its extensions."""
     query: Query | None = None
     """What was solved to get this stack. A lock has none."""
+    solves: Callable[[Fix], bool] = lambda fix: False
 
     def blockers(self, name: str, version: Version, needs: Iterable[causes.Requires]) -> Iterator[Blocker]:
         """The most telling first, and each only on demand. `needs` is what others require of the package."""
@@ -130,6 +132,7 @@ class Surroundings:
                 if root.name == name and not finder.requested(root).is_met_by(newer):
                     extras = tuple(sorted(finder.lacking(newer, root)))
                     yield Blocker(causes.NoSuchExtra(newer.release, extras), (Require.of(name),))
+            yield from self._its_libraries(newer)
             yield from self._its_needs(newer)
             yield from self._its_fit(newer, newer, self.chosen)
 
@@ -141,6 +144,23 @@ class Surroundings:
         finder = self.finder
         if candidate and (problem := finder.obstacle(candidate, frozenset(), at_a_glance=at_a_glance)):
             yield Blocker(problem.cause, candidate_fixes(problem, Stack(), finder.target, finder.catalogue))
+
+    def _its_libraries(self, newer: Candidate) -> Iterator[Blocker]:
+        """What the solver learnt of CUDA libraries, where without it this version could join the others."""
+        query, finder = self.query, self.finder
+        if query is None or not (learnt := [each for each in query.dead_ends if each.alike]):
+            return
+        others = (
+            exactly(self.chosen[name]) for name in finder.roots.names if name != newer.name and name in self.chosen
+        )
+        kept = query.also(exactly(newer), *others)
+        free = search(finder, replace(kept, dead_ends=tuple(each for each in query.dead_ends if not each.alike)))
+        if isinstance(free, Choice) and isinstance(search(finder, kept), Conflict):
+            for dead_end in learnt:
+                if dead_end.problem and dead_end.holds_for(free.candidates):
+                    # A fix that leaves this package as new as it can be.
+                    fixes = (each for each in dead_end.problem.fixes if not _names(each, newer.name))
+                    yield Blocker(dead_end.problem.cause, tuple(islice(filter(self.solves, fixes), 1)))
 
     def _its_needs(self, newer: Candidate) -> Iterator[Blocker]:
         finder, stack = self.finder, self.stack
@@ -194,10 +214,14 @@ class Surroundings:
         yield Blocker(cause, (Require((wanted.pin,), compiling=extension.name),) if buildable else ())
 
 
-def held_back(finder: CandidateFinder, solved: Solved) -> Iterator[Problem]:
+def _names(fix: Fix, name: str) -> bool:
+    return isinstance(fix, Require) and any(each.name == name for each in fix.requirements)
+
+
+def held_back(finder: CandidateFinder, solved: Solved, solves: Callable[[Fix], bool]) -> Iterator[Problem]:
     """For what the user asked for or upgrades, torch, and what a bound limits. Other limits go unsaid."""
     options, stack = finder.options, solved.stack
-    around = Surroundings(finder, stack, solved.choice.candidates, solved.choice.query)
+    around = Surroundings(finder, stack, solved.choice.candidates, solved.choice.query, solves)
     asked = [*finder.roots.names, *sorted(options.upgrade)]
     bounded = [*(bound.dependency for _, bound in around.bounds()), *finder.learnt.importers]
     for name in dict.fromkeys([*asked, TORCH, *bounded]):

@@ -11,8 +11,9 @@ from packaging.version import Version
 
 from lockgen.formats.values import parse_as_of
 from lockgen.model.build import TORCH
+from lockgen.model.causes.libraries import CudaNeedsDriver, NoGpuPlugin, SharedFiles, UnmetLibraries
 from lockgen.model.errors import LockgenError
-from lockgen.model.fixes import Fix, Rebuild, Reconfigure, Remove, Require, UpgradeDriver, UseCompat, UseImage, UseWheel
+from lockgen.model.fixes import Fix, KeepOne, Rebuild, Reconfigure, Remove, Require, UpgradeDriver, UseCompat, UseImage, UseWheel
 from lockgen.model.problem import Problem
 from lockgen.model.stack import Stack
 from lockgen.model.versions import version_or_none
@@ -33,17 +34,22 @@ def verified(finder: CandidateFinder, proposed: Iterable[Fix], stated: Sequence[
     """The first of each kind after which the whole request solves. Failing all, one of `stated` may be left out."""
     found: dict[object, Fix] = {}
     for fix in proposed:
-        fix = _in_place_of_a_root(finder, fix) if isinstance(fix, Require) else fix
-        if _kind(fix) not in found and _solves(finder, fix):
+        fix = _in_place_of_a_root(finder, fix) if isinstance(fix, Require) and not fix.replacing else fix
+        if _kind(fix) not in found and solves(finder, fix):
             found[_kind(fix)] = fix
             if len(found) == _MOST:
                 break
     removals = (Remove((each.name,)) for each in stated if len(finder.roots.names) > 1)
-    return tuple(found.values() or islice((fix for fix in removals if _solves(finder, fix)), _MOST))
+    return tuple(found.values() or islice((fix for fix in removals if solves(finder, fix)), _MOST))
 
 
 def without_dead_fixes(finder: CandidateFinder, query: Query, warning: Problem) -> Problem:
     """Less those that the rest of the request rules out. Only resolvelib is asked, so that a solve stays quick."""
+
+    if isinstance(warning.cause, CudaNeedsDriver | NoGpuPlugin | SharedFiles | UnmetLibraries):
+        # Which libraries come with a fix shows only in the completed stack.
+        tried = islice((fix for fix in warning.fixes if solves(finder, fix, warning)), 1)
+        return replace(warning, fixes=tuple(tried) or tuple(fix for fix in warning.fixes if isinstance(fix, KeepOne)))
 
     def is_open(fix: Require) -> bool:
         rest = (each for each in query.constraints if all(each.name != new.name for new in fix.requirements))
@@ -57,7 +63,7 @@ def from_the_index(finder: CandidateFinder, query: Query, conflicting: Sequence[
     """What the rules cannot propose, since it depends on the request or on which files exist."""
     for constraint in conflicting:
         yield from _compiled(finder, constraint)
-    if (base := finder.target.base) and _solves(finder, Reconfigure("base")):
+    if (base := finder.target.base) and solves(finder, Reconfigure("base")):
         for own_family in (True, False):
             images = nearest_images(base, finder.catalogue, own_family=own_family)
             yield from (UseImage(each.reference) for each in images)
@@ -86,14 +92,16 @@ def _in_place_of_a_root(finder: CandidateFinder, fix: Require) -> Require:
     return replace(fix, requirements=(first, *others), replacing=root if root and root.specifier else None)
 
 
-def _solves(finder: CandidateFinder, fix: Fix) -> bool:
-    """False too where that cannot be told, as when the fix names a URL that is unreachable."""
+def solves(finder: CandidateFinder, fix: Fix, warning: Problem | None = None) -> bool:
+    """False too where that cannot be told, as when the fix names a URL that is unreachable, or if `warning` stays."""
     spec, target, options = finder.spec, finder.target, replace(finder.options, for_lock=False)
     added: Sequence[Requirement] = ()
     removed: Sequence[str] = ()
     match fix:
-        case Require(requirements):
-            added = requirements
+        case Require(replacing=Requirement(name=name)) if name not in finder.roots.names:
+            return False
+        case Require(requirements, _, replacing):
+            added, removed = requirements, [replacing.name] if replacing else ()
         case UseWheel(package, url):
             added = [Requirement(f"{package} @ {url}")]
         case Rebuild(requirement):
@@ -128,9 +136,11 @@ def _solves(finder: CandidateFinder, fix: Fix) -> bool:
             {name: each for name, each in finder.roots.direct.items() if name not in gone} | new.direct,
         )
         with closing(CandidateFinder(finder.session, spec, options, roots)) as changed:
-            return Attempts(changed).run() is not None
+            solved = Attempts(changed).run()
     except LockgenError:
         return False
+    ended = warning and (warning.code, warning.package)
+    return solved is not None and all((each.code, each.package) != ended for each in solved.warnings)
 
 
 def _other_versions(finder: CandidateFinder, query: Query, constraint: Constraint) -> Iterator[Require]:

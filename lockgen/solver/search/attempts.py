@@ -16,6 +16,7 @@ from lockgen.solver.hashes import lacks_hash, with_hash
 from lockgen.solver.search.candidate import required
 from lockgen.solver.search.completion import Completion
 from lockgen.solver.search.finder import CandidateFinder
+from lockgen.solver.search.libraries import is_old_fault, library_dead_end, with_libraries
 from lockgen.solver.search.preferences import choose
 from lockgen.solver.search.resolve import Choice, Conflict, DeadEnd, Query, shortest_paths
 
@@ -72,12 +73,12 @@ class Attempts:
                 finder.followed |= unweighed
             elif sacrificed := completion.sacrificed(result):
                 self._tied |= sacrificed
-            elif errors := errors_in(problems := self._audit(stack := completion.stack(result))):
+            elif errors := errors_in(problems := self._audit(stack := completion.stack(result), result)):
                 self._learn_from_errors(errors, result, choice)
             elif not finder.options.import_check:
                 return Solved(choice, result, stack, problems)
             elif not self._learn_from_imports(stack := self._read_imports(stack, result), result, choice):
-                if errors := errors_in(problems := self._audit(stack)):
+                if errors := errors_in(problems := self._audit(stack, result)):
                     raise NoVersionHelps(*errors)
                 return Solved(choice, result, stack, problems)
         raise Undecided(Problem(Code.GAVE_UP, GaveUp(MAX_ATTEMPTS, self._last_failure)))
@@ -143,12 +144,13 @@ class Attempts:
         finder.followed.update(need.provider for _, need in new if need.provider and need.has_range)
         return bool(new)
 
-    def _audit(self, stack: Stack) -> list[Problem]:
+    def _audit(self, stack: Stack, result: UvResult) -> list[Problem]:
         """With what else the image holds, since replacing a package can break its neighbours."""
         finder = self._finder
         others = finder.options.present if finder.target.base else Stack()
         before = audit(others, finder.target, finder.catalogue) if others else []
-        problems = audit(others.with_builds(*stack.values()), finder.target, finder.catalogue)
+        whole = with_libraries(finder, others.with_builds(*stack.values()), result)
+        problems = [each for each in audit(whole, finder.target, finder.catalogue) if not is_old_fault(finder, each)]
         asked = [each for each in problems if each.package in stack or each.package is None]
         new = [replace(each, severity="warning") for each in problems if each not in asked and each not in before]
         return asked + new
@@ -158,7 +160,10 @@ class Attempts:
         error, free = errors[0], result.packages.keys() - self._tied
         involved = result.packages.keys() & {error.package, *(build.name for build in error.related)}
         self._last_failure = error.cause
-        if names := sorted(free & {each.package for each in errors} or free & involved):
+        if dead_end := library_dead_end(self._finder, error, result):
+            self._take_over(sorted(dead_end.versions), result, choice)
+            self.query = self.query.avoiding(dead_end)
+        elif names := sorted(free & {each.package for each in errors} or free & involved):
             self._take_over(names, result, choice)
             self._tied.update(names)
         elif not involved:

@@ -27,6 +27,8 @@ class Candidate:
     """Where it is known without asking an index."""
     compiles: bool = False
     """A source that is known to need a compiler, which a wheel would spare."""
+    cuda: int | None = None
+    """For a source whose requirements name the CUDA that it is built with."""
 
     @property
     def is_absent(self) -> bool:

@@ -16,6 +16,7 @@ from lockgen.indexes.metadata import read_sdist, wheel_metadata
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import NeedsOtherPython
 from lockgen.model.errors import Refusal, Undecided, Unreachable
+from lockgen.model.libraries import name_for_cuda
 from lockgen.model.markers import requirements_with
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
@@ -137,9 +138,26 @@ class CandidateFinder:
             return any(extra not in self.lacking(each, requirement) for each in finals)
 
         def accepts(candidate: Candidate) -> bool:
-            return constraint.accepts(candidate) and not any(map(exists, self.lacking(candidate, requirement)))
+            if not constraint.accepts(candidate):
+                return False
+            lacking = self._unlisted(candidate, requirement) or self.lacking(candidate, requirement)
+            return not any(map(exists, lacking))
 
         return replace(constraint, accepts=accepts)
+
+    def _unlisted(self, candidate: Candidate, requirement: Requirement) -> set[str]:
+        """Of an sdist from before a wheel, the extras that it does not list. That wheel may spare the download."""
+        if not (requirement.extras and candidate.route == "source" and candidate.file):
+            return set()
+        later = (each for each in self.candidates(candidate.name) if each.version > candidate.version)
+        if not (wheels := [each for each in later if each.file and each.file.is_wheel]):
+            return set()
+        if lacking := self.lacking(min(wheels, key=lambda each: each.version), requirement):
+            return lacking
+        metadata = self.metadata(candidate)
+        return {str(canonicalize_name(extra)) for extra in requirement.extras} - {
+            *(metadata.extras if metadata else ())
+        }
 
     def builds(self, candidate: Candidate) -> tuple[Build, ...]:
         """With all that metadata and binaries tell. A source is described by `fit`, once its torch is known."""
@@ -272,11 +290,14 @@ class CandidateFinder:
             with self.session.http.open_ranged(artifact.origin.url, artifact.size) as wheel:
                 return replace(wheel_metadata(wheel, artifact.filename), version=candidate.version)
         try:
-            return self._listing.source(candidate.file.index).metadata(candidate.file)
+            metadata = self._listing.source(candidate.file.index).metadata(candidate.file)
         except Undecided as error:
             if isinstance(error, Unreachable) or candidate.file.is_wheel:
                 raise
             return None
+        if candidate.cuda is None:
+            return metadata
+        return replace(metadata, requires=tuple(name_for_cuda(each, candidate.cuda) for each in metadata.requires))
 
     def _describe(self, candidate: Candidate, requires: tuple[str, ...]) -> Build:
         assert candidate.file

@@ -50,7 +50,9 @@ class Listing:
                 yield Candidate(name, release.version, "wheel", release.wheel)
             if release.sdist and (buildable if coupled else not release.wheel):
                 compiles = coupled or release.version in binary
-                yield Candidate(name, release.version, "source", release.sdist, compiles=compiles)
+                own = self.catalogue.package(name, release.version)
+                for cuda in (own and own.requires_by_cuda) or (None,):
+                    yield Candidate(name, release.version, "source", release.sdist, compiles=compiles, cuda=cuda)
 
     def _release_wheels(self, name: str) -> Iterator[Candidate]:
         wheels = self.catalogue.release_wheels(name, self.spec.target, self.spec.as_of)

@@ -1,7 +1,7 @@
 """One run of resolvelib: any set of candidates that meets some constraints, or the proof that there is none."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -34,9 +34,15 @@ class DeadEnd:
     versions: Mapping[str, Version]
     problem: Problem | None = None
     """What `audit` found in the whole stack. None where uv could not complete them."""
+    alike: Mapping[str, Callable[[Candidate], bool]] = field(default_factory=dict)
+    """For a package, the other candidates that would fail in the same way."""
+
+    def includes(self, candidate: Candidate) -> bool:
+        name = candidate.name
+        return candidate.version == self.versions[name] or (name in self.alike and self.alike[name](candidate))
 
     def holds_for(self, chosen: Mapping[str, Candidate]) -> bool:
-        return all(name in chosen and chosen[name].version == version for name, version in self.versions.items())
+        return all(name in chosen and self.includes(chosen[name]) for name in self.versions)
 
 
 @dataclass(frozen=True)
@@ -171,7 +177,7 @@ class _Provider(AbstractProvider[Constraint, Candidate, str]):
         # A dead end is a pseudo-package with one candidate for each way out: that one of its versions is not used.
         self._ways_out: dict[str, dict[Candidate, Constraint]] = {
             (name := _DEAD_END.format(number)): {
-                Candidate(name, version, "present"): _other_than(member, version)
+                Candidate(name, version, "present"): _other_than(member, dead_end)
                 for member, version in dead_end.versions.items()
             }
             for number, dead_end in enumerate(query.dead_ends)
@@ -235,8 +241,8 @@ class _Provider(AbstractProvider[Constraint, Candidate, str]):
         return chain(left_out, (each for each in listed if not finder.obstacle(each, ignored, at_a_glance=True)))
 
 
-def _other_than(name: str, version: Version) -> Constraint:
-    return Constraint(name, lambda candidate: candidate.version != version, optional=True)
+def _other_than(name: str, dead_end: DeadEnd) -> Constraint:
+    return Constraint(name, lambda candidate: not dead_end.includes(candidate), optional=True)
 
 
 def shortest_paths(roots: Iterable[str], needs: Callable[[str], Iterable[str]]) -> dict[str, tuple[str, ...]]:
