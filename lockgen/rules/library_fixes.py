@@ -32,7 +32,7 @@ def for_other_cuda(build: Build, cuda: int, catalogue: Catalogue) -> Iterator[Fi
 def library_fixes(
     build: Build, missing: list[str], stack: Stack, target: Target, catalogue: Catalogue
 ) -> Iterator[Fix]:
-    """Best first: a build that fits the libraries here, the wheels that it lacks, a torch that brings them."""
+    """Best first: a build that fits the libraries here, its extra, the wheels that it lacks, a torch that brings them."""
     known, cuda = catalogue.libraries, build.libraries.cuda if build.libraries else None
     here = [soname for each in stack.values() if each.libraries for soname in each.libraries.provides]
     theirs = stack.cuda.major if stack.cuda else known.cuda_of(here)
@@ -45,6 +45,9 @@ def library_fixes(
             floor = (str(clause) for clause in run[-1].versions if clause.operator.startswith(">"))
             ceiling = (str(clause) for clause in run[0].versions if clause.operator.startswith("<"))
             yield _releases(build, SpecifierSet(",".join((*floor, *ceiling))))
+    own, request = known.loads(build.name, build.version), build.libraries and build.libraries.request
+    if own and own.extras and request and request.name == build.name and not (theirs or request.extras or request.url):
+        yield Require((Requirement(f"{build.name}[{','.join(own.extras)}]{request.specifier}"),), replacing=request)
     wheels = {str(wheel): wheel for soname in missing if (wheel := known.wheel_for(soname, cuda))}
     # A torch for the same CUDA pins these wheels, whether or not they are seen here.
     is_pinned = stack.cuda and theirs == cuda and any(known.among(each, here, any_major=True) for each in missing)

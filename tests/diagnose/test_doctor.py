@@ -203,7 +203,7 @@ def test_a_cpu_only_torch_beside_a_gpu_is_a_warning(session, env, tmp_path):
 def test_a_new_rule_of_audit_shows_in_doctor(session, env, monkeypatch):
     add_torch(env)
     problem = Problem.plain(Code.KNOWN_CONFLICT, "new", package="torch")
-    monkeypatch.setattr("lockgen.rules.audit.library_problems", lambda stack, machine: [problem])
+    monkeypatch.setattr("lockgen.rules.audit.library_problems", lambda stack, *_: [problem])
     assert found(session, env) == [("error", "known-conflict", "torch")]
 
 
