@@ -102,7 +102,7 @@ def _runnable(target: Target, catalogue: Catalogue) -> list[int]:
 
     def runs(cuda: Version) -> bool:
         floor, hardware = catalogue.hardware.driver_floor(cuda), catalogue.hardware
-        if floor and target.driver and not meets_floor(target.driver, floor):
+        if floor and (driver := catalogue.driver(target)) and not meets_floor(driver, floor):
             return False
         return all(hardware.supports(cuda, gpu.arch) for gpu in target.gpus or ())
 
@@ -111,7 +111,7 @@ def _runnable(target: Target, catalogue: Catalogue) -> list[int]:
 
 def _old_driver(build: Build, facts: Libraries, stack: Stack, target: Target, catalogue: Catalogue) -> Problem | None:
     floor = catalogue.hardware.driver_floor(Version(str(facts.cuda))) if facts.cuda else None
-    if not (facts.cuda and floor and target.driver) or meets_floor(target.driver, floor):
+    if not (facts.cuda and floor and target.driver) or meets_floor(catalogue.driver(target) or target.driver, floor):
         return None
     if stack.cuda and stack.cuda.major >= facts.cuda:
         return None  # torch's own rule speaks for the stack.

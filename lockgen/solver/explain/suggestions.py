@@ -13,7 +13,18 @@ from lockgen.formats.values import parse_as_of
 from lockgen.model.build import TORCH
 from lockgen.model.causes.libraries import CudaNeedsDriver, NoGpuPlugin, SharedFiles, UnmetLibraries
 from lockgen.model.errors import LockgenError
-from lockgen.model.fixes import Fix, KeepOne, Rebuild, Reconfigure, Remove, Require, UpgradeDriver, UseCompat, UseImage, UseWheel
+from lockgen.model.fixes import (
+    Fix,
+    KeepOne,
+    Rebuild,
+    Reconfigure,
+    Remove,
+    Require,
+    UpgradeDriver,
+    UseCompat,
+    UseImage,
+    UseWheel,
+)
 from lockgen.model.problem import Problem
 from lockgen.model.stack import Stack
 from lockgen.model.versions import version_or_none
