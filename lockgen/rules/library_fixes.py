@@ -32,7 +32,7 @@ def for_other_cuda(build: Build, cuda: int, catalogue: Catalogue) -> Iterator[Fi
 def library_fixes(
     build: Build, missing: list[str], stack: Stack, target: Target, catalogue: Catalogue
 ) -> Iterator[Fix]:
-    """Best first: a build that fits the libraries here, its extra, the wheels that it lacks, a torch that brings them."""
+    """Best first: a build that fits what is here, its extra, the wheels that it lacks, a torch that brings them."""
     known, cuda = catalogue.libraries, build.libraries.cuda if build.libraries else None
     here = [soname for each in stack.values() if each.libraries for soname in each.libraries.provides]
     theirs = stack.cuda.major if stack.cuda else known.cuda_of(here)
