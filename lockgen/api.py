@@ -100,6 +100,7 @@ def check(
     build_args: Mapping[str, str] | None = None,
     make_target: str | None = None,
     args: Sequence[str] = (),
+    import_check: bool = True,
 ) -> Result:
     """Replay an install plan without running it, as `lockgen check` does."""
 
@@ -111,6 +112,7 @@ def check(
             build_args=build_args or {},
             make_target=make_target,
             args=_several(args),
+            import_check=import_check,
         )
         return _check(session, Path(file), options)
 

@@ -25,6 +25,7 @@ Meaning = Literal[
     "conda-cuda",
     "conda-toolkit",
     "conda-implied",
+    "usually-there",
     "bare-image",
     "other-system-heading",
     "this-system-heading",

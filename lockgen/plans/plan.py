@@ -46,6 +46,7 @@ class PlanOptions:
     make_target: str | None = None
     """Or a Dockerfile's stage."""
     args: tuple[str, ...] = ()
+    import_check: bool = True
 
 
 class Plan:
@@ -74,7 +75,7 @@ class Plan:
         hints = replace(given, python=python, base=None, glibc=given.glibc or (local_glibc() if in_image else None))
         machine, assumptions = complete_target(hints, session.catalogue)
         machine = replace(machine, glibc=given.glibc) if in_image else machine
-        return Setting(session, given, machine, guess, self.options.as_of), assumptions
+        return Setting(session, given, machine, guess, self.options.as_of, self.options.import_check), assumptions
 
     def replays(self, edits: Mapping[str, str] | None = None, then: str = "") -> list[SimulatedMachine]:
         """`edits` replace the contents of files, and `then` is a script to run afterwards."""

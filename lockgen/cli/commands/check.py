@@ -9,7 +9,7 @@ import click
 
 from lockgen.cli import output
 from lockgen.cli.annotations import show_annotations
-from lockgen.cli.options import Outcome, TargetFlags, reporting, target_options
+from lockgen.cli.options import Outcome, TargetFlags, import_check_option, reporting, target_options
 from lockgen.cli.plan_options import plan_options, read_options
 from lockgen.model.errors import LockgenError
 from lockgen.model.problem import errors_in
@@ -29,10 +29,18 @@ from lockgen.session import Session
     default=lambda: os.environ.get("GITHUB_ACTIONS") == "true",
     help="Also print GitHub Actions annotations. Default: in GitHub Actions.",
 )
+@import_check_option
 @target_options
 @reporting
 def command(
-    session: Session, file: Path, args: tuple[str, ...], each: bool, annotations: bool, flags: TargetFlags, **plan: Any
+    session: Session,
+    file: Path,
+    args: tuple[str, ...],
+    each: bool,
+    annotations: bool,
+    no_import_check: bool,
+    flags: TargetFlags,
+    **plan: Any,
 ) -> Outcome:
     """Replay an install plan without running it, and reject it if it ends broken.
 
@@ -46,7 +54,7 @@ def command(
     """
     from lockgen.plans.check import check
 
-    options = read_options(session, flags, () if each else args, **plan)
+    options = read_options(session, flags, () if each else args, import_check=not no_import_check, **plan)
     reports: dict[Path, Report] = {}
     for path in [file, *map(Path, args)] if each else [file]:
         try:

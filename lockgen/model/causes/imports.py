@@ -18,6 +18,8 @@ class MissingName(Cause):
     """The provider's releases that meet them all."""
     unaffected: SpecifierSet | None = None
     """The importer's releases that have none of them."""
+    may_be_declared: bool = False
+    """The importer was installed without its dependencies."""
 
 
 class NeedsName(Cause):

@@ -1,10 +1,15 @@
 """How an install plan fails, or what it breaks."""
 
+from typing import Literal
+
 from packaging.version import Version
 
 from lockgen.model.build import Build
+from lockgen.model.imports import NeededName
 from lockgen.model.problem import Cause, Problem
 from lockgen.model.target import Target
+
+Doubt = Literal["patched", "python", "already-there", "other-index"]
 
 
 class StepMovesTorch(Cause):
@@ -34,6 +39,24 @@ class BuiltInIsolation(Cause):
 
 class CheckedOnSubstitute(Cause):
     effect: Cause
+
+
+class MayWork(Cause):
+    """A fault that rests on something which the replay cannot see."""
+
+    effect: Cause
+    doubt: Doubt
+
+
+class MissingAtBuild(Cause):
+    build: Build
+    needs: tuple[NeededName, ...]
+    found: Version | None
+    """The version of the first need's provider that the build gets, if any."""
+    isolated: bool
+    tool: str
+    requires: tuple[str, ...]
+    """What would let it be built without isolation. Empty where no package would."""
 
 
 class NoTorchAtBuild(Cause):

@@ -37,7 +37,7 @@ _LONGEST_STEP = 200
 def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *, stand_ins: bool = False) -> Report:
     """The spec is written even if it cannot be locked. `Report.data` has `file`, `locked` and `left_out`."""
     folder = new_environment(name)
-    plan = Plan(session, path, options)
+    plan = Plan(session, path, replace(options, import_check=False))
     with session.progress.task(f"Replaying {path}"):
         replay = plan.first_replays()[0]
     environment, unread = replay.main_environment, replay.log.unread

@@ -146,7 +146,9 @@ class CondaCommand:
             python = next(filter(spec.allows, minors), None)
             world.log.assume(f"{spec.word.text} ({spec.word.place}) is taken to give Python {python}.")
         if self.verb == "create" and prefix != CONDA_ROOT:
-            return world.create(prefix, python)
+            environment = world.create(prefix, python)
+            environment.is_fresh = not any(arg.startswith("--clone") for arg in self.command.args)
+            return environment
         environment = world.at(prefix)
         if python and python.release[:2] != environment.target.python.release[:2] and not world.setting.given.python:
             # Packages of the old Python are no longer found.

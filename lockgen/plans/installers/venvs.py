@@ -28,6 +28,7 @@ def create_venv(
         environment.old_pip &= "--upgrade-deps" not in command.args or world.setting.is_before_isolation
         seeds = {"pip", "setuptools"}
     environment.seeds = seeds if minor < Version("3.12") else seeds & {"pip"}
+    environment.is_fresh = "--system-site-packages" not in command.args
     if parent and "--system-site-packages" in command.args:
         environment.packages, environment.likely = dict(parent.packages), dict(parent.likely)
         environment.seeds |= parent.seeds

@@ -16,7 +16,12 @@ from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, sho
 from lockgen.plans.workspace import Clone, PlanWorkspace, absolute, submodule
 
 Tool = Literal["pip", "uv"]
-_FILES = {"requirement": "items", "constraint": "constraints", "overrides": "overrides"}
+_FILES = {
+    "requirement": "items",
+    "constraint": "constraints",
+    "overrides": "overrides",
+    "build-constraint": "build_constraints",
+}
 _MUST_BE_KNOWN = ("", "editable", "index-url", "extra-index-url", "find-links", "python", "torch-backend", *_FILES)
 _UNMODELLED = ("group", "exclude-newer", "uploaded-prior-to", "excludes", "exact")
 _ALLOWED_IN_FILES = (*_MUST_BE_KNOWN, "no-index", "pre", "no-binary", "only-binary")
@@ -40,6 +45,7 @@ class PipRequest:
     items: list[Argument] = field(default_factory=list)
     constraints: list[Argument] = field(default_factory=list)
     overrides: list[Argument] = field(default_factory=list)
+    build_constraints: list[Argument] = field(default_factory=list)
     options: dict[str, list[str]] = field(default_factory=dict)
     _open: list[str] = field(default_factory=list)
     _lines: int = 0

@@ -21,6 +21,7 @@ from lockgen.plans.replay.environment import Installed, PlanEnvironment, Step
 from lockgen.plans.replay.machine import CachedWheel, SimulatedMachine
 from lockgen.plans.replay.recipes import BuildTraits
 from lockgen.plans.replay.resolving import resolve
+from lockgen.plans.replay.setup_imports import check_setup
 from lockgen.plans.workspace import HOME, absolute
 from lockgen.rules.nvcc import nvcc_problem
 
@@ -39,6 +40,9 @@ class Builder:
     def build(self, metadata: Metadata, artifact: Artifact, recipe: BuildTraits) -> Installed:
         plain = Installed(Build(metadata.name, metadata.version, artifact, requires=metadata.requires), self.step)
         recipe = self._as_asked(metadata.name, recipe)
+        if self.world.setting.import_check and recipe.has_pyproject is not None:
+            isolated = self._is_isolated(metadata.name, recipe)
+            check_setup(self.world, self.environment, self.request, plain.build, recipe, isolated=isolated)
         if not (recipe.links_torch or recipe.imports_torch):
             return plain
         tool, python = self.request.tool, self.environment.target.python_minor

@@ -37,6 +37,8 @@ class Step:
     number: int = 0
     guessed: frozenset[str] = frozenset()
     """The packages whose substitute is a release of another day."""
+    upgrades: bool = False
+    has_unread_index: bool = False
 
     def root_of(self, name: str) -> Root:
         """The requirement that names it, or else the one that is fewest dependencies away."""
@@ -102,6 +104,7 @@ class RequestedPackage:
     nested: bool = False
     """A local project asks for it."""
     note: str | None = None
+    is_constraint: bool = False
 
 
 @dataclass
@@ -113,6 +116,8 @@ class PlanEnvironment:
     old_pip: bool = True
     """Its pip, unless the plan replaces it, builds an sdist with no pyproject.toml in the environment itself."""
     unknown_contents: bool = False
+    is_fresh: bool = False
+    """The plan made it, so it started with `seeds` alone."""
     python_guess: str | None = None
     """The assumption behind `target.python`, while nothing has said which Python this is."""
     packages: dict[str, Installed] = field(default_factory=dict)
@@ -135,6 +140,10 @@ class PlanEnvironment:
     @property
     def stack(self) -> Stack:
         return Stack(each.build for each in self.packages.values())
+
+    @property
+    def has_conda_packages(self) -> bool:
+        return bool(self.conda_specs.keys() - {"python", *self.seeds})
 
     @property
     def is_used(self) -> bool:

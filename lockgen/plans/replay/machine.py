@@ -43,6 +43,7 @@ class Setting:
     """What was given, completed from the plan's text and this machine."""
     python_guess: str | None
     as_of: datetime | None
+    import_check: bool
 
     @property
     def is_before_isolation(self) -> bool:

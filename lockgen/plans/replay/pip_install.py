@@ -43,6 +43,7 @@ def install(world: SimulatedMachine, environment: PlanEnvironment, request: PipR
         demands.roots = [root for root in demands.roots if str(root.requirement) not in environment.seeds]
     step = Step(request.command, request.tool, tuple(demands.roots), number=world.log.installs)
     chooser = Chooser(demands)
+    step = replace(step, upgrades=chooser.fresh != set(), has_unread_index=bool(demands.indexes.others))
     for root in demands.roots:
         environment.wanted.add(root.requirement.name)
         if (source := demands.sources.get(root.requirement.name)) and not source.fits_python:
@@ -61,7 +62,7 @@ def install(world: SimulatedMachine, environment: PlanEnvironment, request: PipR
         return False
     for item in request.constraints:
         if (limit := demands.parse(item.word)).name in step.resolved and applies(limit, environment.target):
-            environment.requested.append(RequestedPackage(limit, item.word, limit.name))
+            environment.requested.append(RequestedPackage(limit, item.word, limit.name, is_constraint=True))
     succeeded = _Installer(demands, chooser, step).run()
     if TORCH in step.resolved and demands.indexes.variant:
         note = f"The plan took torch from the {demands.indexes.variant} index; the target's driver decides that here."
@@ -182,7 +183,11 @@ class _Installer:
 
     def _failure(self, package: UvPackage, problem: Problem) -> Failure:
         environment, word = self.demands.environment, self.step.root_of(package.name).word
-        if not environment.torch and any(each is not word for each in environment.unseen):
+        if (
+            problem.code != Code.MISSING_NAME
+            and not environment.torch
+            and any(each is not word for each in environment.unseen)
+        ):
             message = f"{package.name} needs torch to build, and whether this environment has one is not known"
             raise Unreadable(message, word.place, "install torch first, or name a catalogued image with --base")
         return Failure(problem, self.step, word)

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes import plans as causes
+from lockgen.model.causes.imports import MissingName, OnlyRaises
 from lockgen.model.causes.libraries import SharedFiles
 from lockgen.model.causes.rules import BrokenBound
-from lockgen.model.fixes import Remove
+from lockgen.model.fixes import Remove, Require
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.stack import Stack
 from lockgen.plans.replay.environment import Failure, Installed, Move, PlanEnvironment, Root, Step
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.resolving import limits_on
+from lockgen.plans.verdict.imports import PlanImports
 from lockgen.plans.verdict.libraries import with_plan_libraries
 from lockgen.plans.words import Word
 from lockgen.rules.audit import audit, audit_pair
@@ -27,7 +30,7 @@ from lockgen.session import Session
 OF_A_PAIR = (Code.TORCH_MISMATCH, Code.CXX11_ABI, Code.CUDA_RUNTIME)
 
 
-Key = tuple[str, str | None, Code]
+Key = tuple[str, str | None, Code, str | None]
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,13 @@ class Fault:
     @property
     def key(self) -> Key:
         """The same before and after an edit of the plan."""
-        return self.environment.name, self.problem.package, self.problem.code
+        return self.environment.name, self.problem.package, self.problem.code, self.provider
+
+    @property
+    def provider(self) -> str | None:
+        """The package that lacks a name."""
+        cause = self.problem.cause
+        return cause.needs[0].provider if isinstance(cause, MissingName) else None
 
 
 def faults_of(world: SimulatedMachine) -> list[Fault]:
@@ -89,12 +98,16 @@ class _Tracer:
     world: SimulatedMachine
     environment: PlanEnvironment
 
+    @cached_property
+    def imports(self) -> PlanImports:
+        return PlanImports(self.world, self.environment)
+
     def faults(self) -> Iterator[Fault]:
         environment, reported = self.environment, set()
         self._read_binaries()
         stack = Stack(map(self._with_exports, environment.stack.values()))
         stack = with_plan_libraries(self.world, environment, stack)
-        for problem in audit(stack, environment.target, self.world.session.catalogue):
+        for problem in audit(self.imports.read(stack), environment.target, self.world.session.catalogue):
             installed = environment.packages.get(problem.package or "")
             if installed is None:
                 yield Fault(problem, environment)
@@ -110,6 +123,10 @@ class _Tracer:
                     yield self._at(problem, last.name, last.step)
             elif isinstance(problem.cause, BrokenBound):
                 yield self._of_bound(problem, problem.cause)
+            elif isinstance(problem.cause, MissingName):
+                yield self._of_name(problem, problem.cause)
+            elif isinstance(problem.cause, OnlyRaises) and installed.step and installed.step.has_unread_index:
+                yield self._at(_doubted(problem, "other-index"), installed.build.name, installed.step)
             elif problem.code == Code.TORCH_MISSING and (environment.unknown_contents or environment.unseen):
                 continue
             elif problem.code == Code.TORCH_MISSING and installed.step and (removal := self._removal_of_torch()):
@@ -190,14 +207,37 @@ class _Tracer:
     def _of_bound(self, problem: Problem, bound: BrokenBound) -> Fault:
         """Whichever of the two came last is the cause."""
         names = {bound.build.name, bound.dependency.name}
-        change = next((change for change in reversed(self.environment.changes) if change.name in names), None)
+        if problem.severity == "error" and self.imports.is_patched(bound.build.name):
+            problem = _doubted(problem, "patched")
+        return self._of_two(problem, names, names)
+
+    def _of_name(self, problem: Problem, missing: MissingName) -> Fault:
+        """The wrong release is the one that the plan left free, the provider first; of two pins, the later."""
+        importer, need, packages = missing.importer.name, missing.needs[0], self.environment.packages
+        names = [name for name in (need.provider, importer) if name and name in packages and packages[name].step]
+        if packages[importer].resolved_with is None:
+            problem = replace(problem, cause=replace(missing, may_be_declared=True))
+        if problem.severity == "error" and (doubt := self.imports.doubt(importer, need)):
+            problem = _doubted(problem, doubt)
+        free = [name for name in names if not self.imports.pins(name)]
+        fixes = sorted(
+            problem.fixes, key=lambda fix: not (isinstance(fix, Require) and fix.requirements[0].name in free)
+        )
+        return self._of_two(replace(problem, fixes=tuple(fixes)), {*names}, {*(free[:1] or names)})
+
+    def _of_two(self, problem: Problem, names: set[str], suspects: set[str]) -> Fault:
+        change = next((change for change in reversed(self.environment.changes) if change.name in suspects), None)
         if change is None:
             return Fault(replace(problem, severity="warning"), self.environment)
         blamed = {*names, change.step.root_of(change.name).requirement.name}
         steps = [installed.step for name in names if (installed := self.environment.packages.get(name))]
         if any(step and blamed & step.guessed for step in steps):
-            problem = replace(problem, severity="warning", cause=causes.CheckedOnSubstitute(bound))
+            problem = replace(problem, severity="warning", cause=causes.CheckedOnSubstitute(problem.cause))
         return self._at(problem, change.name, change.step)
+
+
+def _doubted(problem: Problem, doubt: causes.Doubt) -> Problem:
+    return replace(problem, severity="warning", cause=causes.MayWork(problem.cause, doubt))
 
 
 def cause_of(session: Session, environment: PlanEnvironment, change: Move) -> tuple[Root, Build | None]:

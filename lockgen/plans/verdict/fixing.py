@@ -12,20 +12,22 @@ from packaging.requirements import Requirement
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH
-from lockgen.model.causes.plans import NoTorchAtBuild
+from lockgen.model.causes.plans import MissingAtBuild, NoTorchAtBuild
 from lockgen.model.errors import LockgenError
 from lockgen.model.fixes import Fix, KeepOne, Rebuild, Reinstall, Require, UseWheel
+from lockgen.model.markers import parse_requirement
 from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code
 from lockgen.plans.plan import Plan
-from lockgen.plans.replay.environment import Installed, Step
+from lockgen.plans.replay.environment import Installed, Root, Step
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.verdict.editing import CannotEdit, Editor
-from lockgen.plans.verdict.faults import Fault, faults_of
+from lockgen.plans.verdict.faults import Fault, Key, faults_of
 from lockgen.plans.words import Word
 from lockgen.report.findings import word_fix
 
 _MOST_TRIALS = 16
+_OF_VERSIONS = (Code.MISSING_NAME, Code.KNOWN_CONFLICT)
 
 
 class Draft:
@@ -47,7 +49,7 @@ def best_draft(plan: Plan, draft: Draft) -> Draft:
         siblings = {other.key for other in draft.errors if other.step is fault.step}
         best = draft
         for edit in Edits(fault, plan.setting.session.catalogue):
-            if not siblings & best.keys or next(trials) >= _MOST_TRIALS:
+            if (not siblings & best.keys and not _new_names(best, draft)) or next(trials) >= _MOST_TRIALS:
                 break
             with suppress(CannotEdit, LockgenError):
                 editor = Editor(draft.disk)
@@ -59,9 +61,15 @@ def best_draft(plan: Plan, draft: Draft) -> Draft:
     return draft
 
 
+def _new_names(new: Draft, old: Draft) -> set[Key]:
+    """An older release often needs an older neighbour in turn, as torch does NumPy. That is the next thing to fix."""
+    return {key for key in new.keys - old.keys if key[2] in _OF_VERSIONS}
+
+
 def _is_better(new: Draft, old: Draft, fault: Fault) -> bool:
     """Once a build goes through, later steps may break it, and that is the next thing to fix."""
     added = {key for key in new.keys - old.keys if not (fault.failed and key[2] == Code.TORCH_CHANGED)}
+    added -= _new_names(new, old) if fault.problem.code in _OF_VERSIONS else set()
     return fault.key not in new.keys and not added and new.unread <= old.unread and _keeps_requests(new, old, fault)
 
 
@@ -77,7 +85,7 @@ def _keeps_requests(new: Draft, old: Draft, fault: Fault) -> bool:
                 continue
             if asked.name not in after:
                 return False
-            if isinstance(asked.wanted, Requirement) and asked.name != fault.problem.package:
+            if isinstance(asked.wanted, Requirement) and asked.name not in (fault.problem.package, fault.provider):
                 versions = (packages[asked.name].build.version for packages in (before.packages, after))
                 held, holds = (asked.wanted.specifier.contains(version, prereleases=True) for version in versions)
                 if held and not holds:
@@ -105,6 +113,8 @@ class Edits:
         installed = fault.environment.packages.get(name)
         if isinstance(fault.problem.cause, NoTorchAtBuild):
             yield from self._give_it_torch(fault.problem.cause, step)
+        elif isinstance(fault.problem.cause, MissingAtBuild):
+            yield from self._build_it_here(fault.problem.cause, step)
         elif installed and fault.move and fault.move.old:
             yield from self._follow_torch(installed, step, fault.word, fault.move.old)
         elif installed and (installed.cached_by or installed.isolated):
@@ -153,6 +163,29 @@ class Edits:
         yield in_place
         yield afterwards
 
+    def _build_it_here(self, cause: MissingAtBuild, step: Step) -> Iterator[Edit]:
+        """By itself where it can be, so that the step's other sources stay isolated."""
+        build, install = cause.build, _installer(step)
+        prepare = f"{install} {' '.join(map(shlex.quote, cause.requires))}"
+
+        def in_place(editor: Editor) -> None:
+            editor.insert(step.command, prepare, before=True)
+            if cause.isolated:
+                editor.add_argument(step.command, "--no-build-isolation")
+
+        def beforehand(editor: Editor) -> str | None:
+            alone = f"{install} --no-build-isolation --no-deps {shlex.quote(f'{build.name}=={build.version}')}"
+            editor.insert(step.command, f"{prepare} && {alone}", before=True)
+            return None
+
+        if cause.requires and cause.isolated and build.origin == FROM_DEFAULT_INDEX:
+            yield beforehand
+        if cause.requires:
+            yield in_place
+        root = step.root_of(build.name)
+        if root.requirement.name == build.name and build.origin == FROM_DEFAULT_INDEX:
+            yield partial(_restate, step, root, Requirement(f"{build.name}>{build.version}"))
+
     def _apply(self, fix: Fix, step: Step, word: Word) -> Iterator[Edit]:
         """A rule's own fix, in the place of the requirement if it is one, and else as a last step."""
         package = self.fault.problem.package
@@ -166,6 +199,7 @@ class Edits:
         if isinstance(fix, Require):
             first, *others = fix.requirements
             if step.tool != "conda" and not others and not fix.index.variant:
+                yield from self._in_its_place(first)
                 yield partial(_require, step, word, str(first))
             if first.name == TORCH != package and first.specifier:
                 # What follows torch has to move with it.
@@ -174,6 +208,13 @@ class Edits:
                 yield partial(_before, step, _command(replace(fix, requirements=together), step))
         last = self._last_step()
         yield partial(_after, last, _command(fix, last))
+
+    def _in_its_place(self, requirement: Requirement) -> Iterator[Edit]:
+        installed = self.fault.environment.packages.get(requirement.name)
+        if self.fault.problem.code in _OF_VERSIONS and installed and (step := installed.step) and step.tool != "conda":
+            root = step.root_of(requirement.name)
+            if root.requirement.name == requirement.name:
+                yield partial(_restate, step, root, requirement)
 
     def _last_step(self, name: str | None = None) -> Step:
         return next(change.step for change in reversed(self.fault.environment.changes) if name in (None, change.name))
@@ -209,6 +250,17 @@ def _after(step: Step, command: str, editor: Editor) -> str | None:
         return command
     editor.insert(step.command, command)
     return None
+
+
+def _restate(step: Step, root: Root, requirement: Requirement, editor: Editor) -> None:
+    """Gives a requirement of the plan other versions."""
+    stated = parse_requirement(root.word.text)
+    if stated is None or stated.url or stated.name != requirement.name:
+        raise CannotEdit
+    restated = Requirement(root.word.text)
+    restated.specifier = requirement.specifier
+    is_listed = root.word not in step.command.words and editor.is_listed(root.word)
+    editor.replace_word(root.word, str(restated) if is_listed else shlex.quote(str(restated)))
 
 
 def _require(step: Step, beside: Word, requirement: str, editor: Editor) -> None:

@@ -37,7 +37,8 @@ def _missing(cause: imports.MissingName) -> Wording:
         message = f"{_imports(importer, need)}, which {provider} does not have.{_history(need)}"
     else:
         source = f" It comes from {need.provider}." if need.provider else ""
-        message = f"{_imports(importer, need)}, which it does not declare and nothing here installs.{source}"
+        undeclared = "" if cause.may_be_declared else "it does not declare and "
+        message = f"{_imports(importer, need)}, which {undeclared}nothing here installs.{source}"
         message += _history(need) if need.nearest else ""
         message += f" The package {need.namesake} has a module of that name." if need.namesake else ""
     if names := list(dict.fromkeys(each.dotted for each in others if each.dotted != need.dotted)):

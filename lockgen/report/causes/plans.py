@@ -5,6 +5,12 @@ from lockgen.model.problem import Cause, Code
 from lockgen.report.wording import Wording, wording_of
 
 _LOOSEN = "loosen one of the conflicting requirements"
+_DOUBTS: dict[plans.Doubt, str] = {
+    "patched": "The plan seems to edit that code, so it may import all the same.",
+    "python": "Which Python the plan runs is only a guess (--python).",
+    "already-there": "If an older release is there before the plan starts, it stays, and may do.",
+    "other-index": "The step's other index, which was not read, may have the real one.",
+}
 
 
 def word(cause: Cause) -> Wording:
@@ -30,6 +36,10 @@ def word(cause: Cause) -> Wording:
         case plans.CheckedOnSubstitute(effect):
             substitute = "A release from the index was checked in place of the git repository"
             return _with(effect, f"{substitute}, so the real result may differ.")
+        case plans.MayWork(effect, doubt):
+            return _with(effect, _DOUBTS[doubt])
+        case plans.MissingAtBuild():
+            return _missing_at_build(cause)
         case plans.NoTorchAtBuild(build, tool, is_installed, is_in_step):
             reason = "no torch is installed yet"
             if is_installed:
@@ -48,6 +58,21 @@ def word(cause: Cause) -> Wording:
                 f"conda finds no solution: {torch} goes with {asked.name} {companion}, not {asked}.", _LOOSEN
             )
     raise NotImplementedError(cause)
+
+
+def _missing_at_build(cause: plans.MissingAtBuild) -> Wording:
+    need = cause.needs[0]
+    where = f"{cause.tool} builds it in isolation" if cause.isolated else "it is built"
+    lack = f" with {need.provider} {cause.found}, which does not have it" if cause.found else ", where nothing has it"
+    last = f" The nearest release that has it is {need.provider} {need.nearest}." if need.nearest else ""
+    wanted = " ".join(f'"{text}"' for text in cause.requires)
+    imported = f"{need.dotted} ({need.file}:{need.line})"
+    return Wording(
+        f"{cause.build} imports {imported} while it is being built, and {where}{lack}.{last}",
+        f"install {wanted} in an earlier step, and pass --no-build-isolation"
+        if wanted
+        else "use another release of it",
+    )
 
 
 def _with(cause: Cause, remark: str) -> Wording:

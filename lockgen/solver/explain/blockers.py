@@ -116,7 +116,10 @@ class Surroundings:
             yield from map(Blocker, unmet)
         for other, bound in self.bounds():
             if bound.dependency == name and bound.allows(build.version) and not bound.allows(version):
-                escape = None if other.is_from_image and other.torch else unaffected_by([bound])
+                # The package's other releases may have bounds of their own against that version.
+                rows = (each for each in finder.catalogue.bounds if each.package == other.name)
+                alike = [each for each in rows if each.dependency == name and not each.allows(version)]
+                escape = None if other.is_from_image and other.torch else unaffected_by([bound, *alike])
                 yield Blocker(fails_without(other, bound), (Require.of(f"{other.name}{escape}"),) if escape else ())
         if isinstance(build.origin, Conda) or (build.is_from_image and build.torch):
             yield Blocker(causes.Given(build, finder.target.base))

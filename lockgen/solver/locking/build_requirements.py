@@ -1,6 +1,7 @@
 """What a source needs in order to be built, read without running it and locked by hash."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from lockgen.indexes.metadata import unpack_descriptions
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.completion import UvConflict, UvRequest
 from lockgen.model.errors import BadInput, Refusal, Undecided
+from lockgen.model.imports import NeededName
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Git, Local, is_editable, subdirectory_of
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
@@ -31,7 +33,7 @@ _ASKED_FOR_LATER = {
     "meson-python": ("ninja", "patchelf"),
 }
 _ASKED_FOR_BY_EDITABLES = {"hatchling": ("editables",), "pdm-backend": ("editables",)}
-_WITH_PKG_RESOURCES = "setuptools<82"
+_MOST_ROUNDS = 3
 _SETUPTOOLS_THAT_MAKES_WHEELS = Version("70.1")
 
 
@@ -39,13 +41,15 @@ _SETUPTOOLS_THAT_MAKES_WHEELS = Version("70.1")
 class BuildNeeds:
     requires: tuple[str, ...]
     imports_torch: bool
+    is_catalogued: bool = False
+    """The source was not read, and need not be."""
 
 
 def read_needs(session: Session, spec: Spec, build: Build, source: Artifact) -> BuildNeeds:
     """From the catalogue where it has them, which spares downloading the source."""
     row = session.catalogue.package(build.name, build.version)
     if row and row.build and row.build.requires and source.origin == FROM_DEFAULT_INDEX:
-        return BuildNeeds(row.build.requires, row.build.imports_torch)
+        return BuildNeeds(row.build.requires, row.build.imports_torch, is_catalogued=True)
     system = _own_needs(session, spec, build.name, source)
     requires = [*system.requires, *(row.build.requires if row and row.build else ())]
     if is_editable(source.origin):
@@ -53,6 +57,32 @@ def read_needs(session: Session, spec: Spec, build: Build, source: Artifact) -> 
     # One that compiles at run time looks for torch only to probe the machine, and builds without it.
     imports_torch = system.imports_torch and not (row and row.compiles_at_run_time)
     return BuildNeeds(tuple(requires), imports_torch or TORCH in _names(requires))
+
+
+def lock_for_setup(
+    session: Session, spec: Spec, stack: Stack, source: Build, texts: list[str], kept: Sequence[Build], uses_torch: bool
+) -> tuple[Build, ...]:
+    """`lock_requirements`, and with them what setup.py imports without declaring it."""
+    from lockgen.scan.imports.setup_script import requirements_for, source_files, unmet_by, wished_for
+    from lockgen.scan.imports.stack import ImportCheck
+
+    def lock(needs: Sequence[NeededName] = ()) -> tuple[Build, ...]:
+        # Only the stack's own torch will do, and `uses_torch` has settled whether the build gets it.
+        texts.extend(str(each) for each in requirements_for(needs) if each.name not in linked)
+        return lock_requirements(session, spec, stack, source, texts, kept, uses_torch)
+
+    texts, linked = list(texts), [TORCH, *(each.name for each in stack.extensions)]
+    check, locked = ImportCheck(session, spec.target, spec.as_of, spec.folder), lock()
+    if "setuptools" not in _names(texts) or (files := source_files(check, source)) is None:
+        return locked
+    # What is added may have needs of its own.
+    for _ in range(_MOST_ROUNDS):
+        before, locked = locked, lock(unmet_by(check, files, Stack(locked), linked if uses_torch else ()))
+        if locked == before:
+            break
+    with suppress(Refusal):
+        return lock(wished_for(check, files, Stack(locked)))
+    return locked
 
 
 def lock_requirements(
@@ -102,13 +132,11 @@ def with_hash(session: Session, name: str, artifact: Artifact) -> Artifact:
 
 def _own_needs(session: Session, spec: Spec, name: str, source: Artifact) -> BuildNeeds:
     """Remembered by hash, since a large setup.py is slow to read."""
-    store, key = session.store("build-needs"), f"{__version__} {source} {spec.target.python} {spec.target.platform}"
+    store, key = session.store("build-needs-2"), f"{__version__} {source} {spec.target.python} {spec.target.platform}"
     if source.sha256 and (kept := store.get(key)):
         return BuildNeeds(tuple(kept[0]), kept[1])
     folder = _described_in(session, spec, name, source)
-    needs, setup = _declared_needs(folder, spec), folder / "setup.py"
-    if setup.is_file() and b"pkg_resources" in setup.read_bytes():
-        needs = replace(needs, requires=(*needs.requires, _WITH_PKG_RESOURCES))
+    needs = _declared_needs(folder, spec)
     if source.sha256:
         store.put(key, [needs.requires, needs.imports_torch])
     return needs

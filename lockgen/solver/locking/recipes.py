@@ -16,7 +16,7 @@ from lockgen.model.spec import BuildSettings, Spec
 from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.session import Session
-from lockgen.solver.locking.build_requirements import lock_requirements, read_needs, with_hash
+from lockgen.solver.locking.build_requirements import lock_for_setup, lock_requirements, read_needs, with_hash
 from lockgen.solver.locking.toolchain import Toolchain, choose_toolchain
 
 _CXX_RUNTIME = "libstdcxx-ng"
@@ -111,7 +111,8 @@ class _Planner:
         tools = ("setuptools", "ninja") if toolchain and uses_torch else ()
         kept = previous.recipes[name].requires if previous and name in previous.recipes else ()
         wanted = [*needs.requires, *settings.requires, *tools]
-        requires = lock_requirements(session, spec, resolution.stack, build, wanted, kept, uses_torch)
+        lock = lock_requirements if needs.is_catalogued else lock_for_setup
+        requires = lock(session, spec, resolution.stack, replace(build, artifact=source), wanted, kept, uses_torch)
         self.recipes[name] = Recipe(source, requires, self._keep(toolchain), settings, env, uses_torch)
 
     def _keep(self, toolchain: Toolchain | None) -> str | None:

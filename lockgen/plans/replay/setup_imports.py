@@ -1,0 +1,97 @@
+"""Whether a source's setup.py finds what it imports, in the environment that it is built in."""
+
+import re
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.plans import MissingAtBuild
+from lockgen.model.completion import UvConflict, UvRequest
+from lockgen.model.errors import Refusal
+from lockgen.model.imports import PYTHON, NeededName
+from lockgen.model.markers import active_requirements, parse_requirement
+from lockgen.model.problem import Code, Problem
+from lockgen.model.stack import Stack
+from lockgen.plans.read.pip_request import PipRequest
+from lockgen.plans.replay.environment import PlanEnvironment
+from lockgen.plans.replay.machine import SimulatedMachine
+from lockgen.plans.replay.recipes import BuildTraits
+from lockgen.plans.replay.resolving import resolve
+from lockgen.plans.replay_log import RUNS_PIP
+from lockgen.scan.imports.setup_script import requirements_for, script_of, source_files, unmet_by
+from lockgen.scan.imports.stack import ImportCheck
+
+_BACKEND = "setuptools"
+_UV_BUILD_SETTINGS = re.compile(r"build-constraint-dependencies|extra-build-dependencies|no-build-isolation")
+
+
+def check_setup(
+    world: SimulatedMachine,
+    environment: PlanEnvironment,
+    request: PipRequest,
+    source: Build,
+    recipe: BuildTraits,
+    *,
+    isolated: bool,
+) -> None:
+    """Raises Refusal. Whether it finds torch is decided apart."""
+    declared = [each for each in active_requirements(recipe.build_requires, environment.target) if each.name != TORCH]
+    if not any(each.name == _BACKEND for each in declared):
+        return
+    tools = _isolated(world, environment, request, declared) if isolated else _chosen_tools(environment)
+    if not tools:
+        return
+    check = ImportCheck(world.session, environment.target, world.setting.as_of)
+    key = f"setup needs {source.artifact} {source} {[str(each) for each in tools.values()]} {environment.target.python}"
+    needs = world.session.once(key, lambda: _unmet(check, source, tools))
+    # Of an environment that is not isolated, and of a Python that is a guess, too little is known.
+    needs = [need for need in needs if isolated or need.provider in tools]
+    needs = [need for need in needs if not (need.provider == PYTHON and environment.python_guess)]
+    if not needs:
+        return
+    wanted = requirements_for(needs)
+    kept = [each for each in declared if each.specifier or each.name not in {other.name for other in wanted}]
+    requires = dict.fromkeys([*map(str, (*wanted, *kept)), "wheel"]) if all(n.has_range for n in needs) else {}
+    provider = tools.get(needs[0].provider or "")
+    found = Version(environment.target.python_minor) if needs[0].provider == PYTHON else provider and provider.version
+    cause = MissingAtBuild(source, tuple(needs), found or None, isolated, request.tool, tuple(requires))
+    raise Refusal(Problem.of(Code.MISSING_NAME, cause, source))
+
+
+def _unmet(check: ImportCheck, source: Build, tools: Stack) -> list[NeededName]:
+    files = source_files(check, source)
+    script = script_of(files).decode(errors="replace") if files else ""
+    # Some fetch what they need themselves.
+    if not (files and script) or "fetch_build_eggs" in script or RUNS_PIP.search(script):
+        return []
+    needs = unmet_by(check, files, tools, [TORCH])
+    # A module of no known package may be the source's own, and one that no release has may be made at run time.
+    return [need for need in needs if need.provided_by is not None]
+
+
+def _isolated(
+    world: SimulatedMachine, environment: PlanEnvironment, request: PipRequest, declared: list[Requirement]
+) -> Stack | None:
+    settings = (world.workspace.peek(f"{request.command.cwd}/{name}") or "" for name in ("pyproject.toml", "uv.toml"))
+    if any(each.url for each in declared) or (request.tool == "uv" and any(map(_UV_BUILD_SETTINGS.search, settings))):
+        return None
+    # pip's variables and settings reach the pip that fills a build environment; its options do not.
+    inherited = request.tool == "pip" and ("PIP_CONSTRAINT" in request.command.env or "constraint" in world.pip_config)
+    items = [*request.build_constraints, *(request.constraints if inherited else ())]
+    limits = [each for item in items if (each := parse_requirement(item.word.text))]
+    try:
+        resolved = resolve(world, UvRequest(declared, environment.target, world.setting.as_of, constraints=limits))
+    except UvConflict:
+        return None
+    return Stack(Build(name, each.version, each.file.artifact) for name, each in resolved.items() if each.file)
+
+
+def _chosen_tools(environment: PlanEnvironment) -> Stack | None:
+    """One that only came as a dependency may never have replaced the environment's own."""
+    is_known = _BACKEND not in environment.seeds or any(
+        change.name == _BACKEND and change.step.root_of(_BACKEND).requirement.name == _BACKEND
+        for change in environment.changes
+    )
+    installed = environment.packages.get(_BACKEND)
+    return Stack([installed.build]) if installed and is_known else None
