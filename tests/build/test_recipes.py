@@ -71,12 +71,33 @@ def test_a_plain_sdist_is_isolated_and_has_no_toolchain(bench):
 
 def test_setuptools_is_held_back_for_what_needs_pkg_resources(bench):
     for version in ("69.5.1", "81.0.0", "200"):
-        bench.index.add("setuptools", version)
+        files = {"pkg_resources/__init__.py": ""} if version != "200" else {}
+        bench.index.add("setuptools", version, files={"setuptools/__init__.py": "def setup(): ...", **files})
     script = "import pkg_resources\nfrom setuptools import setup\nsetup(name='old', version='1.0')\n"
     old = bench.sdist("old", files={"setup.py": script}, extension=False)
     lock = bench.lock(bench.torch("2.1.2"), bench.sdist(), old)
     assert requirements(lock, "toy") == {"ninja": "1.0", "setuptools": "69.5.1", "wheel": "0.45.0"}
-    assert Version("81") <= Version(requirements(lock, "old")["setuptools"]) < Version("82")
+    assert Version("81") == Version(requirements(lock, "old")["setuptools"])
+
+
+@pytest.mark.parametrize(
+    ("code", "added"),
+    [
+        ("import pip", {"pip": "1.0"}),
+        ("def version():\n    import pip", {"pip": "1.0"}),
+        ("import helper", {"six": "1.0"}),
+        ("from six import dropped", {"six": "0.9"}),
+        ("try:\n    import six\nexcept ImportError:\n    pass", {}),
+        ("# pkg_resources is not used", {}),
+    ],
+)
+def test_a_build_gets_what_setup_py_imports(bench, code, added):
+    bench.index.add("pip", "1.0")
+    bench.index.add("six", "0.9", files={"six/__init__.py": "dropped = 1"})
+    bench.index.add("six", "1.0")
+    script = f"{code}\nfrom setuptools import setup\nsetup(name='old', version='1.0')\n"
+    lock = bench.lock(bench.sdist("old", files={"setup.py": script, "helper.py": "import six"}, extension=False))
+    assert {name: each for name, each in requirements(lock, "old").items() if name != "setuptools"} == added
 
 
 def test_a_prebuilt_extension_gets_a_fallback_without_its_source_being_downloaded(bench, flash_attn):

@@ -71,6 +71,20 @@ def test_a_plain_sdist_installs(world):
     world.verify("--deep")
 
 
+def test_an_sdist_is_built_with_what_its_setup_py_imports(world):
+    world.index.add_real("setuptools", "pip")
+    world.index.add("wheel", "0.45")
+    world.index.add("six", "1.0", files={"six/__init__.py": "def dropped(): ..."})
+    world.index.add("six", "2.0")
+    script = "import pip, setuptools\nfrom six import dropped\n"
+    script += "setuptools.setup(name='old', version='1.0', packages=['old'])\n"
+    world.index.add_sdist("old", "1.0", files={"setup.py": script})
+    world.write_spec("old==1.0")
+    world.create()
+    assert world.python("import old; print(old.__version__)") == "1.0"
+    assert not (world.site / "six").exists()
+
+
 @pytest.mark.parametrize("editable", ["", "-e "])
 def test_a_local_project(world, editable):
     world.index.add_real("setuptools")

@@ -1,7 +1,7 @@
 """Writing a plan's spec, and locking it."""
 
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lockgen.backends.conda.solve import CondaConflict
@@ -14,12 +14,14 @@ from lockgen.model.build import TORCH
 from lockgen.model.causes.solver import Unsatisfiable
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
 from lockgen.model.fixes import RunCommand
+from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Message, Problem
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
 from lockgen.model.target import Target
 from lockgen.model.urls import redact
 from lockgen.plans.importing.entries import Entries, Entry
+from lockgen.plans.importing.own_code import code_folder, meeting, reason, unmet_needs
 from lockgen.plans.plan import Plan, PlanOptions
 from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import SimulatedMachine
@@ -51,6 +53,8 @@ def import_plan(session: Session, path: Path, name: str, options: PlanOptions, *
     parse_spec(writer.text(entries), folder, session.catalogue)
     writer.save(entries)
     report = _unreachable(entries, folder, stand_ins) or _lock(session, writer, entries)
+    if report.status == 0 and (code := code_folder(plan)):
+        report = _for_own_code(session, writer, report, code)
     if stop := replay.log.stop:
         unread = [*unread, Unreadable("the plan exits with an error here", stop).problem]
     guesses = [environment.python_guess] if environment.python_guess else []
@@ -96,6 +100,9 @@ class _Writer:
     spec: Spec
     left_out: list[str]
     saved: bytes | None = None
+    locked: Lock | None = None
+    entries: list[Entry] = field(default_factory=list)
+    """Those of `locked`."""
 
     def save(self, entries: list[Entry]) -> None:
         """Never over a spec that someone else wrote."""
@@ -130,19 +137,46 @@ def _lock(session: Session, writer: _Writer, entries: list[Entry], *, changed: b
     options, loose = Options(logins=logins_in(entry.wanted for entry in entries)), [e for e in entries if e.relaxed]
     try:
         text = writer.text(entries) if changed else None
-        return lock_environment(session, writer.spec.folder, options, spec_text=text)[1]
+        writer.locked, report = lock_environment(session, writer.spec.folder, options, spec_text=text)
     except LockgenError as error:
-        if isinstance(error, CondaConflict) and any(" " in text for text in writer.spec.conda):
+        if isinstance(error, CondaConflict) and not writer.locked and any(" " in text for text in writer.spec.conda):
             return _lock_without_conda_pins(session, writer, entries)
         if not (isinstance(error, Refusal) and loose):
             return Report(error.problems, assumptions=error.assumptions, undecided=error.status == 3)
         names = _at_issue(error.problems[0])
+    else:
+        writer.entries = entries
+        return report
     given_up = [each for each in loose if each.relaxed and each.relaxed.name in names] or loose
     relaxed = [each.given_way() if each in given_up else each for each in entries]
     report = _lock(session, writer, relaxed, changed=True)
     changes = (f"{each.wanted} conflicts with the rest, so the spec asks for {each.relaxed}" for each in given_up)
     warnings = [Problem.plain(Code.RELAXED, text, "warning") for text in changes if report.status == 0]
     return replace(report, problems=(*warnings, *report.problems))
+
+
+def _for_own_code(session: Session, writer: _Writer, report: Report, code: Path) -> Report:
+    """A need that the plan's pins rule out is only a warning, since the file that has it may be dead."""
+    notes = [each for each in report.problems if each.code == Code.RELAXED]
+    tried: set[str] = set()
+    while writer.locked and report.status == 0:
+        try:
+            needs = unmet_needs(session, writer.spec, writer.locked.pick(), code)
+        except Undecided as error:
+            return replace(report, problems=(*error.problems, *report.problems), undecided=True)
+        if not (need := next((each for each in needs if each.dotted not in tried), None)):
+            break
+        tried.add(need.dotted)
+        settled = [replace(entry, relaxed=None) for entry in meeting(writer.entries, need)]
+        again = _lock(session, writer, settled, changed=True)
+        if again.status == 0:
+            notes.append(Problem.plain(Code.HELD_BACK, f"{reason(need)} The spec says so.", "note", need.provider))
+        elif not again.undecided:
+            message = f"{reason(need)} The plan's other requirements rule that out, so that file will fail."
+            notes.append(Problem.plain(Code.MISSING_NAME, message, "warning", need.provider))
+            continue
+        report = again
+    return replace(report, problems=(*notes, *(each for each in report.problems if each not in notes)))
 
 
 def _at_issue(problem: Problem) -> set[str | None]:

@@ -75,7 +75,7 @@ def lock_for_setup(
     check, locked = ImportCheck(session, spec.target, spec.as_of, spec.folder), lock()
     if "setuptools" not in _names(texts) or (files := source_files(check, source)) is None:
         return locked
-    # What is added may have needs of its own.
+    # What is added may lack a name, or have needs of its own.
     for _ in range(_MOST_ROUNDS):
         before, locked = locked, lock(unmet_by(check, files, Stack(locked), linked if uses_torch else ()))
         if locked == before:
