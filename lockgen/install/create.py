@@ -1,12 +1,17 @@
 """`create`: makes an environment from its lock, or brings it back to it."""
 
 import hashlib
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lockgen.backends.conda.prefix import fetch_conda
 from lockgen.formats.lock_format import lock_digest
+from lockgen.formats.names import LOCK_FILE, SPEC_FILE, name_of
+from lockgen.formats.spec_file import read_spec
+from lockgen.formats.transaction import snapshot
 from lockgen.install.activation import activation_files, compat_files
 from lockgen.install.build.toolkit import lay_out_runtime_toolkit
 from lockgen.install.bundle_format import Bundle
@@ -44,7 +49,7 @@ from lockgen.install.sync import EnvironmentSync
 from lockgen.install.wheel_provider import WheelProvider
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal
-from lockgen.model.lock import with_compat
+from lockgen.model.lock import Lock, Resolution, with_compat
 from lockgen.model.origin import is_editable
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
@@ -52,6 +57,9 @@ from lockgen.runtime.concurrency import exclusively
 from lockgen.runtime.files import write_atomically
 from lockgen.scan.installed import Environment, pip_packages
 from lockgen.session import Session
+
+if TYPE_CHECKING:
+    from lockgen.install.imports.verdict import Verdict
 
 
 def create(
@@ -62,7 +70,9 @@ def create(
     build: tuple[str, ...],
     bundle: Bundle | None,
     bytecode: bool,
+    import_test: bool = True,
 ) -> Report:
+    may_relock = not (bundle or (folder / LOCK_FILE).exists())
     lock, problems = installable_lock(session, folder, without, bundle)
     resolution = lock.pick()
     layer = resolution.target.base is not None
@@ -72,10 +82,7 @@ def create(
         require_plain_path(prefix)
     if given_prefix is None:
         require_same_spec(folder, prefix)
-    image = find_image(session, resolution, read_state(prefix).base_python) if layer else None
-    problems += image_problems(image, resolution) if image else []
-    if errors_in(problems):
-        raise Refusal(*problems)
+    image, about_image = usable_image(session, resolution, prefix)
     identities = {name: wheel.identity for name, wheel in bundle.built.items()} if bundle else None
     if bundle:
         without, build = (*without, *bundle.without), bundle.build
@@ -89,12 +96,17 @@ def create(
     require_claimable(prefix)
     (prefix / OWN_FOLDER).mkdir(parents=True, exist_ok=True)
     with exclusively(prefix / OWN_FOLDER / "lock", session.progress):
-        job = _Job(session, selection, provider, prefix, image, read_state(prefix))
+        job = Job(session, selection, provider, prefix, image, read_state(prefix))
         drift = job.update()
+        found = job.finish(lock_digest(lock), import_test=import_test)
+        if may_relock and job.verdict and job.verdict.broken:
+            lock, problems, notes = _relock(job, lock, problems, job.verdict)
+            drift.install |= job.bring_to(lock).items.keys() - selection.items.keys()
+            selection, job.state.imported = job.selection, job.selection.requested
+            drift.install &= selection.items.keys()
+            found = [*notes, *job.finish(lock_digest(lock), import_test=import_test)]
         told = {(each.code, each.package, each.severity) for each in problems}
-        problems += (
-            each for each in job.finish(lock_digest(lock)) if (each.code, each.package, each.severity) not in told
-        )
+        problems += [*about_image, *(each for each in found if (each.code, each.package, each.severity) not in told)]
         if bytecode:
             compile_bytecode(session, prefix)
     if given_prefix is None:
@@ -113,8 +125,38 @@ def create(
     return Report((*problems, *selection.departures()), selection.stack, data=data)
 
 
+def usable_image(session: Session, resolution: Resolution, prefix: Path) -> tuple[Environment | None, list[Problem]]:
+    """The base image, if the lock has one, and the warnings about it."""
+    image = find_image(session, resolution, read_state(prefix).base_python) if resolution.target.base else None
+    problems = image_problems(image, resolution) if image else []
+    if errors_in(problems):
+        raise Refusal(*problems)
+    return image, problems
+
+
+def _relock(
+    job: "Job", lock: Lock, problems: list[Problem], verdict: "Verdict"
+) -> tuple[Lock, list[Problem], list[Problem]]:
+    """Repairs a lock that this run made. Returns it with the problems of solving, and those of importing."""
+    from lockgen.formats.writing import write_locks
+    from lockgen.install.imports.repair import Repair
+    from lockgen.solver.locking.lock import Draft
+    from lockgen.solver.options import Options
+
+    session, folder = job.session, job.selection.folder
+    read = snapshot(folder, SPEC_FILE, LOCK_FILE)
+    draft = Draft(session, read_spec(folder, session.catalogue), Options(), None, lock, Report(tuple(problems)))
+    try:
+        draft, notes = Repair(session, job.prefix, job.bring_to).run(draft, verdict)
+    except Refusal:
+        job.state.import_failed = verdict.packages
+        write_state(job.prefix, job.state)
+        raise
+    return draft.lock, [*draft.report.problems, *write_locks(session, folder, draft.lock, None, read)], notes
+
+
 @dataclass
-class _Job:
+class Job:
     """The work on one prefix, while its lock is held."""
 
     session: Session
@@ -123,6 +165,18 @@ class _Job:
     prefix: Path
     image: Environment | None
     state: State
+    verdict: "Verdict | None" = field(default=None, init=False)
+    """Of the last import test."""
+
+    def bring_to(self, lock: Lock) -> Selection:
+        """Changes what differs, and leaves the environment unfinished but ready to be tried."""
+        old, resolution = self.selection, lock.pick()
+        without, build = (resolution.stack.keys() & names for names in (old.without, old.build))
+        self.selection = select(self.session, resolution, old.folder, without, build)
+        self.provider = WheelProvider(self.session, self.selection, self.provider.retry)
+        self.update()
+        self._write_settings()
+        return self.selection
 
     def update(self) -> Drift:
         """Returns how it differed."""
@@ -156,6 +210,7 @@ class _Job:
         refetched = self._prefetch_and_build(drift, suspects)
 
         state.finished = state.linked = False
+        state.imported, state.import_failed = [], []
         state.prefix, state.base = str(prefix), base
         state.without, state.build = list(selection.without), list(selection.build)
         write_state(prefix, state)
@@ -171,7 +226,7 @@ class _Job:
         state.variables = lay_out_runtime_toolkit(selection.resolution, prefix) | layout.variables
         return drift
 
-    def finish(self, digest: str) -> list[Problem]:
+    def finish(self, digest: str, *, import_test: bool) -> list[Problem]:
         prefix, selection, state = self.prefix, self.selection, self.state
         problems = []
         if not state.finished:
@@ -185,12 +240,25 @@ class _Job:
             with self.session.progress.task("Checking that the binaries link"):
                 problems += link_check(self.session, prefix, selection.resolution.target)
         state.finished, state.linked = True, not errors_in(problems)
+        if import_test and state.linked and state.imported != selection.requested:
+            problems += (each for each in self._import_test() if each not in problems)
         state.spec, state.lock = str(selection.folder.resolve()), digest
         state.without, state.build = list(selection.without), list(selection.build)
         state.bundle = str(self.provider.bundle.root) if self.provider.bundle else None
         if state != read_state(prefix):
             write_state(prefix, state)
         return problems
+
+    def _import_test(self) -> list[Problem]:
+        from lockgen.install.imports.verdict import import_requested
+
+        selection, state = self.selection, self.state
+        fix = shlex.join(["lockgen", "lock", name_of(selection.folder), "--test-imports"])
+        self.verdict = import_requested(self.session, selection, self.prefix, fix)
+        state.import_failed = self.verdict.packages
+        state.finished = not state.import_failed
+        state.imported = selection.requested if state.finished else []
+        return self.verdict.problems
 
     def _prefetch_and_build(self, drift: Drift, suspects: set[str]) -> set[str]:
         """For a working environment, and for a long compile, which resumes only at an unchanging path."""

@@ -41,11 +41,11 @@ def installable_lock(
         problems = list(report.problems)
     elif stale := staleness(read_spec(folder, session.catalogue, lock), lock, list(map(canonicalize_name, without))):
         raise Refusal(*stale)
-    _require_this_machine(lock.pick().target)
+    require_this_machine(lock.pick().target)
     return lock, problems
 
 
-def _require_this_machine(target: Target) -> None:
+def require_this_machine(target: Target) -> None:
     """The driver and the GPUs are not checked: environments are often made where there are none."""
     glibc = local_glibc()
     if local_platform() != target.platform:

@@ -42,6 +42,10 @@ def find_created(folder: Path, given: Path | None) -> Created:
         raise Refusal(Problem.plain(Code.NOT_CREATED, f"lockgen has made no environment in {prefix}", fix=repair))
     if given is None:
         require_same_spec(folder, prefix)
+    if state.import_failed and not state.finished:
+        message = f"the environment in {prefix} is unfinished: {', '.join(state.import_failed)} did not import"
+        fix = f"`{repair}` tries again and shows why; with --no-import-test, it accepts the environment as it is"
+        raise Refusal(Problem.plain(Code.IMPORT_FAILED, message, package=state.import_failed[0], fix=fix))
     if not state.finished:
         message = f"the environment in {prefix} is unfinished: a `create` is at work there, or was stopped"
         raise Refusal(Problem.plain(Code.UNFINISHED, message, fix=repair))

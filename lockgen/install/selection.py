@@ -52,6 +52,10 @@ class Selection:
     def stack(self) -> Stack:
         return self.resolution.stack.without(*self.without).with_builds(*(item.build for item in self.items.values()))
 
+    @property
+    def requested(self) -> list[str]:
+        return [name for name in self.resolution.roots if name not in self.without]
+
     def only(self, names: Collection[str]) -> "Selection":
         return replace(self, items={name: item for name, item in self.items.items() if name in names})
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from lockgen.install.build.toolkit import TOOLCHAIN
 from lockgen.install.layer import make_layer
 from lockgen.install.probes import require_imports
-from lockgen.install.selection import Selection
 from lockgen.install.state import OWN_FOLDER, State, read_state
 from lockgen.install.sync import EnvironmentSync
 from lockgen.install.wheel_provider import WheelProvider
+from lockgen.model.lock import Resolution
 from lockgen.runtime.concurrency import exclusively
 from lockgen.scan.installed import Environment
 from lockgen.session import Session
@@ -39,7 +39,7 @@ def prefetch_and_build(
     provider.require_reach(wanted)
     bare = python is not None and not whole and image is None
     conda = {place: packages for place, packages in selection.conda.items() if place != TOOLCHAIN and not bare}
-    with _stage(session, selection, keep=whole) as stage:
+    with scratch_prefix(session, selection.folder, selection.resolution, keep=whole) as stage:
         if image:
             make_layer(session, image, stage)
         elif python and bare:
@@ -53,11 +53,13 @@ def prefetch_and_build(
 
 
 @contextmanager
-def _stage(session: Session, selection: Selection, *, keep: bool) -> Iterator[Path]:
+def scratch_prefix(
+    session: Session, folder: Path, resolution: Resolution, *, keep: bool, purpose: str = ""
+) -> Iterator[Path]:
     """With `keep` it outlives a failure, at a path that is the same next time, so that a build can resume."""
-    torch, target = selection.resolution.stack.torch, selection.resolution.target
-    key = (selection.folder.resolve(), torch and torch.artifact, target.python_minor, target.base, keep)
-    stage = session.writable_cache("stages") / hashlib.sha256(repr(key).encode()).hexdigest()[:16]
+    torch, target = resolution.stack.torch, resolution.target
+    key = (folder.resolve(), torch and torch.artifact, target.python_minor, target.base, keep)
+    stage = session.writable_cache("stages") / (purpose + hashlib.sha256(repr(key).encode()).hexdigest()[:16])
     with exclusively(stage.with_suffix(".lock"), session.progress):
         if not keep or not (stage / OWN_FOLDER).is_dir():
             _remove(stage)

@@ -29,6 +29,10 @@ class State:
     finished: bool = False
     linked: bool = False
     """The link check has passed since the last change."""
+    imported: list[str] = field(default_factory=list)
+    """The requested packages, if the import test has passed since the last change."""
+    import_failed: list[str] = field(default_factory=list)
+    """The requested packages that did not import. It is then not finished."""
     without: list[str] = field(default_factory=list)
     build: list[str] = field(default_factory=list)
     bundle: str | None = None

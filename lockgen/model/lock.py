@@ -94,6 +94,13 @@ class Resolution:
     runtime_toolchain: str | None = None
     """The toolchain to put in the environment, for packages that compile at run time."""
 
+    def needed_for(self, name: str) -> set[str]:
+        """All that a package needs, directly or through others."""
+        found = {name}
+        while more := {each for one in found for each in self.dependencies.get(one, ())} - found:
+            found |= more
+        return found - {name}
+
     @property
     def to_install(self) -> dict[str, Artifact]:
         """The Python packages that neither the base image nor conda provides."""

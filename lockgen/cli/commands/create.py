@@ -18,6 +18,7 @@ from lockgen.session import Session
 @click.option("--without", multiple=True, metavar="PKG", help="Leave this package out.")
 @click.option("--from", "source", type=click.Path(path_type=Path), metavar="DIR", help="Install a bundle, offline.")
 @click.option("--compile-bytecode", is_flag=True, help="For an environment that will be read-only.")
+@click.option("--no-import-test", is_flag=True, help="Do not end by importing the requested packages.")
 @reporting
 def command(
     session: Session,
@@ -27,10 +28,12 @@ def command(
     without: tuple[str, ...],
     source: Path | None,
     compile_bytecode: bool,
+    no_import_test: bool,
 ) -> Outcome:
     """Make the environment NAME, or bring it back to its lock.
 
     Only what differs is changed, and packages that the lock does not have are removed.
+    It ends by importing the requested packages.
 
     \b
     Examples:
@@ -51,7 +54,7 @@ def command(
         raise BadInput("name the environment to create", fix="`lockgen list` shows those that exist")
     else:
         folder = environment_to_install(session, name)
-    report = create(session, folder, prefix, without, build, bundle, compile_bytecode)
+    report = create(session, folder, prefix, without, build, bundle, compile_bytecode, not no_import_test)
     return Outcome(report, after=lambda: _last_lines(report))
 
 

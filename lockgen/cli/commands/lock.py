@@ -14,6 +14,7 @@ from lockgen.session import Session
 @click.option(
     "--upgrade", multiple=True, is_flag=False, flag_value="", metavar="[PKG]", help="Move PKG, or all, to the newest."
 )
+@click.option("--test-imports", is_flag=True, help="Install and import it first; hold back what breaks an import.")
 @no_build_option
 @import_check_option
 @build_option
@@ -23,6 +24,7 @@ def command(
     name: str,
     check: bool,
     upgrade: tuple[str, ...],
+    test_imports: bool,
     no_build: bool,
     no_import_check: bool,
     build: tuple[str, ...],
@@ -35,11 +37,14 @@ def command(
     Example:
       lockgen lock r1v
       lockgen lock r1v --upgrade vllm
+      lockgen lock r1v --test-imports
       lockgen lock r1v --check
     """
     if check:
         if upgrade or build or no_build:
             raise click.UsageError("--check writes nothing, so it takes no --upgrade, --build or --no-build")
+        if test_imports:
+            raise click.UsageError("--check installs nothing, so it takes no --test-imports")
         from lockgen.formats.drift_check import check_locks
 
         report = check_locks(session, find_environment(name))
@@ -56,4 +61,9 @@ def command(
         upgrade=frozenset(map(canonicalize_name, filter(None, upgrade))),
     )
     folder = writable_environment(name, session.progress)
-    return locked(*lock_environment(session, folder, options, upgrade_all="" in upgrade))
+    amend = None
+    if test_imports:
+        from lockgen.install.tested_lock import with_imports_tested
+
+        amend = with_imports_tested
+    return locked(*lock_environment(session, folder, options, upgrade_all="" in upgrade, amend=amend))

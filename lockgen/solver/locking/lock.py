@@ -1,8 +1,9 @@
 """From a spec's folder to its locks: the Python side, the conda side and the recipes."""
 
 import re
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lockgen.formats.consistency import audit_lock
@@ -24,6 +25,33 @@ from lockgen.session import Session
 from lockgen.solver.changes import changes_between
 from lockgen.solver.options import Options
 
+_Needs = Mapping[str, tuple[NeededName, ...]]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A lock, with what it takes to solve it again once a real import has shown a need."""
+
+    session: Session
+    spec: Spec
+    options: Options
+    start: Lock | None
+    """The lock whose versions stay wherever they can."""
+    lock: Lock
+    report: Report
+
+    def needing(self, importer: str, need: NeededName) -> "Draft":
+        options = replace(self.options, imports=_merged(self.options.imports, {importer: (need,)}))
+        lock, report = _new_lock(self.session, self.spec, options, self.start)
+        return replace(self, options=options, lock=lock, report=report)
+
+    def trial(self, importer: str, need: NeededName) -> Lock:
+        """As near to this lock as can be. No code is read, since it is about to be run."""
+        known = {name: build.imports for name, build in self.lock.pick().stack.items() if build.imports}
+        needs = _merged(known, {importer: (need,)})
+        options = replace(self.options, imports=needs, import_check=False, upgrade=frozenset(), floors=Stack())
+        return _new_lock(self.session, self.spec, options, self.lock)[0]
+
 
 def lock_environment(
     session: Session,
@@ -33,10 +61,12 @@ def lock_environment(
     upgrade_all: bool = False,
     spec_text: str | None = None,
     read: Snapshot | None = None,
+    amend: Callable[[Draft], Draft] | None = None,
 ) -> tuple[Lock, Report]:
     """Write the locks, and `spec_text` as the spec: all or none. `Report.data` holds the changes.
 
-    `read` is the spec and the lock as they were when `spec_text` was made from them.
+    `read` is the spec and the lock as they were when `spec_text` was made from them. `amend` has the last word
+    before anything is written.
     """
     read = read or snapshot(folder, SPEC_FILE, LOCK_FILE)
     options = options or Options()
@@ -56,6 +86,9 @@ def lock_environment(
             if spec_text is None:
                 error.problems = tuple(placed_in_spec(problem, folder) for problem in error.problems)
             raise
+    if amend:
+        draft = amend(Draft(session, spec, options, None if upgrade_all else previous, lock, report))
+        lock, report = draft.lock, draft.report
     notes = write_locks(session, folder, lock, spec_text, read)
     changes = changes_between(previous.pick().stack, lock.pick().stack) if previous else []
     data = {"folder": str(folder), "changes": [change.as_json() for change in changes]}
@@ -88,7 +121,7 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
     if old_lock and previous:
         urls, same_target = _git_urls(old_lock.inputs, previous.stack), previous.target == spec.target
         options = replace(options, previous=previous.stack, previous_urls=urls, same_target=same_target)
-    options = replace(options, imports={**_tested_needs(options.floors or options.previous), **options.imports})
+    options = replace(options, imports=_merged(_tested_needs(options.floors or options.previous), options.imports))
     kept = [package for package in (previous.conda if previous else ()) if package.name not in options.upgrade]
     with ThreadPoolExecutor(1) as worker:
         conda = worker.submit(solve_conda_side, session, spec, kept)
@@ -110,7 +143,11 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
     return Lock(inputs, {DEFAULT_TARGET: resolution}), Report(problems, resolution.stack, solution.assumptions)
 
 
-def _tested_needs(stack: Stack) -> dict[str, tuple[NeededName, ...]]:
+def _merged(one: _Needs, other: _Needs) -> _Needs:
+    return {name: tuple(dict.fromkeys((*one.get(name, ()), *other.get(name, ())))) for name in (*one, *other)}
+
+
+def _tested_needs(stack: Stack) -> _Needs:
     """Only another real import would find these again."""
     needs = {name: tuple(need for need in build.imports if need.error) for name, build in stack.items()}
     return {name: each for name, each in needs.items() if each}

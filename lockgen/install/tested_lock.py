@@ -1,0 +1,27 @@
+"""`lock --test-imports`: tries a lock in a scratch prefix before it is written."""
+
+from dataclasses import replace
+from functools import partial
+
+from lockgen.install.create import Job, usable_image
+from lockgen.install.imports.repair import Repair
+from lockgen.install.location import command_line
+from lockgen.install.preconditions import require_this_machine
+from lockgen.install.selection import select
+from lockgen.install.staging import scratch_prefix
+from lockgen.install.state import State
+from lockgen.install.wheel_provider import WheelProvider
+from lockgen.solver.locking.lock import Draft
+
+
+def with_imports_tested(draft: Draft) -> Draft:
+    """Raises Refusal where it does not import and cannot be repaired."""
+    session, folder, resolution = draft.session, draft.spec.folder, draft.lock.pick()
+    require_this_machine(resolution.target)
+    selection = select(session, resolution, folder)
+    provider = WheelProvider(session, selection, partial(command_line, "create", folder, None))
+    with scratch_prefix(session, folder, resolution, keep=False, purpose="imports-") as prefix:
+        image, _ = usable_image(session, resolution, prefix)
+        job = Job(session, selection, provider, prefix, image, State())
+        draft, notes = Repair(session, prefix, job.bring_to).run(draft)
+    return replace(draft, report=replace(draft.report, problems=(*draft.report.problems, *notes)))
