@@ -166,7 +166,14 @@ class _BuildTable(_ArtifactTable):
         artifact = self.artifact() if self.source else None
         torch, built_for = self.torch and self.torch.value(), self.built_for and self.built_for.value()
         return _read(
-            Build, self, name=name, artifact=artifact, torch=torch, built_for=built_for, requires=self.requires
+            Build,
+            self,
+            name=name,
+            artifact=artifact,
+            torch=torch,
+            built_for=built_for,
+            requires=self.requires,
+            imports=(),
         )
 
 
