@@ -42,12 +42,12 @@ def test_changes_only_what_differs(world):
 
 
 def test_bytecode_is_compiled_on_request_and_is_no_drift(world):
-    world.index.add("odd", "1.0", files={"odd/template.py": "{% not python %}"})
+    world.index.add("odd", "1.0", files={"odd/template.py": "{% not python %}", "odd/unused.py": ""})
     world.lock("odd==1.0")
     world.create()
-    assert not list(world.site.rglob("*.pyc"))
+    assert not list(world.site.rglob("unused.*.pyc"))
     world.create("--compile-bytecode")
-    assert list(world.site.glob("odd/__pycache__/__init__.*.pyc"))
+    assert list(world.site.glob("odd/__pycache__/unused.*.pyc"))
     world.verify("--deep")
     world.lock("alpha==1.0")
     world.create()
