@@ -14,7 +14,7 @@ from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.libraries import CudaNeedsDriver, NoGpuPlugin, UnmetLibraries, UnreachedLibraries
 from lockgen.model.causes.machine import AbsentLibraries, OldLibstdcxx, ShadowedLibraries
 from lockgen.model.finding import Severity
-from lockgen.model.fixes import Reinstall, Require, UpgradeDriver
+from lockgen.model.fixes import Reinstall, Require
 from lockgen.model.libraries import Libraries, cuda_in_name, name_for_cuda
 from lockgen.model.machine import Machine
 from lockgen.model.needs import Binary
@@ -23,6 +23,7 @@ from lockgen.model.problem import Code, Problem, gravest_first
 from lockgen.model.stack import Stack
 from lockgen.model.symbols import CUDA_LIBRARY, ESSENTIAL_LIBRARY
 from lockgen.model.target import Target
+from lockgen.rules.compat import driver_fixes
 from lockgen.rules.library_fixes import for_other_cuda, library_fixes
 
 _NEVER_SHIPPED = re.compile(r"lib(cuda|nvidia-[\w-]+|nvcuvid|python[\d.]+t?)\.so")
@@ -30,7 +31,7 @@ _NEVER_SHIPPED = re.compile(r"lib(cuda|nvidia-[\w-]+|nvcuvid|python[\d.]+t?)\.so
 
 def library_problems(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine | None) -> Iterator[Problem]:
     if not target.cpu_only:
-        yield from _of_packages(stack, target, catalogue)
+        yield from _of_packages(stack, target, catalogue, machine or Machine())
     if machine:
         yield from _of_torch_and_extensions(stack, machine)
 
@@ -54,14 +55,14 @@ def _provided(stack: Stack) -> dict[str, str]:
     return {soname: path for each in builds if each.libraries for soname, path in each.libraries.provides.items()}
 
 
-def _of_packages(stack: Stack, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
+def _of_packages(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine) -> Iterator[Problem]:
     """At most one of a kind for each request. Of variants that lie side by side, one that fits is enough."""
     families: dict[str, list[Problem | None]] = defaultdict(list)
     for build in stack.values():
         if (facts := build.libraries) and not (build.torch or catalogue.libraries.cuda_of_wheel(build.name)):
             found = _no_plugin(build, stack, target, catalogue)
             if (facts.cuda or facts.needs) and (target.gpus or target.driver or facts.use in ("always", None)):
-                found = _old_driver(build, facts, stack, target, catalogue) or _unmet(
+                found = _old_driver(build, facts, stack, target, catalogue, machine) or _unmet(
                     build, facts, stack, target, catalogue
                 )
             families[build.name if facts.overlaps else name_for_cuda(build.name, "#")].append(found)
@@ -109,14 +110,17 @@ def _runnable(target: Target, catalogue: Catalogue) -> list[int]:
     return [major for major in catalogue.libraries.majors if runs(Version(str(major)))]
 
 
-def _old_driver(build: Build, facts: Libraries, stack: Stack, target: Target, catalogue: Catalogue) -> Problem | None:
+def _old_driver(
+    build: Build, facts: Libraries, stack: Stack, target: Target, catalogue: Catalogue, machine: Machine
+) -> Problem | None:
     floor = catalogue.hardware.driver_floor(Version(str(facts.cuda))) if facts.cuda else None
     if not (facts.cuda and floor and target.driver) or meets_floor(catalogue.driver(target) or target.driver, floor):
         return None
     if stack.cuda and stack.cuda.major >= facts.cuda:
         return None  # torch's own rule speaks for the stack.
     others = [stack.cuda.major] if stack.cuda else _runnable(target, catalogue)[:1]
-    fixes = (*(fix for major in others for fix in for_other_cuda(build, major, catalogue)), UpgradeDriver(floor))
+    variants = (fix for major in others for fix in for_other_cuda(build, major, catalogue))
+    fixes = (*variants, *driver_fixes(floor, target, catalogue, machine))
     severity: Severity = "error" if _is_wanted(build, facts) and facts.use != "optional" else "warning"
     cause = CudaNeedsDriver(build, facts.cuda, floor, target.driver)
     return Problem(Code.DRIVER, cause, severity, build.name, fixes, related=(build,))

@@ -119,6 +119,7 @@ def test_the_driver_limits_a_stack_with_no_torch(solve):
     (error,) = solve("arrays[cuda13]", driver="535", status=1).errors
     assert error["code"] == "driver"
     assert error["fix"].startswith('require "arrays[cuda12]" in place of arrays[cuda13]')
+    assert 'add "cuda-compat>=13.0,<13.5"' in error["fix"]
     assert solve("arrays[cuda12]", driver="535").versions["arrays"] == "1.0"
 
 
