@@ -1,6 +1,6 @@
 """What a package's Python code needs at import time, beyond what its metadata says."""
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Literal
 
 from packaging.specifiers import SpecifierSet
@@ -12,7 +12,8 @@ PYTHON = "python"
 """The provider of the standard library."""
 
 
-class NeededName(Value):
+@dataclass(frozen=True)
+class NeededName:
     """A module, or a name in one, that was found missing beside a package, and the releases that have it."""
 
     module: str

@@ -194,10 +194,8 @@ def test_the_lock_records_the_bound_for_as_long_as_it_holds(lockgen, tmp_path, i
     assert lockgen("lock", folder, "--upgrade", "hub", "--json").versions["hub"] == "10.0"
 
 
-def test_an_extensions_own_binary_is_not_missing_because_its_sdist_lacks_it(solve, index, catalogue_rows):
+def test_an_extensions_own_binary_is_not_missing_because_its_sdist_lacks_it(solve, index):
     index.add_sdist("scan", "1.0", files={"scan/__init__.py": "import selective_ops\n"})
-    assert "selective_ops" in only(solve("scan", status=1), "missing-name")["message"]
-    catalogue_rows('[[package]]\nname = "scan"\nimports = ["selective_ops"]')
     assert solve("scan").json["findings"] == []
 
 

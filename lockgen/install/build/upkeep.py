@@ -17,6 +17,8 @@ _ANSWERS = (
     "addresses",  # "urls", as the first release named it
     "binaries-[0-9]",
     "build-needs",
+    "build-needs-[0-9]",
+    "imports",
     "interpreters",
     "listings",
     "locks-written",

@@ -107,19 +107,21 @@ class ImportCheck:
         file = file_on_index(self.session, build)
         return file.uploaded if file else None
 
+    def _is_source(self, build: Build) -> bool:
+        files = self._files(build)
+        return not (files and files.built)
+
     def _explained(self, history: History, stack: Stack, unmet: Sequence[Need]) -> list[NeededName]:
         """The needs of one importer that limit a provider, each with the releases that meet it."""
         importer, needs = stack[unmet[0].importer], list[NeededName]()
         is_own, when = isinstance(importer.origin, Local), self._date(importer)
-        row = self.session.catalogue.package(importer.name, importer.version)
         for found in unmet:
-            # An sdist, which is read in place of a release wheel, need not list the binary that it builds.
-            if row and found.provider is None and found.module in row.imports:
-                continue
             use = "import" if found.required else "lazy"
             need = NeededName(found.module, found.name, found.file, found.line, found.provider, use=use)  # type: ignore[arg-type]
             if found.provider in (None, PYTHON) and not found.name:
                 need = replace(need, provider=self._provider_of(history, importer, need) or found.provider)
+            if need.provider == importer.name:
+                continue
             earlier = [each for each in needs if each.provider == need.provider]
             if len(earlier) >= _MOST_BISECTIONS or any(_covers(history, each, need) for each in earlier):
                 continue
@@ -134,6 +136,9 @@ class ImportCheck:
                 continue
             else:
                 need = _undeclared(history, need, when, may_guess=not is_own)
+                if not (need.provider or need.namesake or is_own) and self._is_source(importer):
+                    # Its build may make the module, as flash-attn's does flash_attn_2_cuda.
+                    continue
                 need = need if self.is_whole and not is_own else replace(need, use="doubtful")
             if need.use != "doubtful" and not isinstance(importer.origin, Local | Git):
                 need = replace(need, needed_by=history.needed_by(importer, found, need))
