@@ -119,9 +119,9 @@ def check(
     return _run(replay)
 
 
-def doctor(prefix: str | os.PathLike[str] | None = None) -> Result:
+def doctor(prefix: str | os.PathLike[str] | None = None, *, import_check: bool = True) -> Result:
     """Diagnose an environment, by default the active one, as `lockgen doctor` does. It changes nothing."""
-    return _run(lambda session: _doctor(session, None if prefix is None else Path(prefix)))
+    return _run(lambda session: _doctor(session, None if prefix is None else Path(prefix), import_check=import_check))
 
 
 def explain(log: str) -> Result:

@@ -1,10 +1,11 @@
 """Diagnoses an installed environment, whoever made it."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from lockgen.formats.lock_format import build_from_table
 from lockgen.model.accelerator import CPU
-from lockgen.model.errors import Undecided
+from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.platform import Platform
 from lockgen.model.problem import Problem
 from lockgen.model.report import Report
@@ -12,6 +13,7 @@ from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit
 from lockgen.rules.compat import with_loaded_compat
+from lockgen.scan.imports.environment import InstalledCode
 from lockgen.scan.installed import Environment, active_prefix, read_environment
 from lockgen.scan.libraries.installed import installed_libraries
 from lockgen.scan.machine import SMI_SECONDS, TargetHints, local_glibc, local_nvidia, local_platform
@@ -20,13 +22,22 @@ from lockgen.scan.survey import survey
 from lockgen.session import Session
 
 
-def doctor(session: Session, prefix: Path | None = None) -> Report:
+@dataclass(frozen=True)
+class Diagnosis:
+    report: Report
+    installed: InstalledCode
+    """The environment's stack, and this machine as the target that was checked."""
+
+
+def doctor(session: Session, prefix: Path | None = None, *, import_check: bool = True) -> Report:
     """By default, of the active environment."""
-    return examine(session, read_environment(prefix or active_prefix()))[0]
+    return examine(session, read_environment(prefix or active_prefix()), import_check=import_check).report
 
 
-def examine(session: Session, environment: Environment) -> tuple[Report, Target]:
-    """Needs no network. Also returns this machine, as the target that was checked."""
+def examine(
+    session: Session, environment: Environment, *, import_check: bool = True, offline: bool = False
+) -> Diagnosis:
+    """The index is asked only which releases have a name that is missing, and need not answer."""
     glibc, no_gpu = local_glibc(), "no NVIDIA GPU was detected"
     try:
         nvidia = local_nvidia(session.catalogue)
@@ -40,6 +51,13 @@ def examine(session: Session, environment: Environment) -> tuple[Report, Target]
     stack = installed_libraries(environment, stack, target.platform, session.catalogue, runs_here=True)
     machine = survey(environment, stack, nvidia, session.catalogue)
     target = with_loaded_compat(target, session.catalogue, machine)
+    installed = InstalledCode(session, environment, stack, target)
+    assumptions = [] if machine.gpus else [f"Skipped the GPU and driver checks: {no_gpu}."]
+    try:
+        stack = installed.read(offline=offline) if import_check else stack
+    except Unreachable as error:
+        stack = installed.read(offline=True)
+        assumptions.append(f"Did not look up which releases have the missing names: {error.problems[0].cause}.")
     problems = audit(stack, target, session.catalogue, machine)
     data = {
         "environment": {"prefix": str(environment.prefix), "kind": environment.kind, "python": str(target.python)},
@@ -51,8 +69,7 @@ def examine(session: Session, environment: Environment) -> tuple[Report, Target]
         },
         "verdicts": _verdicts(stack, problems),
     }
-    assumptions = () if machine.gpus else (f"Skipped the GPU and driver checks: {no_gpu}.",)
-    return Report(tuple(problems), stack, assumptions, data=data, style="pip"), target
+    return Diagnosis(Report(tuple(problems), stack, tuple(assumptions), data=data, style="pip"), installed)
 
 
 def _verdicts(stack: Stack, problems: list[Problem]) -> dict[str, str]:

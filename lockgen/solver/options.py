@@ -1,6 +1,6 @@
 """What the solver is asked, and what it answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from lockgen.model.imports import NeededName
@@ -17,6 +17,8 @@ class Options:
     """Read the packages' Python code for names that they import and do not find."""
     imports: Mapping[str, tuple[NeededName, ...]] = field(default_factory=dict)
     """What packages are known to need, by their names: from a lock, or from a real import."""
+    read_imports: Callable[[Stack, Mapping[str, Collection[str]]], Stack] | None = None
+    """The import check of a stack with its dependencies, where some of the code is installed already."""
     previous: Stack = field(default_factory=Stack)
     """What the lock had. It stays wherever it can."""
     previous_urls: frozenset[str] = frozenset()

@@ -6,7 +6,7 @@ import click
 from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, build_option, confirm, no_build_option, reporting
+from lockgen.cli.options import Outcome, build_option, confirm, import_check_option, no_build_option, reporting
 from lockgen.model.errors import LockgenError
 from lockgen.model.linking import evidence
 from lockgen.model.problem import Code, Problem, errors_in
@@ -23,12 +23,20 @@ if TYPE_CHECKING:
 @click.argument("folder", metavar="[DIR]", type=click.Path(path_type=Path), required=False)
 @click.option("--fix", is_flag=True, help="Apply the repair, after asking.")
 @click.option("-y", "--yes", is_flag=True, help="With --fix, do not ask.")
-@click.option("--offline", is_flag=True, help="Diagnose only: do not ask the index for a repair.")
+@click.option("--offline", is_flag=True, help="Diagnose only: do not ask the index for versions or a repair.")
 @no_build_option
 @build_option
+@import_check_option
 @reporting
 def command(
-    session: Session, folder: Path | None, fix: bool, yes: bool, offline: bool, no_build: bool, build: tuple[str, ...]
+    session: Session,
+    folder: Path | None,
+    fix: bool,
+    yes: bool,
+    offline: bool,
+    no_build: bool,
+    build: tuple[str, ...],
+    no_import_check: bool,
 ) -> Outcome:
     """Diagnose a venv, a conda environment or a container's Python, without importing its packages.
 
@@ -45,15 +53,16 @@ def command(
     if fix and offline:
         raise click.UsageError("--fix needs the index, so it cannot go with --offline")
     environment = read_environment(folder or active_prefix())
-    report, target = examine(session, environment)
+    diagnosis = examine(session, environment, import_check=not no_import_check, offline=offline)
+    report = diagnosis.report
     if offline or not errors_in(report.problems):
         return _outcome(report)
 
     from lockgen.diagnose.repair_plan import plan_repair
     from lockgen.solver.options import Options
 
-    options = Options(no_build, frozenset(map(canonicalize_name, build)))
-    plan = plan_repair(session, environment, report, target, options)
+    options = Options(no_build, frozenset(map(canonicalize_name, build)), import_check=not no_import_check)
+    plan = plan_repair(session, diagnosis, options)
     if not (fix and plan.proposal):
         message = "No change of packages fixes these errors, so nothing was changed. Each has its own fix."
         return _outcome(report, plan, [Problem.plain(Code.NO_REPAIR, message, "note")] * (fix and not plan.problems))
@@ -70,7 +79,7 @@ def command(
     except LockgenError as error:
         error.problems = (*errors_in(report.problems), *error.problems)
         raise
-    after, _ = examine(session, read_environment(environment.python))
+    after = examine(session, read_environment(environment.python), import_check=not no_import_check).report
     return _outcome(after, plan, consequences, applied=True)
 
 
@@ -120,5 +129,5 @@ def _show_conclusion(report: Report) -> None:
             output.echo(f"Apply it with --fix, or:\n  {repair['command']}")
     severities = [problem.severity for problem in report.problems]
     counts = [count(severities.count(each), each) for each in ("error", "warning") if each in severities]
-    checked = "No problems found." if report.data["verdicts"] else "There is no torch here, and nothing that links it."
+    checked = "No problems found." if report.data["verdicts"] else "No problems found. There is no torch here."
     output.echo(f"Found {' and '.join(counts)}." if counts else checked)

@@ -9,7 +9,7 @@ import click
 from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, build_option, editable_option, no_build_option, reporting
+from lockgen.cli.options import Outcome, build_option, editable_option, import_check_option, no_build_option, reporting
 from lockgen.model.errors import BadInput
 from lockgen.model.fixes import RunCommand
 from lockgen.model.problem import Code, Problem, errors_in
@@ -29,6 +29,7 @@ from lockgen.session import Session
 @click.option("--as-of", metavar="DATE", help="Ignore uploads after this day or RFC 3339 time.")
 @no_build_option
 @build_option
+@import_check_option
 @reporting
 def command(
     session: Session,
@@ -41,10 +42,12 @@ def command(
     as_of: str | None,
     no_build: bool,
     build: tuple[str, ...],
+    no_import_check: bool,
 ) -> Outcome:
     """Install into any venv or conda environment, unless that would break it.
 
-    It refuses to move torch under an installed extension, and picks extension wheels that fit.
+    It refuses to move torch under an installed extension, or to take away a name that an installed package imports,
+    and picks extension wheels that fit.
 
     \b
     Example:
@@ -68,21 +71,26 @@ def command(
         raise click.UsageError("name at least one requirement")
     names = frozenset(canonicalize_name(each.name) for each in wanted if isinstance(each, Requirement))
     options = Options(no_build, frozenset(map(canonicalize_name, build)), upgrade=names if upgrade else frozenset())
+    options = replace(options, import_check=not no_import_check)
     environment = read_environment(prefix or active_prefix(), outside=False)
-    before, target = examine(session, environment)
+    diagnosis = examine(session, environment, import_check=options.import_check)
+    before = diagnosis.report
     options = replace(options, outside=Loader(environment).has)
     date = parse_as_of(as_of) if as_of else None
-    flags = ("--prefix", str(prefix)) if prefix else ()
-    proposal = solve_change(session, before.stack, target, wanted, options=options, as_of=date, flags=flags)
+    place = [str(prefix)] if prefix else []
+    flags = [*["--prefix"] * len(place), *place, *["--no-import-check"] * no_import_check]
+    proposal = solve_change(session, diagnosis.installed, wanted, options=options, as_of=date, flags=flags)
     problems, after = list(proposal.solution.problems), before
     if proposal.changes and not dry_run:
         problems += apply_change(session, environment, proposal)
-        after, _ = examine(session, read_environment(environment.python, outside=False))
+        changed_environment = read_environment(environment.python, outside=False)
+        after = examine(session, changed_environment, import_check=options.import_check).report
     problems = _news(problems, before, after)
     changed = {change.name for change in proposal.changes}
-    old_faults = {each.package for each in errors_in(before.problems) if each in after.problems} - changed
+    lasting = {(each.code, each.package) for each in errors_in(after.problems)}
+    old_faults = {each.package for each in errors_in(before.problems) if (each.code, each.package) in lasting} - changed
     if broken := sorted(filter(None, old_faults)):
-        doctor = RunCommand(shlex.join(["lockgen", "doctor", *flags[1:]]))
+        doctor = RunCommand(shlex.join(["lockgen", "doctor", *place]))
         problems.append(Problem(Code.ALREADY_BROKEN, AlreadyBroken(tuple(broken)), "warning", broken[0], (doctor,)))
     changes = [change.as_json() for change in proposal.changes]
     report = Report(tuple(problems), proposal.stack, proposal.solution.assumptions, data={"changes": changes})

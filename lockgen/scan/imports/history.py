@@ -10,9 +10,11 @@ from packaging.version import Version
 
 from lockgen.indexes.releases import releases_for
 from lockgen.model.build import Build
+from lockgen.model.errors import Unreachable
 from lockgen.model.imports import NeededName
 from lockgen.model.source import IndexFile
 from lockgen.model.target import Target
+from lockgen.runtime.http import HttpError
 from lockgen.scan.imports import stdlib
 from lockgen.scan.imports.lookup import Answer
 from lockgen.scan.imports.release import Reader, ReleaseCode
@@ -30,6 +32,19 @@ class History:
     def __init__(self, session: Session, reader: Reader, target: Target, as_of: datetime | None) -> None:
         self._session, self._reader, self._target, self._as_of = session, reader, target, as_of
         self._code: dict[IndexFile, ReleaseCode] = {}
+
+    def require_index(self) -> None:
+        """Raises Unreachable within seconds, where a command can do without the index."""
+
+        def probe() -> Unreachable | None:
+            try:
+                self._session.http.probe(f"{self._session.index_url}/pip/")
+            except Unreachable as error:
+                return None if isinstance(error, HttpError) and error.code in (404, 416) else error
+            return None
+
+        if error := self._session.once("index outage", probe):
+            raise error
 
     def releases(self, name: str) -> list[IndexFile]:
         """One file of each final release, for any machine, oldest first."""

@@ -42,8 +42,8 @@ class ImportCheck:
     """Local paths start here."""
     is_whole: bool = True
     """Nothing else is installed, so a module that no package has is missing for sure."""
-    installed: Mapping[Build, Files] = field(default_factory=dict)
-    """Code to read in place of the index's."""
+    installed: Mapping[Build, Files | None] = field(default_factory=dict)
+    """Code to read in place of the index's, which is not asked for their dates either."""
 
     def read(self, stack: Stack, requested: Collection[str], dependencies: Mapping[str, Collection[str]]) -> Stack:
         """The same builds, with `imports` and `placeholder` added. Raises Unreachable if the index is."""
@@ -70,13 +70,17 @@ class ImportCheck:
         dependencies: Mapping[str, Collection[str]],
     ) -> tuple[list[Need], dict[str, Placeholder]]:
         store, python = self.session.store(_STORE), (3, self.target.python.minor)
-        contents = [(str(b), b.artifact, sorted(dependencies.get(b.name, ()))) for b in stack.values()]
+        on_disk = {build.name: files.key if files else "" for build, files in self.installed.items()}
+        contents = [
+            (str(b), on_disk.get(b.name, b.artifact), sorted(dependencies.get(n, ()))) for n, b in stack.items()
+        ]
         key = f"walk {__version__} {FORMAT} {python} {sorted(requested)} {self.session.public_index_url} {contents}"
-        may_change = bool(self.installed) or any(isinstance(build.origin, Local) for build in stack.values())
+        may_change = any(on_disk[n] is None if n in on_disk else isinstance(stack[n].origin, Local) for n in stack)
         if may_change or (kept := store.get(key)) is None:
             with ThreadPoolExecutor(16) as workers:
                 sources = list(workers.map(self._files, stack.values()))
-                dates = dict(zip(stack, workers.map(self._date, stack.values()), strict=True))
+                dated = workers.map(lambda build: None if build.name in on_disk else self._date(build), stack.values())
+                dates = dict(zip(stack, dated, strict=True))
             newest = max(filter(None, dates.values()), default=None)
 
             def suspect(importer: str, provider: str | None) -> bool:
@@ -99,7 +103,7 @@ class ImportCheck:
         return unmet, {name: Placeholder(*row) for name, row in kept["placeholders"].items()}
 
     def _files(self, build: Build) -> Files | None:
-        return self.installed.get(build) or files_of(self.session, build, self.folder)
+        return self.installed[build] if build in self.installed else files_of(self.session, build, self.folder)
 
     def _date(self, build: Build) -> datetime | None:
         if isinstance(build.origin, Local | Git | Conda | FromImage):
@@ -135,7 +139,7 @@ class ImportCheck:
             elif not found.required or self.target.base:
                 continue
             else:
-                need = _undeclared(history, need, when, may_guess=not is_own)
+                need = undeclared(history, need, when, may_guess=not is_own)
                 if not (need.provider or need.namesake or is_own) and self._is_source(importer):
                     # Its build may make the module, as flash-attn's does flash_attn_2_cuda.
                     continue
@@ -172,7 +176,8 @@ def _newest_has(history: History, name: str, need: NeededName) -> bool:
     return any(history.answer(name, file.version, need) is Answer.YES for file in history.releases(name)[-1:])
 
 
-def _undeclared(history: History, need: NeededName, when: datetime | None, *, may_guess: bool) -> NeededName:
+def undeclared(history: History, need: NeededName, when: datetime | None, *, may_guess: bool) -> NeededName:
+    """For a module whose package is not there: the releases to add, or a package of its name that has it."""
     if need.provider is None:
         namesake = need.module.partition(".")[0].strip("_").replace("_", "-").lower()
         return replace(need, namesake=namesake) if may_guess and _newest_has(history, namesake, need) else need

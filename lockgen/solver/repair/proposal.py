@@ -1,11 +1,12 @@
 """Solving for an environment that exists: what is installed stays wherever it can."""
 
 import shlex
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -13,6 +14,7 @@ from packaging.specifiers import SpecifierSet
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.labels import minor_of
 from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.imports import MissingName
 from lockgen.model.causes.solver import TorchWouldMove
 from lockgen.model.errors import Refusal
 from lockgen.model.fixes import RunCommand
@@ -25,6 +27,7 @@ from lockgen.model.spec import Spec, Wanted
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit, audit_build
+from lockgen.scan.imports.environment import Dependencies, InstalledCode
 from lockgen.session import Session
 from lockgen.solver.changes import Change, changes_between
 from lockgen.solver.options import Options, Solution
@@ -61,8 +64,7 @@ class Proposal:
 
 def solve_change(
     session: Session,
-    installed: Stack,
-    target: Target,
+    code: InstalledCode,
     wanted: Sequence[Wanted],
     *,
     options: Options | None = None,
@@ -73,7 +75,7 @@ def solve_change(
 
     `flags` go into the commands that it suggests.
     """
-    options = options or Options()
+    options, installed, target = options or Options(), code.stack, code.target
     spec = Spec(target, tuple(wanted), as_of)
     roots = read_roots(session, spec, options)
     named = frozenset(roots.names)
@@ -82,7 +84,13 @@ def solve_change(
     broken = _broken(session.catalogue, installed, target)
     installed = _with_presumptions(installed, broken)
     guarded = [build.name for build in installed.extensions if build.name not in broken and build.name not in named]
-    options = replace(options, fixed=_own_work(installed) - named)
+
+    def read_imports(solved: Stack, dependencies: Dependencies) -> Stack:
+        """An old fault counts only where it would keep what was asked for from importing."""
+        needed = shortest_paths(named, lambda name: dependencies.get(name, ()))
+        return code.read_changed(solved, dependencies, named, needed, as_of)
+
+    options = replace(options, fixed=_own_work(installed) - named, read_imports=read_imports)
     attempt = _Attempt(session, installed, spec, roots, options, broken, _closure(installed, named, target))
     if options.upgrade and guarded and TORCH not in named:
         # An upgrade goes as far as the torch that the other extensions are bound to allows.
@@ -112,17 +120,19 @@ def solve_change(
 
 def solve_repair(
     session: Session,
-    installed: Stack,
-    target: Target,
+    code: InstalledCode,
+    errors: Sequence[Problem],
     *,
     options: Options | None = None,
     incomplete: Collection[str] = (),
 ) -> Proposal:
     """The fewest changes after which the environment passes `audit`. Raises Refusal if there are none.
 
-    `incomplete` are packages that lack something that they require.
+    `errors` are the environment's. `incomplete` are packages that lack something that they require.
     """
-    options = options or Options()
+    options, installed, target = options or Options(), code.stack, code.target
+    missing = [each.cause for each in errors if isinstance(each.cause, MissingName)]
+    incomplete = {*incomplete, *(cause.importer.name for cause in missing if cause.found is None)}
     broken = _broken(session.catalogue, installed, target)
     installed = _with_presumptions(installed, broken)
     strays = (build for build in installed.extensions if build.name in broken)
@@ -135,19 +145,62 @@ def solve_repair(
     # A broken extension is checked by its own pin on torch, which is unmet.
     whole = frozenset({*incomplete, *(build.name for build in installed.extensions if build.name in broken)})
     attempt = _Attempt(session, installed, Spec(target), Roots(), options, whole=whole)
+    importers = sorted({cause.importer.name for cause in missing} - {*coupled})
 
-    def cost(proposal: Proposal) -> tuple[int, int, int]:
-        changed = [(change.before, change.after) for change in proposal.changes if change.after]
-        # A release from before the package had any binary fits every torch, and is hardly the same package.
-        gutted = sum(
-            bool(old and old.built_for and not new.built_for and new.version < old.version) for old, new in changed
-        )
-        return gutted, sum(new.compiled for _, new in changed), len(changed)
+    def run(mending: Collection[str], pins: Sequence[str], torch_yields: bool) -> Proposal:
+        def read_imports(solved: Stack, dependencies: Dependencies) -> Stack:
+            return code.read_changed(solved, dependencies, (), mending, None)
 
-    first = attempt.run(coupled)
-    if is_foreign or cost(first) <= (0, 0, 1):
-        return first
-    return min(first, replace(attempt, options=replace(options, torch_yields=True)).run(coupled), key=cost)
+        chosen = replace(options, torch_yields=torch_yields, read_imports=read_imports)
+        return replace(attempt, options=chosen).run([*coupled, *(importers if mending else ()), *pins])
+
+    def ways(mending: Collection[str], pinnings: Iterable[Sequence[str]]) -> Iterator[Callable[[], Proposal]]:
+        yield from (partial(run, mending, pins, False) for pins in pinnings)
+        if broken and not is_foreign:
+            yield partial(run, mending, (), True)
+
+    try:
+        return _cheapest(ways(installed.keys(), _pinnings(missing)))
+    except Refusal:
+        if not (missing and (broken or TORCH in incomplete)):
+            raise
+        # A name that cannot be had is no reason to leave the binaries broken.
+        return _cheapest(ways((), [()]))
+
+
+def _pinnings(missing: Sequence[MissingName]) -> list[tuple[str, ...]]:
+    """The providers at their nearest releases that have the names; free; and as they are, so that importers move."""
+    needs = [(cause.needs[0], cause) for cause in missing if cause.found and cause.needs[0].has_range]
+    nearest = {
+        need.provider: f"{need.provider}=={need.nearest}"
+        for need, _ in needs
+        if all(other.is_met_by(need.nearest) for other, _ in needs if other.provider == need.provider)
+    }
+    kept = (f"{need.provider}=={cause.found}" for need, cause in needs if cause.unaffected)
+    return list(dict.fromkeys([tuple(nearest.values()), (), tuple(kept)]))
+
+
+def _cheapest(ways: Iterable[Callable[[], Proposal]]) -> Proposal:
+    found, refusals = list[Proposal](), list[Refusal]()
+    for way in ways:
+        try:
+            found.append(way())
+        except Refusal as error:
+            refusals.append(error)
+        if found and _cost(found[-1]) <= (0, 0, 1):
+            break
+    if not found:
+        raise refusals[0]
+    return min(found, key=_cost)
+
+
+def _cost(proposal: Proposal) -> tuple[int, int, int]:
+    changed = [(change.before, change.after) for change in proposal.changes if change.after]
+    # A release from before the package had any binary fits every torch, and is hardly the same package.
+    gutted = sum(
+        bool(old and old.built_for and not new.built_for and new.version < old.version) for old, new in changed
+    )
+    return gutted, sum(new.compiled for _, new in changed), len(changed)
 
 
 @dataclass(frozen=True)
@@ -167,8 +220,10 @@ class _Attempt:
         present = Stack(build if build.name in self.whole else self._as_met(build) for build in installed.values())
         # A package that needs a spared one would draw it back in.
         needing = {name for name in installed if not (self.spared and self.spared & _closure(present, [name], target))}
-        options = replace(self.options, present=present, bystanders=tuple(sorted(needing - {*kept_working})))
-        spec = replace(self.spec, requires=(*self.spec.requires, *map(Requirement, kept_working)))
+        kept = [Requirement(text) for text in kept_working]
+        bystanders = tuple(sorted(needing - {each.name for each in kept}))
+        options = replace(self.options, present=present, bystanders=bystanders)
+        spec = replace(self.spec, requires=(*self.spec.requires, *kept))
         solution = solve(self.session, spec, options)
         arriving = (change.after for change in changes_between(present, solution.stack) if change.after)
         stack = installed.with_builds(*arriving)

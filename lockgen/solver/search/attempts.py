@@ -132,6 +132,8 @@ class Attempts:
     def _read_imports(self, stack: Stack, result: UvResult) -> Stack:
         finder, spec = self._finder, self._finder.spec
         dependencies = {name: package.dependencies for name, package in result.packages.items()}
+        if finder.options.read_imports:
+            return finder.options.read_imports(stack, dependencies)
         check = ImportCheck(finder.session, spec.target, spec.as_of, spec.folder, is_whole=not spec.conda)
         return check.read(stack, finder.roots.names, dependencies)
 
