@@ -10,6 +10,7 @@ from lockgen.diagnose.logs.explain import explain
 from lockgen.model.causes import rules
 from lockgen.model.errors import BadInput
 from lockgen.report.findings import findings_of
+from lockgen.runtime.settings import Settings
 from lockgen.session import Session
 
 SITE = "/opt/env/lib/python3.11/site-packages"
@@ -30,8 +31,10 @@ def frame(path):
 
 
 @pytest.fixture(scope="module")
-def causes():
-    session = Session.open()
+def causes(tmp_path_factory):
+    """Against an index that has nothing."""
+    session = Session(Settings(tmp_path_factory.mktemp("cache"), registries_only=True))
+    session.once("index URL", lambda: tmp_path_factory.mktemp("index").as_uri())
     session.once("catalogue", load_catalogue)
 
     def run(text):

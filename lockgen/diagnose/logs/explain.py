@@ -1,4 +1,4 @@
-"""Diagnoses a pasted log, offline: finds its errors, and audits the part of a stack that the text gives for each."""
+"""Diagnoses a pasted log: finds its errors, and audits the part of a stack that the text gives for each."""
 
 from dataclasses import replace
 
@@ -6,14 +6,16 @@ from packaging.version import Version
 
 from lockgen.diagnose.logs.facts import LogFacts, Symptom
 from lockgen.diagnose.logs.libraries import library_cause
+from lockgen.diagnose.logs.names import name_problems
 from lockgen.diagnose.logs.patterns import bound_symptoms, driver_symptoms, pattern_symptoms
 from lockgen.diagnose.logs.symbols import symbol_symptoms
 from lockgen.diagnose.logs.text import readings
+from lockgen.diagnose.logs.tracebacks import failed_imports
 from lockgen.model.build import Build
 from lockgen.model.errors import BadInput
 from lockgen.model.fixes import Fix, RunCommand, UseWheel
 from lockgen.model.machine import Machine
-from lockgen.model.problem import Code, Problem
+from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -27,9 +29,9 @@ _ONCE_IN_ALL = {"driver", "gpu-arch", "library-shadowed", "toolkit-mismatch"}
 _DOCTOR = RunCommand("lockgen doctor --fix", "in that environment: finds the smallest repair")
 _UNKNOWN = Problem.plain(
     Code.UNKNOWN,
-    "lockgen does not know the cause of this. It knows errors of torch, its extensions, CUDA and the driver.",
+    "lockgen does not know the cause of this. It knows imports, torch, its extensions, CUDA and the driver.",
     "warning",
-    fix="lockgen doctor  # in that environment; or paste the whole traceback",
+    fix="lockgen doctor  # in that environment; or paste the whole traceback, and the output of pip list",
 )
 
 
@@ -40,25 +42,27 @@ def explain(session: Session, text: str) -> Report:
     tried = []
     for log in readings(text):
         facts = LogFacts(log, session.catalogue)
-        tried.append((facts, symptoms := _symptoms(facts)))
+        found = [*symbol_symptoms(facts), *driver_symptoms(facts), *pattern_symptoms(facts), *bound_symptoms(facts)]
+        tried.append((facts, symptoms := _one_for_each_cause(found), [each.position for each in found]))
         if symptoms and all(facts.is_catalogued(each.problem.package or "") for each in symptoms):
             break
-    facts, symptoms = max(tried, key=lambda pair: _exactness(*pair))
-    if not symptoms:
-        return Report((_UNKNOWN,), undecided=True)
-    problems = sorted((_diagnosed(facts, each) for each in symptoms), key=lambda problem: problem.line or 0)
+    facts, symptoms, explained = max(tried, key=lambda reading: _exactness(*reading[:2]))
+    names = list(name_problems(session, facts, explained))
+    problems = [*(_diagnosed(facts, each) for each in symptoms), *errors_in(names)]
+    if not problems:
+        return Report((*names, _UNKNOWN), undecided=True)
+    problems.sort(key=lambda problem: problem.line or 0)
     return Report(tuple(problems), _stack(facts, problems), style="pip")
 
 
-def _exactness(facts: LogFacts, symptoms: list[Symptom]) -> tuple[int, int]:
+def _exactness(facts: LogFacts, symptoms: list[Symptom]) -> tuple[int, int, int]:
     """Which reading of a wrapped text is the right one."""
     names = [each.problem.package for each in symptoms if each.problem.package]
-    return len({each.problem.code for each in symptoms}), max(map(facts.is_catalogued, names), default=-1)
+    codes = {each.problem.code for each in symptoms}
+    return len(codes), max(map(facts.is_catalogued, names), default=-1), len(failed_imports(facts.log))
 
 
-def _symptoms(facts: LogFacts) -> list[Symptom]:
-    """One for each cause."""
-    found = [*symbol_symptoms(facts), *driver_symptoms(facts), *pattern_symptoms(facts), *bound_symptoms(facts)]
+def _one_for_each_cause(found: list[Symptom]) -> list[Symptom]:
     kept: dict[tuple[Code, str | None], Symptom] = {}
     for symptom in sorted(found, key=lambda each: each.vague):
         code, package = symptom.problem.code, symptom.problem.package

@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.model.build import Build
+from lockgen.model.imports import NeededName
 from lockgen.model.problem import Cause
 from lockgen.model.value import Value
 
@@ -53,6 +54,18 @@ class DriverTooOld(Cause):
     needed: Version | None
     first_too_new: Version | None
     """Of the default index's torch releases."""
+
+
+class LoggedName(Cause):
+    importer: str | None
+    """With its version, if the text gives that. None for the user's own code."""
+    need: NeededName
+    found: Version | None
+    """The provider's version, if the text gives it."""
+    is_absent: bool
+    """No release of the provider is there, or none with this top-level module."""
+    outage: str | None = None
+    """Why the index was not read."""
 
 
 class LoggedBound(Cause):

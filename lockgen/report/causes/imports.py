@@ -18,7 +18,7 @@ def word(cause: Cause) -> Wording:
             wanted = f"{need.provider}{version_range(need.provided_by) if need.provided_by else ''}"
             return Wording(f"{importer} fails to import without {wanted} ({need.error}).")
         case imports.NeedsName(importer, need):
-            return Wording(f"{_imports(importer, need)}.{_history(need)}")
+            return Wording(f"{_imports(importer, need)}.{history(need)}")
         case imports.OnlyRaises(build, placeholder):
             return Wording(
                 f"{build} is a placeholder: it installs, but {placeholder.file} only raises an error.",
@@ -30,16 +30,16 @@ def word(cause: Cause) -> Wording:
 
 def _missing(cause: imports.MissingName) -> Wording:
     importer, (need, *others) = cause.importer, cause.needs
-    provider = f"{_title(need)} {cause.found}"
+    provider = f"{title(need)} {cause.found}"
     if need.error:
         return Wording(f"{importer} fails to import with {provider}: {need.error}", f"use another {need.provider}")
     if cause.found:
-        message = f"{_imports(importer, need)}, which {provider} does not have.{_history(need)}"
+        message = f"{_imports(importer, need)}, which {provider} does not have.{history(need)}"
     else:
         source = f" It comes from {need.provider}." if need.provider else ""
         undeclared = "" if cause.may_be_declared else "it does not declare and "
         message = f"{_imports(importer, need)}, which {undeclared}nothing here installs.{source}"
-        message += _history(need) if need.nearest else ""
+        message += history(need) if need.nearest else ""
         message += f" The package {need.namesake} has a module of that name." if need.namesake else ""
     if names := list(dict.fromkeys(each.dotted for each in others if each.dotted != need.dotted)):
         more = [f"{len(names) - _OTHERS_NAMED} more"] if len(names) > _OTHERS_NAMED else []
@@ -55,15 +55,15 @@ def _imports(importer: Build, need: NeededName) -> str:
     return f"{importer} imports {need.dotted}{place}"
 
 
-def _history(need: NeededName) -> str:
+def history(need: NeededName) -> str:
     if need.nearest is None or need.provided_by is None:
         return " No release was found that has it." if need.use == "doubtful" and need.provider else ""
-    release = f"{_title(need)} {need.nearest}"
+    release = f"{title(need)} {need.nearest}"
     if need.came_later:
         return f" It first came in {release}."
     no_wheel = f", and it has no wheel for a Python after {need.last_python}" if need.last_python else ""
     return f" The last release that has it is {release}{no_wheel}."
 
 
-def _title(need: NeededName) -> str | None:
+def title(need: NeededName) -> str | None:
     return "Python" if need.provider == PYTHON else need.provider

@@ -8,6 +8,7 @@ from lockgen.model.build import Build
 from lockgen.model.causes import logs
 from lockgen.model.problem import Cause
 from lockgen.model.symbols import abi_of, demangle, span
+from lockgen.report.causes.imports import history, title
 from lockgen.report.causes.rules import ABI_NAMES
 from lockgen.report.wording import Wording, listed, version_range
 
@@ -34,11 +35,31 @@ def word(cause: Cause) -> Wording:
             message += f" It supports CUDA up to {supported}." if supported else ""
             message += f" The default index's torch needs a newer one from {first} on." if first else ""
             return Wording(message + (f" {_with_cuda(torch)} needs driver {needed} or newer." if torch else ""))
+        case logs.LoggedName():
+            return _missing_name(cause)
         case logs.LoggedBound(package, versions, dependency, wanted, failure, present):
             subject = f"{package} {versions if isinstance(versions, Version) else version_range(versions)}".strip()
             message = f"{subject} {failure} unless {dependency} is {wanted}, which its metadata does not say."
             return Wording(message + (f" The text has {dependency} {present}." if present else ""))
     raise NotImplementedError(cause)
+
+
+def _missing_name(cause: logs.LoggedName) -> Wording:
+    need = cause.need
+    place = f" ({need.file}{f':{need.line}' if need.line else ''})" if need.file else ""
+    message = f"{cause.importer or 'The code'} needs {need.dotted}{place}, which "
+    if cause.is_absent or not need.provider:
+        message += "is not installed." + (f" It comes from {need.provider}." if need.provider else "")
+        message += f" The package {need.namesake} has a module of that name." if need.namesake else ""
+        advice = "install the package that has it"
+    else:
+        message += f"{title(need)} {cause.found}" if cause.found else f"the installed {title(need)}"
+        message += " does not have."
+        advice = f"use a release of {title(need)} that has it"
+    message += history(need) + (f" Its releases were not looked up: {cause.outage}." if cause.outage else "")
+    return Wording(
+        message, "check its spelling, and where it is meant to come from" if need.use == "doubtful" else advice
+    )
 
 
 def _with_cuda(build: Build) -> str:

@@ -23,7 +23,6 @@ from lockgen.scan.imports.sources import likeness, remote_files
 from lockgen.scan.imports.walk import file_needs, provides, still_needs
 from lockgen.session import Session
 
-_OLDEST_PYTHON, _NEWEST_PYTHON = 7, 20
 _LONGEST_STEP = 6
 """A name may have lived for only a few releases, which a longer step would jump over."""
 
@@ -65,18 +64,24 @@ class History:
         file = next((each for each in self.releases(name) if each.version == version), None)
         return self._answer(file, need) if file else Answer.UNKNOWN
 
-    def with_providers(self, need: NeededName, lacking: Version, when: datetime | None) -> NeededName:
-        """Adds the provider's releases, on one side of `lacking`, that have it. `when` is the importer's date."""
+    def with_providers(
+        self, need: NeededName, lacking: Version, when: datetime | None, *, sure: bool = False
+    ) -> NeededName:
+        """Adds the provider's releases, on one side of `lacking`, that have it. `when` is the importer's date.
+
+        `sure` takes only releases that are seen to have it, for a name that was missed where the code does not tell.
+        """
         assert need.provider
         older, newer = self._around(need.provider, lacking)
         # The importer's authors ran it with this one, so it counts even where it cannot be read for sure.
         then = self.current_at(need.provider, when)
-        guesses = [(side, side.index(then), True) for side in (older, newer) if then and then in side]
-        guesses += [(side, place, False) for side in (newer, older) for place in _gallop(len(side), _LONGEST_STEP)]
+        guesses = [(side, side.index(then), not sure) for side in (older, newer) if then and then in side]
+        guesses += [(side, place, False) for side in (newer, older) for place in gallop(len(side), _LONGEST_STEP)]
+        having = {Answer.YES} if sure else {Answer.YES, Answer.UNKNOWN}
         for side, place, trusted in guesses:
             answer = self._answer(side[place], need)
             if answer is Answer.YES or (trusted and answer is Answer.UNKNOWN):
-                first = bisect_left(side, True, hi=place, key=lambda file: self._answer(file, need) is not Answer.NO)
+                first = bisect_left(side, True, hi=place, key=lambda file: self._answer(file, need) in having)
                 nearest, edge = side[first].version, side[first - 1].version if first else lacking
                 versions = SpecifierSet(f"<{edge.public}" if side is older else f">={nearest}")
                 last_python = self._last_python(need.provider, nearest, versions) if side is older else None
@@ -84,7 +89,7 @@ class History:
         return need
 
     def with_pythons(self, need: NeededName) -> NeededName:
-        minors = [each for each in range(_OLDEST_PYTHON, _NEWEST_PYTHON) if not stdlib.lacks(need.dotted, (3, each))]
+        minors = [each for each in stdlib.MINORS if not stdlib.lacks(need.dotted, (3, each))]
         if minors and minors[0] > self._target.python.minor:
             return replace(need, provided_by=SpecifierSet(f">=3.{minors[0]}"), nearest=Version(f"3.{minors[0]}"))
         if minors:
@@ -132,12 +137,12 @@ class History:
             usable = releases_for(files, replace(self._target, python=Version(f"3.{minor}")))
             return any(not release.file.filename.endswith("any.whl") for release in usable)
 
-        minors = range(self._target.python.minor, _OLDEST_PYTHON, -1) if is_compiled else range(0)
+        minors = range(self._target.python.minor, stdlib.MINORS[0], -1) if is_compiled else range(0)
         last = next(filter(has_wheel, minors), None)
         return Version(f"3.{last}") if last and last != self._target.python.minor else None
 
 
-def _gallop(length: int, longest_step: int | None = None) -> Iterator[int]:
+def gallop(length: int, longest_step: int | None = None) -> Iterator[int]:
     """0, 1, 3, 7 and so on, ending with the last place."""
     place = 0
     while place < length - 1:
@@ -149,7 +154,7 @@ def _gallop(length: int, longest_step: int | None = None) -> Iterator[int]:
 
 def _first(side: Sequence[IndexFile], holds: Callable[[IndexFile], bool]) -> int | None:
     low = 0
-    for place in _gallop(len(side)):
+    for place in gallop(len(side)):
         if holds(side[place]):
             return bisect_left(side, True, lo=low, hi=place, key=holds)
         low = place + 1

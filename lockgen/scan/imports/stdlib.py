@@ -6,6 +6,7 @@ taken to be in every version.
 
 import sys
 
+MINORS = range(7, 20)
 _ADDED = {
     9: "graphlib zoneinfo",
     10: "typing.{Concatenate,ParamSpec,TypeAlias,TypeGuard,is_typeddict} itertools.pairwise dataclasses.KW_ONLY "
