@@ -56,6 +56,13 @@ def test_frames_as_other_tools_print_them(findings, frame):
     assert finding.package == "app" and "app>=2.0" in finding.fix
 
 
+def test_a_name_that_came_and_went_gets_both_bounds(findings, index):
+    publish(index, "kit", {"1.0": "", "2.0": "key = 1", "3.0": "key = 1", "4.0": ""})
+    hook = f"[{SITE}/kit/old.py](https://localhost:8080/#) in getattr(name)\n"
+    (finding,) = findings(f"{APP}{hook}AttributeError: module 'kit' has no attribute 'key'\nI have kit 1.0")
+    assert (finding.package, finding.fix) == ("app", 'pip install "kit>=2.0,<4.0"')
+
+
 def test_a_submodule_that_left(findings, index):
     index.add("kit", "1.0", files={"kit/old.py": ""})
     index.add("kit", "2.0")

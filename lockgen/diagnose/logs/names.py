@@ -146,6 +146,11 @@ class _Lookup:
         if lacking is None or history.answer(name, Version(lacking.public), NeededName(self._failure.top)) is Answer.NO:
             return None
         need = history.with_providers(need, lacking, when, sure=True)
+        if need.provided_by and need.came_later and history.answer(name, releases[0].version, need) is not Answer.YES:
+            # It went again, and pip would take the newest release.
+            first = next(each for each in releases if each.version == need.nearest)
+            until = history.with_providers(need, releases[0].version, first.uploaded, sure=True)
+            need = replace(need, provided_by=need.provided_by & (until.provided_by or ""))
         need = need if facts.python(self._at) else replace(need, last_python=None)
         return need if need.nearest else replace(need, use="doubtful")
 

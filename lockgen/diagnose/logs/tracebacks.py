@@ -21,7 +21,7 @@ _FRAME = re.compile(
     r"""^(?:File\ "(?P<quoted>[^"\n]{1,400})",\ line
           |(?:File\ )?\[?(?P<bare>[^\s"\[\]]{1,400}\.py|<ipython[^>\n]{1,80}>|(?:Input|Cell)\ In\ ?\[\d+\])
            (?:\]\(\S{1,400}\))?(?=[:,]|\ in\ )[:,]?(?:\ line)?)
-        \ ?(?P<line>\d{1,6})?(?:[,:]?\ in\ (?P<function>\S{1,100}))?""",
+        (?:\ ?(?P<line>\d{1,6}))?(?:[,:]?\ in\ (?P<function>\S{1,100}))?""",
     re.MULTILINE | re.VERBOSE,
 )
 _INSTALLED = re.compile(r".*(?:site|dist)-packages/(?:[^/]+\.egg/)?(\w.*)")

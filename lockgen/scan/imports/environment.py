@@ -120,7 +120,7 @@ class _Check(ImportCheck):
 
     def _is_unlisted(self, stack: Stack, need: Need) -> bool:
         """A module that no RECORD has: copied in by hand, or on PYTHONPATH."""
-        if need.provider in stack and stack[need.provider] not in self.installed:
+        if (provider := stack.get(need.provider or "")) and provider not in self.installed:
             return False
         paths = (site.joinpath(*need.dotted.split(".")) for site in self.sites)
         return any(_holds_module(path) for path in paths)
