@@ -8,6 +8,7 @@ from lockgen.model.build import Build
 from lockgen.model.causes.imports import MissingName, OnlyRaises
 from lockgen.model.finding import Severity
 from lockgen.model.imports import PYTHON, NeededName
+from lockgen.model.markers import parse_requirement
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -37,6 +38,8 @@ def _problem(build: Build, provider: Build | None, found: Version | None, unmet:
     ranges = [need.provided_by for need in needs if need.provided_by is not None]
     provided_by = tightest(ranges) if ranges else None
     needs.sort(key=lambda need: need.provided_by != provided_by)
-    cause = MissingName(build, tuple(needs), found, provided_by, outside_of([need.needed_by for need in needs]))
+    declared = {each.name for each in map(parse_requirement, build.requires) if each}
+    unaffected = outside_of([need.needed_by for need in needs])
+    cause = MissingName(build, tuple(needs), found, provided_by, unaffected, needs[0].provider in declared)
     severity: Severity = "error" if use == "import" else "warning"
     return Problem.of(Code.MISSING_NAME, cause, build, *filter(None, [provider]), severity=severity)
