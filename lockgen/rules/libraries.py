@@ -11,7 +11,13 @@ from packaging.version import Version
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.hardware import meets_floor
 from lockgen.model.build import TORCH, Build
-from lockgen.model.causes.libraries import CudaNeedsDriver, NoGpuPlugin, UnmetLibraries, UnreachedLibraries
+from lockgen.model.causes.libraries import (
+    CudaDroppedGpus,
+    CudaNeedsDriver,
+    NoGpuPlugin,
+    UnmetLibraries,
+    UnreachedLibraries,
+)
 from lockgen.model.causes.machine import AbsentLibraries, OldLibstdcxx, ShadowedLibraries
 from lockgen.model.finding import Severity
 from lockgen.model.fixes import Reinstall, Require
@@ -19,7 +25,7 @@ from lockgen.model.libraries import Libraries, cuda_in_name, name_for_cuda
 from lockgen.model.machine import Machine
 from lockgen.model.needs import Binary
 from lockgen.model.origin import FROM_DEFAULT_INDEX
-from lockgen.model.problem import Code, Problem, gravest_first
+from lockgen.model.problem import Cause, Code, Problem, gravest_first
 from lockgen.model.stack import Stack
 from lockgen.model.symbols import CUDA_LIBRARY, ESSENTIAL_LIBRARY
 from lockgen.model.target import Target
@@ -62,9 +68,8 @@ def _of_packages(stack: Stack, target: Target, catalogue: Catalogue, machine: Ma
         if (facts := build.libraries) and not (build.torch or catalogue.libraries.cuda_of_wheel(build.name)):
             found = _no_plugin(build, stack, target, catalogue)
             if (facts.cuda or facts.needs) and (target.gpus or target.driver or facts.use in ("always", None)):
-                found = _old_driver(build, facts, stack, target, catalogue, machine) or _unmet(
-                    build, facts, stack, target, catalogue
-                )
+                found = _too_new(build, facts, stack, target, catalogue, machine)
+                found = found or _unmet(build, facts, stack, target, catalogue)
             families[build.name if facts.overlaps else name_for_cuda(build.name, "#")].append(found)
     told = set()
     for problem in gravest_first(each[-1] for each in families.values() if each[-1] and all(each)):
@@ -110,20 +115,27 @@ def _runnable(target: Target, catalogue: Catalogue) -> list[int]:
     return [major for major in catalogue.libraries.majors if runs(Version(str(major)))]
 
 
-def _old_driver(
+def _too_new(
     build: Build, facts: Libraries, stack: Stack, target: Target, catalogue: Catalogue, machine: Machine
 ) -> Problem | None:
-    floor = catalogue.hardware.driver_floor(Version(str(facts.cuda))) if facts.cuda else None
-    if not (facts.cuda and floor and target.driver) or meets_floor(catalogue.driver(target) or target.driver, floor):
+    """Its CUDA, for the GPUs or the driver. Where torch's is as new, torch's own rules speak for the stack."""
+    if facts.cuda is None or (stack.cuda and stack.cuda.major >= facts.cuda):
         return None
-    if stack.cuda and stack.cuda.major >= facts.cuda:
-        return None  # torch's own rule speaks for the stack.
+    cuda, hardware, driver = Version(str(facts.cuda)), catalogue.hardware, catalogue.driver(target)
     others = [stack.cuda.major] if stack.cuda else _runnable(target, catalogue)[:1]
-    variants = (fix for major in others for fix in for_other_cuda(build, major, catalogue))
-    fixes = (*variants, *driver_fixes(floor, target, catalogue, machine))
+    fixes = [fix for major in others for fix in for_other_cuda(build, major, catalogue)]
+    older, floor = Version(str(facts.cuda - 1)), hardware.driver_floor(cuda)
+    gpus = (gpu for gpu in target.gpus or () if hardware.supports(older, gpu.arch))
+    cause: Cause
+    if dropped := tuple(gpu for gpu in gpus if not hardware.supports(cuda, gpu.arch)):
+        code, cause = Code.GPU_ARCH, CudaDroppedGpus(build, facts.cuda, dropped)
+    elif floor and driver and target.driver and not meets_floor(driver, floor):
+        code, cause = Code.DRIVER, CudaNeedsDriver(build, facts.cuda, floor, target.driver)
+        fixes += driver_fixes(floor, target, catalogue, machine)
+    else:
+        return None
     severity: Severity = "error" if _is_wanted(build, facts) and facts.use != "optional" else "warning"
-    cause = CudaNeedsDriver(build, facts.cuda, floor, target.driver)
-    return Problem(Code.DRIVER, cause, severity, build.name, fixes, related=(build,))
+    return Problem(code, cause, severity, build.name, tuple(fixes), related=(build,))
 
 
 def _unmet(build: Build, facts: Libraries, stack: Stack, target: Target, catalogue: Catalogue) -> Problem | None:
@@ -148,9 +160,13 @@ def _unmet(build: Build, facts: Libraries, stack: Stack, target: Target, catalog
     missing.sort(key=lambda need: (need not in rivals, need not in certain))
     rival = rivals.get(missing[0])
     is_proven = missing[0] in certain and (rival is not None or (facts.is_system_known and bool(target.gpus)))
+    row, is_absent = (
+        catalogue.libraries.loads(build.name, build.version),
+        facts.is_system_known and missing[0] in certain,
+    )
     return Problem(
         Code.CUDA_RUNTIME if rival else Code.MISSING_LIBRARY,
-        UnmetLibraries(build, tuple(missing), rival, facts.is_system_known and missing[0] in certain),
+        UnmetLibraries(build, tuple(missing), rival, is_absent, needs_path=row is not None and row.finds != "wheels"),
         "error" if is_proven and facts.use != "optional" else "warning",
         build.name,
         tuple(library_fixes(build, missing, stack, target, catalogue)),

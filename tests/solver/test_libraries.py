@@ -123,6 +123,11 @@ def test_the_driver_limits_a_stack_with_no_torch(solve):
     assert solve("arrays[cuda12]", driver="535").versions["arrays"] == "1.0"
 
 
+def test_a_gpu_that_its_cuda_dropped_gets_the_other_variant(solve):
+    (error,) = solve("arrays[cuda13]", "--gpu", "V100", status=1).errors
+    assert (error["code"], error["fix"]) == ("gpu-arch", 'require "arrays[cuda12]" in place of arrays[cuda13]')
+
+
 def test_pins_that_need_two_cudnns_are_refused_with_a_fix_that_solves(solve):
     (error,) = solve("torch==2.5.0", "speech==1.0", status=1).errors
     assert (error["code"], error["package"]) == ("cuda-runtime", "speech")

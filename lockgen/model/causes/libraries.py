@@ -4,6 +4,7 @@ from packaging.version import Version
 
 from lockgen.model.build import Build
 from lockgen.model.problem import Cause
+from lockgen.model.target import Gpu
 
 
 class UnmetLibraries(Cause):
@@ -12,6 +13,8 @@ class UnmetLibraries(Cause):
     rival: tuple[Build, str] | None = None
     """The build that has another major of the first of them, with its soname."""
     is_system_known: bool = False
+    needs_path: bool = False
+    """It would not look into a wheel that has them."""
 
 
 class UnreachedLibraries(Cause):
@@ -27,6 +30,12 @@ class CudaNeedsDriver(Cause):
     cuda: int
     needed: Version
     driver: Version
+
+
+class CudaDroppedGpus(Cause):
+    build: Build
+    cuda: int
+    gpus: tuple[Gpu, ...]
 
 
 class NoGpuPlugin(Cause):

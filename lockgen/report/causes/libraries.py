@@ -12,13 +12,14 @@ _FIND_SITE = """site=$(python -c 'import sysconfig; print(sysconfig.get_path("pl
 
 def word(cause: Cause) -> Wording:
     match cause:
-        case libraries.UnmetLibraries(build, names, rival, is_system_known):
+        case libraries.UnmetLibraries(build, names, rival, is_system_known, needs_path):
             found = f"but {_with_origin(rival[0])} has {rival[1]}" if rival else "which no package here provides"
             if is_system_known:
                 effect = "The system has none either, so it cannot use the GPU."
             else:
                 effect = f"It cannot use the GPU unless the system has {'them' if names[1:] else 'that'}."
             message = f"{_with_origin(build)} needs {_some(names)}, {found}. {effect}"
+            message += " A wheel's copy must be on LD_LIBRARY_PATH, where `lockgen create` puts it." * needs_path
             return Wording(message, f"install {listed(names)} on the system, or with conda")
         case libraries.UnreachedLibraries(build, names, folders):
             them = "them" if names[1:] else "it"
@@ -34,6 +35,8 @@ def word(cause: Cause) -> Wording:
                 f"{_with_origin(build)} is built for CUDA {cuda}, which needs driver {needed} or newer. "
                 f"With driver {driver} it finds no GPU."
             )
+        case libraries.CudaDroppedGpus(build, cuda, gpus):
+            return Wording(f"{_with_origin(build)} is built for CUDA {cuda}, which no longer supports {listed(gpus)}.")
         case libraries.NoGpuPlugin(build):
             return Wording(f"{build} comes without its CUDA plugin, so it will run on the CPU.")
         case libraries.SharedFiles():

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from lockgen.formats.values import parse_as_of
 from lockgen.model.build import TORCH
-from lockgen.model.causes.libraries import CudaNeedsDriver, NoGpuPlugin, SharedFiles, UnmetLibraries
+from lockgen.model.causes.libraries import CudaDroppedGpus, CudaNeedsDriver, NoGpuPlugin, SharedFiles, UnmetLibraries
 from lockgen.model.errors import LockgenError
 from lockgen.model.fixes import (
     Fix,
@@ -57,7 +57,7 @@ def verified(finder: CandidateFinder, proposed: Iterable[Fix], stated: Sequence[
 def without_dead_fixes(finder: CandidateFinder, query: Query, warning: Problem) -> Problem:
     """Less those that the rest of the request rules out. Only resolvelib is asked, so that a solve stays quick."""
 
-    if isinstance(warning.cause, CudaNeedsDriver | NoGpuPlugin | SharedFiles | UnmetLibraries):
+    if isinstance(warning.cause, CudaDroppedGpus | CudaNeedsDriver | NoGpuPlugin | SharedFiles | UnmetLibraries):
         # Which libraries come with a fix shows only in the completed stack.
         tried = islice((fix for fix in warning.fixes if solves(finder, fix, warning)), 1)
         return replace(warning, fixes=tuple(tried) or tuple(fix for fix in warning.fixes if isinstance(fix, KeepOne)))

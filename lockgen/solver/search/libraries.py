@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from lockgen.model.build import Build
-from lockgen.model.causes.libraries import CudaNeedsDriver, SharedFiles, UnmetLibraries
+from lockgen.model.causes.libraries import CudaDroppedGpus, CudaNeedsDriver, SharedFiles, UnmetLibraries
 from lockgen.model.completion import UvResult
 from lockgen.model.libraries import Libraries, cuda_in_name
 from lockgen.model.markers import requirements_with
@@ -40,7 +40,7 @@ def with_libraries(finder: CandidateFinder, stack: Stack, result: UvResult) -> S
 
 def is_old_fault(finder: CandidateFinder, problem: Problem) -> bool:
     """Among the libraries of an environment, where nothing that it concerns is changed or asked for."""
-    if not isinstance(problem.cause, SharedFiles | UnmetLibraries | CudaNeedsDriver):
+    if not isinstance(problem.cause, SharedFiles | UnmetLibraries | CudaNeedsDriver | CudaDroppedGpus):
         return False
     is_asked = problem.package in finder.roots.names and not isinstance(problem.cause, SharedFiles)
     return not is_asked and all(_stays(finder, build) for build in problem.related)
@@ -59,7 +59,7 @@ def library_dead_end(finder: CandidateFinder, error: Problem, result: UvResult) 
 
             alike = {build.name: _needing(finder, build, is_same)}
             alike |= {rival[0].name: _holding(finder, rival[0])} if rival else {}
-        case CudaNeedsDriver(build, major):
+        case CudaNeedsDriver(build, major) | CudaDroppedGpus(build, major):
             alike = {build.name: _needing(finder, build, lambda facts: facts.cuda in (None, major))}
         case SharedFiles(owner, other):
             alike = {build.name: _holding(finder, build) for build in (owner, other)}
