@@ -3,6 +3,7 @@
 import re
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
@@ -50,13 +51,20 @@ def check_setup(
     needs = [need for need in needs if not (need.provider == PYTHON and environment.python_guess)]
     if not needs:
         return
-    wanted = requirements_for(needs)
-    kept = [each for each in declared if each.specifier or each.name not in {other.name for other in wanted}]
-    requires = dict.fromkeys([*map(str, (*wanted, *kept)), "wheel"]) if all(n.has_range for n in needs) else {}
+    wanted = [*requirements_for(needs), *declared, Requirement("wheel")]
+    requires = _once_each(wanted) if all(need.has_range for need in needs) else ()
     provider = tools.get(needs[0].provider or "")
     found = Version(environment.target.python_minor) if needs[0].provider == PYTHON else provider and provider.version
-    cause = MissingAtBuild(source, tuple(needs), found or None, isolated, request.tool, tuple(requires))
+    cause = MissingAtBuild(source, tuple(needs), found or None, isolated, request.tool, requires)
     raise Refusal(Problem.of(Code.MISSING_NAME, cause, source))
+
+
+def _once_each(requirements: list[Requirement]) -> tuple[str, ...]:
+    limits: dict[str, SpecifierSet] = {}
+    for each in requirements:
+        name = each.name + (f"[{','.join(sorted(each.extras))}]" if each.extras else "")
+        limits[name] = limits.get(name, SpecifierSet()) & each.specifier
+    return tuple(f"{name}{specifier}" for name, specifier in limits.items())
 
 
 def _unmet(check: ImportCheck, source: Build, tools: Stack) -> list[NeededName]:
