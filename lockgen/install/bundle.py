@@ -64,7 +64,7 @@ def make_bundle(
     _place([folder / SPEC_FILE, folder / LOCK_FILE], bundle.spec_folder, link=False)
     add_tool(session, root, resolution.target)
     built = {name: BuiltWheel(wheel.name, sha256_of(wheel), items[name].identity) for name, wheel in wheels.items()}
-    write_manifest(replace(bundle, lock=lock_digest(lock), built=built))
+    write_manifest(replace(bundle, lock=lock_digest(lock), built=built, spec=sha256_of(folder / SPEC_FILE)))
     size = sum(file.stat().st_size for file in root.rglob("*") if file.is_file())
     data = {"bundle": str(root), "launcher": str(root / LAUNCHER), "bytes": size}
     return Report((*problems, *selection.departures()), selection.stack, data=data)
@@ -81,6 +81,8 @@ def _earlier_record(root: Path, folder: Path) -> str:
         message = f"{copy} is not as it was bundled, so it is left alone"
         lock = read_lock(copy)
         as_bundled = lock is not None and (lock_digest(lock) == earlier.lock or lock == read_lock(folder))
+        if earlier.spec and (copy / SPEC_FILE).exists():
+            as_bundled &= sha256_of(copy / SPEC_FILE) in (earlier.spec, sha256_of(folder / SPEC_FILE))
         if as_bundled or not earlier.lock or not (copy / SPEC_FILE).exists():
             records = (root / MANIFEST, earlier.spec_folder / LOCK_FILE)
             return "".join(read_text(file) for file in records if file.exists())

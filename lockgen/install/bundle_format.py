@@ -29,6 +29,8 @@ class Bundle:
     without: tuple[str, ...] = ()
     build: tuple[str, ...] = ()
     built: Mapping[str, BuiltWheel] = field(default_factory=dict)
+    spec: str = ""
+    """The hash of the spec's copy."""
 
     @property
     def files(self) -> Path:
@@ -54,7 +56,9 @@ def read_bundle(root: Path, *, unfinished: bool = False) -> Bundle:
             raise BadInput("this bundle was made by a later lockgen", fix=f"use its own: {root / 'lockgen'}", file=file)
         built = {name: BuiltWheel(**wheel) for name, wheel in table["built"].items()}
         without, build = (tuple(map(str, table[key])) for key in ("without", "build"))
-        bundle = Bundle(root.absolute(), table["name"], table["lock"], without, build, built)
+        bundle = Bundle(
+            root.absolute(), table["name"], table["lock"], without, build, built, str(table.get("spec", ""))
+        )
         for name in (bundle.name, *(wheel.filename for wheel in built.values())):
             if not re.fullmatch(r"[^/\0]+", name) or name in (".", ".."):
                 raise ValueError(name)

@@ -290,7 +290,11 @@ class Job:
         compat = self.session.catalogue.compat(with_compat(resolution.target, resolution.conda))
         if compat and not self.image:
             files |= compat_files(prefix, compat.compat_drivers)
+        earlier = self.state.settings
         self.state.settings = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in files.items()}
         for path, text in files.items():
-            if content_hash(prefix / path) != self.state.settings[path]:
+            if (found := content_hash(prefix / path)) != self.state.settings[path]:
+                if found != earlier.get(path, found) and (prefix / path).is_file():
+                    kept = (prefix / path).replace(prefix / f"{path}.edited-{str(found)[:8]}")
+                    self.session.progress.say(f"{path} was edited and is written afresh; your version is now {kept}")
                 write_atomically(prefix / path, text)

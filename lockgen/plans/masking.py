@@ -45,6 +45,9 @@ def masked(text: str, file: str = "") -> str:
             state = "understood"
         elif state == "unknown":
             return word if _HARMLESS.fullmatch(word) else _hidden(word)
+        elif state == "understood" and word.startswith("#"):
+            state = "unknown"
+            return "#" if word == "#" else f"#{MASK}"
         elif state == "understood" and "$(" in word and word.count("(") > word.count(")"):
             state = "unknown"
         elif state == "start" and equals and name.isidentifier() and not value.startswith("="):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+OWN_MARK = ".made-by-lockgen"
 FRESH_SECONDS = 600
 """How long a listing of an index is believed."""
 
@@ -83,5 +84,8 @@ class Runtime:
         nearest = next(path for path in (folder, *folder.parents) if path.exists())
         if not os.access(nearest, os.W_OK):
             folder = self.scratch / "cache" / name
+        is_new = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
+        if is_new and name == "uv":
+            (folder / OWN_MARK).touch()
         return folder

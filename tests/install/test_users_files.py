@@ -3,16 +3,19 @@
 import os
 import re
 import stat
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 
 from lockgen.backends.conda.prefix import cached_prefix
 from lockgen.formats import new_spec
+from lockgen.install.build.upkeep import DOWNLOADS
 from lockgen.model.errors import BadInput
 from lockgen.session import Session
 from lockgen.solver.locking import lock as locking
 from tests.support.repositories import write_files
+from tests.support.wheels import make_wheel
 
 
 def files_in(folder):
@@ -34,6 +37,39 @@ def test_clearing_the_cache_removes_all_of_lockgens_and_nothing_else(world, cach
     world.call("cache", "clear")
     assert files_in(cache_dir) == mine
     assert world.python("import alpha; print(alpha.__version__)") == "2.0"
+
+
+def test_clearing_the_cache_leaves_a_cache_that_uv_made(world, cache_dir):
+    write_files(cache_dir, {"uv/archive-v0/mine": "mine"})
+    world.write_spec("alpha")
+    world.call("lock", "toy")
+    world.call("cache", "clear")
+    assert (cache_dir / "uv/archive-v0/mine").exists()
+
+
+def test_every_store_is_known_to_cache_clear():
+    sources = "".join(file.read_text() for file in Path(locking.__file__).parents[2].rglob("*.py"))
+    names = set(re.findall(r'(?:\.store\(|\n_STORE = )"([\w-]+)"', sources))
+    assert "listings" in names
+    assert {name for name in names if not any(fnmatch(name, known) for known in DOWNLOADS)} == set()
+
+
+def test_an_edited_activation_script_is_kept(world):
+    world.write_spec("alpha")
+    world.create()
+    script = world.prefix / "bin/activate"
+    script.write_text(script.read_text() + "export MINE=1\n")
+    world.create()
+    (kept,) = script.parent.glob("activate.edited-*")
+    assert "MINE" in kept.read_text() and "MINE" not in script.read_text()
+
+
+def test_a_token_that_stays_in_a_url_gets_a_warning(world, server, monkeypatch):
+    monkeypatch.setenv("LOCKGEN_MIRROR", f"{server.root}={server.root}/")
+    filename, wheel = make_wheel("private", "1.0")
+    world.write_spec("alpha")
+    added = world.call("add", "toy", f"private @ {server.put(f'/t/madeupword/{filename}', wheel)}")
+    assert "warning[secret]" in added.text and "madeupword" not in added.text
 
 
 def test_an_export_does_not_make_a_project_an_environment(world, tmp_path):
@@ -142,6 +178,9 @@ def test_bundling_again_removes_only_the_earlier_bundles_files(world, tmp_path, 
     assert mine == {path: (root / path).read_text() for path in mine}
     assert [file.name.split("-")[1] for file in root.glob("files/alpha-*")] == ["2.0"]
 
+    spec = root / "envs/toy/env.toml"
+    spec.write_text(spec.read_text() + "# mine\n")
+    assert code_of(world, "bundle", "toy", root) == "prefix-taken"
     world.call("add", root / "envs/toy", "beta")
     assert code_of(world, "bundle", "toy", root) == "prefix-taken"
     assert "beta" in (root / "envs/toy/env.toml").read_text()

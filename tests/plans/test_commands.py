@@ -165,6 +165,12 @@ def test_a_patch_beside_a_secret_still_applies(line, lockgen, stack):
     lockgen("check", "Dockerfile")
 
 
+def test_a_comment_after_an_install_is_not_quoted(lockgen, stack):
+    Path("setup.sh").write_text(f"pip install torchvision\npip install server  # the password is {SECRET}\n")
+    text = lockgen("check", "setup.sh", "--python", "3.11", status=1).text
+    assert SECRET not in text and "pip install server" in text
+
+
 def test_an_unreadable_word_is_quoted_without_its_arguments(lockgen, stack):
     Path("setup.sh").write_text(f'pip install "$(sometool {SECRET})"\npip install $(sometool {SECRET})\n')
     text = lockgen("check", "setup.sh", status=3).text

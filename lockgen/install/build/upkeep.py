@@ -10,6 +10,7 @@ from lockgen.install.build.cache import BUILDS, UNFINISHED
 from lockgen.install.build.wheels import lock_file_of
 from lockgen.model.errors import BadInput, Undecided, did_you_mean
 from lockgen.model.problem import Code, Problem
+from lockgen.runtime.runtime import OWN_MARK
 from lockgen.session import Session
 
 _HEX = "[0-9a-f]"
@@ -18,6 +19,8 @@ _ANSWERS = (
     "binaries-[0-9]",
     "build-needs",
     "build-needs-[0-9]",
+    "contents-[0-9]",
+    "file-names-[0-9]",
     "imports",
     "interpreters",
     "listings",
@@ -37,7 +40,7 @@ DOWNLOADS = {
     "conda/pythons": ("linux-*-3*",),
     "conda/repodata": (f"{_HEX * 16}-linux-*",),
     "conda/unpacked": ("*-[0-9]*-*", ".cache"),
-    "uv": tuple(f"{bucket}-v{digits}" for bucket in _UV_BUCKETS for digits in ("[0-9]", "[0-9][0-9]")),
+    "uv": (OWN_MARK, *(f"{bucket}-v{digits}" for bucket in _UV_BUCKETS for digits in ("[0-9]", "[0-9][0-9]"))),
 }
 """The names that lockgen gives, by folder. Nothing else is removed: any of these folders may be the user's too."""
 
@@ -52,9 +55,12 @@ def package_of(entry: Path) -> str:
 
 def downloads(session: Session) -> list[Path]:
     """With their lock files, and the drafts that a killed run has left."""
-    entries = [(folder, name) for folder, names in DOWNLOADS.items() for name in names]
+    root = session.settings.cache_dir
+    # In a shared folder such as ~/.cache, `uv` may be uv's own cache. The first release left no mark.
+    owns_uv = root.name == "lockgen" or (root / "uv" / OWN_MARK).exists()
+    entries = [(folder, name) for folder, names in DOWNLOADS.items() for name in names if owns_uv or folder != "uv"]
     patterns = [f"{folder}/{form}" for folder, name in entries for form in (name, f"{name}.lock", f".{name}.*")]
-    return sorted({entry for pattern in patterns for entry in session.settings.cache_dir.glob(pattern)})
+    return sorted({entry for pattern in patterns for entry in root.glob(pattern)})
 
 
 def disk_use(*folders: Path) -> int:

@@ -1,7 +1,7 @@
 """From a spec's folder to its locks: the Python side, the conda side and the recipes."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,8 +19,9 @@ from lockgen.model.linking import evidence
 from lockgen.model.lock import DEFAULT_TARGET, Inputs, Lock, Resolution, with_compat
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
-from lockgen.model.spec import Spec
+from lockgen.model.spec import LocalRequirement, Spec
 from lockgen.model.stack import Stack
+from lockgen.model.urls import public_text, redact
 from lockgen.session import Session
 from lockgen.solver.changes import changes_between
 from lockgen.solver.options import Options
@@ -92,7 +93,16 @@ def lock_environment(
     notes = write_locks(session, folder, lock, spec_text, read)
     changes = changes_between(previous.pick().stack, lock.pick().stack) if previous else []
     data = {"folder": str(folder), "changes": [change.as_json() for change in changes]}
-    return lock, replace(report, problems=(*report.problems, *notes), data=data)
+    return lock, replace(report, problems=(*report.problems, *notes, *_secrets_in(spec)), data=data)
+
+
+def _secrets_in(spec: Spec) -> Iterator[Problem]:
+    """One that was typed into the spec, or that cannot be taken out of its URL."""
+    for url in (each.url for each in spec.requires if not isinstance(each, LocalRequirement)):
+        if url and redact(url) != url:
+            holders = SPEC_FILE if redact(public_text(url)) == public_text(url) else f"{SPEC_FILE} and the lock files"
+            message = f"{redact(url)} seems to hold a secret, which is now in {holders}"
+            yield Problem.plain(Code.SECRET, message, "warning", fix="do not commit that; put the login in ~/.netrc")
 
 
 def _check_upgrades(options: Options, previous: Resolution) -> None:
