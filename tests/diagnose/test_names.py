@@ -63,6 +63,12 @@ def test_a_name_that_came_and_went_gets_both_bounds(findings, index):
     assert (finding.package, finding.fix) == ("app", 'pip install "kit>=2.0,<4.0"')
 
 
+def test_a_release_that_may_make_the_name_at_run_time_is_not_counted_on(findings, index):
+    publish(index, "kit", {"1.0": "key = 1", "2.0": "def __getattr__(name): return old(name)", "3.0": ""})
+    (finding,) = findings(APP + "AttributeError: module 'kit' has no attribute 'key'")
+    assert "sure to have it is kit 1.0" in finding.message and finding.fix == 'pip install "kit<2.0"'
+
+
 def test_a_submodule_that_left(findings, index):
     index.add("kit", "1.0", files={"kit/old.py": ""})
     index.add("kit", "2.0")

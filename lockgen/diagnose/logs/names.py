@@ -90,6 +90,7 @@ class _Lookup:
         file, line = (frame.installed_path or frame.path, frame.line) if frame else (None, None)
         self._need = NeededName(failure.module, failure.name, file, line, self._provider)
         self._use = Need(self._importer or "", file or "", 0, failure.module, failure.name, None, True, Answer.NO)
+        self._is_exact = True
         self._found = facts.python(self._at) if self._provider == PYTHON else facts.version(self._provider, self._at)
 
     def problem(self) -> Problem | None:
@@ -146,6 +147,9 @@ class _Lookup:
         if lacking is None or history.answer(name, Version(lacking.public), NeededName(self._failure.top)) is Answer.NO:
             return None
         need = history.with_providers(need, lacking, when, sure=True)
+        versions = [each.version for each in (releases if need.came_later else releases[::-1])]
+        beyond = versions[versions.index(need.nearest) + 1 :] if need.nearest else []
+        self._is_exact = not beyond or history.answer(name, beyond[0], need) is Answer.NO
         if need.provided_by and need.came_later and history.answer(name, releases[0].version, need) is not Answer.YES:
             # It went again, and pip would take the newest release.
             first = next(each for each in releases if each.version == need.nearest)
@@ -162,7 +166,7 @@ class _Lookup:
         problem = next(each for each in problems if each.code == Code.MISSING_NAME)
         label = importer and facts.label(importer, self._at)
         found = None if self._provider == PYTHON and self._found != self._target.python else self._found
-        cause = LoggedName(label, need, found, self._is_absent and self._provider != PYTHON, outage)
+        cause = LoggedName(label, need, found, self._is_absent and self._provider != PYTHON, outage, self._is_exact)
         fixes = problem.fixes
         if need.has_range and facts.links_torch(need.provider):
             wanted = shlex.quote(f"{need.provider}{need.provided_by}")

@@ -66,6 +66,8 @@ class LoggedName(Cause):
     """No release of the provider is there, or none with this top-level module."""
     outage: str | None = None
     """Why the index was not read."""
+    is_exact: bool = True
+    """The release next to the nearest one is seen to lack the name."""
 
 
 class LoggedBound(Cause):

@@ -56,7 +56,13 @@ def _missing_name(cause: logs.LoggedName) -> Wording:
         message += f"{title(need)} {cause.found}" if cause.found else f"the installed {title(need)}"
         message += " does not have."
         advice = f"use a release of {title(need)} that has it"
-    message += history(need) + (f" Its releases were not looked up: {cause.outage}." if cause.outage else "")
+    if cause.is_exact:
+        message += history(need)
+    else:
+        edge, others = ("first", "earlier") if need.came_later else ("last", "later")
+        message += f" The {edge} release that is sure to have it is {title(need)} {need.nearest}; "
+        message += f"some {others} ones may make it at run time."
+    message += f" Its releases were not looked up: {cause.outage}." if cause.outage else ""
     return Wording(
         message, "check its spelling, and where it is meant to come from" if need.use == "doubtful" else advice
     )
