@@ -6,11 +6,10 @@ from packaging.version import Version
 
 from lockgen.diagnose.logs.facts import LogFacts, Symptom
 from lockgen.diagnose.logs.libraries import library_cause
-from lockgen.diagnose.logs.names import name_problems
 from lockgen.diagnose.logs.patterns import bound_symptoms, driver_symptoms, pattern_symptoms
 from lockgen.diagnose.logs.symbols import symbol_symptoms
 from lockgen.diagnose.logs.text import readings
-from lockgen.diagnose.logs.tracebacks import failed_imports
+from lockgen.diagnose.logs.tracebacks import failed_imports, raised_on_import
 from lockgen.model.build import Build
 from lockgen.model.errors import BadInput
 from lockgen.model.fixes import Fix, RunCommand, UseWheel
@@ -47,7 +46,12 @@ def explain(session: Session, text: str) -> Report:
         if symptoms and all(facts.is_catalogued(each.problem.package or "") for each in symptoms):
             break
     facts, symptoms, explained = max(tried, key=lambda reading: _exactness(*reading[:2]))
-    names = list(name_problems(session, facts, explained))
+    names: list[Problem] = []
+    if failed_imports(facts.log) or any(raised_on_import(facts.log)):
+        # The import check is slow to load, and most logs do without it.
+        from lockgen.diagnose.logs.names import name_problems
+
+        names += name_problems(session, facts, explained)
     problems = [*(_diagnosed(facts, each) for each in symptoms), *errors_in(names)]
     if not problems:
         return Report((*names, _UNKNOWN), undecided=True)
