@@ -5,6 +5,7 @@ from functools import partial
 
 from lockgen.install.create import Job, usable_image
 from lockgen.install.imports.repair import Repair
+from lockgen.install.imports.verdict import import_requested
 from lockgen.install.location import command_line
 from lockgen.install.preconditions import require_this_machine
 from lockgen.install.selection import select
@@ -24,4 +25,5 @@ def with_imports_tested(draft: Draft) -> Draft:
         image, _ = usable_image(session, resolution, prefix)
         job = Job(session, selection, provider, prefix, image, State())
         draft, notes = Repair(session, prefix, job.bring_to).run(draft)
+        notes += import_requested(session, job.selection, prefix, lazy=True).problems
     return replace(draft, report=replace(draft.report, problems=(*draft.report.problems, *notes)))

@@ -119,6 +119,15 @@ def test_two_faults_are_repaired_and_a_bystander_stays_new(world):
     assert lock(world, "--test-imports").versions == {"app": "1.0", "abi": "3.0", "aside": "6.0", "core": "5.0"}
 
 
+def test_a_lazy_export_that_fails_is_a_warning(world):
+    lazy = "from typing import TYPE_CHECKING\ndef __getattr__(name): ...\n"
+    lazy += "if TYPE_CHECKING:\n    from .extra import Extra\n    from .trainer import Trainer\n"
+    add(world, lazy, **{"app/extra.py": "import an_extra", "app/trainer.py": "int(mode=1)"})
+    world.write_spec("app")
+    (warning,) = found(lock(world, "--test-imports"), "import-failed")
+    assert warning["severity"] == "warning" and "`import app.trainer` fails" in warning["message"]
+
+
 def test_an_older_importer_is_no_way_round(broken):
     publish(broken.index, "app", {"0.9": (CALLS, "2001-02-01")}, ["core"])
     broken.write_spec("core", "app")

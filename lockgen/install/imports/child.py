@@ -31,10 +31,15 @@ def used_at(frame: FrameType, line: int) -> list[str]:
         return []
 
 
-def describe(error: BaseException) -> dict[str, object]:
+def causes(error: BaseException) -> list[BaseException]:
     chain = [error]
     while chain[-1].__cause__ and chain[-1].__cause__ not in chain:
         chain.append(chain[-1].__cause__)
+    return chain
+
+
+def describe(error: BaseException) -> dict[str, object]:
+    chain = causes(error)
     root = chain[-1]
     frames = [(frame, line or 0) for each in chain for frame, line in traceback.walk_tb(each.__traceback__)][1:]
     frames = [each for each in frames if not each[0].f_code.co_filename.startswith("<frozen importlib")]
@@ -48,16 +53,20 @@ def describe(error: BaseException) -> dict[str, object]:
     }
 
 
-def load(module: str, name: str | None) -> None:
+def wants_an_extra(error: BaseException) -> bool:
+    """A whole package is absent, or the code says in its own words what to install."""
+    if isinstance(error, ModuleNotFoundError):
+        return "." not in (error.name or "")
+    return isinstance(error, ImportError) and not error.name
+
+
+def load(module: str) -> None:
     try:
-        found = importlib.import_module(module)
+        importlib.import_module(module)
     except ImportError as error:
         # A library that is there for torch.ops.load_library has no init function, and has loaded if that is all.
         if "module export function" not in str(error):
             raise
-    else:
-        if name:
-            getattr(found, name)
 
 
 def main() -> None:
@@ -67,17 +76,17 @@ def main() -> None:
         wanted = json.load(file)
     with open(f"{folder}/passed", "w", buffering=1) as passed, open(f"{folder}/fault", "w") as fault:
         faulthandler.enable(fault, all_threads=False)
-        for module, name, first in wanted:
+        for modules, is_lazy in wanted:
             faulthandler.dump_traceback_later(seconds, file=fault, exit=True)
             try:
-                for each in first:
-                    load(each, None)
-                load(module, name)
+                for module in modules:
+                    load(module)
             except BaseException as error:
-                with open(f"{folder}/error.json", "w") as file:
-                    json.dump(describe(error), file)
-                break
-            print(module, file=passed)
+                if not (is_lazy and wants_an_extra(causes(error)[-1])):
+                    with open(f"{folder}/error.json", "w") as file:
+                        json.dump(describe(error), file)
+                    break
+            print(modules[-1], file=passed)
         # Threads and exit handlers that a package has started are not waited for.
         os._exit(0)
 

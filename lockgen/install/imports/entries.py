@@ -1,7 +1,7 @@
 """What to import to try an installed package."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +10,8 @@ from lockgen.model.origin import Local
 from lockgen.model.stack import Stack
 from lockgen.scan.distribution import Distribution
 from lockgen.scan.imports.files import InstalledFiles
-from lockgen.scan.imports.graph import entry_modules, resembles
+from lockgen.scan.imports.graph import Graph, entry_modules, resembles
+from lockgen.scan.imports.lookup import Lookup, Module
 from lockgen.scan.imports.release import Reader, ReleaseCode
 from lockgen.scan.installed import read_environment
 
@@ -19,20 +20,22 @@ from lockgen.scan.installed import read_environment
 class Entry:
     package: str
     module: str
-    role: Literal["import", "command"] = "import"
-    name: str | None = None
+    role: Literal["import", "command", "lazy"] = "import"
+    """Lazy: it is behind a name that the package exports on demand."""
     first: tuple[str, ...] = ()
     """Modules to import before it: an extension finds torch's libraries only once they are loaded."""
 
     def __str__(self) -> str:
-        return f"from {self.module} import {self.name}" if self.name else f"import {self.module}"
+        return f"import {self.module}"
 
 
-def entries_of(prefix: Path, stack: Stack, names: Collection[str]) -> list[Entry]:
+def entries_of(prefix: Path, stack: Stack, names: Collection[str], *, lazy: bool = False) -> list[Entry]:
+    """With `lazy`, the modules behind their lazy exports instead."""
     installed = read_environment(prefix, outside=False).distributions
     with Reader() as reader:
         code = [reader.release(name, _files(installed[name])) for name in names if name in installed]
-        return [entry for release in code for entry in _entries(release, stack[release.name])]
+        find = _lazy_entries if lazy else _entries
+        return [entry for release in code for entry in find(release, stack[release.name])]
 
 
 def _entries(release: ReleaseCode, build: Build) -> Iterator[Entry]:
@@ -44,6 +47,13 @@ def _entries(release: ReleaseCode, build: Build) -> Iterator[Entry]:
             yield Entry(build.name, module.name, first=first)
     if command := release.scripts.get(build.name):
         yield Entry(build.name, command, "command", first=first)
+
+
+def _lazy_entries(release: ReleaseCode, build: Build) -> Iterator[Entry]:
+    graph = Graph(Lookup([release]), lambda _: True)
+    for entry in _entries(release, build):
+        behind = graph.exports(Module(release, entry.module)) if entry.role == "import" else ()
+        yield from (replace(entry, module=name, role="lazy") for name in sorted(each.name for each in behind))
 
 
 def _files(package: Distribution) -> InstalledFiles:

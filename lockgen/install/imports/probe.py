@@ -84,7 +84,8 @@ def _run(prefix: Path, entries: Sequence[Entry]) -> tuple[int, Failure | None]:
     """How many were imported, and what stopped the next."""
     with TemporaryDirectory(prefix="lockgen-import-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
-        (folder / "wanted.json").write_text(json.dumps([(each.module, each.name, each.first) for each in entries]))
+        wanted = [((*each.first, each.module), each.role == "lazy") for each in entries]
+        (folder / "wanted.json").write_text(json.dumps(wanted))
         status = _wait(prefix, folder, len(entries))
         passed = len(text_or_empty(folder / "passed").splitlines())
         return min(passed, len(entries)), _failure(entries[passed], folder, status) if passed < len(entries) else None

@@ -23,11 +23,15 @@ class Verdict:
         return [failure.entry.package for failure in self.broken]
 
 
-def import_requested(session: Session, selection: Selection, prefix: Path, fix: str | None = None) -> Verdict:
-    """The command `fix` is offered where other versions might help."""
+def import_requested(
+    session: Session, selection: Selection, prefix: Path, fix: str | None = None, *, lazy: bool = False
+) -> Verdict:
+    """The command `fix` is offered where other versions might help. `lazy` tries their lazy exports instead."""
     verdict, stack = Verdict(), selection.stack
-    for failure in failures(session, prefix, entries_of(prefix, stack, selection.requested)):
+    for failure in failures(session, prefix, entries_of(prefix, stack, selection.requested, lazy=lazy)):
         build = stack[failure.entry.package]
+        if failure.needs_driver and lazy:
+            continue
         if failure.needs_driver:
             message = f"{build} was not imported: it needs the NVIDIA driver, which this machine lacks"
             verdict.problems.append(Problem.plain(Code.NOT_IMPORTED, message, "note", build.name))
@@ -49,6 +53,8 @@ def _excuse(selection: Selection, failure: Failure) -> str | None:
     package = failure.entry.package
     if left_out := sorted({*selection.without} & selection.resolution.needed_for(package)):
         return f", perhaps because {', '.join(left_out)} is left out"
+    if failure.entry.role == "lazy":
+        return f". {package} itself imports; what uses that module will fail"
     lacks_package = failure.absent_module and "." not in failure.absent_module
     if failure.entry.role == "command" and (lacks_package or failure.kind in ("SystemExit", "Ended")):
         return f". Only the {package} command is affected; it may need an extra"
