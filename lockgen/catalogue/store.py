@@ -55,6 +55,12 @@ class Store:
     def __init__(self, extra: Sequence[Path]) -> None:
         self.paths = (SHIPPED, *extra)
 
+    @property
+    def stamp(self) -> list[tuple[str, int]]:
+        """Changes when a file does."""
+        folders = (each for path in self.paths for each in (path, path / WHEELS_FOLDER))
+        return [(str(file), file.stat().st_mtime_ns) for each in folders for file in _files_at(each)]
+
     def entries(self, kind: str) -> list[WrittenRow]:
         return self._by_kind[kind]
 

@@ -17,6 +17,8 @@ class Require(Value):
     replacing: Requirement | None = None
     compiling: str | None = None
     """A package that would then be built from source."""
+    lowering: tuple[tuple[str, Version], ...] = ()
+    """The other requested packages that would then go back, and to which version."""
 
     @classmethod
     def of(cls, *texts: str, index: Index = DEFAULT_INDEX) -> "Require":

@@ -59,16 +59,19 @@ def render(problem: Problem, style: Style = "pip") -> Finding:
 def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
     pip = style != "spec"
     match fix:
-        case Require(requirements, index, replacing, compiling):
+        case Require(requirements, index, replacing, compiling, lowering):
             quoted = " ".join(_quoted(each) for each in requirements)
             source = f"{' --index-url' if pip else ', from'} {PYTORCH_INDEX_URL}/{index.variant}"
             quoted += source if index.variant else ""
             if pip and replacing and replacing.name != requirements[0].name:
                 return f"{_uninstall(install, replacing.name)} && {install} {quoted}"
+            cost = f"this takes {listed(f'{name} back to {version}' for name, version in lowering)}" if lowering else ""
             if pip:
-                return f"{install} {quoted}"
+                return f"{install} {quoted}" + (cost and f"   # {cost}")
             quoted += f" in place of {replacing}" if replacing else ""
-            return f"require {quoted}" + (f", and {compiling} is compiled" if compiling else "")
+            return (
+                f"require {quoted}" + (f", and {compiling} is compiled" if compiling else "") + (cost and f"; {cost}")
+            )
         case UseWheel(package, url):
             return f'{install} --force-reinstall --no-deps "{url}"' if pip else f'require "{package} @ {url}"'
         case Rebuild(requirement, env) if pip:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
-from lockgen.model.causes.rules import CannotUseGpus, NoTorch
+from lockgen.model.causes.rules import CannotUseGpus, NoBinaryForTorch, NoTorch
 from lockgen.model.machine import Machine
 from lockgen.model.problem import Code, Problem, errors_in, gravest_first
 from lockgen.model.stack import Stack
@@ -32,7 +32,7 @@ def audit(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine |
     """Errors first. Fixes are looked up here, since that is too slow for the solver's inner loop."""
     found = machine or Machine()
     problems = [problem for build in stack.values() for problem in _problems_of(build, stack.torch, target, catalogue)]
-    problems = [each for each in problems if not is_disproved(each, stack, catalogue, found)]
+    problems = [each for each in problems if not (is_disproved(each, stack, catalogue, found) or _is_spare(each))]
     # Where a package or its torch cannot use the GPU at all, what its kernels lack says nothing new.
     unusable = {each.package for each in errors_in(problems) if each.code in (Code.GPU_ARCH, Code.DRIVER)}
     if TORCH not in unusable:
@@ -46,6 +46,14 @@ def audit(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine |
     further += _machine_problems(stack, target, catalogue, machine) if machine else ()
     problems += (each for each in further if not (each.package in broken and each.code in _FOLLOW_FROM_A_BREAK))
     return gravest_first(problems)
+
+
+def _is_spare(problem: Problem) -> bool:
+    """A package with one optional binary for each torch, which came only as another's dependency. That one allows
+    this torch, so it does without."""
+    if not isinstance(problem.cause, NoBinaryForTorch) or not (libraries := problem.cause.extension.libraries):
+        return False
+    return libraries.request is not None and libraries.request.name != problem.package
 
 
 def _machine_problems(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine) -> Iterator[Problem]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 
 from lockgen.formats.values import parse_wanted
 from lockgen.model.build import TORCH, Build
@@ -18,9 +17,10 @@ from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.scan.machine import TargetHints, complete_target
 from lockgen.session import Session
-from lockgen.solver.explain.blockers import held_back
+from lockgen.solver.explain.held import held_back
 from lockgen.solver.explain.refusal import refusal, uv_refusal
-from lockgen.solver.explain.suggestions import solves, verified, without_dead_fixes
+from lockgen.solver.explain.suggestions import verified
+from lockgen.solver.explain.trials import Trials
 from lockgen.solver.hashes import lacks_hash, with_hashes
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.attempts import Attempts, NoVersionHelps
@@ -70,9 +70,10 @@ def _solve(finder: CandidateFinder) -> Solution:
         ) from None
     if solved is None:
         raise refusal(finder, attempts)
-    warnings = (without_dead_fixes(finder, solved.choice.query, each) for each in solved.warnings)
+    trials = Trials(finder, solved.stack)
+    warnings = map(trials.with_tried_fix, solved.warnings)
     problems = [*attempts.passed_over, *warnings, *attempts.notes]
-    problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved, partial(solves, finder))]
+    problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved, trials)]
     stack = for_the_record(solved.stack, finder.options.previous)
     if finder.options.for_lock:
         stack = with_hashes(finder.session, finder.spec, finder.options, stack)

@@ -79,4 +79,14 @@ def test_a_helper_that_never_loads_holds_nothing_back(world, index):
     index.add("app", "1", ["torch", "torch-addon"])
     index.add("torch-addon", "1")
     add_helper(index, "2", 26, 27)
-    assert versions(api.solve(["app"], H100), "torch", "torch-addon") == ["2.8.0", "2"]
+    result = api.solve(["app"], H100)
+    assert versions(result, "torch", "torch-addon") == ["2.8.0", "2"]
+    assert not result.findings
+
+
+@pytest.mark.parametrize(("wanted", "codes"), [("app", []), ("app torch-addon", ["no-binary-for-torch"])])
+def test_a_plan_is_warned_only_of_an_idle_binary_that_it_names(world, index, tmp_path, wanted, codes):
+    index.add("app", "1", ["torch", "torch-addon"])
+    add_helper(index, "2", 26, 27)
+    (plan := tmp_path / "setup.sh").write_text(f"pip install {wanted}\n")
+    assert [each.code for each in api.check(plan, H100).findings] == codes

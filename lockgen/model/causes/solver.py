@@ -36,6 +36,7 @@ class FailsWithout(Cause):
     build: Build
     requirement: Requirement
     symptom: str | None
+    effect: str
 
 
 class Given(Cause):
@@ -46,8 +47,18 @@ class Given(Cause):
     locked: bool = False
 
 
-class NoStackWith(Cause):
-    requirement: Requirement
+class PassedOver(Cause):
+    """A release that no rule forbids."""
+
+    build: Build
+    compiled: tuple[Build, ...]
+    """What would be compiled with it, and is not without it."""
+    lowered: tuple[Build, ...]
+    """What would be older with it."""
+
+
+class Unavoidable(Cause):
+    because: Cause
 
 
 class NoRelease(Cause):

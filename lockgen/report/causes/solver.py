@@ -23,15 +23,15 @@ def word(cause: Cause) -> Wording:
             message = " ".join([listed(requirements) or "The requirements", verdict, *(r.message for r in reasons)])
             return Wording(message, reasons[0].advice or "loosen or leave out a requirement", reasons[0].detail)
         case solver.HeldBack(build, newest, because):
-            reason, advice, _ = wording_of(because)
-            return Wording(f"{build.name} is held at {build.version} (the newest is {newest}): {reason}", advice)
+            reason = wording_of(because).message
+            return Wording(f"{build.name} is held at {build.version} (the newest is {newest}): {reason}")
         case solver.Requires(by, requirement, but, in_every_version):
             need = f"{by} needs {requirement.name}{version_range(requirement.specifier)}"
             need += " (and no other version helps)" if in_every_version else ""
             reason, advice, _ = wording_of(but) if but else Wording("")
             return Wording(f"{need}, and {reason}" if but else f"{need}.", advice)
-        case solver.FailsWithout(build, requirement, symptom):
-            return Wording(f"{build} fails without {requirement}{f' ({symptom})' if symptom else ''}.")
+        case solver.FailsWithout(build, requirement, symptom, effect):
+            return Wording(f"{build} {effect} without {requirement}{f' ({symptom})' if symptom else ''}.")
         case solver.Given(build, locked=True):
             return Wording(f"the lock has {build}.")
         case solver.Given(Build(origin=Local() | Git() | Url()) as build):
@@ -39,8 +39,14 @@ def word(cause: Cause) -> Wording:
         case solver.Given(build, image):
             owner = "conda provides" if isinstance(build.origin, Conda) else f"{image or 'The environment'} has"
             return Wording(f"{owner} {build}, which is never replaced.")
-        case solver.NoStackWith(requirement):
-            return Wording("no stack with it meets all the requirements.", f'require "{requirement}" to see why')
+        case solver.PassedOver(build, compiled, _) if compiled:
+            return Wording(f"with {build}, {listed(compiled)} would have to be compiled.")
+        case solver.PassedOver(build, _, lowered):
+            older = f", but it needs the older {listed(lowered)}" if lowered else ", but another choice came first"
+            return Wording(f"{build} would fit{older}.")
+        case solver.Unavoidable(because):
+            message, _, detail = wording_of(because)
+            return Wording(f"{message} No other version that was tried avoids that on this target.", None, detail)
         case solver.NoRelease(requirement, "yanked", elsewhere):
             advice = elsewhere or "require another version, a wheel or a repository by its URL, or a yanked one with =="
             return Wording(f"Every release that matches {requirement} is yanked.", advice)

@@ -1,9 +1,8 @@
 """What stands between a stack and another version of one of its packages. `why` shows all, `held-back` the first."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import islice
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -16,15 +15,14 @@ from lockgen.model.causes import solver as causes
 from lockgen.model.causes.imports import NeedsName
 from lockgen.model.causes.rules import OtherAbi
 from lockgen.model.fixes import Fix, Require
-from lockgen.model.markers import python_allows, requirements_with
+from lockgen.model.markers import python_allows
 from lockgen.model.origin import Conda
-from lockgen.model.problem import Cause, Code, Problem
+from lockgen.model.problem import Cause
 from lockgen.model.source import PackageSource
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.bounds import unaffected_by
 from lockgen.rules.fixes import candidate_fixes
-from lockgen.solver.search.attempts import Solved
 from lockgen.solver.search.candidate import Candidate, exactly
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.learnt import ImportBound
@@ -90,11 +88,8 @@ def nearest_miss(finder: CandidateFinder, extensions: Iterable[Candidate], torch
 def fails_without(build: Build, bound: Bound) -> Cause:
     if isinstance(bound, ImportBound):
         return NeedsName(build, bound.need)
-    return causes.FailsWithout(build, Requirement(f"{bound.dependency}{bound.requires}"), bound.error)
-
-
-def _holds_back(bound: Bound) -> bool:
-    return bound.severity == "error" or isinstance(bound, ImportBound)
+    effect = "fails" if bound.severity == "error" else bound.effect
+    return causes.FailsWithout(build, Requirement(f"{bound.dependency}{bound.requires}"), bound.error, effect)
 
 
 @dataclass(frozen=True)
@@ -103,18 +98,24 @@ class Surroundings:
     stack: Stack
     chosen: Mapping[str, Candidate]
     """At least torch and its extensions."""
+    needs_of: Callable[[str], Iterable[causes.Requires]]
+    """What the stack's packages require of one of them."""
     query: Query | None = None
     """What was solved to get this stack. A lock has none."""
-    solves: Callable[[Fix], bool] = lambda fix: False
 
-    def blockers(self, name: str, version: Version, needs: Iterable[causes.Requires]) -> Iterator[Blocker]:
-        """The most telling first, and each only on demand. `needs` is what others require of the package."""
+    def next_release(self, name: str, newer: Sequence[Version]) -> Version:
+        """What stops it is the limit that binds. A release with no file for the target stops no later one."""
+        usable = {each.version for each in self.finder.candidates(name)}
+        return next((version for version in newer if version in usable), newer[0])
+
+    def blockers(self, name: str, version: Version) -> Iterator[Blocker]:
+        """The most telling first, and each only on demand."""
         finder, build, pin = self.finder, self.stack[name], Requirement(f"{name}=={version}")
         newer = next((each for each in finder.candidates(name) if each.version == version), None)
-        if unmet := [need for need in needs if version not in need.requirement.specifier]:
+        if unmet := self._excluding(name, [version]):
             yield from self._obstacle(newer, at_a_glance=True)
             yield from map(Blocker, unmet)
-        for other, bound in self.bounds():
+        for other, bound in self.bounds(preferred=True):
             if bound.dependency == name and bound.allows(build.version) and not bound.allows(version):
                 # The package's other releases may have bounds of their own against that version.
                 rows = (each for each in finder.catalogue.bounds if each.package == other.name)
@@ -139,9 +140,15 @@ class Surroundings:
             yield from self._its_needs(newer)
             yield from self._its_fit(newer, newer, self.chosen)
 
-    def bounds(self) -> Iterator[tuple[Build, Bound]]:
+    def bounds(self, *, preferred: bool = False) -> Iterator[tuple[Build, Bound]]:
         for build in self.stack.values():
-            yield from ((build, bound) for bound in self.finder.bounds(build) if _holds_back(bound))
+            for bound in self.finder.bounds(build):
+                if bound.severity == "error" or isinstance(bound, ImportBound) or (preferred and bound.prefer):
+                    yield build, bound
+
+    def _excluding(self, name: str, versions: Collection[Version]) -> list[causes.Requires]:
+        needs = self.needs_of(name)
+        return [need for need in needs if not any(need.requirement.specifier.filter(versions, prereleases=True))]
 
     def _obstacle(self, candidate: Candidate | None, *, at_a_glance: bool = False) -> Iterator[Blocker]:
         finder = self.finder
@@ -163,32 +170,34 @@ class Surroundings:
                 if dead_end.problem and dead_end.holds_for(free.candidates):
                     # A fix that leaves this package as new as it can be.
                     fixes = (each for each in dead_end.problem.fixes if not _names(each, newer.name))
-                    yield Blocker(dead_end.problem.cause, tuple(islice(filter(self.solves, fixes), 1)))
+                    yield Blocker(dead_end.problem.cause, tuple(fixes))
 
     def _its_needs(self, newer: Candidate) -> Iterator[Blocker]:
         finder, stack = self.finder, self.stack
-        present = (each for each in finder.requirements(newer) if each.name in stack)
+        present = (each for each in finder.every_requirement(newer) if each.name in stack)
         unmet = (each for each in present if not each.specifier.contains(stack[each.name].version, prereleases=True))
         for requirement in sorted(unmet, key=lambda each: (each.name != TORCH, not stack[each.name].built_for)):
-            but, fixes = self._against_need(requirement, newer)
-            yield Blocker(causes.Requires(newer.release, requirement, but), fixes)
+            if against := self._against_need(requirement, newer):
+                yield Blocker(causes.Requires(newer.release, requirement, against.cause), against.fixes)
         for bound in finder.bounds(newer):
             held = newer if bound.dependency == newer.name else stack.get(bound.dependency)
-            if _holds_back(bound) and held and not bound.allows(held.version):
-                yield Blocker(fails_without(newer.release, bound))
+            if (bound.severity == "error" or bound.prefer) and held and not bound.allows(held.version):
+                yield Blocker(fails_without(newer.release, bound), (at_least(newer.release),))
 
-    def _against_need(self, requirement: Requirement, asker: Candidate) -> tuple[Cause | None, tuple[Fix, ...]]:
+    def _against_need(self, requirement: Requirement, asker: Candidate) -> Blocker | None:
+        """None where it takes a whole solve to tell."""
         finder, name = self.finder, requirement.name
-        if self.query is None:
-            return Blocker(causes.Given(self.stack[name], locked=True))
-        if needed := next((each for each in finder.candidates(name) if each.version in requirement.specifier), None):
-            if blocker := next(self._obstacle(needed, at_a_glance=True), None):
+        needed = [each for each in finder.candidates(name) if each.version in requirement.specifier]
+        if needed and self.query:
+            if blocker := next(self._obstacle(needed[0], at_a_glance=True), None):
                 return blocker
-            if blocker := next(self._its_fit(needed, asker, {*finder.roots.names} - {asker.name}), None):
-                return blocker.cause, blocker.fixes or (Require((asker.pin,)),)
-        if isinstance(search(finder, self.query.also(exactly(asker))), Choice):
-            return None, (Require((asker.pin,)),)
-        return Blocker(causes.NoStackWith(asker.pin))
+            if blocker := next(self._its_fit(needed[0], asker, {*finder.roots.names} - {asker.name}), None):
+                return Blocker(blocker.cause, blocker.fixes or (Require((asker.pin,)),))
+        rivals = self._excluding(name, [each.version for each in needed]) if needed else []
+        if rival := next((each for each in rivals if not _is_made_by(each, asker.name)), None):
+            return Blocker(rival, (at_least(asker.release),))
+        is_coupled = self.stack[name].torch or self.stack[name].built_for
+        return Blocker(causes.Given(self.stack[name], locked=True)) if is_coupled and self.query is None else None
 
     def _its_fit(self, newer: Candidate, wanted: Candidate, extensions: Collection[str]) -> Iterator[Blocker]:
         """An extension beside the stack's torch, or a torch beside `extensions`. Requiring `wanted` brings it in."""
@@ -217,39 +226,13 @@ class Surroundings:
         yield Blocker(cause, (Require((wanted.pin,), compiling=extension.name),) if buildable else ())
 
 
+def at_least(release: Build) -> Require:
+    return Require.of(f"{release.name}>={release.version.public}")
+
+
+def _is_made_by(need: causes.Requires, name: str) -> bool:
+    return isinstance(need.by, Build) and need.by.name == name
+
+
 def _names(fix: Fix, name: str) -> bool:
     return isinstance(fix, Require) and any(each.name == name for each in fix.requirements)
-
-
-def held_back(finder: CandidateFinder, solved: Solved, solves: Callable[[Fix], bool]) -> Iterator[Problem]:
-    """For what the user asked for or upgrades, torch, and what a bound limits. Other limits go unsaid."""
-    options, stack = finder.options, solved.stack
-    around = Surroundings(finder, stack, solved.choice.candidates, solved.choice.query, solves)
-    asked = [*finder.roots.names, *sorted(options.upgrade)]
-    bounded = [*(bound.dependency for _, bound in around.bounds()), *finder.learnt.importers]
-    for name in dict.fromkeys([*asked, TORCH, *bounded]):
-        before = options.previous.get(name) or options.present.get(name)
-        if name not in stack or name in finder.roots.direct:
-            continue
-        if before and before.version == stack[name].version and name not in options.upgrade:
-            continue
-        wanted = [each.specifier for each in finder.roots.requirements if each.name == name]
-        later = newer_versions(finder.index, stack[name], finder.spec.as_of)
-        newer = [version for version in later if all(version in specifier for specifier in wanted)]
-        needs = list(_needs_of(finder, solved, name)) if newer else []
-        # What stops the very next release is the limit that binds; later ones may have further faults.
-        versions = dict.fromkeys([*newer[:1], *newer[-1:]])
-        telling = (v for v in versions if name in asked or all(v in need.requirement.specifier for need in needs))
-        if first := next((each for version in telling for each in around.blockers(name, version, needs)), None):
-            cause = causes.HeldBack(stack[name], newer[-1], first.cause)
-            yield Problem(Code.HELD_BACK, cause, "note", name, first.fixes, related=(stack[name],))
-
-
-def _needs_of(finder: CandidateFinder, solved: Solved, name: str) -> Iterator[causes.Requires]:
-    """For a package that is being upgraded, also what the remaining dependencies require of it."""
-    stated = [(each, finder.requirements(each)) for each in solved.choice.candidates.values()]
-    for package in solved.result.packages.values() if name in finder.options.upgrade else ():
-        file = package.file if name in package.dependencies else None
-        if other := file and finder.find(package.name, package.version, wheel=file.is_wheel):
-            stated.append((other, requirements_with(finder.metadata(other), finder.target, frozenset(package.extras))))
-    return (causes.Requires(other.release, each) for other, needs in stated for each in needs if each.name == name)

@@ -31,7 +31,7 @@ _Fault = tuple[Problem, tuple[Constraint, ...]]
 
 
 def refusal(finder: CandidateFinder, attempts: Attempts) -> LockgenError:
-    query = replace(attempts.query, dead_ends=tuple(each for each in attempts.query.dead_ends if each.problem))
+    query = _without_uvs_dead_ends(attempts)
     if attempts.conflicts and isinstance(search(finder, query), Choice):
         return uv_refusal(finder, attempts.conflicts[0])
     if attempts.passed_over:
@@ -43,6 +43,18 @@ def refusal(finder: CandidateFinder, attempts: Attempts) -> LockgenError:
     stated = error.cause.requirements if isinstance(error.cause, Unsatisfiable) else ()
     fixes = verified(finder, chain(proposed, from_the_index(finder, query, conflicting)), stated)
     return Refusal(replace(error, fixes=fixes), *attempts.notes)
+
+
+def reasons(finder: CandidateFinder, attempts: Attempts) -> Cause:
+    """The cause of that refusal, without the cost of finding fixes."""
+    query = _without_uvs_dead_ends(attempts)
+    if attempts.conflicts and isinstance(search(finder, query), Choice):
+        return attempts.conflicts[0].problems[0].cause
+    return (_missing(finder, query) or _conflict(finder, query))[0].cause
+
+
+def _without_uvs_dead_ends(attempts: Attempts) -> Query:
+    return replace(attempts.query, dead_ends=tuple(each for each in attempts.query.dead_ends if each.problem))
 
 
 def uv_refusal(finder: CandidateFinder, conflict: UvConflict) -> LockgenError:

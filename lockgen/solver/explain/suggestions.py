@@ -1,37 +1,23 @@
 """The fixes that a refusal shows. The rules propose some, the index suggests more, and each is solved first."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from copy import copy
-from dataclasses import replace
 from itertools import islice
 
 from packaging.requirements import Requirement
-from packaging.version import Version
 
-from lockgen.formats.values import parse_as_of
 from lockgen.model.build import TORCH
-from lockgen.model.causes.libraries import CudaDroppedGpus, CudaNeedsDriver, NoGpuPlugin, SharedFiles, UnmetLibraries
-from lockgen.model.errors import LockgenError
 from lockgen.model.fixes import (
     Fix,
-    KeepOne,
     Rebuild,
     Reconfigure,
     Remove,
     Require,
-    UpgradeDriver,
-    UseCompat,
     UseImage,
-    UseWheel,
 )
-from lockgen.model.problem import Problem
-from lockgen.model.stack import Stack
 from lockgen.model.versions import version_or_none
 from lockgen.rules.fixes import nearest_images
-from lockgen.solver.search.attempts import Attempts
+from lockgen.solver.explain.trials import in_place_of_a_root, solves
 from lockgen.solver.search.candidate import Candidate, Constraint, required
-from lockgen.solver.search.direct import Roots, read_roots
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.resolve import Choice, Query, offered, search
 
@@ -45,29 +31,13 @@ def verified(finder: CandidateFinder, proposed: Iterable[Fix], stated: Sequence[
     """The first of each kind after which the whole request solves. Failing all, one of `stated` may be left out."""
     found: dict[object, Fix] = {}
     for fix in proposed:
-        fix = _in_place_of_a_root(finder, fix) if isinstance(fix, Require) and not fix.replacing else fix
+        fix = in_place_of_a_root(finder, fix)
         if _kind(fix) not in found and solves(finder, fix):
             found[_kind(fix)] = fix
             if len(found) == _MOST:
                 break
     removals = (Remove((each.name,)) for each in stated if len(finder.roots.names) > 1)
     return tuple(found.values() or islice((fix for fix in removals if solves(finder, fix)), _MOST))
-
-
-def without_dead_fixes(finder: CandidateFinder, query: Query, warning: Problem) -> Problem:
-    """Less those that the rest of the request rules out. Only resolvelib is asked, so that a solve stays quick."""
-
-    if isinstance(warning.cause, CudaDroppedGpus | CudaNeedsDriver | NoGpuPlugin | SharedFiles | UnmetLibraries):
-        # Which libraries come with a fix shows only in the completed stack.
-        tried = islice((fix for fix in warning.fixes if solves(finder, fix, warning)), 1)
-        return replace(warning, fixes=tuple(tried) or tuple(fix for fix in warning.fixes if isinstance(fix, KeepOne)))
-
-    def is_open(fix: Require) -> bool:
-        rest = (each for each in query.constraints if all(each.name != new.name for new in fix.requirements))
-        return isinstance(search(finder, replace(query, constraints=(*rest, *map(required, fix.requirements)))), Choice)
-
-    fixes = (fix for fix in warning.fixes if not isinstance(fix, Require) or fix.index.variant or is_open(fix))
-    return replace(warning, fixes=tuple(fixes))
 
 
 def from_the_index(finder: CandidateFinder, query: Query, conflicting: Sequence[Constraint]) -> Iterator[Fix]:
@@ -94,64 +64,6 @@ def _kind(fix: Fix) -> object:
         case Reconfigure(setting):
             return Reconfigure, setting
     return type(fix)
-
-
-def _in_place_of_a_root(finder: CandidateFinder, fix: Require) -> Require:
-    first, *others = map(copy, fix.requirements)
-    root = next((each for each in finder.roots.requirements if each.name == first.name), None)
-    first.extras = root.extras if root else first.extras
-    return replace(fix, requirements=(first, *others), replacing=root if root and root.specifier else None)
-
-
-def solves(finder: CandidateFinder, fix: Fix, warning: Problem | None = None) -> bool:
-    """False too where that cannot be told, as when the fix names a URL that is unreachable, or if `warning` stays."""
-    spec, target, options = finder.spec, finder.target, replace(finder.options, for_lock=False)
-    added: Sequence[Requirement] = ()
-    removed: Sequence[str] = ()
-    match fix:
-        case Require(replacing=Requirement(name=name)) if name not in finder.roots.names:
-            return False
-        case Require(requirements, _, replacing):
-            added, removed = requirements, [replacing.name] if replacing else ()
-        case UseWheel(package, url):
-            added = [Requirement(f"{package} @ {url}")]
-        case Rebuild(requirement):
-            added, options = [requirement], replace(options, build=options.build | {requirement.name})
-        case Remove(packages):
-            removed = packages
-        case UpgradeDriver(version):
-            target = replace(target, driver=version)
-        case UseCompat(_, newest):
-            target = replace(target, cuda_compat=newest)
-        case UseImage(reference) if image := finder.catalogue.images.find(reference):
-            target = replace(target, base=reference, python=image.python, glibc=image.glibc)
-        case Reconfigure("base"):
-            target, options = replace(target, base=None), replace(options, present=Stack(), fixed=frozenset())
-        case Reconfigure("python", str(value)):
-            target = replace(target, python=Version(value))
-        case Reconfigure("glibc", str(value)):
-            target = replace(target, glibc=Version(value))
-        case Reconfigure("as-of", str(value)):
-            spec = replace(spec, as_of=parse_as_of(value))
-        case Reconfigure("no-build"):
-            options = replace(options, no_build=False)
-        case Reconfigure("build"):
-            options = replace(options, build=frozenset())
-        case _:
-            return False
-    spec, gone = replace(spec, target=target), {*removed, *(each.name for each in added)}
-    try:
-        new = read_roots(finder.session, replace(spec, requires=tuple(added)), options)
-        roots = Roots(
-            [*(each for each in finder.roots.requirements if each.name not in gone), *new.requirements],
-            {name: each for name, each in finder.roots.direct.items() if name not in gone} | new.direct,
-        )
-        with closing(CandidateFinder(finder.session, spec, options, roots)) as changed:
-            solved = Attempts(changed).run()
-    except LockgenError:
-        return False
-    ended = warning and (warning.code, warning.package)
-    return solved is not None and all((each.code, each.package) != ended for each in solved.warnings)
 
 
 def _other_versions(finder: CandidateFinder, query: Query, constraint: Constraint) -> Iterator[Require]:

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.model.build import Build
-from lockgen.model.causes.solver import Requires
+from lockgen.model.causes.solver import PassedOver, Requires
 from lockgen.model.errors import BadInput, Unreachable, did_you_mean
 from lockgen.model.lock import Inputs, Lock, Resolution
 from lockgen.model.markers import active_requirements, parse_requirement
@@ -18,12 +19,13 @@ from lockgen.model.origin import FROM_DEFAULT_INDEX, Git, Local
 from lockgen.model.problem import Cause
 from lockgen.model.source import PackageSource
 from lockgen.model.spec import Spec
-from lockgen.model.stack import Stack
 from lockgen.model.target import Target
+from lockgen.scan.binary.picks import with_wheel_picks
 from lockgen.session import Session
 from lockgen.solver.explain.blockers import Surroundings, newer_versions
+from lockgen.solver.explain.held import by_solving
 from lockgen.solver.options import Options
-from lockgen.solver.search.direct import Roots
+from lockgen.solver.search.direct import Roots, read_roots
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.listing import present_candidate
 from lockgen.solver.search.resolve import shortest_paths
@@ -67,7 +69,7 @@ def why(session: Session, spec: Spec, lock: Lock, package: str) -> Why:
         with ThreadPoolExecutor(8) as workers:
             needs = (*of_spec, *workers.map(need_of, dependents))
         newer = [] if isinstance(stack[name].origin, Git | Local) else newer_versions(source, stack[name])
-        holds = _holds(session, spec, stack, name, needs, newer[0]) if newer else ()
+        holds = _holds(session, spec, resolution, name, of_spec, newer) if newer else ()
     except Unreachable as error:
         unread = (Dependent(str(each), None, chains.get(each.name, ())) for each in dependents)
         return Why(name, (*of_spec, *unread), assumptions=(f"Newer versions are not known: {error}.",))
@@ -97,11 +99,27 @@ def _specifier(source: PackageSource, dependent: Build, name: str, target: Targe
 
 
 def _holds(
-    session: Session, spec: Spec, stack: Stack, name: str, needs: Iterable[Dependent], newer: Version
+    session: Session, spec: Spec, resolution: Resolution, name: str, of_spec: Iterable[Dependent], newer: list[Version]
 ) -> list[Cause]:
-    stated = [Requires(need.by, Requirement(f"{name}{need.specifier}")) for need in needs]
-    locked = {each.name: present_candidate(each) for each in stack.values() if each.torch or each.built_for}
+    stack, source = resolution.stack, session.source()
+
+    @cache
+    def needs_of(wanted: str) -> list[Requires]:
+        stated: list[tuple[Build | str, str | None]] = [(each.by, each.specifier) for each in of_spec if wanted == name]
+        dependents = (stack[each] for each, needed in sorted(resolution.dependencies.items()) if wanted in needed)
+        stated += [(each, _specifier(source, each, wanted, resolution.target)) for each in dependents]
+        return [Requires(by, Requirement(f"{wanted}{specifier}")) for by, specifier in stated]
+
+    builds = (with_wheel_picks(session, each, spec.folder) for each in stack.values())
+    locked = {each.name: present_candidate(each) for each in builds if each.torch or each.depends_on_torch_build}
     options = Options(imports={name: build.imports for name, build in stack.items()})
     with closing(CandidateFinder(session, spec, options, Roots())) as finder:
         finder.followed.update(stack)
-        return [each.cause for each in Surroundings(finder, stack, locked).blockers(name, newer, stated)]
+        around = Surroundings(finder, stack, locked, needs_of)
+        version = around.next_release(name, newer)
+        if direct := [each.cause for each in around.blockers(name, version)]:
+            return direct
+    options = replace(options, previous=stack)
+    with closing(CandidateFinder(session, spec, options, read_roots(session, spec, options))) as finder:
+        cause = by_solving(finder, stack, name, version)
+    return [] if isinstance(cause, PassedOver) and not cause.compiled else [cause]

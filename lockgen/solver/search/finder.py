@@ -102,6 +102,9 @@ class CandidateFinder:
 
     def requirements(self, candidate: Candidate) -> list[Requirement]:
         """What it asks of the packages that are followed."""
+        return [each for each in self.every_requirement(candidate) if self.follows(each.name)]
+
+    def every_requirement(self, candidate: Candidate) -> list[Requirement]:
         self._read_ahead(candidate)
         metadata = self.metadata(candidate)
         extras = frozenset(self.extras.get(candidate.name, ()))
@@ -109,7 +112,7 @@ class CandidateFinder:
             ("requirements", candidate, extras), lambda: requirements_with(metadata, self.target, extras)
         )
         imported = self.learnt.requirements(candidate.name, candidate.version)
-        return [each for each in (*active, *imported) if self.follows(each.name)]
+        return [*active, *imported]
 
     def bounds(self, release: Candidate | Build) -> list[Bound]:
         """Limits that its metadata leaves out. Every part of the solver gets them here."""

@@ -26,6 +26,10 @@ class LearntImports:
     def importers(self) -> list[str]:
         return list(self._needs)
 
+    @property
+    def known(self) -> dict[str, tuple[NeededName, ...]]:
+        return {name: tuple(needs) for name, needs in self._needs.items()}
+
     def learn(self, importer: str, need: NeededName) -> bool:
         """False if it is known already, or if no choice of versions would meet it."""
         if need in self._needs.get(importer, ()) or _bound(importer, need) is None:
