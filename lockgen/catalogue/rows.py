@@ -87,6 +87,8 @@ class PackageRow(Sourced):
     links_torch: bool = False
     binary_optional: bool = False
     """It catches the failure to load its binary, and runs without."""
+    loads_binary_on: SpecifierSet | None = None
+    """The torch releases on which it tries its binary at all."""
     compiles_at_run_time: bool = False
     unrelated_on_index: bool = False
     elsewhere: str | None = None

@@ -38,7 +38,7 @@ from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.model.symbols import span
 from lockgen.model.target import Target
-from lockgen.model.versions import is_snapshot
+from lockgen.model.versions import is_snapshot, version_or_none
 from lockgen.rules.compat import driver_fixes
 from lockgen.rules.kernel_fixes import kernel_fixes
 from lockgen.rules.pair import audit_pair
@@ -64,7 +64,18 @@ def candidate_fixes(
         best = torch_fix(build, target, catalogue) if build.torch else extension_fix(build, torch, target, catalogue)
     if isinstance(problem.cause, causes.OldDriver):
         return (*filter(None, [best]), *driver_fixes(problem.cause.needed, target, catalogue, machine or Machine()))
-    return (best,) if best else tuple(_from_cause(problem.cause, catalogue))
+    fixes = (best,) if best else _from_cause(problem.cause, catalogue)
+    return tuple(fix for fix in fixes if not _needs_newer_gpu(fix, target, catalogue))
+
+
+def _needs_newer_gpu(fix: Fix, target: Target, catalogue: Catalogue) -> bool:
+    """The lowest release that it asks for already does."""
+    for requirement in fix.requirements if isinstance(fix, Require) else ():
+        floors = (version_or_none(each.version) for each in requirement.specifier if each.operator in (">=", "=="))
+        for row in (catalogue.package(requirement.name, floor) for floor in floors if floor):
+            if row and any(gpu.arch < (row.min_gpu_arch or 0) for gpu in target.gpus or ()):
+                return True
+    return False
 
 
 def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:
@@ -81,6 +92,15 @@ def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:
             best = max(fitting, key=lambda each: (bool(own and each.release[:2] == own.release[:2]), each))
             if torch.kind != "vendor" and best != Version(torch.version.public):
                 yield Require.of(f"{TORCH}=={best}")
+        case causes.SkipsBinary(extension, torch, served):
+            rows = (
+                entry.table for entry in reversed(catalogue.store.entries("package")) if entry.package == extension.name
+            )
+            gated = (row for row in rows if "loads_binary_on" in row and "versions" in row)
+            for row in [row for row in gated if torch.version in SpecifierSet(row["loads_binary_on"])][:1]:
+                yield Require.of(f"{extension.name}{row['versions']}")
+            if served:
+                yield Require.of(f"{TORCH}=={served[-1]}")
         case causes.UnreadableBinary(build):
             yield Reinstall(Requirement(f"{build.name}=={build.version}"))
         case causes.OldDriver(_, needed):

@@ -17,7 +17,7 @@ from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.model.versions import is_snapshot, same_snapshot
 from lockgen.rules.link import link_problems
-from lockgen.rules.picks import pick_problem
+from lockgen.rules.picks import pick_problem, skipped_binary
 
 
 def audit_pair(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
@@ -32,7 +32,7 @@ def audit_pair(extension: Build, torch: Build, target: Target, catalogue: Catalo
 
 def _incompatibilities(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
     built_for, build = extension.built_for, torch.torch
-    if unpicked := pick_problem(extension, torch, target):
+    if unpicked := pick_problem(extension, torch, target) or skipped_binary(extension, torch, target, catalogue):
         yield unpicked
         return
     if built_for is None or build is None:

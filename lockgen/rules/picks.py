@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH, Build
-from lockgen.model.causes.rules import NoLibraryToPick
+from lockgen.model.causes.rules import NoLibraryToPick, SkipsBinary
 from lockgen.model.fixes import Fix, Require
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.target import Target
@@ -24,6 +24,19 @@ def pick_problem(build: Build, torch: Build, target: Target) -> Problem | None:
     else:
         return None
     return None if picks.serves(wanted) else Problem.of(code, NoLibraryToPick(build, picks, facts), build, torch)
+
+
+def skipped_binary(build: Build, torch: Build, target: Target, catalogue: Catalogue) -> Problem | None:
+    """A published build that looks at torch's version before it tries its binary. One from a checkout does not."""
+    row, facts = catalogue.package(build.name, build.version), torch.torch
+    allowed = row.loads_binary_on if row else None
+    if allowed is None or facts is None or facts.kind not in ("release", "conda") or facts.version in allowed:
+        return None
+    if build.built_for is None or build.compiled or "git" in (build.version.local or ""):
+        return None
+    releases = (version for version, platform in catalogue.torches.releases if platform == target.platform)
+    cause = SkipsBinary(build, facts, tuple(sorted(allowed.filter(releases))))
+    return Problem.of(Code.NO_BINARY_FOR_TORCH, cause, build, torch, severity="warning")
 
 
 def pick_fixes(cause: NoLibraryToPick, target: Target, catalogue: Catalogue) -> Iterator[Fix]:

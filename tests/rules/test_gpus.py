@@ -3,6 +3,11 @@
 import pytest
 from packaging.version import Version
 
+from lockgen.model.build import Build
+from lockgen.model.fixes import Require
+from lockgen.model.stack import Stack
+from lockgen.model.target import Target
+from lockgen.rules.audit import audit
 from tests.rules.test_audit import findings, torch, verdict
 from tests.support.stacks import CATALOGUE, build, ngc, target
 
@@ -119,3 +124,11 @@ def test_mamba_is_always_told_to_compile_its_kernels():
 def test_mambas_wheel_stands_in_for_its_sdist_unless_it_was_built_on_a_nightly(version, label):
     wheel = CATALOGUE.wheel_in_place_of_sdist("mamba-ssm", Version("2.2.4"), torch(version), target("H100"))
     assert label in wheel.filename if label else wheel is None
+
+
+@pytest.mark.parametrize(("gpu", "is_offered"), [("T4", False), ("A100", True)])
+def test_no_fix_asks_for_a_release_that_the_gpu_cannot_run(session, gpu, is_offered):
+    stack = Stack([Build("transformers", Version("5.4.0")), Build("flash-attn", Version("1.0.9"))])
+    target = Target(Version("3.12"), gpus=(session.catalogue.hardware.gpu(gpu),))
+    [warning] = audit(stack, target, session.catalogue)
+    assert (Require.of("flash-attn>=2.3.3") in warning.fixes) is is_offered

@@ -90,3 +90,35 @@ def test_a_plan_is_warned_only_of_an_idle_binary_that_it_names(world, index, tmp
     add_helper(index, "2", 26, 27)
     (plan := tmp_path / "setup.sh").write_text(f"pip install {wanted}\n")
     assert [each.code for each in api.check(plan, H100).findings] == codes
+
+
+@pytest.fixture
+def gated(world, index, catalogue_rows):
+    """Both releases link on either torch, but each looks at torch's version first."""
+    rows = '[[package]]\nname = "torch-addon"\nversions = "=={}"\nlinks_torch = true\nloads_binary_on = "=={}"\n'
+    catalogue_rows(rows.format(1, "2.6.0") + rows.format(2, "2.7.0"))
+    for version in "12":
+        add_helper(index, version, 26, 27)
+
+
+def test_a_release_that_turns_its_binary_off_is_passed_over_with_a_note(gated):
+    result = api.solve(["torch==2.6.0", "torch-addon"], H100)
+    assert versions(result, "torch-addon") == ["1"]
+    assert [each.code for each in result.findings] == ["held-back"], result.findings
+    note = result.findings[0]
+    assert "it loads them only on torch 2.7.0" in note.message
+
+
+def test_pinned_it_is_a_warning_with_the_release_that_loads(gated):
+    [warning] = api.solve(["torch==2.6.0", "torch-addon==2"], H100).findings
+    assert (warning.severity, warning.code) == ("warning", "no-binary-for-torch")
+    assert warning.fix == 'require "torch-addon==1"'
+
+
+def test_what_a_catalogued_submodule_imports_is_needed(index, catalogue_rows):
+    catalogue_rows('[[package]]\nname = "graphs"\nimports = ["graphs.bolt"]\n')
+    index.add("pipes", "1", uploaded="2020-01-01", files={"pipes/old.py": ""})
+    index.add("pipes", "2", uploaded="2022-01-01")
+    files = {"graphs/__init__.py": "if backend():\n    from . import bolt\n", "graphs/bolt.py": "import pipes.old\n"}
+    index.add("graphs", "1", ["pipes"], uploaded="2021-01-01", files=files)
+    assert versions(api.solve(["graphs"], H100), "pipes") == ["1"]

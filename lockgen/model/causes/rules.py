@@ -57,6 +57,12 @@ class NoBinaryForTorch(Cause):
     served: tuple[Version, ...]
 
 
+class SkipsBinary(Cause):
+    extension: Build
+    torch: TorchBuild
+    served: tuple[Version, ...]
+
+
 class NoLibraryToPick(Cause):
     build: Build
     picks: Picks

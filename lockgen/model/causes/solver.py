@@ -30,6 +30,10 @@ class Requires(Cause):
     in_every_version: bool = False
 
 
+class AllRequire(Cause):
+    needs: tuple[Requires, ...]
+
+
 class FailsWithout(Cause):
     """A bound that the metadata leaves out."""
 

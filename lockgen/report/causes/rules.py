@@ -53,6 +53,12 @@ def word(cause: Cause) -> Wording:
                 f"{extension} has one binary for each of torch {span(served)}, and none for {torch}.",
                 f"if you need its compiled part, use one of those, or a release of {extension.name} for {torch}",
             )
+        case rules.SkipsBinary(extension, torch, served):
+            where = f"only on torch {span(served) if served[1:] else served[0]}" if served else "on no release of torch"
+            return Wording(
+                f"{extension} runs on {torch}, but without its compiled kernels: it loads them {where}.",
+                f"if you need them, use a release of {extension.name} for {torch}",
+            )
         case rules.NoLibraryToPick():
             return _no_library_to_pick(cause)
         case rules.RunsWithoutKernels(extension, because):

@@ -6,8 +6,9 @@ from lockgen.model.errors import did_you_mean
 from lockgen.model.origin import PYTORCH_INDEX_URL, Conda, Git, Local, Url
 from lockgen.model.problem import Cause
 from lockgen.model.target import Target
-from lockgen.report.wording import Wording, listed, version_range, wording_of
+from lockgen.report.wording import Wording, count, listed, version_range, wording_of
 
+_NEEDS_NAMED = 4
 _NO_RELEASE = {
     "unknown-package": "The index has no package named {0.name}.",
     "no-version": "No release matches {0}.",
@@ -30,6 +31,10 @@ def word(cause: Cause) -> Wording:
             need += " (and no other version helps)" if in_every_version else ""
             reason, advice, _ = wording_of(but) if but else Wording("")
             return Wording(f"{need}, and {reason}" if but else f"{need}.", advice)
+        case solver.AllRequire(needs):
+            each = [f"{one.by} needs {one.requirement.name}{version_range(one.requirement.specifier)}" for one in needs]
+            more = [f"{count(len(each) - _NEEDS_NAMED, 'other')} too"] if each[_NEEDS_NAMED:] else []
+            return Wording(f"{listed([*each[:_NEEDS_NAMED], *more])}.")
         case solver.FailsWithout(build, requirement, symptom, effect):
             return Wording(f"{build} {effect} without {requirement}{f' ({symptom})' if symptom else ''}.")
         case solver.Given(build, locked=True):

@@ -74,7 +74,10 @@ class ImportCheck:
         contents = [
             (str(b), on_disk.get(b.name, b.artifact), sorted(dependencies.get(n, ()))) for n, b in stack.items()
         ]
+        rows = (self.session.catalogue.package(name, stack[name].version) for name in requested if name in stack)
+        also = sorted(module for row in rows if row for module in row.imports if "." in module)
         key = f"walk {__version__} {FORMAT} {python} {sorted(requested)} {self.session.public_index_url} {contents}"
+        key += "".join(also)
         may_change = any(on_disk[n] is None if n in on_disk else isinstance(stack[n].origin, Local) for n in stack)
         if may_change or (kept := store.get(key)) is None:
             with ThreadPoolExecutor(16) as workers:
@@ -92,7 +95,7 @@ class ImportCheck:
                 return not then or then.version.public != stack[provider].version.public
 
             code = [reader.release(n, files, dependencies.get(n, ())) for n, files in zip(stack, sources, strict=True)]
-            report = walk(code, requested, python, suspect)
+            report = walk(code, requested, python, suspect, also=also)
             kept = {
                 "unmet": [asdict(need) | {"met": None} for need in report.unmet],
                 "placeholders": {name: astuple(each) for name, each in report.placeholders.items()},

@@ -24,18 +24,20 @@ def walk(
     suspect: Suspect = lambda importer, provider: True,
     *,
     preferences: bool = True,
+    also: Collection[str] = (),
 ) -> ImportReport:
     """Follow what runs when the requested distributions are imported.
 
     Any other distribution is followed only if a suspect edge can be reached from it along `ReleaseCode.requires`.
+    `also` has modules of theirs that are known to run, though a condition hides that.
     """
     ask = cache(suspect)
     lookup = Lookup(stack)
     entered = _worth_entering(stack, ask) | set(requested)
-    report = _walk(stack, lookup, requested, python, ask, entered, preferences)
+    report = _walk(stack, lookup, requested, python, ask, entered, preferences, also)
     # A provider may set the name from any module that its import runs, so all of those are read before it is blamed.
     if blamed := {need.provider for need in report.unmet if need.provider} - {PYTHON} - entered:
-        report = _walk(stack, lookup, requested, python, ask, entered | blamed, preferences)
+        report = _walk(stack, lookup, requested, python, ask, entered | blamed, preferences, also)
     return report
 
 
@@ -47,9 +49,17 @@ def _walk(
     suspect: Suspect,
     entered: set[str],
     preferences: bool,
+    also: Collection[str],
 ) -> ImportReport:
     graph = Graph(lookup, lambda release: release.name in entered)
     starts = [module for release in stack if release.name in requested for module in entry_modules(release)]
+    starts += [
+        Module(release, name)
+        for release in stack
+        if release.name in requested
+        for name in also
+        if release.modules.get(name)
+    ]
     graph.explore(starts)
     exports: set[Module] = set()
     commands: set[Module] = set()

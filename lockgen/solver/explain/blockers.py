@@ -194,8 +194,8 @@ class Surroundings:
             if blocker := next(self._its_fit(needed[0], asker, {*finder.roots.names} - {asker.name}), None):
                 return Blocker(blocker.cause, blocker.fixes or (Require((asker.pin,)),))
         rivals = self._excluding(name, [each.version for each in needed]) if needed else []
-        if rival := next((each for each in rivals if not _is_made_by(each, asker.name)), None):
-            return Blocker(rival, (at_least(asker.release),))
+        if rivals := [each for each in rivals if not _is_made_by(each, asker.name)]:
+            return Blocker(causes.AllRequire(tuple(rivals)), (at_least(asker.release),))
         is_coupled = self.stack[name].torch or self.stack[name].built_for
         return Blocker(causes.Given(self.stack[name], locked=True)) if is_coupled and self.query is None else None
 
@@ -215,6 +215,8 @@ class Surroundings:
     def _incompatibility(self, extension: Candidate, torch: Candidate, wanted: Candidate) -> Iterator[Blocker]:
         finder, minor = self.finder, torch.version.release[:2]
         if (fitting := finder.fit(extension, torch)) and not finder.is_compiled(extension):
+            if wanted is extension and (idle := finder.idleness(extension, torch)):
+                yield Blocker(idle.cause)
             presumed = finder.presumed_torch(extension) if could_be_for_any_torch(fitting) else None
             if presumed and presumed.release[:2] != minor:
                 both = Require((wanted.pin if wanted is not torch else extension.pin, torch.pin))

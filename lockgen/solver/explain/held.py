@@ -1,15 +1,18 @@
 """The `held-back` notes, and the cause of a hold that shows only when the newer release is solved for."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from copy import copy
 from dataclasses import replace
 from functools import cache, partial
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes import solver as causes
+from lockgen.model.completion import UvPackage
 from lockgen.model.errors import LockgenError
 from lockgen.model.markers import requirements_with
 from lockgen.model.problem import Cause, Code, Problem
@@ -78,9 +81,15 @@ def _needs_of(finder: CandidateFinder, solved: Solved, name: str) -> list[causes
     """Those of the packages that resolvelib chose come first. The rest cost a look at each dependent's metadata."""
     chosen, packages = solved.choice.candidates, solved.result.packages
     kept = [each for each in chosen.values() if each.name in packages and packages[each.name].version == each.version]
-    stated = [(each, finder.every_requirement(each)) for each in kept]
-    for package in packages.values():
-        file = package.file if name in package.dependencies and chosen.get(package.name) not in kept else None
-        if other := file and finder.find(package.name, package.version, wheel=file.is_wheel):
-            stated.append((other, requirements_with(finder.metadata(other), finder.target, frozenset(package.extras))))
-    return [causes.Requires(other.release, each) for other, needs in stated for each in needs if each.name == name]
+    stated = [(each.release, finder.every_requirement(each)) for each in kept]
+    others = [each for each in packages.values() if name in each.dependencies and chosen.get(each.name) not in kept]
+
+    def read(package: UvPackage) -> tuple[Build, list[Requirement]]:
+        metadata = finder.index.metadata(package.file) if package.file and package.file.is_wheel else None
+        return Build(package.name, package.version), requirements_with(
+            metadata, finder.target, frozenset(package.extras)
+        )
+
+    with ThreadPoolExecutor(8) as workers:
+        stated += workers.map(read, others)
+    return [causes.Requires(by, each) for by, needs in stated for each in needs if each.name == name]

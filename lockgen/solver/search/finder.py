@@ -14,6 +14,7 @@ from lockgen.catalogue.catalogue import Bound
 from lockgen.catalogue.images import Image
 from lockgen.indexes.metadata import read_sdist, wheel_metadata
 from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.rules import SkipsBinary
 from lockgen.model.causes.solver import NeedsOtherPython
 from lockgen.model.errors import Refusal, Undecided, Unreachable
 from lockgen.model.libraries import name_for_cuda
@@ -249,7 +250,8 @@ class CandidateFinder:
     def as_weighed(self, problem: Problem) -> Problem:
         """A helper with no binary for this torch can sit idle, but not a package that the user asked for."""
         asked_for = problem.package in self.roots.names and not self.options.present
-        if problem.code == Code.NO_BINARY_FOR_TORCH and asked_for:
+        # One that turns its binary off by itself is made to be used without it.
+        if problem.code == Code.NO_BINARY_FOR_TORCH and asked_for and not isinstance(problem.cause, SkipsBinary):
             return replace(problem, code=Code.TORCH_MISMATCH, severity="error")
         return problem
 

@@ -165,7 +165,7 @@ class _Improver:
                 self._query = self._query.also(exactly(current, optional=True))
 
     def prefer_loading(self) -> None:
-        """A helper whose binary would sit idle goes back to a release that loads. Nothing else moves for that."""
+        """A package whose binary would sit idle goes back to a release that loads. Nothing else moves for that."""
         finder, torch = self._finder, self.choice.candidates.get(TORCH)
         for name in self._names() if torch else ():
             current = self.choice.candidates[name]
