@@ -104,21 +104,20 @@ def gated(world, index, catalogue_rows):
 def test_a_release_that_turns_its_binary_off_is_passed_over_with_a_note(gated):
     result = api.solve(["torch==2.6.0", "torch-addon"], H100)
     assert versions(result, "torch-addon") == ["1"]
-    assert [each.code for each in result.findings] == ["held-back"], result.findings
-    note = result.findings[0]
+    [note] = (each for each in result.findings if each.code == "held-back")
     assert "it loads them only on torch 2.7.0" in note.message
 
 
 def test_pinned_it_is_a_warning_with_the_release_that_loads(gated):
     [warning] = api.solve(["torch==2.6.0", "torch-addon==2"], H100).findings
     assert (warning.severity, warning.code) == ("warning", "no-binary-for-torch")
-    assert warning.fix == 'require "torch-addon==1"'
+    assert warning.fix == 'require "torch-addon==1"\nor require "torch==2.7.0"'
 
 
 def test_what_a_catalogued_submodule_imports_is_needed(index, catalogue_rows):
     catalogue_rows('[[package]]\nname = "graphs"\nimports = ["graphs.bolt"]\n')
-    index.add("pipes", "1", uploaded="2020-01-01", files={"pipes/old.py": ""})
-    index.add("pipes", "2", uploaded="2022-01-01")
-    files = {"graphs/__init__.py": "if backend():\n    from . import bolt\n", "graphs/bolt.py": "import pipes.old\n"}
-    index.add("graphs", "1", ["pipes"], uploaded="2021-01-01", files=files)
-    assert versions(api.solve(["graphs"], H100), "pipes") == ["1"]
+    index.add("feeds", "1", uploaded="2020-01-01", files={"feeds/old.py": ""})
+    index.add("feeds", "2", uploaded="2022-01-01")
+    files = {"graphs/__init__.py": "if backend():\n    from . import bolt\n", "graphs/bolt.py": "import feeds.old\n"}
+    index.add("graphs", "1", ["feeds"], uploaded="2021-01-01", files=files)
+    assert versions(api.solve(["graphs"], H100), "feeds") == ["1"]

@@ -138,7 +138,8 @@ class Surroundings:
                     yield Blocker(causes.NoSuchExtra(newer.release, extras), (Require.of(name),))
             yield from self._its_libraries(newer)
             yield from self._its_needs(newer)
-            yield from self._its_fit(newer, newer, self.chosen)
+            if all(each.name != TORCH for each in self._unmet(newer)):
+                yield from self._its_fit(newer, newer, self.chosen)
 
     def bounds(self, *, preferred: bool = False) -> Iterator[tuple[Build, Bound]]:
         for build in self.stack.values():
@@ -147,7 +148,8 @@ class Surroundings:
                     yield build, bound
 
     def _excluding(self, name: str, versions: Collection[Version]) -> list[causes.Requires]:
-        needs = self.needs_of(name)
+        asked = (causes.Requires("the request", each) for each in self.finder.roots.requirements if each.name == name)
+        needs = (*asked, *self.needs_of(name))
         return [need for need in needs if not any(need.requirement.specifier.filter(versions, prereleases=True))]
 
     def _obstacle(self, candidate: Candidate | None, *, at_a_glance: bool = False) -> Iterator[Blocker]:
@@ -172,11 +174,15 @@ class Surroundings:
                     fixes = (each for each in dead_end.problem.fixes if not _names(each, newer.name))
                     yield Blocker(dead_end.problem.cause, tuple(fixes))
 
+    def _unmet(self, newer: Candidate) -> list[Requirement]:
+        stack = self.stack
+        present = (each for each in self.finder.every_requirement(newer) if each.name in stack)
+        unmet = (each for each in present if not each.specifier.contains(stack[each.name].version, prereleases=True))
+        return sorted(unmet, key=lambda each: (each.name != TORCH, not stack[each.name].built_for))
+
     def _its_needs(self, newer: Candidate) -> Iterator[Blocker]:
         finder, stack = self.finder, self.stack
-        present = (each for each in finder.every_requirement(newer) if each.name in stack)
-        unmet = (each for each in present if not each.specifier.contains(stack[each.name].version, prereleases=True))
-        for requirement in sorted(unmet, key=lambda each: (each.name != TORCH, not stack[each.name].built_for)):
+        for requirement in self._unmet(newer):
             if against := self._against_need(requirement, newer):
                 yield Blocker(causes.Requires(newer.release, requirement, against.cause), against.fixes)
         for bound in finder.bounds(newer):

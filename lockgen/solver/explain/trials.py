@@ -1,10 +1,11 @@
 """Solves the request again with a fix applied, so that no fix is shown untried."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import islice
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -72,25 +73,28 @@ class Trials:
 
     def __init__(self, finder: CandidateFinder, stack: Stack) -> None:
         self._finder, self._stack = finder, stack
+        self._outcome = cache(self._try)
 
     def with_tried_fix(self, warning: Problem) -> Problem:
-        """With the first fix that ends it. Where the user is left with nothing to do, it is only a note."""
+        """With the fixes that end it. Where the user is left with nothing to do, it is only a note."""
         triable = [fix for fix in warning.fixes if isinstance(fix, _Triable)]
         by_hand = tuple(fix for fix in warning.fixes if fix not in triable)
         is_choice = warning.code in _OF_VERSIONS_ALONE and not any(each.is_from_image for each in warning.related)
         names = self._finder.roots.names
-        if is_choice and names[1:]:
-            triable += [Remove((each.name,)) for each in warning.related if each.name in names and not each.torch]
-        is_sure = True
-        for fix in triable:
-            outcome = self._outcome(fix)
-            if outcome and outcome.versions and _identity(warning) not in outcome.warnings:
-                others = (each for each in by_hand if not isinstance(each, KeepOne))
-                return replace(warning, fixes=(self._with_cost(fix, outcome), *others))
-            is_sure = is_sure and outcome is not None
-        if is_choice and is_sure and not by_hand:
+        asked = (each.name for each in warning.related if each.name in names and not each.torch)
+        removals = [Remove((name,)) for name in asked] if is_choice and names[1:] else []
+        for fixes, most in ((triable, 2 if is_choice else 1), (removals, 1)):
+            if working := tuple(islice(self._ending(warning, fixes), most)):
+                return replace(warning, fixes=(*working, *(each for each in by_hand if not isinstance(each, KeepOne))))
+        if is_choice and not by_hand and all(map(self._outcome, (*triable, *removals))):
             return replace(warning, cause=Unavoidable(warning.cause), severity="note", fixes=())
         return replace(warning, fixes=by_hand)
+
+    def _ending(self, warning: Problem, fixes: Iterable[Fix]) -> Iterator[Fix]:
+        for fix in fixes:
+            outcome = self._outcome(fix)
+            if outcome and outcome.versions and _identity(warning) not in outcome.warnings:
+                yield self._with_cost(fix, outcome)
 
     def freeing(self, name: str, fixes: Iterable[Fix]) -> tuple[Fix, ...]:
         """The first fix after which the stack has a newer release of the package."""
@@ -110,7 +114,7 @@ class Trials:
         lowered = ((name, each) for name, each in then.items() if each < Version(self._stack[name].version.public))
         return replace(fix, lowering=tuple(lowered))
 
-    def _outcome(self, fix: Fix) -> _Outcome | None:
+    def _try(self, fix: Fix) -> _Outcome | None:
         """None where it cannot be told."""
         finder = self._finder
         store, key = finder.session.store(_STORE), f"{self._situation} {fix!r}"
