@@ -2,6 +2,7 @@
 
 from lockgen.model.build import Build
 from lockgen.model.causes import solver
+from lockgen.model.causes.rules import OldGlibc
 from lockgen.model.errors import did_you_mean
 from lockgen.model.origin import PYTORCH_INDEX_URL, Conda, Git, Local, Url
 from lockgen.model.problem import Cause
@@ -24,8 +25,10 @@ def word(cause: Cause) -> Wording:
             message = " ".join([listed(requirements) or "The requirements", verdict, *(r.message for r in reasons)])
             return Wording(message, reasons[0].advice or "loosen or leave out a requirement", reasons[0].detail)
         case solver.HeldBack(build, newest, because):
-            reason = wording_of(because).message
-            return Wording(f"{build.name} is held at {build.version} (the newest is {newest}): {reason}")
+            # Advice on versions is untried, and may well lead nowhere. Advice on the machine holds.
+            reason, advice, _ = wording_of(because)
+            advice = advice if isinstance(because, solver.NeedsOtherPython | OldGlibc) else None
+            return Wording(f"{build.name} is held at {build.version} (the newest is {newest}): {reason}", advice)
         case solver.Requires(by, requirement, but, in_every_version):
             need = f"{by} needs {requirement.name}{version_range(requirement.specifier)}"
             need += " (and no other version helps)" if in_every_version else ""
