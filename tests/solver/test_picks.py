@@ -121,3 +121,16 @@ def test_what_a_catalogued_submodule_imports_is_needed(index, catalogue_rows):
     files = {"graphs/__init__.py": "if backend():\n    from . import bolt\n", "graphs/bolt.py": "import feeds.old\n"}
     index.add("graphs", "1", ["feeds"], uploaded="2021-01-01", files=files)
     assert versions(api.solve(["graphs"], H100), "feeds") == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("log", "code", "says"),
+    [
+        ("Configured CUDA binary not found at /x/libbitsandbytes_cuda131.so", "cuda-runtime", "none for CUDA 13.1"),
+        ("Cannot find DGL C++ graphbolt library at /x/libgraphbolt_pytorch_2.4.1.so", "torch-mismatch", "torch 2.4.1"),
+    ],
+)
+def test_a_log_gives_the_version_in_the_name_of_the_missing_library(log, code, says):
+    [finding] = api.explain(log).findings
+    assert finding.code == code
+    assert says in finding.message
