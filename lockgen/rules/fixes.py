@@ -97,8 +97,8 @@ def _from_cause(cause: Cause, catalogue: Catalogue) -> Iterator[Fix]:
                 entry.table for entry in reversed(catalogue.store.entries("package")) if entry.package == extension.name
             )
             gated = (row for row in rows if "loads_binary_on" in row and "versions" in row)
-            for row in [row for row in gated if torch.version in SpecifierSet(row["loads_binary_on"])][:1]:
-                yield Require.of(f"{extension.name}{row['versions']}")
+            if loading := [row["versions"] for row in gated if torch.version in SpecifierSet(row["loads_binary_on"])]:
+                yield Require.of(f"{extension.name}{loading[0]}")
             if served:
                 yield Require.of(f"{TORCH}=={served[-1]}")
         case causes.UnreadableBinary(build):
