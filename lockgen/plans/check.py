@@ -14,7 +14,7 @@ from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.verdict.editing import diff
 from lockgen.plans.verdict.faults import Fault, Key
-from lockgen.plans.verdict.fixing import Draft, Install, best_draft
+from lockgen.plans.verdict.fixing import Install, PlanDraft, best_draft
 from lockgen.plans.verdict.timeline import excerpt, timeline
 from lockgen.plans.words import Place
 from lockgen.session import Session
@@ -28,7 +28,7 @@ def check(session: Session, path: Path, options: PlanOptions) -> Report:
     plan = Plan(session, path, options)
     with session.progress.task(f"Replaying {path}"):
         replays = plan.first_replays()
-    draft = Draft(replays)
+    draft = PlanDraft(replays)
     checked = draft.faults.items()
     broken = [replay for replay, faults in checked if any(fault.is_error for fault in faults)]
     doubts = _doubts(replays, broken)
@@ -79,7 +79,7 @@ def _fails_for_certain(replay: SimulatedMachine, faults: list[Fault]) -> bool:
     return any(fault.failed and (first is None or (fault.step and fault.step.number < first)) for fault in faults)
 
 
-def _fixes(plan: Plan, draft: Draft) -> dict[Key, Fix]:
+def _fixes(plan: Plan, draft: PlanDraft) -> dict[Key, Fix]:
     """One patch may fix several problems, and is shown under the first."""
     with plan.setting.session.progress.task("Replaying fixes"):
         best = best_draft(plan, draft)

@@ -20,7 +20,7 @@ from lockgen.plans.installers.venvs import activate
 from lockgen.plans.make import Makefile
 from lockgen.plans.read.conda import read_conda_file
 from lockgen.plans.read.kinds import Kind, kind_of, repository_names
-from lockgen.plans.replay.machine import SYSTEM, Setting, SimulatedMachine
+from lockgen.plans.replay.machine import SYSTEM, ReplaySetting, SimulatedMachine
 from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog, Unreadable
 from lockgen.plans.shell.interpreter import Interpreter
 from lockgen.plans.shell.parse import parse
@@ -64,7 +64,7 @@ class Plan:
         self.disk.own_names = repository_names(cwd, self.text.content if self.kind == "readme" else "")
         self.setting, self.assumptions = self._setting(session)
 
-    def _setting(self, session: Session) -> tuple[Setting, list[str]]:
+    def _setting(self, session: Session) -> tuple[ReplaySetting, list[str]]:
         given, guess = self.options.hints, None
         tags = set(re.findall(r"-cp3(\d\d?)-cp3|conda3-py3(\d\d?)_", self.text.content, re.ASCII))
         python = given.python or (Version(f"3.{''.join(tags.pop())}") if len(tags) == 1 else None)
@@ -75,7 +75,7 @@ class Plan:
         hints = replace(given, python=python, base=None, glibc=given.glibc or (local_glibc() if in_image else None))
         machine, assumptions = complete_target(hints, session.catalogue)
         machine = replace(machine, glibc=given.glibc) if in_image else machine
-        return Setting(session, given, machine, guess, self.options.as_of, self.options.import_check), assumptions
+        return ReplaySetting(session, given, machine, guess, self.options.as_of, self.options.import_check), assumptions
 
     def replays(self, edits: Mapping[str, str] | None = None, then: str = "") -> list[SimulatedMachine]:
         """`edits` replace the contents of files, and `then` is a script to run afterwards."""

@@ -60,7 +60,7 @@ class Copy:
 
 Found = Path | Text | Download | Clone | Made | Mark
 """A Path is the user's own file or folder."""
-Entry = Found | Copy
+SpecEntry = Found | Copy
 
 
 @dataclass
@@ -122,7 +122,7 @@ class PlanWorkspace:
         self.fallback: str | None = None
         """Where `cd` looks for a folder that is not in the present one."""
         self._log: list[str] = []
-        self._entries: dict[str, list[tuple[int, Entry]]] = {}
+        self._entries: dict[str, list[tuple[int, SpecEntry]]] = {}
 
     @property
     def moment(self) -> int:
@@ -131,7 +131,7 @@ class PlanWorkspace:
     def is_own_name(self, name: str) -> bool:
         return name.lower() in self.disk.own_names
 
-    def put(self, path: str, entry: Entry) -> None:
+    def put(self, path: str, entry: SpecEntry) -> None:
         self._entries.setdefault(path, []).append((self.moment, entry))
         self._log.append(path)
 
@@ -162,7 +162,7 @@ class PlanWorkspace:
                 return found
         return self._on_disk(Path(path)) if self.on_host else None
 
-    def _covering(self, path: str, moment: int | None) -> Iterator[tuple[Entry, str]]:
+    def _covering(self, path: str, moment: int | None) -> Iterator[tuple[SpecEntry, str]]:
         """The entries at and above a path, newest first, each with the rest of the path."""
         parts = path.rstrip("/").split("/")
         hits = [

@@ -204,3 +204,9 @@ def test_a_name_that_lived_for_a_few_releases_is_found_without_dates(solve, inde
     publish(index, "base", {f"{n}.0": "brief = 0\n" if 12 <= n <= 18 else "" for n in range(1, 41)})
     publish(index, "app", {"1.0": "from base import brief\n"}, ["base"])
     assert solve("app").versions["base"] == "18.0"
+
+
+def test_the_fix_for_a_name_that_came_and_went_has_both_limits(solve, index):
+    publish(index, "base", {f"{n}.0": "brief = 0\n" if 3 <= n <= 5 else "" for n in range(1, 9)})
+    publish(index, "app", {"1.0": ("from base import brief\n", "2003-06-01")}, ["base"])
+    assert '"base>=3.0,<6.0"' in only(solve("app", "base==1.0", status=1), "missing-name")["fix"]

@@ -150,11 +150,6 @@ class _Lookup:
         versions = [each.version for each in (releases if need.came_later else releases[::-1])]
         beyond = versions[versions.index(need.nearest) + 1 :] if need.nearest else []
         self._is_exact = not beyond or history.answer(name, beyond[0], need) is Answer.NO
-        if need.provided_by and need.came_later and history.answer(name, releases[0].version, need) is not Answer.YES:
-            # It went again, and pip would take the newest release.
-            first = next(each for each in releases if each.version == need.nearest)
-            until = history.with_providers(need, releases[0].version, first.uploaded, sure=True)
-            need = replace(need, provided_by=need.provided_by & (until.provided_by or ""))
         need = need if facts.python(self._at) else replace(need, last_python=None)
         return need if need.nearest else replace(need, use="doubtful")
 

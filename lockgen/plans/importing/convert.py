@@ -20,7 +20,7 @@ from lockgen.model.report import Report
 from lockgen.model.spec import Spec
 from lockgen.model.target import Target
 from lockgen.model.urls import redact
-from lockgen.plans.importing.entries import Entries, Entry
+from lockgen.plans.importing.entries import Entries, SpecEntry
 from lockgen.plans.importing.own_code import code_folder, meeting, reason, unmet_needs
 from lockgen.plans.plan import Plan, PlanOptions
 from lockgen.plans.replay.environment import PlanEnvironment
@@ -101,16 +101,16 @@ class _Writer:
     left_out: list[str]
     saved: bytes | None = None
     locked: Lock | None = None
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[SpecEntry] = field(default_factory=list)
     """Those of `locked`."""
 
-    def save(self, entries: list[Entry]) -> None:
+    def save(self, entries: list[SpecEntry]) -> None:
         """Never over a spec that someone else wrote."""
         text = self.text(entries)
         replace_together(self.spec.folder, {SPEC_FILE: text}, read={SPEC_FILE: self.saved})
         self.saved = text.encode()
 
-    def text(self, entries: list[Entry]) -> str:
+    def text(self, entries: list[SpecEntry]) -> str:
         wanted = [seen_from(self.spec.folder, entry.wanted) for entry in entries]
         comments = {str(each): redact("\n".join(entry.notes)) for each, entry in zip(wanted, entries, strict=True)}
         comments["target"] = "The oldest machine that it must run on."
@@ -123,7 +123,7 @@ class _Writer:
         return render_spec(replace(self.spec, requires=tuple(wanted)), header, comments, footer)
 
 
-def _unreachable(entries: list[Entry], folder: Path, stand_ins: bool) -> Report | None:
+def _unreachable(entries: list[SpecEntry], folder: Path, stand_ins: bool) -> Report | None:
     comment = "where it can be reached" + ("" if stand_ins else "; or import again with --stand-ins")
     fixes, problems = (RunCommand(f"lockgen lock {shlex.quote(str(folder))}", comment),), []
     for each in filter(None, (entry.unreachable for entry in entries)):
@@ -132,7 +132,7 @@ def _unreachable(entries: list[Entry], folder: Path, stand_ins: bool) -> Report 
     return Report(tuple(problems), undecided=True) if problems else None
 
 
-def _lock(session: Session, writer: _Writer, entries: list[Entry], *, changed: bool = False) -> Report:
+def _lock(session: Session, writer: _Writer, entries: list[SpecEntry], *, changed: bool = False) -> Report:
     """If the pins contradict each other, those give way that the plan itself overrules: first the ones at issue."""
     options, loose = Options(logins=logins_in(entry.wanted for entry in entries)), [e for e in entries if e.relaxed]
     try:
@@ -184,7 +184,7 @@ def _at_issue(problem: Problem) -> set[str | None]:
     return {problem.package, *(each.name for each in stated), *(build.name for build in problem.related)}
 
 
-def _lock_without_conda_pins(session: Session, writer: _Writer, entries: list[Entry]) -> Report:
+def _lock_without_conda_pins(session: Session, writer: _Writer, entries: list[SpecEntry]) -> Report:
     """An exported environment pins what its own channel had."""
     writer.left_out.append(f"conda's versions, which conda-forge cannot meet: {', '.join(writer.spec.conda)}")
     writer.spec = replace(writer.spec, conda=tuple(text.split()[0] for text in writer.spec.conda))

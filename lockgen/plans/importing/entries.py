@@ -20,15 +20,17 @@ _FROM_CONDA = "The plan took it from conda."
 
 
 @dataclass
-class Entry:
+class SpecEntry:
     wanted: Wanted
     notes: list[str] = field(default_factory=list)
     relaxed: Requirement | None = None
     """What to ask for instead if the plan's pins contradict each other."""
     unreachable: RequestedPackage | None = None
 
-    def given_way(self) -> "Entry":
-        return Entry(self.relaxed or self.wanted, [*self.notes, f"Was {self.wanted}, which conflicts with the rest."])
+    def given_way(self) -> "SpecEntry":
+        return SpecEntry(
+            self.relaxed or self.wanted, [*self.notes, f"Was {self.wanted}, which conflicts with the rest."]
+        )
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Entries:
     """The packages that the plan leaves broken."""
     dropped: list[str] = field(default_factory=list)
 
-    def python_side(self) -> list[Entry]:
+    def python_side(self) -> list[SpecEntry]:
         by_name: dict[str, list[RequestedPackage]] = {}
         for asked in (*self._from_conda(), *self.environment.requested):
             by_name.setdefault(asked.name, []).append(asked)
@@ -70,7 +72,7 @@ class Entries:
         chosen = self.environment.stack.get(spec.distribution)
         return Requirement(spec.distribution + (f"=={chosen.version}" if chosen and not chosen.version.local else ""))
 
-    def _entry(self, name: str, requested: list[RequestedPackage]) -> Entry | None:
+    def _entry(self, name: str, requested: list[RequestedPackage]) -> SpecEntry | None:
         places = ", ".join(dict.fromkeys(str(asked.word.place) for asked in requested))
         notes = [places, *dict.fromkeys(asked.note for asked in requested if asked.note)]
         named = [asked.wanted for asked in requested if isinstance(asked.wanted, Requirement) and not asked.wanted.url]
@@ -86,7 +88,7 @@ class Entries:
             entry.relaxed = Requirement(f"{pin[1]}.*")
         return entry
 
-    def _named(self, name: str, named: list[Requirement], final: Version | None, notes: list[str]) -> Entry:
+    def _named(self, name: str, named: list[Requirement], final: Version | None, notes: list[str]) -> SpecEntry:
         """Limits that hold together at the end are all kept; of those that do not, the last."""
         limits = [each.specifier for each in named if each.specifier]
         held = [each for each in limits if final is not None and each.contains(final, prereleases=True)]
@@ -98,21 +100,23 @@ class Entries:
             notes.append(f"A substitute for {name}{clauses}")
             clauses = re.sub(r"\+[\w.]+", "", clauses)
         wanted.specifier = SpecifierSet(clauses)
-        return Entry(wanted, notes, bare if kept and not held and final is not None else None)
+        return SpecEntry(wanted, notes, bare if kept and not held and final is not None else None)
 
-    def _located(self, asked: RequestedPackage, requested: list[RequestedPackage], notes: list[str]) -> Entry | None:
+    def _located(
+        self, asked: RequestedPackage, requested: list[RequestedPackage], notes: list[str]
+    ) -> SpecEntry | None:
         wanted, installed = asked.wanted, self.environment.packages.get(asked.name)
         extras = {extra for each in requested for extra in each.wanted.extras}
         if not isinstance(wanted, Requirement):
-            return None if asked.nested else Entry(replace(wanted, extras=tuple(sorted(extras))), notes)
+            return None if asked.nested else SpecEntry(replace(wanted, extras=tuple(sorted(extras))), notes)
         url, plain = wanted.url or "", None
         if installed and url.partition("#")[0].endswith(".whl"):
             plain = Requirement(f"{asked.name}=={installed.build.version.public}")
         substitute = asked.substitute or (plain if not self.session.http.permits(url) else None)
         if plain and asked.name in self.incompatible:
-            return Entry(plain, [*notes, f"Was {wanted}, which does not fit the plan's torch."])
+            return SpecEntry(plain, [*notes, f"Was {wanted}, which does not fit the plan's torch."])
         if self.stand_ins and substitute:
-            return Entry(substitute, [*notes, f"A substitute for {wanted}"])
+            return SpecEntry(substitute, [*notes, f"A substitute for {wanted}"])
         if self.stand_ins and asked.unreachable and not asked.nested:
             self.dropped.append(
                 f"{asked.word.place}: {wanted} is unreachable, and the index has no release to use instead"
@@ -120,4 +124,4 @@ class Entries:
             return None
         if asked.nested and not asked.unreachable:
             return None
-        return Entry(wanted, notes, plain, asked if asked.unreachable else None)
+        return SpecEntry(wanted, notes, plain, asked if asked.unreachable else None)

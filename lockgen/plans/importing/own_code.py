@@ -9,7 +9,7 @@ from lockgen.model.imports import NeededName
 from lockgen.model.lock import Resolution
 from lockgen.model.origin import Local
 from lockgen.model.spec import Spec
-from lockgen.plans.importing.entries import Entry
+from lockgen.plans.importing.entries import SpecEntry
 from lockgen.plans.plan import Plan
 from lockgen.plans.workspace import repository_root
 from lockgen.projects.project import UNKNOWN_VERSION
@@ -34,15 +34,15 @@ def unmet_needs(session: Session, spec: Spec, locked: Resolution, folder: Path) 
     return [need for need in needs if need.use == "import" and need.has_range and need.provider in locked.stack]
 
 
-def meeting(entries: list[Entry], need: NeededName) -> list[Entry]:
+def meeting(entries: list[SpecEntry], need: NeededName) -> list[SpecEntry]:
     """With the bound in the spec, where it outlasts this lock and the user can see why it is there."""
     bound = Requirement(f"{need.provider}{need.provided_by}")
     for entry in entries:
         if isinstance(entry.wanted, Requirement) and entry.wanted.name == bound.name and not entry.wanted.url:
             narrowed = Requirement(str(entry.wanted))
             narrowed.specifier &= bound.specifier
-            return [Entry(narrowed, [*entry.notes, reason(need)]) if each is entry else each for each in entries]
-    return [*entries, Entry(bound, [reason(need)])]
+            return [SpecEntry(narrowed, [*entry.notes, reason(need)]) if each is entry else each for each in entries]
+    return [*entries, SpecEntry(bound, [reason(need)])]
 
 
 def reason(need: NeededName) -> str:

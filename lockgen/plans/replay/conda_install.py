@@ -21,7 +21,7 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Conda
 from lockgen.model.problem import Code, Problem
 from lockgen.plans.read.conda import CondaSpec
-from lockgen.plans.replay.environment import Failure, Installed, PlanEnvironment, Root, Step
+from lockgen.plans.replay.environment import Installed, PlanEnvironment, Root, Step, StepFailure
 from lockgen.plans.replay.indexes import has_variant, links_torch
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.resolving import releases
@@ -146,7 +146,7 @@ class CondaInstall:
                 problem = Problem(
                     Code.NO_SOLUTION, WrongCompanion(Build(name, version), torch, companion), package=name
                 )
-                environment.failures.append(Failure(problem, self.step, spec.word))
+                environment.failures.append(StepFailure(problem, self.step, spec.word))
                 return False
             self._put(Build(name, version, Artifact(Conda(spec.channel or channel)), built_for=built_for))
         return True

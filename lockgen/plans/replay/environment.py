@@ -83,7 +83,7 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Failure:
+class StepFailure:
     """A step that the installer would not finish."""
 
     problem: Problem
@@ -126,7 +126,7 @@ class PlanEnvironment:
     wanted: set[str] = field(default_factory=set)
     """Everything that some step needed."""
     changes: list[Move] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[StepFailure] = field(default_factory=list)
     unseen: list[Word] = field(default_factory=list)
     """Unreachable sources with no substitute."""
     requested: list[RequestedPackage] = field(default_factory=list)

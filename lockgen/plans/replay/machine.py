@@ -34,7 +34,7 @@ _CONDA_BASE = re.compile(r"/\.?((mini|ana)?conda|miniforge|mambaforge|(micro)?ma
 
 
 @dataclass(frozen=True)
-class Setting:
+class ReplaySetting:
     """What holds for every replay of a plan."""
 
     session: Session
@@ -61,7 +61,7 @@ class CachedWheel(NamedTuple):
 
 @dataclass(eq=False)
 class SimulatedMachine:
-    setting: Setting
+    setting: ReplaySetting
     log: ReplayLog
     workspace: PlanWorkspace
     target: Target

@@ -19,7 +19,7 @@ from lockgen.model.source import IndexFile
 from lockgen.plans.read.pip_request import PipRequest
 from lockgen.plans.replay.building import Builder
 from lockgen.plans.replay.choosing import Chooser
-from lockgen.plans.replay.environment import Failure, Installed, PlanEnvironment, RequestedPackage, Root, Step
+from lockgen.plans.replay.environment import Installed, PlanEnvironment, RequestedPackage, Root, Step, StepFailure
 from lockgen.plans.replay.indexes import is_on_pytorch_index, links_torch, may_have_variant, read_indexes
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import is_cuda_library
@@ -122,7 +122,7 @@ def _fail(demands: Demands, step: Step, root: Root, problem: Problem, *, is_abou
     if demands.environment.python_guess and is_about_python:
         demands.world.log.doubts_python = True
         raise Unreadable(problem.cause, root.word.place, "pass the plan's Python with --python")
-    demands.environment.failures.append(Failure(replace(problem, package=root.requirement.name), step, root.word))
+    demands.environment.failures.append(StepFailure(replace(problem, package=root.requirement.name), step, root.word))
 
 
 @dataclass
@@ -181,7 +181,7 @@ class _Installer:
             place = self.step.root_of((pinning or [TORCH])[-1]).word.place
             self.demands.world.log.cannot_read(message, place, "pin torch first, or name an image with --base")
 
-    def _failure(self, package: UvPackage, problem: Problem) -> Failure:
+    def _failure(self, package: UvPackage, problem: Problem) -> StepFailure:
         environment, word = self.demands.environment, self.step.root_of(package.name).word
         if (
             problem.code != Code.MISSING_NAME
@@ -190,7 +190,7 @@ class _Installer:
         ):
             message = f"{package.name} needs torch to build, and whether this environment has one is not known"
             raise Unreadable(message, word.place, "install torch first, or name a catalogued image with --base")
-        return Failure(problem, self.step, word)
+        return StepFailure(problem, self.step, word)
 
     def _arrives(self, package: UvPackage) -> bool:
         old, source = self.demands.environment.packages.get(package.name), self.demands.sources.get(package.name)

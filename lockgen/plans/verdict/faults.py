@@ -16,7 +16,7 @@ from lockgen.model.fixes import Remove, Require
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.stack import Stack
-from lockgen.plans.replay.environment import Failure, Installed, Move, PlanEnvironment, Root, Step
+from lockgen.plans.replay.environment import Installed, Move, PlanEnvironment, Root, Step, StepFailure
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.resolving import limits_on
 from lockgen.plans.verdict.imports import PlanImports
@@ -77,7 +77,7 @@ def _rank(fault: Fault) -> tuple[bool, int, bool]:
     return not fault.is_error, fault.step.number if fault.step else 0, not (installed and installed.made_for)
 
 
-def _made_up(environment: PlanEnvironment, failure: Failure) -> bool:
+def _made_up(environment: PlanEnvironment, failure: StepFailure) -> bool:
     """`pip install a || pip install a --no-build-isolation`."""
     later = environment.packages.get(failure.problem.package or "")
     return bool(failure.step.command.tested and later and later.step and later.step.number > failure.step.number)

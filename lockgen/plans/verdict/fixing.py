@@ -30,7 +30,7 @@ _MOST_TRIALS = 16
 _OF_VERSIONS = (Code.MISSING_NAME, Code.KNOWN_CONFLICT)
 
 
-class Draft:
+class PlanDraft:
     """A plan, as it is or with changes on trial, and what is wrong in each of its replays."""
 
     def __init__(self, replays: list[SimulatedMachine], then: str = "") -> None:
@@ -41,7 +41,7 @@ class Draft:
         self.unread = max(len(replay.log.unread) for replay in replays)
 
 
-def best_draft(plan: Plan, draft: Draft) -> Draft:
+def best_draft(plan: Plan, draft: PlanDraft) -> PlanDraft:
     """Tries the edits for each error in turn, and keeps those that help."""
     trials, seen = count(), set()
     while fault := next((fault for fault in draft.errors if fault.key not in seen), None):
@@ -54,26 +54,26 @@ def best_draft(plan: Plan, draft: Draft) -> Draft:
             with suppress(CannotEdit, LockgenError):
                 editor = Editor(draft.disk)
                 then = "\n".join(filter(None, (draft.then, edit(editor))))
-                tried = Draft(plan.replays(editor.contents(), then), then)
+                tried = PlanDraft(plan.replays(editor.contents(), then), then)
                 if _is_better(tried, draft, fault) and (best is draft or len(tried.keys) < len(best.keys)):
                     best = tried
         draft = best
     return draft
 
 
-def _new_names(new: Draft, old: Draft) -> set[Key]:
+def _new_names(new: PlanDraft, old: PlanDraft) -> set[Key]:
     """An older release often needs an older neighbour in turn, as torch does NumPy. That is the next thing to fix."""
     return {key for key in new.keys - old.keys if key[2] in _OF_VERSIONS}
 
 
-def _is_better(new: Draft, old: Draft, fault: Fault) -> bool:
+def _is_better(new: PlanDraft, old: PlanDraft, fault: Fault) -> bool:
     """Once a build goes through, later steps may break it, and that is the next thing to fix."""
     added = {key for key in new.keys - old.keys if not (fault.failed and key[2] == Code.TORCH_CHANGED)}
     added -= _new_names(new, old) if fault.problem.code in _OF_VERSIONS else set()
     return fault.key not in new.keys and not added and new.unread <= old.unread and _keeps_requests(new, old, fault)
 
 
-def _keeps_requests(new: Draft, old: Draft, fault: Fault) -> bool:
+def _keeps_requests(new: PlanDraft, old: PlanDraft, fault: Fault) -> bool:
     """What the author asked for and got stays, but for the version at fault and what a fix replaces."""
     fixes = fault.problem.fixes
     replaced = {fix.removed for fix in fixes if isinstance(fix, KeepOne)}

@@ -61,13 +61,15 @@ class InstalledCode:
 
         return Stack(news(read[name]) for name in solved)
 
-    def _check(self, stack: Stack, *, offline: bool = False) -> "_Check":
+    def _check(self, stack: Stack, *, offline: bool = False) -> "_InstalledCheck":
         def stays(build: Build) -> bool:
             there = self.stack.get(build.name)
             return there is not None and (there.version, there.artifact) == (build.version, build.artifact)
 
         files = {build: self._files[build.name] for build in stack.values() if stays(build)}
-        return _Check(self.session, self.target, installed=files, sites=self.environment.site_dirs, offline=offline)
+        return _InstalledCheck(
+            self.session, self.target, installed=files, sites=self.environment.site_dirs, offline=offline
+        )
 
     @cached_property
     def _faults(self) -> Stack:
@@ -100,7 +102,7 @@ class InstalledCode:
 
 
 @dataclass(frozen=True)
-class _Check(ImportCheck):
+class _InstalledCheck(ImportCheck):
     sites: Sequence[Path] = ()
     offline: bool = False
     excused: Collection[tuple[str, str]] = ()

@@ -84,6 +84,10 @@ class History:
                 first = bisect_left(side, True, hi=place, key=lambda file: self._answer(file, need) in having)
                 nearest, edge = side[first].version, side[first - 1].version if first else lacking
                 versions = SpecifierSet(f"<{edge.public}" if side is older else f">={nearest}")
+                if side is newer and self._answer(side[-1], need) not in having:
+                    # It went again, and pip would take the newest release.
+                    until = self.with_providers(need, side[-1].version, side[first].uploaded, sure=sure)
+                    versions &= until.provided_by or ""
                 last_python = self._last_python(need.provider, nearest, versions) if side is older else None
                 return replace(need, provided_by=versions, nearest=nearest, last_python=last_python)
         return need
