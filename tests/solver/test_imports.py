@@ -210,3 +210,43 @@ def test_the_fix_for_a_name_that_came_and_went_has_both_limits(solve, index):
     publish(index, "base", {f"{n}.0": "brief = 0\n" if 3 <= n <= 5 else "" for n in range(1, 9)})
     publish(index, "app", {"1.0": ("from base import brief\n", "2003-06-01")}, ["base"])
     assert '"base>=3.0,<6.0"' in only(solve("app", "base==1.0", status=1), "missing-name")["fix"]
+
+
+def test_a_module_that_a_new_provider_has_moved_out_is_added(solve, index):
+    files = {"markup/clean.py": "from markup_clean import Cleaner\n"}
+    index.add("markup", "1.0", uploaded="2000-01-01", files={"markup/clean.py": "class Cleaner: ...\n"})
+    index.add("markup", "2.0", ["markup-clean; extra == 'clean'"], files=files)
+    publish(index, "markup-clean", {"1.0": "class Cleaner: ...\n"})
+    publish(index, "news", {"1.0": ("import markup.clean\n", "2001-01-01")}, ["markup"])
+    assert solve("news").versions == {"news": "1.0", "markup": "2.0", "markup-clean": "1.0"}
+
+
+def test_a_dunder_name_can_go_like_any_other(solve, index):
+    publish(index, "base", {"1.0": "__version_info__ = (1,)\n", "2.0": ""})
+    publish(
+        index, "app", {"1.0": "import base\nseen = base.__version_info__, base.__file__, base.__dict__\n"}, ["base"]
+    )
+    result = solve("app")
+    assert result.versions["base"] == "1.0"
+    assert [finding["code"] for finding in result.json["findings"]] == ["held-back"]
+
+
+def test_imports_count_in_a_file_that_this_python_cannot_parse(solve, index):
+    source = '"""\nimport nothing\n"""\nfrom hub import (\n    fetch,\n)\nfuture syntax!\nimport os, \\\n  re\n'
+    publish(index, "app", {"1.0": source}, ["hub"])
+    assert "(app/__init__.py:4)" in only(solve("app"), "held-back")["message"]
+
+
+def test_stray_scripts_do_not_stop_a_project_from_locking(lockgen, tmp_path):
+    metadata = '[project]\nname = "paper"\nversion = "1.0"\ndependencies = ["hub"]\n'
+    scripts = {"old.py": "raise SystemExit\n", "tools/legacy.py": f"import imp\n{FETCH}", "noxfile.py": "import nox\n"}
+    write_files(tmp_path / "paper", {"pyproject.toml": metadata, **scripts})
+    result = lockgen("solve", "./paper", *TARGET, "--python", "3.12", "--json")
+    assert result.versions["hub"] == "5.0"
+    assert "imports imp (tools/legacy.py:1)" in only(result, "missing-name")["message"]
+
+
+def test_a_backport_that_does_not_exist_yet_is_not_the_fix(lockgen, index):
+    publish(index, "app", {"1.0": "import cgi\n"})
+    result = lockgen("solve", "app", *TARGET, "--python", "3.13", "--json", status=1)
+    assert only(result, "missing-name")["fix"] == "use Python 3.12"

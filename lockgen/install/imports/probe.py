@@ -48,7 +48,7 @@ class Failure:
         first = next(filter(None, map(str.strip, self.message.splitlines())), "")
         text = first if self.kind in (_HANG, _ENDED) else f"{self.kind}: {first}".removesuffix(": ")
         # It goes into the lock, where a path of this machine means nothing.
-        text = re.sub(r"/[^'\"()]*/(?:site|dist)-packages/", "", text)
+        text = re.sub(r"/[^'\"()]*/(?:(?:site|dist)-packages|lib/python[\d.]+)/", "", text)
         return "".join(filter(str.isprintable, text))[:_LONGEST_LINE]
 
     @property

@@ -21,6 +21,7 @@ NOT_LIBRARY = frozenset(
         "docs",
         "example",
         "examples",
+        "noxfile",
         "setup",
         "test",
         "tests",

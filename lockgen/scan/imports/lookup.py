@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from fnmatch import fnmatchcase
+from types import ModuleType
 from typing import NamedTuple
 
 from lockgen.scan.imports.release import ReleaseCode
 from lockgen.scan.imports.summary import Summary
 
 _MANY_STARS = 40
+_OF_EVERY_MODULE = {*dir(ModuleType("")), *dir(ModuleType), "__builtins__", "__cached__", "__file__", "__path__"}
 
 
 class Answer(Enum):
@@ -130,7 +132,7 @@ class Lookup:
             # A stub may outlive a name, so it speaks only where the source cannot.
             is_open = summary.any_name or summary.writes_globals or starred is Answer.UNKNOWN
             return Answer.YES if is_open else Answer.UNKNOWN
-        if summary.any_name or name in summary.possible or name in summary.exported or name.startswith("__"):
+        if summary.any_name or name in summary.possible or name in summary.exported or name in _OF_EVERY_MODULE:
             return Answer.UNKNOWN
         if stub and name in summary.refused:
             return Answer.NO

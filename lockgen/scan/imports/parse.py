@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import Enum, auto
 from importlib.util import decode_source
 
@@ -21,6 +22,9 @@ _INDEX_ENTRY = re.compile(r"^ {3,4}(\w+)(?: +--? .*)? *$", re.MULTILINE)
 _SHORTEST_INDEX = 20
 _GLOBAL = re.compile(r"global (\w+(?: *, *\w+)*)")
 _TOP_LEVEL_TRICKS = (*TRICKS, "vars()", "locals()", "exec(", "_convert_(")
+_LONG_STRING = re.compile(r"""(['"]{3}).*?\1""", re.DOTALL)
+_PLAIN_IMPORT = re.compile(r"^(?:(from [\w.]+ import \([^)]*\)|(?:from|import) (?:.*\\\n)*.*)|.*)$", re.MULTILINE)
+"""Each import whole, and an empty line for any other, so that line numbers stay."""
 _FEATURE_TEST = re.compile(r"(?<!not)_(?:available|compatible|supported)$")
 
 
@@ -38,10 +42,19 @@ def summarise(source: bytes, module: str, path: str) -> Summary:
             try:
                 tree = ast.parse(code := skim(text))
             except SyntaxError:
-                tree = ast.parse(code := text)
+                try:
+                    tree = ast.parse(code := text)
+                except SyntaxError:
+                    return _imports_only(text, module, path)
         return _Module(module, path).read(tree, code, text)
     except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError):
         return opaque(module)
+
+
+def _imports_only(text: str, module: str, path: str) -> Summary:
+    """For syntax that is newer than the Python which runs lockgen: its unindented imports are needs all the same."""
+    code = "\n".join(_PLAIN_IMPORT.findall(_LONG_STRING.sub(lambda found: "\n" * found[0].count("\n"), text)))
+    return replace(opaque(module), imports=_Module(module, path).read(ast.parse(code), code, code).imports)
 
 
 class _Module:

@@ -126,7 +126,10 @@ class ImportCheck:
             use = "import" if found.required else "lazy"
             need = NeededName(found.module, found.name, found.file, found.line, found.provider, use=use)  # type: ignore[arg-type]
             if found.provider in (None, PYTHON) and not found.name:
-                need = replace(need, provider=self._provider_of(history, importer, need) or found.provider)
+                provider = self._provider_of(history, importer, need)
+                # A backport may be newer than the as-of date.
+                if provider and (found.provider is None or history.releases(provider)):
+                    need = replace(need, provider=provider)
             if need.provider == importer.name:
                 continue
             earlier = [each for each in needs if each.provider == need.provider]

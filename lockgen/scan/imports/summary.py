@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-FORMAT = 2
+FORMAT = 3
 """Part of every cache key. Raise it when a summary of the same source would differ."""
 
 

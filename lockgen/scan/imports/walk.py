@@ -11,6 +11,7 @@ from lockgen.scan.imports.release import ReleaseCode
 from lockgen.scan.imports.report import ImportReport, Need
 
 _LAZY_ANNOTATIONS = (3, 14)
+_SMALL = 200
 
 Suspect = Callable[[str, str | None], bool]
 """Whether an importer may not fit a provider, both by name. With None: whether to read the importer for its own sake,
@@ -62,7 +63,8 @@ def _walk(
     ]
     graph.explore(starts)
     exports: set[Module] = set()
-    commands: set[Module] = set()
+    commands = set(filter(_is_loose_script, starts))
+    starts = [module for module in starts if module not in commands]
     for module in starts if preferences else ():
         exports |= graph.exports(module)
         if command := lookup.find(module.release.scripts.get(module.release.name, ""), module.release):
@@ -70,6 +72,12 @@ def _walk(
     exports |= graph.guarded(requested) if preferences else set()
     graph.explore(exports | commands)
     return _Check(stack, lookup, graph, python, suspect).report(starts, exports, commands)
+
+
+def _is_loose_script(module: Module) -> bool:
+    """A file of the user's in a folder that is no package, such as tools/. It may be long dead."""
+    release, top = module.release, module.name.partition(".")[0]
+    return bool(release.files and release.files.own_code) and not (release.modules.get(top) or resembles(top, release))
 
 
 def build_needs(source: ReleaseCode, environment: Sequence[ReleaseCode], python: tuple[int, int]) -> ImportReport:
@@ -125,7 +133,9 @@ def _worth_entering(stack: Sequence[ReleaseCode], suspect: Suspect) -> set[str]:
     found = {r.name for r in stack if any(suspect(r.name, other) for other in (None, *names.intersection(r.requires)))}
     while more := {release.name for release in stack if not found.isdisjoint(release.requires)} - found:
         found |= more
-    return found
+    # A provider may have moved a module out and left one that cannot be imported. Large ones cost too much to read.
+    small = {release.name for release in stack if len(release.modules) < _SMALL}
+    return found | {other for r in stack for other in small.intersection(r.requires) if suspect(r.name, other)}
 
 
 _Found = tuple[str, str | None, str | None, Answer]
@@ -156,7 +166,8 @@ class _Check:
             for (source, name, provider, met), line in found[module].items()
         ]
         needs.sort(key=lambda need: (not need.required, need.importer, need.file, need.line, need.dotted))
-        raising = sorted((m.release.name, m.path, *m.summary.raises) for m in required if m.summary.raises)
+        published = (m for m in required if not (m.release.files and m.release.files.own_code))
+        raising = sorted((m.release.name, m.path, *m.summary.raises) for m in published if m.summary.raises)
         unread = tuple(release.name for release in self._stack if not release.readable)
         return ImportReport(
             tuple(needs), {name: Placeholder(file, line, text) for name, file, line, text in raising}, unread
