@@ -250,3 +250,15 @@ def test_a_backport_that_does_not_exist_yet_is_not_the_fix(lockgen, index):
     publish(index, "app", {"1.0": "import cgi\n"})
     result = lockgen("solve", "app", *TARGET, "--python", "3.13", "--json", status=1)
     assert only(result, "missing-name")["fix"] == "use Python 3.12"
+
+
+@pytest.mark.parametrize(("brought", "expected"), [(["colours"], "1.0"), ([], None)])
+def test_a_lazy_export_gets_what_a_dependency_used_to_bring(solve, index, brought, expected):
+    index.add("colours", "1.0")
+    index.add("flags", "1.0", brought, uploaded="2000-01-01")
+    index.add("flags", "2.0")
+    files = {"rl/__init__.py": LAZY, "rl/trainer.py": "import colours\nclass Trainer: ...\n"}
+    index.add("rl", "1.0", ["flags"], uploaded="2002-01-01", files=files)
+    result = solve("rl")
+    assert (result.versions.get("colours"), result.versions["flags"]) == (expected, "2.0")
+    assert result.json["findings"] == []

@@ -34,6 +34,8 @@ class ImportReport:
     """By distribution."""
     unread: tuple[str, ...]
     """Distributions whose files could not be had."""
+    optional: tuple[Need, ...] = ()
+    """Absent modules that only lazy exports need. Most are left out on purpose."""
 
     @property
     def unmet(self) -> list[Need]:

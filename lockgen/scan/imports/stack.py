@@ -8,11 +8,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from lockgen import __version__
 from lockgen.model.build import Build
 from lockgen.model.imports import PYTHON, NeededName, Placeholder
-from lockgen.model.markers import parse_requirement
+from lockgen.model.markers import active_requirements, parse_requirement
 from lockgen.model.origin import Conda, FromImage, Git, Local
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -48,11 +49,15 @@ class ImportCheck:
     def read(self, stack: Stack, requested: Collection[str], dependencies: Mapping[str, Collection[str]]) -> Stack:
         """The same builds, with `imports` and `placeholder` added. Raises Unreachable if the index is."""
         with self.history() as (reader, history):
-            unmet, placeholders = self._walk(reader, history, stack, requested, dependencies)
+            unmet, optional, placeholders = self._walk(reader, history, stack, requested, dependencies)
             for name in dict.fromkeys(need.importer for need in unmet):
                 own = [need for need in unmet if need.importer == name]
                 found = (each for each in self._explained(history, stack, own) if each not in stack[name].imports)
                 stack = stack.with_builds(replace(stack[name], imports=(*stack[name].imports, *found)))
+            for absent in {(need.importer, need.module): need for need in reversed(optional)}.values():
+                importer = stack[absent.importer]
+                if need := self._once_brought(history, importer, absent, dependencies.get(importer.name, ())):
+                    stack = stack.with_builds(replace(importer, imports=(*importer.imports, need)))
         return stack.with_builds(*(replace(stack[name], placeholder=each) for name, each in placeholders.items()))
 
     @contextmanager
@@ -68,7 +73,7 @@ class ImportCheck:
         stack: Stack,
         requested: Collection[str],
         dependencies: Mapping[str, Collection[str]],
-    ) -> tuple[list[Need], dict[str, Placeholder]]:
+    ) -> tuple[list[Need], list[Need], dict[str, Placeholder]]:
         store, python = self.session.store(_STORE), (3, self.target.python.minor)
         on_disk = {build.name: files.key if files else "" for build, files in self.installed.items()}
         contents = [
@@ -76,7 +81,7 @@ class ImportCheck:
         ]
         rows = (self.session.catalogue.package(name, stack[name].version) for name in requested if name in stack)
         also = sorted(module for row in rows if row for module in row.imports if "." in module)
-        key = f"walk {__version__} {FORMAT} {python} {sorted(requested)} {self.session.public_index_url} {contents}"
+        key = f"walk-2 {__version__} {FORMAT} {python} {sorted(requested)} {self.session.public_index_url} {contents}"
         key += "".join(also)
         may_change = any(on_disk[n] is None if n in on_disk else isinstance(stack[n].origin, Local) for n in stack)
         if may_change or (kept := store.get(key)) is None:
@@ -98,12 +103,13 @@ class ImportCheck:
             report = walk(code, requested, python, suspect, also=also)
             kept = {
                 "unmet": [asdict(need) | {"met": None} for need in report.unmet],
+                "optional": [asdict(need) | {"met": None} for need in report.optional],
                 "placeholders": {name: astuple(each) for name, each in report.placeholders.items()},
             }
             if not (may_change or any(release.failed for release in code)):
                 store.put(key, kept)
-        unmet = [Need(**row | {"met": Answer.NO}) for row in kept["unmet"]]
-        return unmet, {name: Placeholder(*row) for name, row in kept["placeholders"].items()}
+        unmet, optional = ([Need(**row | {"met": Answer.NO}) for row in kept[part]] for part in ("unmet", "optional"))
+        return unmet, optional, {name: Placeholder(*row) for name, row in kept["placeholders"].items()}
 
     def _files(self, build: Build) -> Files | None:
         return self.installed[build] if build in self.installed else files_of(self.session, build, self.folder)
@@ -155,6 +161,21 @@ class ImportCheck:
             if need.use != "doubtful" or found.required:
                 needs.append(need)
         return needs
+
+    def _once_brought(
+        self, history: History, importer: Build, found: Need, dependencies: Collection[str]
+    ) -> NeededName | None:
+        """A module that came with a dependency when the importer was published was not meant to be optional."""
+        if importer in self.installed or self.target.base or not self.is_whole or not (when := self._date(importer)):
+            return None
+        name = self.session.catalogue.provider_of(found.module) or canonicalize_name(found.module)
+        files = filter(None, (history.current_at(each, when) for each in dependencies))
+        requires = (text for file in files if file.is_wheel for text in self.session.source().metadata(file).requires)
+        if not any(each.name == name for each in active_requirements(tuple(requires), self.target)):
+            return None
+        need = NeededName(found.module, None, found.file, found.line, name, use="lazy")
+        need = undeclared(history, need, when, may_guess=False)
+        return need if need.has_range and need not in importer.imports else None
 
     def _provider_of(self, history: History, importer: Build, need: NeededName) -> str | None:
         """The catalogue's package for a module, or else one that an extra of the importer names."""

@@ -169,9 +169,15 @@ class _Check:
         published = (m for m in required if not (m.release.files and m.release.files.own_code))
         raising = sorted((m.release.name, m.path, *m.summary.raises) for m in published if m.summary.raises)
         unread = tuple(release.name for release in self._stack if not release.readable)
-        return ImportReport(
-            tuple(needs), {name: Placeholder(file, line, text) for name, file, line, text in raising}, unread
+        optional = sorted(
+            (module.release.name, module.path, line, source)
+            for module in graph.reach(exports & unusable, set()) - required
+            for (source, _, provider, met), line in found[module].items()
+            if provider is None and met is Answer.NO
         )
+        placeholders = {name: Placeholder(file, line, text) for name, file, line, text in raising}
+        absent_needs = tuple(Need(*where, None, None, False, Answer.NO) for where in optional)
+        return ImportReport(tuple(needs), placeholders, unread, absent_needs)
 
     def _needs(self, module: Module) -> dict[_Found, int]:
         summary = module.summary

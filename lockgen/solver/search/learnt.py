@@ -50,7 +50,9 @@ class LearntImports:
 
 
 def providers(needs: Sequence[NeededName], version: Version) -> list[str]:
-    firm = (need for need in needs if need.use == "import" and need.has_range and need.applies(version))
+    """Those of lazy exports too, where any release will do: adding one holds nothing back."""
+    applying = (need for need in needs if need.has_range and need.applies(version))
+    firm = (need for need in applying if need.use == "import" or (need.use == "lazy" and not need.provided_by))
     return list(dict.fromkeys(need.provider for need in firm if need.provider))
 
 
