@@ -48,6 +48,9 @@ def real_cache(shared_conda_cache, monkeypatch):
 def test_an_example_prints_what_it_shows(block, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "docs" / "examples", tmp_path / "docs" / "examples")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    if " imports " not in block and "lockgen check" not in block:
+        # Reading the code of each example's whole stack would take minutes.
+        monkeypatch.setenv("LOCKGEN_NO_IMPORT_CHECK", "1")
     for command, shown in steps(block):
         done = subprocess.run(["bash", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         assert done.returncode == any(line.startswith("error[") for line in shown), done.stdout

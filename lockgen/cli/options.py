@@ -162,5 +162,7 @@ editable_option = click.option(
     "-e", "--editable", multiple=True, metavar="PATH", help="A local project to install in editable mode."
 )
 no_build_option = click.option("--no-build", is_flag=True, help="Never compile an extension.")
-import_check_option = click.option("--no-import-check", is_flag=True, help="Do not check what Python code imports.")
+import_check_option = click.option(
+    "--no-import-check", is_flag=True, envvar="LOCKGEN_NO_IMPORT_CHECK", help="Do not check what Python code imports."
+)
 build_option = click.option("--build", multiple=True, metavar="PKG", help="Compile PKG even if a wheel fits.")
