@@ -219,7 +219,9 @@ class Job:
         sync = EnvironmentSync(self.provider, prefix, state, suspects, refetched)
         sync.fill(selection)
         layout = library_layout(selection.resolution, prefix, self.session.catalogue)
-        sync.install(selection, self.provider.wheels(layout.last & selection.items.keys()))
+        if last := layout.last & selection.items.keys():
+            sync.install(selection, self.provider.wheels(last))
+            layout = library_layout(selection.resolution, prefix, self.session.catalogue)
         suspects_file(prefix).unlink(missing_ok=True)
         if self.image:
             add_shims(self.image, prefix)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH
+from lockgen.model.causes.libraries import SharedFiles
 from lockgen.model.libraries import cuda_in_name
 from lockgen.model.lock import Resolution
 from lockgen.model.stack import Stack
@@ -37,9 +38,19 @@ def library_layout(resolution: Resolution, prefix: Path, catalogue: Catalogue) -
         replace(build, requires=found[name].requires) for name, build in resolution.stack.items() if name in found
     )
     stack = installed_libraries(environment, stack, resolution.target.platform, catalogue)
-    needed = (each for each in shared_files(stack, catalogue) if each.needed_by)
     folders = {folder for build in stack.values() for folder in unreached(build, stack, catalogue, alone=True).values()}
-    return LibraryLayout(frozenset(each.owner.name for each in needed), tuple(sorted(folders)))
+    return LibraryLayout(
+        frozenset(filter(None, (_keeper(each, catalogue) for each in shared_files(stack, catalogue)))),
+        tuple(sorted(folders)),
+    )
+
+
+def _keeper(shared: SharedFiles, catalogue: Catalogue) -> str | None:
+    """By name where the binaries do not tell: a GPU build that its twin has overwritten reads as the twin."""
+    if shared.needed_by:
+        return shared.owner.name
+    for_gpu = [build.name for build in (shared.owner, shared.other) if may_use_cuda(catalogue, build.name)]
+    return for_gpu[0] if len(for_gpu) == 1 else None
 
 
 def may_use_cuda(catalogue: Catalogue, name: str) -> bool:

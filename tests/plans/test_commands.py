@@ -44,7 +44,7 @@ def test_the_report_reads_like_a_compilers(lockgen, stack):
 def test_annotations_keep_a_plans_text_as_text(lockgen, stack, monkeypatch):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.delenv("GITHUB_WORKSPACE", raising=False)
-    Path("a,b.sh").write_text(BROKEN.replace("server", "server  # 5%0A::notice::x"))
+    Path("a,b.sh").write_text(BROKEN.replace("server", "server --log 5%0A::notice::x"))
     first, pause, *_, resume = lockgen("check", "a,b.sh", status=1).stdout.splitlines()
     assert first.startswith("::error file=a%2Cb.sh,line=2,title=lockgen%3A torch-changed::server 1.0 moves")
     assert "5%250A::notice" in first

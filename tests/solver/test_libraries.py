@@ -256,6 +256,14 @@ def test_a_created_environment_finds_what_is_opened_by_name(wheels, lockgen, tmp
     lockgen("run", folder, "--prefix", tmp_path / "env", "--", "python", "-c", "import speech.gpu")
 
 
+def test_a_cpu_twin_that_is_added_later_does_not_overwrite_the_gpu_build(wheels, lockgen, tmp_path):
+    folder = write_spec(tmp_path / "twins", "runtime-gpu")
+    lockgen("create", folder, "--prefix", tmp_path / "env")
+    lockgen("add", folder, "runtime")
+    lockgen("create", folder, "--prefix", tmp_path / "env")
+    assert b"libcublas" in (tmp_path / "env/lib/python3.11/site-packages/runtime/core.so").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("log", "listed", "fix"),
     [

@@ -29,6 +29,7 @@ _ANSWERS = (
     "replay-recipes-[0-9]",
     "replays-[0-9]",
     "sdists-met",
+    "trials-[0-9]",
     "urls",
 )
 _UV_BUCKETS = ("archive", "builds", "flat-index", "git", "interpreter", "sdists", "simple", "wheels")
