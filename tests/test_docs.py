@@ -6,12 +6,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from html import unescape
 from pathlib import Path
 
 import click
 import pytest
 
+from lockgen import api
 from lockgen.cli.main import cli
 from lockgen.formats.names import environments_in
 from tests.support.picture import PICTURE, ROOT, draw
@@ -48,7 +50,7 @@ def real_cache(shared_conda_cache, monkeypatch):
 def test_an_example_prints_what_it_shows(block, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "docs" / "examples", tmp_path / "docs" / "examples")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    if " imports " not in block and "lockgen check" not in block:
+    if " imports " not in block:
         # Reading the code of each example's whole stack would take minutes.
         monkeypatch.setenv("LOCKGEN_NO_IMPORT_CHECK", "1")
     for command, shown in steps(block):
@@ -60,14 +62,17 @@ def test_an_example_prints_what_it_shows(block, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("real_cache")
-def test_the_api_example_runs(capsys):
+def test_the_api_example_runs(capsys, monkeypatch):
+    monkeypatch.setattr(api, "solve", partial(api.solve, import_check=False))
     (code,) = blocks(ROOT / "docs" / "api.md", "python")
     exec(code)
     assert capsys.readouterr().out.startswith("no-solution")
 
 
 @pytest.mark.usefixtures("real_cache")
-def test_the_picture_shows_todays_report():
+def test_the_picture_shows_todays_report(monkeypatch):
+    monkeypatch.setenv("LOCKGEN_NO_IMPORT_CHECK", "1")
+
     def words(svg):
         return unescape(" ".join(re.findall(r">([^<]*)</text>", svg))).split()
 
