@@ -20,6 +20,7 @@ from tests.support.picture import PICTURE, ROOT, draw
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUN_PAGES = ["README.md", "check.md", "commands.md", "imports.md", "recipes.md"]
+SLOW_PAGES = ["commands.md", "imports.md", "recipes.md"]
 
 
 def blocks(page, language):
@@ -32,7 +33,7 @@ def steps(block):
 
 
 EXAMPLES = [
-    pytest.param(block, id=f"{page.stem}-{number}")
+    pytest.param(block, id=f"{page.stem}-{number}", marks=[pytest.mark.real] * (page.name in SLOW_PAGES))
     for page in PAGES
     if page.name in RUN_PAGES
     for number, block in enumerate(blocks(page, "console"))
