@@ -1,6 +1,6 @@
 """Whether a lockgen.lock is consistent: its seals, its graph, its pins and its hashes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from lockgen.catalogue.catalogue import Catalogue
+from lockgen.formats.last_word import names_of
 from lockgen.formats.names import LOCK_FILE, relock_command
 from lockgen.model.build import Artifact, Build
 from lockgen.model.causes.locks import InTarget
@@ -16,6 +17,7 @@ from lockgen.model.fixes import Advice
 from lockgen.model.lock import DEFAULT_TARGET, Edit, Inputs, Lock, Resolution, with_compat
 from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem
+from lockgen.rules.allow import as_allowed
 from lockgen.rules.audit import audit
 
 
@@ -26,7 +28,8 @@ def drift(message: str, package: str | None = None, *, file: str | None = None, 
 def audit_lock(lock: Lock, catalogue: Catalogue) -> Iterator[Problem]:
     for name, resolution in lock.resolutions.items():
         target = with_compat(resolution.target, resolution.conda)
-        yield from (_in_target(name, problem) for problem in audit(resolution.stack, target, catalogue))
+        for problem in audit(resolution.stack, target, catalogue):
+            yield _in_target(name, as_allowed(problem, lock.inputs.allow))
 
 
 def inconsistencies(lock: Lock, folder: Path) -> list[Problem]:
@@ -48,13 +51,17 @@ def _in_target(name: str, problem: Problem) -> Problem:
 
 def _faults(inputs: Inputs, resolution: Resolution) -> Iterator[Problem]:
     yield from _gaps_in_graph(resolution)
+    overridden = names_of(inputs.overrides)
     for build in resolution.stack.values():
-        yield from _broken_pins(build.requires, str(build), resolution, resolution.dependencies.get(build.name, ()))
+        declared = {*resolution.dependencies.get(build.name, ())} - overridden
+        yield from _broken_pins(build.requires, str(build), resolution, declared)
         yield from _artifact_faults(build)
         source = build.artifact
         if source and not (source.is_wheel or source.is_provided or build.name in resolution.recipes):
             yield drift(f"{LOCK_FILE} has no recipe for building {build}", build.name)
-    yield from _broken_pins(inputs.requires, "the spec", resolution, among=resolution.roots)
+    for requires in (inputs.requires, *inputs.groups.values()):
+        yield from _broken_pins(requires, "the spec", resolution, among={*resolution.roots} - overridden)
+    yield from _broken_pins((*inputs.constraints, *inputs.overrides), "the spec", resolution, among=resolution.stack)
     for name, recipe in resolution.recipes.items():
         yield from _unpinned(name, recipe.source)
         for tool in recipe.requires:
@@ -87,7 +94,7 @@ def _gaps_in_graph(resolution: Resolution) -> Iterator[Problem]:
 
 
 def _broken_pins(
-    requires: tuple[str, ...], asker: str, resolution: Resolution, among: tuple[str, ...]
+    requires: tuple[str, ...], asker: str, resolution: Resolution, among: Collection[str]
 ) -> Iterator[Problem]:
     """Only requirements without a marker: which of the others apply was settled when the lock was made."""
     for text in requires:

@@ -37,9 +37,13 @@ def staleness(spec: Spec, lock: Lock, without: Collection[str] = ()) -> list[Pro
 
 def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[Problem]:
     now, then = inputs_table(inputs_of(spec, skipped_paths)), inputs_table(lock.inputs)
-    for key, label in (("requires", ""), ("conda", "conda's ")):
+    labels = {"requires": "", "conda": "conda's ", "constraints": "the constraint ", "overrides": "the override "}
+    for key, label in labels.items():
         for name, change in _changes(now.get(key, ()), then.get(key, ()), label):
             yield drift(f"{SPEC_FILE} {change}", name)
+    for key in ("groups", "allow"):
+        for name in _differing(now.get(key, {}), then.get(key, {})):
+            yield drift(f"{name} under [{key}] in {SPEC_FILE} has changed since locking")
     for name in _differing(now.get("build", {}), then.get("build", {})):
         yield drift(f"[build.{name}] in {SPEC_FILE} has changed since locking", name)
     for path in _differing(now.get("projects", {}), then.get("projects", {})):
@@ -89,13 +93,17 @@ def _package_of(text: str) -> str | None:
 
 
 def inputs_of(spec: Spec, skipped_paths: Collection[str] = ()) -> Inputs:
-    paths = sorted({wanted.path for wanted in spec.requires if isinstance(wanted, LocalRequirement)})
+    paths = sorted({wanted.path for wanted in spec.all_requires if isinstance(wanted, LocalRequirement)})
     return Inputs(
         requires=tuple(sorted(set(map(canonical, spec.requires)))),
         conda=tuple(sorted(set(spec.conda))),
         build={name: _canonical_settings(settings) for name, settings in sorted(spec.build.items())},
         as_of=spec.as_of,
         projects={path: _project_facts(spec, path) for path in paths if path not in skipped_paths},
+        constraints=tuple(sorted(set(map(canonical, spec.constraints)))),
+        overrides=tuple(sorted(set(map(canonical, spec.overrides)))),
+        groups={name: tuple(sorted(set(map(canonical, group)))) for name, group in sorted(spec.groups.items())},
+        allow={name: tuple(sorted(set(codes))) for name, codes in sorted(spec.allow.items())},
     )
 
 

@@ -23,7 +23,7 @@ from lockgen.tables.document import Document, line_of
 from lockgen.tables.schema import FieldError, MissingKey, Unrecognised, structure
 
 FORMAT = 2
-"""The newest. It is written only for what format 1 cannot express: several resolutions, or import bounds."""
+"""The newest. It is written only for what format 1 cannot express: several resolutions, import bounds, newer keys."""
 _HEADER = "Written by `lockgen lock` from env.toml. Change that file, not this one."
 _RESTORE = f"restore {LOCK_FILE} from version control (either side of a merge) or delete it; then run `lockgen lock`"
 _MAX_LOCATED_EDITS = 20
@@ -79,7 +79,8 @@ def _sections(lock: Lock) -> list[tuple[TablePath, Data]]:
     further = sorted(lock.resolutions.keys() - {DEFAULT_TARGET})
     (_, head), target, *rest = _resolution_sections(lock.resolutions[DEFAULT_TARGET])
     has_imports = any(build.imports for build in lock.pick().stack.values())
-    top = toml_text.present({"format": 2 if further or has_imports else 1, "target-names": further or None})
+    is_newer = further or has_imports or lock.inputs.has_last_word
+    top = toml_text.present({"format": 2 if is_newer else 1, "target-names": further or None})
     sections = [((), top | head), target, (("spec",), lock_tables.inputs_table(lock.inputs)), *rest]
     for name in further:
         sections += [(_prefix(name) + path, table) for path, table in _resolution_sections(lock.resolutions[name])]
@@ -104,6 +105,8 @@ def _package_table(resolution: Resolution, build: Build) -> Data:
     )
     if dependencies := resolution.dependencies.get(build.name):
         table["dependencies"] = sorted(set(dependencies))
+    if groups := resolution.only_in.get(build.name):
+        table["groups"] = sorted(groups)
     if build.imports:
         table["imports"] = sorted(map(lock_tables.import_table, build.imports), key=str)
     if recipe := resolution.recipes.get(build.name):

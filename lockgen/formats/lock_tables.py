@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.formats import safe
+from lockgen.formats.last_word import parse_override
 from lockgen.formats.spec_file import BuildSettingsTable, driver_text, settings_table, variables_table
 from lockgen.formats.values import as_of_value, parse_as_of, parse_python
 from lockgen.model.accelerator import CPU, cuda_or_none
@@ -234,6 +235,7 @@ class _ImportTable(Table):
 class _PackageTable(_BuildTable):
     imports: Sequence[_ImportTable] = ()
     dependencies: Sequence[safe.Name] = ()
+    groups: Sequence[safe.Name] = ()
     recipe: _RecipeTable | None = None
     seal: Any = None
 
@@ -304,7 +306,14 @@ def inputs_table(inputs: Inputs) -> Data:
         requires=_plain(inputs.requires),  # Written even when empty.
         build={name: settings_table(settings) for name, settings in sorted(inputs.build.items())},
         projects={path: _plain(facts) for path, facts in sorted(inputs.projects.items())},
+        groups={name: _plain(texts) for name, texts in sorted(inputs.groups.items())},
+        allow={name: _plain(codes) for name, codes in sorted(inputs.allow.items())},
     )
+
+
+def _named_requirement(text: str) -> str:
+    parse_override(text)
+    return text
 
 
 class _InputsTable(Table):
@@ -313,6 +322,10 @@ class _InputsTable(Table):
     conda: Sequence[Annotated[str, safe.CONDA_SPEC]] = ()
     build: Mapping[safe.Name, BuildSettingsTable] = field(default_factory=dict)
     projects: Mapping[Annotated[str, safe.PATH], Sequence[safe.Line]] = field(default_factory=dict)
+    constraints: Sequence[Annotated[str, _named_requirement]] = ()
+    overrides: Sequence[Annotated[str, _named_requirement]] = ()
+    groups: Mapping[safe.Name, Sequence[safe.Line]] = field(default_factory=dict)
+    allow: Mapping[safe.Name, Sequence[safe.Word]] = field(default_factory=dict)
     seal: Any = None
 
     def value(self) -> Inputs:
@@ -340,6 +353,7 @@ class _ResolutionTable(Table):
             recipes={name: table.recipe.value() for name, table in self.package.items() if table.recipe},
             toolchains={key: group.value() for key, group in self.toolchain.items()},
             runtime_toolchain=self.runtime_toolchain,
+            only_in={name: tuple(sorted(table.groups)) for name, table in self.package.items() if table.groups},
         )
 
 

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.formats import safe, toml_text
+from lockgen.formats.last_word import by_name, parse_allowed, parse_constraint, parse_override
 from lockgen.formats.names import SPEC_FILE
 from lockgen.formats.values import (
     as_of_value,
@@ -43,7 +44,7 @@ DEFAULT_PYTHON = Version("3.11")
 DEFAULT_GLIBC = Version("2.28")
 DEFAULT_PLATFORM = Platform.LINUX_64
 
-_MOVE_UP = dict.fromkeys(("as-of", "requires"), "move it above the first [table]")
+_MOVE_UP = dict.fromkeys(("as-of", "requires", "constraints", "overrides"), "move it above the first [table]")
 
 
 def _conda_requirement(text: str) -> str:
@@ -86,6 +87,10 @@ class _SpecFile(Table):
     )
     as_of: Annotated[datetime, parse_as_of] | None = None
     requires: Sequence[Annotated[Wanted, parse_wanted]] = ()
+    constraints: Sequence[Annotated[Requirement, parse_constraint]] = ()
+    overrides: Sequence[Annotated[Requirement, parse_override]] = ()
+    groups: Mapping[str, Sequence[Annotated[Wanted, parse_wanted]]] = field(default_factory=dict)
+    allow: Mapping[str, Sequence[Annotated[str, parse_allowed]]] = field(default_factory=dict)
     target: _SpecTarget = field(default_factory=_SpecTarget)
     conda: _SpecConda = field(default_factory=_SpecConda)
     build: Mapping[str, BuildSettingsTable] = field(default_factory=dict)
@@ -126,7 +131,10 @@ def parse_spec(text: str, folder: Path, catalogue: "Catalogue", locked: Target |
             if name in build:
                 raise FieldError(f"a second table for {name}", "merge the two")
         build[name] = table.value()
-    return Spec(target, tuple(top.requires), top.as_of, tuple(top.conda.requires), build, folder)
+    with document.at():
+        groups, allow = by_name("groups", top.groups), by_name("allow", top.allow)
+    spec = Spec(target, tuple(top.requires), top.as_of, tuple(top.conda.requires), build, folder)
+    return replace(spec, constraints=tuple(top.constraints), overrides=tuple(top.overrides), groups=groups, allow=allow)
 
 
 def check_requires(text: str, folder: Path) -> None:
@@ -190,9 +198,14 @@ def render_spec(
     if spec.as_of:
         text += note("as-of") + toml_text.assignment("as-of", as_of_value(spec.as_of))
     items = "".join(f"{note(str(wanted), '    ')}    {toml_text.value(str(wanted))},\n" for wanted in spec.requires)
-    text += f"{note('requires')}requires = [\n{items}]\n\n{note('target')}[target]\n"
+    text += f"{note('requires')}requires = [\n{items}]\n"
+    for key, listed in (("constraints", spec.constraints), ("overrides", spec.overrides)):
+        text += note(key) + toml_text.assignment(key, list(map(str, listed))) if listed else ""
+    text += f"\n{note('target')}[target]\n"
     for key, item in _target_table(spec.target).items():
         text += note(key) + ("" if item is None else toml_text.assignment(key, item))
+    for key, lists in (("groups", spec.groups), ("allow", spec.allow)):
+        text += toml_text.section((key,), {name: list(map(str, lists[name])) for name in lists}) if lists else ""
     if spec.conda:
         text += toml_text.section(("conda",), {"requires": spec.conda})
     for name, settings in spec.build.items():

@@ -62,6 +62,14 @@ class Inputs:
     as_of: datetime | None = None
     projects: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The requirements of each local project, by its path."""
+    constraints: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    allow: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def has_last_word(self) -> bool:
+        return bool(self.constraints or self.overrides or self.groups or self.allow)
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,8 @@ class Resolution:
     toolchains: Mapping[str, tuple[CondaPackage, ...]] = field(default_factory=dict)
     runtime_toolchain: str | None = None
     """The toolchain to put in the environment, for packages that compile at run time."""
+    only_in: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each package that `requires` does not need, the groups that do."""
 
     def needed_for(self, name: str) -> set[str]:
         """All that a package needs, directly or through others."""

@@ -56,3 +56,15 @@ class Spec:
     """By normalised name."""
     folder: Path = Path()
     """Local paths start here."""
+    constraints: tuple[Requirement, ...] = ()
+    """Bounds that add no package."""
+    overrides: tuple[Requirement, ...] = ()
+    """Each replaces every other requirement for its package. If none of a package's applies, it is left out."""
+    groups: Mapping[str, tuple[Wanted, ...]] = field(default_factory=dict)
+    """Locked with `requires`, and installed on request."""
+    allow: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For a package, the codes of the errors that count as warnings."""
+
+    @property
+    def all_requires(self) -> tuple[Wanted, ...]:
+        return (*self.requires, *(wanted for group in self.groups.values() for wanted in group))
