@@ -22,7 +22,7 @@ from lockgen.catalogue.schema import Name
 from lockgen.catalogue.store import Store, WrittenRow, merged
 from lockgen.catalogue.torches import Torches
 from lockgen.catalogue.wheels import ListedWheel, WheelList, wheel_url
-from lockgen.model.accelerator import CPU
+from lockgen.model.accelerator import CPU, Arch
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor, TorchBuild
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Local, Url
@@ -60,7 +60,7 @@ class Catalogue:
 
     def driver(self, target: Target) -> Version | None:
         """The one that CUDA programs meet, which may be a forward-compatibility package's. None if none is checked."""
-        if target.cpu_only:
+        if target.cpu_only or target.is_amd:
             return None
         return compat.driver if (compat := self.compat(target)) else target.driver
 
@@ -166,7 +166,7 @@ class Catalogue:
         built_for = BuiltFor.against(against)
         return Build(name, version, artifact, None, built_for, compiled=True, gpu_archs=archs, requires=tuple(requires))
 
-    def build_env(self, name: str, version: Version, archs: Iterable[int], disable: Iterable[str]) -> dict[str, str]:
+    def build_env(self, name: str, version: Version, archs: Iterable[Arch], disable: Iterable[str]) -> dict[str, str]:
         """The variables for a source build. `archs` are the GPUs', which need not be those that it emits."""
         return build_variables(name, self._build_row(name, version), archs, disable, self.hardware)
 

@@ -6,13 +6,15 @@ from packaging.version import Version
 
 from lockgen.catalogue.hardware import Hardware
 from lockgen.catalogue.rows import BuildRow
+from lockgen.model.accelerator import Arch, amd_archs, nvidia_archs
 from lockgen.model.errors import BadInput, did_you_mean
 
 
-def emitted_archs(row: BuildRow, devices: Iterable[int], cuda: Version | None, hardware: Hardware) -> tuple[int, ...]:
+def emitted_archs(row: BuildRow, devices: Iterable[Arch], cuda: Version | None, hardware: Hardware) -> tuple[Arch, ...]:
     """The code to emit for these devices; one that the source or the CUDA cannot serve is left out."""
-    if row.archs is None:
-        return tuple(sorted(set(devices)))
+    devices = sorted(set(devices))
+    if row.archs is None or amd_archs(devices):
+        return tuple(devices)
     possible = [arch for arch in row.archs if cuda is None or hardware.compiles(cuda, arch)]
     if not row.archs_variable:
         return tuple(possible)
@@ -20,10 +22,10 @@ def emitted_archs(row: BuildRow, devices: Iterable[int], cuda: Version | None, h
 
 
 def build_variables(
-    name: str, row: BuildRow, devices: Iterable[int], disable: Iterable[str], hardware: Hardware
+    name: str, row: BuildRow, devices: Iterable[Arch], disable: Iterable[str], hardware: Hardware
 ) -> dict[str, str]:
     env = {**row.force_compile, **row.env}
-    if row.archs_variable and (archs := emitted_archs(row, devices, None, hardware)):
+    if row.archs_variable and (archs := nvidia_archs(emitted_archs(row, devices, None, hardware))):
         dot = "." if "." in row.archs_format else ""
         env[row.archs_variable] = ";".join(f"{arch // 10}{dot}{arch % 10}" for arch in archs)
     for switch in sorted(set(disable)):

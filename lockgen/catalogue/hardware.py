@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.rows import ArchRow, CudaRow, GpuRow
 from lockgen.catalogue.store import Store
+from lockgen.model.accelerator import Arch
 from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.model.gpu_code import GpuCode
 from lockgen.model.target import Gpu, Target
@@ -37,8 +38,13 @@ class Hardware:
             raise BadInput(f"{text!r} names more than one GPU", fix="give each GPU on its own")
         return gpu
 
-    def runs(self, code: int, device: int, cuda: Version | None = None) -> bool:
-        """Whether machine code for one architecture runs on a device: same major, and no newer minor."""
+    def runs(self, code: Arch, device: Arch, cuda: Version | None = None) -> bool:
+        """Whether machine code for one architecture runs on a device: same major, and no newer minor.
+
+        AMD's runs on its own architecture alone.
+        """
+        if isinstance(code, str) or isinstance(device, str):
+            return code == device
         row = self._archs.get(device)
         if code == device or (row and row.same_as == code):
             return True
@@ -46,27 +52,29 @@ class Hardware:
             return False
         return code // 10 == device // 10 and code <= device
 
-    def loads(self, code: GpuCode, device: int, cuda: Version | None = None) -> bool:
+    def loads(self, code: GpuCode, device: Arch, cuda: Version | None = None) -> bool:
         """Plain PTX compiles for any later GPU. Code for a family goes as far as machine code does."""
+        if isinstance(device, str):
+            return False
         if code.scope == "a":
             return device == code.arch or bool((row := self._archs.get(device)) and row.same_as == code.arch)
         return (code.ptx is not None and not code.scope and code.arch <= device) or self.runs(code.arch, device, cuda)
 
-    def code_for(self, device: int, choices: Iterable[int], cuda: Version | None = None) -> int | None:
+    def code_for(self, device: Arch, choices: Iterable[Arch], cuda: Version | None = None) -> Arch | None:
         return max((code for code in choices if self.runs(code, device, cuda)), default=None)
 
-    def compiles(self, cuda: Version, arch: int) -> bool:
+    def compiles(self, cuda: Version, arch: Arch) -> bool:
         """Whether this CUDA's nvcc can emit the architecture, as far as is known."""
         row = self._archs.get(arch)
         if row is None:
-            return True
+            return isinstance(arch, int)
         too_old = row.first_cuda is not None and cuda.release < row.first_cuda.release[: len(cuda.release)]
         return not too_old and not (row.dropped_in_cuda and cuda >= row.dropped_in_cuda)
 
-    def first_cuda(self, arch: int) -> Version | None:
+    def first_cuda(self, arch: Arch) -> Version | None:
         return row.first_cuda if (row := self._archs.get(arch)) else None
 
-    def supports(self, cuda: Version, device: int) -> bool:
+    def supports(self, cuda: Version, device: Arch) -> bool:
         """Whether anything compiled by this CUDA can hold machine code for the device."""
         return any(self.runs(code, device, cuda) and self.compiles(cuda, code) for code in {*self._archs, device})
 
@@ -108,7 +116,7 @@ class Hardware:
         return sorted(self._store.rows("cuda", CudaRow), key=lambda row: row.version)
 
     @cached_property
-    def _archs(self) -> dict[int, ArchRow]:
+    def _archs(self) -> dict[Arch, ArchRow]:
         return {row.arch: row for row in self._store.rows("arch", ArchRow)}
 
     @cached_property

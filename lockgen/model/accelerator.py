@@ -1,5 +1,6 @@
 """The hardware that a binary was compiled for. Where that is unknown, there is no value at all."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -36,6 +37,21 @@ class Xpu:
 
 Accelerator = Cpu | Cuda | Rocm | Xpu
 CPU = Cpu()
+
+Arch = int | str
+"""NVIDIA's compute capability without the dot (90 for an H100), or AMD's LLVM target ("gfx942" for an MI300X)."""
+
+
+def arch_name(arch: Arch) -> str:
+    return arch if isinstance(arch, str) else f"sm_{arch}"
+
+
+def nvidia_archs(archs: Iterable[Arch]) -> tuple[int, ...]:
+    return tuple(arch for arch in archs if isinstance(arch, int))
+
+
+def amd_archs(archs: Iterable[Arch]) -> tuple[str, ...]:
+    return tuple(arch for arch in archs if isinstance(arch, str))
 
 
 def cuda_or_none(version: Version | None) -> Cuda | None:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from packaging.version import Version
 
-from lockgen.model.accelerator import CPU, Accelerator, cuda_version
+from lockgen.model.accelerator import CPU, Accelerator, Arch, cuda_version
 from lockgen.model.imports import NeededName, Placeholder
 from lockgen.model.libraries import Libraries
 from lockgen.model.needs import Exports, Needs
@@ -105,7 +105,7 @@ class Build:
     """Set on every package that links torch, even if nothing more is known."""
     compiled: bool = False
     """A torch extension that is compiled from source on the user's machine."""
-    gpu_archs: tuple[int, ...] | None = None
+    gpu_archs: tuple[Arch, ...] | None = None
     """The GPUs that it holds code for."""
     glibc: Version | None = None
     requires: tuple[str, ...] = ()

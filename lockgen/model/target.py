@@ -4,17 +4,25 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
+from lockgen.model.accelerator import Arch, arch_name
 from lockgen.model.platform import Platform
 
 
 @dataclass(frozen=True)
 class Gpu:
     name: str
-    arch: int
-    """Compute capability without the dot: 90 for an H100."""
+    arch: Arch
+
+    @property
+    def is_amd(self) -> bool:
+        return isinstance(self.arch, str)
+
+    def is_older_than(self, capability: int | None) -> bool:
+        """Never so of an AMD GPU, which has no compute capability."""
+        return isinstance(self.arch, int) and self.arch < (capability or 0)
 
     def __str__(self) -> str:
-        return self.name if self.name.startswith("sm_") else f"{self.name} (sm_{self.arch})"
+        return self.name if self.name == arch_name(self.arch) else f"{self.name} ({arch_name(self.arch)})"
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,7 @@ class Target:
     driver: Version | None = None
     """As precise as the user gave it: "550" stands for the whole 550 branch."""
     gpus: tuple[Gpu, ...] | None = None
-    """Empty for a machine with no GPU."""
+    """Empty for a machine with no GPU. All are of one maker, since no torch serves two."""
     base: str | None = None
     """The container image that provides Python and torch."""
     cuda_compat: Version | None = field(default=None, compare=False)
@@ -40,3 +48,7 @@ class Target:
     @property
     def cpu_only(self) -> bool:
         return self.gpus == ()
+
+    @property
+    def is_amd(self) -> bool:
+        return any(gpu.is_amd for gpu in self.gpus or ())

@@ -73,7 +73,7 @@ def _needs_newer_gpu(fix: Fix, target: Target, catalogue: Catalogue) -> bool:
     for requirement in fix.requirements if isinstance(fix, Require) else ():
         floors = (version_or_none(each.version) for each in requirement.specifier if each.operator in (">=", "=="))
         for row in (catalogue.package(requirement.name, floor) for floor in floors if floor):
-            if row and any(gpu.arch < (row.min_gpu_arch or 0) for gpu in target.gpus or ()):
+            if row and any(gpu.is_older_than(row.min_gpu_arch) for gpu in target.gpus or ()):
                 return True
     return False
 

@@ -29,7 +29,7 @@ def _torch_on_gpus(build: Build, target: Target, catalogue: Catalogue) -> Iterat
         yield Problem.of(Code.GPU_ARCH, causes.CannotUseGpus(torch, target.gpus), build)
     elif build.gpu_archs is None and (gpus := [g for g in target.gpus if not hardware.supports(torch.cuda, g.arch)]):
         # A vendor's build may hold PTX for the driver to compile; the catalogue does not know.
-        doubtful = torch.kind == "vendor" and all(gpu.arch > 80 for gpu in gpus)
+        doubtful = torch.kind == "vendor" and not any(gpu.is_older_than(81) for gpu in gpus)
         cause = causes.CudaLacksGpus(torch, tuple(gpus), doubtful)
         yield Problem.of(Code.GPU_ARCH, cause, build, severity="warning" if doubtful else "error")
 
@@ -40,7 +40,7 @@ def _kernels(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Pro
     # An image holds much that its user never imports.
     severity: Severity = "warning" if build.is_from_image and not build.torch else "error"
     row, facts, archs = catalogue.package(build.name, build.version), build.torch or build.built_for, build.gpu_archs
-    if row and row.min_gpu_arch and (old := tuple(gpu for gpu in target.gpus if gpu.arch < row.min_gpu_arch)):
+    if row and row.min_gpu_arch and (old := tuple(gpu for gpu in target.gpus if gpu.is_older_than(row.min_gpu_arch))):
         yield Problem.of(Code.GPU_ARCH, causes.OldGpus(build, old, row.min_gpu_arch), build, severity=severity)
     elif archs is not None:
         cuda = facts.cuda if facts else None

@@ -1,5 +1,6 @@
 """The wording of what is found in GPU code and the driver."""
 
+from lockgen.model.accelerator import nvidia_archs
 from lockgen.model.causes import gpu
 from lockgen.model.problem import Cause
 from lockgen.report.wording import Wording, listed
@@ -9,7 +10,7 @@ def word(cause: Cause) -> Wording:
     match cause:
         case gpu.NoCodeForGpus(build, gpus, held):
             codes = ", ".join(dict.fromkeys(map(str, sorted(held, key=lambda code: (code.arch, str(code))))))
-            archs = ";".join(dict.fromkeys(f"{each.arch // 10}.{each.arch % 10}" for each in gpus))
+            archs = ";".join(dict.fromkeys(f"{sm // 10}.{sm % 10}" for sm in nvidia_archs(each.arch for each in gpus)))
             how = f' with TORCH_CUDA_ARCH_LIST="{archs}"' if build.built_for or build.torch else " for it"
             return Wording(
                 f"{build} has no kernels for the {listed(gpus, 'or')}; its binaries hold code for {codes}.",

@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from lockgen.model.accelerator import CPU, Cuda
+from lockgen.model.accelerator import CPU, Cuda, arch_name
 from lockgen.model.build import Build, BuiltFor, TorchBuild
 from lockgen.model.causes import rules
 from lockgen.model.problem import Cause
@@ -203,5 +203,5 @@ def _no_kernels(build: Build, gpus: str, cuda: Version | None) -> str:
     if build.compiled:
         return f"{build} cannot be compiled for the {gpus}{f' with CUDA {cuda}' if cuda else ''}."
     name = f"{build.torch}{f' (CUDA {cuda})' if cuda else ''}" if build.torch else build
-    held = ", ".join(f"sm_{arch}" for arch in build.gpu_archs or ()) or "no GPU"
+    held = ", ".join(map(arch_name, build.gpu_archs or ())) or "no GPU"
     return f"{name} has no kernels for the {gpus}; it was built for {held}."

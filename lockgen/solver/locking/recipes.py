@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from packaging.version import Version
 
 from lockgen.backends.conda.solve import solve_conda
+from lockgen.model.accelerator import nvidia_archs
 from lockgen.model.build import Artifact, Build
 from lockgen.model.causes.locks import NoRecipe, NoRuntimeToolchain
 from lockgen.model.errors import Refusal, did_you_mean
@@ -71,7 +72,7 @@ class _Planner:
         return None
 
     def plan_run_time(self) -> Problem | None:
-        stack, archs = self.resolution.stack, [gpu.arch for gpu in self.resolution.target.gpus or ()]
+        stack, archs = self.resolution.stack, nvidia_archs(gpu.arch for gpu in self.resolution.target.gpus or ())
         for build in stack.values():
             row = self.session.catalogue.package(build.name, build.version)
             if row and row.compiles_at_run_time and stack.torch:
@@ -138,7 +139,7 @@ def _archs(session: Session, resolution: Resolution, build: Build, source: Artif
     problems = [*audit_build(compiled, target, catalogue), *audit_pair(compiled, torch, target, catalogue)]
     if errors := errors_in(problems):
         raise Refusal(errors[0])
-    return (torch.gpu_archs if target.gpus is None else compiled.gpu_archs) or ()
+    return nvidia_archs((torch.gpu_archs if target.gpus is None else compiled.gpu_archs) or ())
 
 
 def _variables(
