@@ -6,6 +6,7 @@ from datetime import datetime
 
 from lockgen.model.build import Artifact, Build
 from lockgen.model.gpu_code import COMPAT
+from lockgen.model.origin import ExtraIndex
 from lockgen.model.spec import BuildSettings
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -66,6 +67,7 @@ class Inputs:
     overrides: tuple[str, ...] = ()
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     allow: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    indexes: tuple[ExtraIndex, ...] = ()
 
     @property
     def has_last_word(self) -> bool:

@@ -1,16 +1,48 @@
 """Where a build comes from."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 
 @dataclass(frozen=True)
 class Index:
-    """A package index, by name. Its URL and credentials are settings, and never reach a lock."""
+    """A package index. The URLs of the default one and of PyTorch's are settings, and never reach a lock."""
 
     name: str = "default"
     variant: str | None = None
     """The part of the PyTorch index: cu126, cpu."""
+    url: str | None = None
+    """Of any other index, without credentials; or its folder, from the spec's."""
+    flat: bool = False
+    """One page or folder of files, as for --find-links."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.url is not None and not self.url.lower().startswith(("http://", "https://"))
+
+
+@dataclass(frozen=True)
+class ExtraIndex:
+    """One [indexes.NAME] table, --index or --find-links."""
+
+    name: str
+    url: str
+    """Without credentials; or a folder, from the spec's."""
+    flat: bool = False
+    packages: tuple[str, ...] = ()
+    """These come from here alone, and no others do. With none, it is asked for all, before the default index."""
+    login: tuple[str, str] | None = field(default=None, compare=False, repr=False)
+    """The user and password that were typed into its URL, for this run alone."""
+
+    @property
+    def index(self) -> Index:
+        return Index(self.name, url=self.url, flat=self.flat)
+
+
+def login_prefix(name: str) -> str:
+    """How uv's variables for the index of that name begin."""
+    return "UV_INDEX_" + re.sub(r"[^A-Z0-9]", "_", name.upper())
 
 
 DEFAULT_INDEX = Index()
@@ -24,9 +56,13 @@ def pytorch_index(variant: str) -> Index:
 @dataclass(frozen=True)
 class FromIndex:
     index: Index = DEFAULT_INDEX
+    subdirectory: str | None = None
+    """On a flat page, the folders of the file's URL that tell which torch or CUDA it is for."""
 
     @property
     def kind(self) -> str:
+        if self.index.url:
+            return "find-links" if self.index.flat else "extra-index"
         return "pytorch" if self.index.variant else "index"
 
 
