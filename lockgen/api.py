@@ -38,6 +38,7 @@ class Target:
     driver: str | None = None
     glibc: str | None = None
     base: str | None = None
+    platform: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +148,9 @@ def _run(work: Callable[[Session], Report]) -> Result:
 def _hints(session: Session, target: Target | None) -> TargetHints:
     target = target or Target()
     gpus = None if target.gpus is None else _several(target.gpus)
-    return parse_hints(session.catalogue, target.python, gpus, target.driver, target.glibc, target.base)
+    return parse_hints(
+        session.catalogue, target.python, gpus, target.driver, target.glibc, target.base, target.platform
+    )
 
 
 def _moment(as_of: str | date | None) -> datetime | None:

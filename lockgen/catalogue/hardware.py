@@ -11,6 +11,7 @@ from lockgen.catalogue.store import Store
 from lockgen.model.accelerator import Arch
 from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.model.gpu_code import GpuCode
+from lockgen.model.platform import Platform
 from lockgen.model.target import Gpu, Target
 
 BRAND_WORDS = {"nvidia", "geforce", "tesla", "grid"}
@@ -37,6 +38,14 @@ class Hardware:
         if any(self._leading_gpu(words[start:]) for start in range(length, len(words))):
             raise BadInput(f"{text!r} names more than one GPU", fix="give each GPU on its own")
         return gpu
+
+    def platform_of(self, gpu: Gpu) -> Platform | None:
+        """The only platform that has this GPU, if there is but one."""
+        return Platform.LINUX_AARCH64 if any(gpu.name in row.aarch64 for row in self._gpu_rows) else None
+
+    def implied_platform(self, gpus: Iterable[Gpu] | None) -> Platform | None:
+        platforms = set(map(self.platform_of, gpus or ()))
+        return platforms.pop() if len(platforms) == 1 else None
 
     def runs(self, code: Arch, device: Arch, cuda: Version | None = None) -> bool:
         """Whether machine code for one architecture runs on a device: same major, and no newer minor.

@@ -237,6 +237,8 @@ class GpuRow(Sourced):
     arch: int
     data_centre: tuple[str, ...] = ()
     """Those of the names that the forward-compatibility package works on."""
+    aarch64: tuple[str, ...] = ()
+    """Those of the names that come joined to an Arm processor."""
 
 
 class ArchRow(Sourced):

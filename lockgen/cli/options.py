@@ -118,12 +118,13 @@ class TargetFlags:
     glibc: str | None = None
     base: str | None = None
     as_of: str | None = None
+    platform: str | None = None
 
     def hints(self, session: Session) -> "TargetHints":
         from lockgen.formats.hints import parse_hints
 
         gpus = self.gpus or None
-        return parse_hints(session.catalogue, self.python, gpus, self.driver, self.glibc, self.base)
+        return parse_hints(session.catalogue, self.python, gpus, self.driver, self.glibc, self.base, self.platform)
 
     def date(self) -> datetime | None:
         from lockgen.formats.values import parse_as_of
@@ -136,6 +137,7 @@ def target_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @_with(
         click.option("--python", metavar="X.Y", help="The target's Python."),
+        click.option("--platform", metavar="NAME", help="linux-64, linux-aarch64 or osx-arm64. A GH200 implies one."),
         click.option("--gpu", "gpus", multiple=True, metavar="NAME", help="H100, sm_90 or none. Repeat for several."),
         click.option("--driver", metavar="VERSION", help="The oldest NVIDIA driver, such as 550."),
         click.option("--glibc", metavar="VERSION", help="The oldest glibc, such as 2.28."),

@@ -20,6 +20,14 @@ from lockgen.model.urls import public_text, redact, without_secrets
 
 MAX_REQUIREMENT_LENGTH = 2000
 _ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
+_PLATFORM_WORDS = {
+    **dict.fromkeys(("osx", "macos", "macosx", "darwin", "apple"), "mac"),
+    **dict.fromkeys(("arm64", "aarch64"), "arm"),
+    **dict.fromkeys(("amd64", "x64", "64"), "x86"),
+    **dict.fromkeys(("unknown", "gnu", "v8"), ""),
+    "arm": "32-bit",
+    "x86": "32-bit",
+}
 _MONTH_NAME_FORMATS = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %B %d")
 
 
@@ -57,13 +65,24 @@ def parse_glibc(text: str) -> Version:
 
 
 def parse_platform(text: str) -> Platform:
-    docker_names = {"amd64": Platform.LINUX_64, "arm64": Platform.LINUX_AARCH64}
-    spellings = docker_names | {name: each for each in Platform for name in (each.arch, each.value)}
-    platform = spellings.get(_plain(text)) or spellings.get(re.sub("^linux[-_/]", "", _plain(text)))
-    if platform is None:
-        fix = did_you_mean(text, Platform) or f"use {' or '.join(Platform)}"
-        raise BadInput(f"{text!r} is not a platform that lockgen supports", fix=fix)
-    return platform
+    """As conda, Docker, uv, `uname` or a wheel's tag names it. With no system it is Linux; a Mac is Apple silicon."""
+    words = re.split(r"[-_/\s]+", re.sub(r"x86[-_]64", "amd64", _plain(text)))
+    found = {_PLATFORM_WORDS.get(word, word) for word in words} - {""}
+    if found in ({"mac"}, {"mac", "arm"}):
+        return Platform.OSX_ARM64
+    if found in ({"arm"}, {"linux", "arm"}):
+        return Platform.LINUX_AARCH64
+    if found in ({"x86"}, {"linux", "x86"}, {"linux"}):
+        return Platform.LINUX_64
+    fix = (found.isdisjoint({"mac", "win"}) and did_you_mean(text, Platform)) or f"use one of {', '.join(Platform)}"
+    raise BadInput(f"{text!r} is not a platform that lockgen supports", fix=fix)
+
+
+def parse_macos(text: str) -> Version:
+    match = re.fullmatch(r"(?:macos\s*)?(\d\d)(?:\.\d{1,2}){0,2}", _plain(text), re.ASCII)
+    if not match or int(match[1]) < 11:
+        raise BadInput(f"{text!r} is not a macOS for Apple silicon", fix='write it as "14"; `sw_vers` shows a Mac\'s')
+    return Version(match[1])  # Since 11, wheels tell only majors apart.
 
 
 def parse_as_of(text: str) -> datetime:

@@ -94,19 +94,32 @@ def _glibc_minor(target: Target) -> int:
 
 def uv_platform(target: Target) -> str:
     """The newest platform that uv knows and the target meets."""
+    if not target.platform.is_linux:
+        return "aarch64-apple-darwin"
     minor = max((minor for minor in _UV_GLIBC_MINORS if minor <= _glibc_minor(target)), default=_UV_GLIBC_MINORS[0])
     return f"{target.platform.arch}-manylinux_2_{minor}"
 
 
-@lru_cache(maxsize=32)
-def tag_ranks(target: Target) -> dict[tags.Tag, int]:
-    """The wheel tags that the target can install; a lower rank is a closer fit."""
+def uv_variables(target: Target) -> dict[str, str]:
+    """What `uv_platform` cannot say."""
+    return {} if target.platform.is_linux else {"MACOSX_DEPLOYMENT_TARGET": f"{target.oldest_macos.major}.0"}
+
+
+def _platform_tags(target: Target) -> list[str]:
+    if not target.platform.is_linux:
+        return list(tags.mac_platforms((target.oldest_macos.major, 0), target.platform.arch))
     platforms = []
     for minor in range(_glibc_minor(target), 4, -1):
         platforms.append(f"manylinux_2_{minor}_{target.platform.arch}")
         if minor in _LEGACY_MANYLINUX:
             platforms.append(f"{_LEGACY_MANYLINUX[minor]}_{target.platform.arch}")
-    platforms.append(f"linux_{target.platform.arch}")
+    return [*platforms, f"linux_{target.platform.arch}"]
+
+
+@lru_cache(maxsize=32)
+def tag_ranks(target: Target) -> dict[tags.Tag, int]:
+    """The wheel tags that the target can install; a lower rank is a closer fit."""
+    platforms = _platform_tags(target)
     python = (target.python.major, target.python.minor)
     interpreter = f"cp{python[0]}{python[1]}"
     abi = interpreter + ("m" if python < (3, 8) else "")

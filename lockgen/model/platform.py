@@ -8,19 +8,27 @@ class Platform(str, Enum):
 
     LINUX_64 = "linux-64"
     LINUX_AARCH64 = "linux-aarch64"
+    OSX_ARM64 = "osx-arm64"
 
     def __str__(self) -> str:
         return self.value
 
     @property
+    def is_linux(self) -> bool:
+        """Only there do binaries come as ELF files, and glibc, GPU drivers and container images exist."""
+        return self is not Platform.OSX_ARM64
+
+    @property
     def arch(self) -> str:
         """As `uname -m` and wheel tags spell it."""
-        return "x86_64" if self is Platform.LINUX_64 else "aarch64"
+        return "x86_64" if self is Platform.LINUX_64 else self.value.partition("-")[2]
 
     @property
     def markers(self) -> dict[str, str]:
         """Its values of the environment markers."""
-        return {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux", "platform_machine": self.arch}
+        system = "Linux" if self.is_linux else "Darwin"
+        names = {"sys_platform": system.lower(), "platform_system": system, "platform_machine": self.arch}
+        return {"os_name": "posix", **names}
 
     @property
     def marker(self) -> str:

@@ -16,6 +16,7 @@ from lockgen.model.source import IndexFile
 from lockgen.refresh.writing import Rows
 from lockgen.session import Session
 
+_LINUX = [platform for platform in Platform if platform.is_linux]
 _THREADS = 8
 
 
@@ -26,7 +27,7 @@ def default_index_rows(session: Session, shipped: Catalogue) -> Rows:
     catalogue = session.catalogue
     names = [name for name in catalogue.package_names if (row := catalogue.package(name)) and row.follows_torch]
     return {
-        "torch": [row for platform in Platform for row in _torch_rows(session, files, platform, shipped)],
+        "torch": [row for platform in _LINUX for row in _torch_rows(session, files, platform, shipped)],
         "package": [row for name in names for row in _pin_rows(session, name, shipped)],
     }
 
@@ -72,7 +73,7 @@ def _pin_rows(session: Session, name: str, shipped: Catalogue) -> Iterator[dict[
 
 def platform_of(file: IndexFile) -> Platform | None:
     """None for another system."""
-    return next((each for each in Platform if re.search(rf"linux\w*_{each.arch}\.whl$", file.filename)), None)
+    return next((each for each in _LINUX if re.search(rf"linux\w*_{each.arch}\.whl$", file.filename)), None)
 
 
 def _one_per_release(files: Iterable[IndexFile], platform: Platform) -> list[IndexFile]:

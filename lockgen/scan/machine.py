@@ -17,7 +17,7 @@ from lockgen.model.errors import BadInput, Undecided, did_you_mean
 from lockgen.model.machine import Nvcc
 from lockgen.model.platform import Platform
 from lockgen.model.problem import Code, Problem
-from lockgen.model.target import Gpu, Target
+from lockgen.model.target import DEFAULT_GLIBC, DEFAULT_MACOS, Gpu, Target
 
 SMI_SECONDS = 120
 """With many GPUs, or without persistence mode, nvidia-smi takes seconds for each."""
@@ -112,7 +112,14 @@ def local_glibc() -> Version | None:
 
 def local_platform() -> Platform | None:
     """None on a system that lockgen cannot install on."""
-    return next((each for each in Platform if sys.platform == "linux" and each.arch == platform.machine()), None)
+    here = {"sys_platform": sys.platform, "platform_machine": platform.machine()}
+    return next((each for each in Platform if here.items() <= each.markers.items()), None)
+
+
+def local_macos() -> Version | None:
+    major = platform.mac_ver()[0].partition(".")[0]
+    # A Python built for macOS 10 is told 10.16 by every later one.
+    return Version(major) if major.isdigit() and int(major) > 10 else None
 
 
 def local_python() -> Version:
@@ -136,10 +143,19 @@ def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, l
     if python is None:
         python = local_python()
         assumptions.append(f"Python {python}, as on this machine (--python).")
-    if glibc is None and not hints.base and (glibc := local_glibc()):
+    system = _platform_of(hints, catalogue)
+    if not system.is_linux:
+        macos = local_macos() or DEFAULT_MACOS
+        return Target(python, system, gpus=(), macos=macos), [*assumptions, f"macOS {macos} or later."]
+    # Another platform is another machine, of which this one tells nothing.
+    is_like_here = system == (local_platform() or system)
+    if glibc is None and not hints.base and is_like_here and (glibc := local_glibc()):
         assumptions.append(f"glibc {glibc}, as on this machine (--glibc).")
+    elif glibc is None and not hints.base and not is_like_here:
+        glibc = DEFAULT_GLIBC
+        assumptions.append(f"glibc {glibc} (--glibc).")
     if gpus is None or (gpus and driver is None):
-        here = local_nvidia(catalogue)
+        here = local_nvidia(catalogue) if is_like_here else TargetHints()
         if gpus is None and here.gpus:
             gpus = here.gpus
             assumptions.append(f"{', '.join(map(str, gpus))}, as on this machine (--gpu).")
@@ -150,8 +166,16 @@ def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, l
             flags = " and ".join(f"--{name.lower()}" for name in unknown)
             skipped = "checks: neither was" if unknown[1:] else "check: none was"
             assumptions.append(f"Skipped the {' and '.join(unknown)} {skipped} detected. Pass {flags} to check.")
-    target = Target(python, hints.platform or local_platform() or Platform.LINUX_64, glibc, driver, gpus, hints.base)
-    return target, assumptions
+    return Target(python, system, glibc, driver, gpus, hints.base), assumptions
+
+
+def _platform_of(hints: TargetHints, catalogue: Catalogue) -> Platform:
+    """On a Mac, whoever names a GPU, a driver, a glibc or an image means a Linux machine."""
+    if stated := hints.platform or catalogue.hardware.implied_platform(hints.gpus):
+        return stated
+    here = local_platform() or Platform.LINUX_64
+    means_linux = hints.gpus or hints.driver or hints.glibc or hints.base
+    return Platform.LINUX_64 if means_linux and not here.is_linux else here
 
 
 def unknown_image(reference: str, catalogue: Catalogue) -> BadInput:
