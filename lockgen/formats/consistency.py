@@ -29,13 +29,13 @@ def audit_lock(lock: Lock, catalogue: Catalogue) -> Iterator[Problem]:
     for name, resolution in lock.resolutions.items():
         target = with_compat(resolution.target, resolution.conda)
         for problem in audit(resolution.stack, target, catalogue):
-            yield _in_target(name, as_allowed(problem, lock.inputs.allow))
+            yield in_target(name, as_allowed(problem, lock.inputs.allow))
 
 
 def inconsistencies(lock: Lock, folder: Path) -> list[Problem]:
-    problems = [_in_target(edit.target, _edit_problem(edit)) for edit in lock.edits]
+    problems = [in_target(edit.target, _edit_problem(edit)) for edit in lock.edits]
     for name, resolution in lock.resolutions.items():
-        problems += (_in_target(name, problem) for problem in _faults(lock.inputs, resolution))
+        problems += (in_target(name, problem) for problem in _faults(lock.inputs, resolution))
     return with_relock_fix(problems, folder, LOCK_FILE)
 
 
@@ -45,7 +45,7 @@ def with_relock_fix(problems: Iterable[Problem], folder: Path, file: str) -> lis
     return [replace(problem, file=problem.file or str(folder / file), fixes=fixes) for problem in problems]
 
 
-def _in_target(name: str, problem: Problem) -> Problem:
+def in_target(name: str, problem: Problem) -> Problem:
     return problem if name == DEFAULT_TARGET else replace(problem, cause=InTarget(name, problem.cause))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
-from lockgen.formats.consistency import drift, inconsistencies, with_relock_fix
+from lockgen.formats.consistency import drift, in_target, inconsistencies, with_relock_fix
 from lockgen.formats.lock_tables import inputs_table, target_table
 from lockgen.formats.names import LOCK_FILE, SPEC_FILE
 from lockgen.formats.safe import normal_path
@@ -16,8 +16,7 @@ from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.lock import Inputs, Lock
 from lockgen.model.origin import Local
 from lockgen.model.problem import Problem
-from lockgen.model.spec import BuildSettings, LocalRequirement, Spec
-from lockgen.model.target import Target
+from lockgen.model.spec import BuildSettings, LocalRequirement, NamedTarget, Spec
 from lockgen.model.urls import public_text
 from lockgen.runtime.files import sha256_of
 
@@ -50,8 +49,21 @@ def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[P
         if path in now.get("projects", {}) and path in then.get("projects", {}):
             for name, change in _changes(now["projects"][path], then["projects"][path]):
                 yield drift(f"the local project {path} {change}", name, file=str(spec.folder / path))
-    wanted = {"as-of": now.get("as-of"), **_target_facts(spec.target)}
-    locked = {"as-of": then.get("as-of"), **_target_facts(lock.pick().target)}
+    yield from _setting_changes({"as-of": now.get("as-of")}, {"as-of": then.get("as-of")})
+    for name, named in spec.every_target.items():
+        if resolution := lock.resolutions.get(name):
+            wanted, locked = (
+                _target_facts(named),
+                _target_facts(NamedTarget(resolution.target, frozenset(resolution.without))),
+            )
+            yield from (in_target(name, problem) for problem in _setting_changes(wanted, locked))
+        else:
+            yield drift(f"{SPEC_FILE} now has the target {name}, which is not in {LOCK_FILE}")
+    for name in sorted(lock.resolutions.keys() - spec.every_target.keys()):
+        yield drift(f"{SPEC_FILE} no longer has the target {name}, which {LOCK_FILE} was made for")
+
+
+def _setting_changes(wanted: dict[str, object], locked: dict[str, object]) -> Iterator[Problem]:
     for key in _differing(wanted, locked):
         has, had = (
             f"no {key}" if side.get(key) is None else f"{key} = {value(side[key])}" for side in (wanted, locked)
@@ -59,10 +71,11 @@ def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[P
         yield drift(f"{SPEC_FILE} has {has}, but {LOCK_FILE} was made for {had}")
 
 
-def _target_facts(target: Target) -> dict[str, object]:
+def _target_facts(named: NamedTarget) -> dict[str, object]:
     """Two names of one GPU architecture are the same target."""
+    target = named.target
     archs = None if target.gpus is None else [f"sm_{arch}" for arch in sorted({gpu.arch for gpu in target.gpus})]
-    return {**target_table(target), "gpus": archs}
+    return {**target_table(target), "gpus": archs, "without": sorted(named.without) or None}
 
 
 def _differing(now: dict[str, object], then: dict[str, object]) -> list[str]:

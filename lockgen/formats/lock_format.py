@@ -80,6 +80,7 @@ def _sections(lock: Lock) -> list[tuple[TablePath, Data]]:
     (_, head), target, *rest = _resolution_sections(lock.resolutions[DEFAULT_TARGET])
     has_imports = any(build.imports for build in lock.pick().stack.values())
     is_newer = further or has_imports or lock.inputs.has_last_word or lock.inputs.indexes
+    is_newer = is_newer or not lock.pick().target.platform.is_linux
     top = toml_text.present({"format": 2 if is_newer else 1, "target-names": further or None})
     sections = [((), top | head), target, (("spec",), lock_tables.inputs_table(lock.inputs)), *rest]
     for name in further:
@@ -89,6 +90,7 @@ def _sections(lock: Lock) -> list[tuple[TablePath, Data]]:
 
 def _resolution_sections(resolution: Resolution) -> list[tuple[TablePath, Data]]:
     head = {"roots": sorted(set(resolution.roots)), "runtime-toolchain": resolution.runtime_toolchain}
+    head["without"] = sorted(resolution.without) or None
     return [
         ((), toml_text.present(head)),
         (("target",), lock_tables.target_table(resolution.target)),

@@ -287,6 +287,7 @@ class _TargetTable(Table):
     python: Annotated[Version, parse_python]
     platform: Platform
     glibc: Version | None = None
+    macos: Version | None = None
     driver: Version | None = None
     gpus: Sequence[_GpuTable] | None = None
     base: Annotated[str, safe.IMAGE] | None = None
@@ -336,6 +337,7 @@ class _InputsTable(Table):
 
 class _ResolutionTable(Table):
     roots: Sequence[safe.Name] = ()
+    without: Sequence[safe.Name] = ()
     runtime_toolchain: safe.Word | None = None
     target: _TargetTable
     package: Mapping[safe.Name, _PackageTable] = field(default_factory=dict)
@@ -348,6 +350,7 @@ class _ResolutionTable(Table):
             target=self.target.value(),
             stack=Stack(table.build(name) for name, table in self.package.items()),
             roots=tuple(sorted(self.roots)),
+            without=tuple(sorted(self.without)),
             dependencies={name: tuple(sorted(table.dependencies)) for name, table in self.package.items()},
             conda=self.conda.value(),
             recipes={name: table.recipe.value() for name, table in self.package.items() if table.recipe},

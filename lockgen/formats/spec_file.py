@@ -14,37 +14,26 @@ from packaging.version import Version
 from lockgen.formats import safe, toml_text
 from lockgen.formats.last_word import by_name, parse_allowed, parse_constraint, parse_override
 from lockgen.formats.names import SPEC_FILE
+from lockgen.formats.spec_targets import MOVE_UP, SpecNamedTarget, SpecTarget, default_target, named_targets
 from lockgen.formats.values import (
     as_of_value,
     canonical,
     parse_as_of,
-    parse_driver,
-    parse_glibc,
-    parse_platform,
-    parse_python,
     parse_requirement,
     parse_wanted,
 )
 from lockgen.model.errors import BadInput
-from lockgen.model.platform import Platform
 from lockgen.model.problem import Problem
 from lockgen.model.spec import BuildSettings, Spec, Wanted
-from lockgen.model.target import Gpu, Target
+from lockgen.model.target import DEFAULT_TARGET, Target
 from lockgen.model.urls import public_text
 from lockgen.runtime.files import read_text
 from lockgen.tables.document import Document
-from lockgen.tables.schema import FieldError, Table, parsed, structure
+from lockgen.tables.schema import FieldError, Table, structure
 
 if TYPE_CHECKING:
     from lockgen.catalogue.catalogue import Catalogue
     from lockgen.model.lock import Lock
-
-# Stored specs rely on these: changing one would make their locks stale.
-DEFAULT_PYTHON = Version("3.11")
-DEFAULT_GLIBC = Version("2.28")
-DEFAULT_PLATFORM = Platform.LINUX_64
-
-_MOVE_UP = dict.fromkeys(("as-of", "requires", "constraints", "overrides"), "move it above the first [table]")
 
 
 def _conda_requirement(text: str) -> str:
@@ -57,7 +46,7 @@ def _conda_requirement(text: str) -> str:
 
 
 class BuildSettingsTable(Table):
-    advice = _MOVE_UP
+    advice = MOVE_UP
     disable: Sequence[safe.Word] = ()
     env: safe.Variables = field(default_factory=dict)
     requires: Sequence[Annotated[Requirement, parse_requirement]] = ()
@@ -66,23 +55,13 @@ class BuildSettingsTable(Table):
         return BuildSettings(tuple(map(str.lower, self.disable)), self.env, tuple(map(canonical, self.requires)))
 
 
-class _SpecTarget(Table):
-    advice = _MOVE_UP | {"cuda": "give the driver instead: lockgen chooses a CUDA that it can run"}
-    python: Annotated[Version, parse_python] | None = None
-    platform: Annotated[Platform, parse_platform] = DEFAULT_PLATFORM
-    glibc: Annotated[Version, parse_glibc] | None = None
-    driver: Annotated[Version, parse_driver] | None = None
-    gpus: Sequence[Annotated[str, str]] | None = None
-    base: Annotated[str, safe.IMAGE] | None = None
-
-
 class _SpecConda(Table):
-    advice = _MOVE_UP
+    advice = MOVE_UP
     requires: Sequence[Annotated[str, _conda_requirement]] = ()
 
 
 class _SpecFile(Table):
-    advice = dict.fromkeys(_SpecTarget.__annotations__, "move it under [target]") | dict.fromkeys(
+    advice = dict.fromkeys(SpecTarget.__annotations__, "move it under [target]") | dict.fromkeys(
         ("dependencies", "packages"), "did you mean requires?"
     )
     as_of: Annotated[datetime, parse_as_of] | None = None
@@ -91,14 +70,15 @@ class _SpecFile(Table):
     overrides: Sequence[Annotated[Requirement, parse_override]] = ()
     groups: Mapping[str, Sequence[Annotated[Wanted, parse_wanted]]] = field(default_factory=dict)
     allow: Mapping[str, Sequence[Annotated[str, parse_allowed]]] = field(default_factory=dict)
-    target: _SpecTarget = field(default_factory=_SpecTarget)
+    target: SpecTarget = field(default_factory=SpecTarget)
+    targets: Mapping[str, SpecNamedTarget] = field(default_factory=dict)
     conda: _SpecConda = field(default_factory=_SpecConda)
     build: Mapping[str, BuildSettingsTable] = field(default_factory=dict)
 
 
 def read_spec(folder: Path, catalogue: "Catalogue", lock: "Lock | None" = None) -> Spec:
     """With `lock`, an image or a GPU that only the locking user's catalogue has is taken as it was locked."""
-    return parse_spec(read_text(folder / SPEC_FILE), folder, catalogue, lock.pick().target if lock else None)
+    return parse_spec(read_text(folder / SPEC_FILE), folder, catalogue, lock)
 
 
 def read_spec_text(folder: Path) -> str:
@@ -117,11 +97,14 @@ def placed_in_spec(problem: Problem, folder: Path) -> Problem:
     return problem
 
 
-def parse_spec(text: str, folder: Path, catalogue: "Catalogue", locked: Target | None = None) -> Spec:
+def parse_spec(text: str, folder: Path, catalogue: "Catalogue", lock: "Lock | None" = None) -> Spec:
     document = Document(text, folder / SPEC_FILE)
     top = document.read(_SpecFile)
+    locked = {name: resolution.target for name, resolution in lock.resolutions.items()} if lock else {}
     with document.at("target"):
-        target = _target(top.target, catalogue, locked)
+        target = default_target(top.target, catalogue, locked.get(DEFAULT_TARGET))
+    with document.at("targets"):
+        targets = named_targets(top.targets, top.target, target, catalogue, locked)
     build: dict[str, BuildSettings] = {}
     for key, table in top.build.items():
         name = canonicalize_name(key)
@@ -133,7 +116,7 @@ def parse_spec(text: str, folder: Path, catalogue: "Catalogue", locked: Target |
         build[name] = table.value()
     with document.at():
         groups, allow = by_name("groups", top.groups), by_name("allow", top.allow)
-    spec = Spec(target, tuple(top.requires), top.as_of, tuple(top.conda.requires), build, folder)
+    spec = Spec(target, tuple(top.requires), top.as_of, tuple(top.conda.requires), build, folder, targets=targets)
     return replace(spec, constraints=tuple(top.constraints), overrides=tuple(top.overrides), groups=groups, allow=allow)
 
 
@@ -142,33 +125,6 @@ def check_requires(text: str, folder: Path) -> None:
     document = Document(text, folder / SPEC_FILE)
     with document.at():
         structure(_SpecFile, {"requires": document.data.get("requires", [])})
-
-
-def _target(table: _SpecTarget, catalogue: "Catalogue", locked: Target | None) -> Target:
-    def gpu(name: str) -> Gpu:
-        try:
-            return catalogue.hardware.gpu(name)
-        except BadInput:
-            for known in (locked and locked.gpus) or ():
-                if known.name.lower() == name.strip().lower():
-                    return known
-            raise
-
-    python, glibc, base = table.python, table.glibc, table.base
-    if image := catalogue.images.find(base) if base else None:
-        if python and image.python.release[: len(python.release)] != python.release[: len(image.python.release)]:
-            raise FieldError(f"{base} has Python {image.python}", "remove this line: the image decides", ("python",))
-        python, glibc = image.python, glibc or image.glibc
-    elif base and locked and locked.base == base:
-        python, glibc = python or locked.python, glibc or locked.glibc
-    return Target(
-        python=python or DEFAULT_PYTHON,
-        platform=table.platform,
-        glibc=glibc or DEFAULT_GLIBC,
-        driver=table.driver,
-        gpus=None if table.gpus is None else tuple(dict.fromkeys(parsed(gpu, name, ("gpus",)) for name in table.gpus)),
-        base=base,
-    )
 
 
 def settings_table(settings: BuildSettings) -> dict[str, object]:
@@ -218,6 +174,7 @@ def _target_table(target: Target) -> dict[str, object]:
         "python": str(target.python),
         "platform": target.platform,
         "glibc": target.glibc and str(target.glibc),
+        "macos": target.macos and str(target.macos),
         "driver": target.driver and driver_text(target.driver),
         "gpus": None if target.gpus is None else [gpu.name for gpu in target.gpus],
         "base": target.base,

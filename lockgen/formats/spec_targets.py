@@ -23,7 +23,7 @@ DEFAULT_PYTHON = Version("3.11")
 DEFAULT_PLATFORM = Platform.LINUX_64
 
 MAX_TARGETS = 16
-MOVE_UP = dict.fromkeys(("as-of", "requires"), "move it above the first [table]")
+MOVE_UP = dict.fromkeys(("as-of", "requires", "constraints", "overrides"), "move it above the first [table]")
 _TARGET_NAME = safe.Shape("a target's name", r"[A-Za-z0-9][A-Za-z0-9_-]*")
 
 
@@ -35,7 +35,10 @@ def _left_out(text: str) -> str:
 
 
 class SpecTarget(Table):
-    advice = MOVE_UP | {"cuda": "give the driver instead: lockgen chooses a CUDA that it can run"}
+    advice = MOVE_UP | {
+        "cuda": "give the driver instead: lockgen chooses a CUDA that it can run",
+        "without": "[target] has all that is required; only a [targets.NAME] can leave a package out",
+    }
     python: Annotated[Version, parse_python] | None = None
     platform: Annotated[Platform, parse_platform] | None = None
     glibc: Annotated[Version, parse_glibc] | None = None
@@ -120,7 +123,7 @@ def _inheriting(
         inherited = replace(inherited, macos=None, gpus=None)
     elif any(hardware.platform_of(gpu) not in (None, platform) for gpu in default.gpus or ()):
         inherited = replace(inherited, gpus=None)
-    if gpus == ():
+    if gpus is not None and all(gpu.is_amd for gpu in gpus):
         inherited = replace(inherited, driver=None)
     stated = {key: item for key, item in vars(table).items() if item is not None and key != "without"}
     return replace(inherited, **stated)

@@ -9,10 +9,9 @@ from lockgen.model.gpu_code import COMPAT
 from lockgen.model.origin import ExtraIndex
 from lockgen.model.spec import BuildSettings
 from lockgen.model.stack import Stack
+from lockgen.model.target import DEFAULT_TARGET as DEFAULT_TARGET
 from lockgen.model.target import Target
 from lockgen.model.versions import version_or_none
-
-DEFAULT_TARGET = "default"
 
 
 @dataclass(frozen=True)
@@ -105,6 +104,8 @@ class Resolution:
     """The toolchain to put in the environment, for packages that compile at run time."""
     only_in: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each package that `requires` does not need, the groups that do."""
+    without: tuple[str, ...] = ()
+    """What the spec leaves out on this target."""
 
     def needed_for(self, name: str) -> set[str]:
         """All that a package needs, directly or through others."""

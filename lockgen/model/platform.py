@@ -13,6 +13,11 @@ class Platform(str, Enum):
     def __str__(self) -> str:
         return self.value
 
+    @classmethod
+    def of(cls, system: str, machine: str) -> "Platform | None":
+        """From `uname -s` and `uname -m`."""
+        return next((each for each in cls if (each.markers["platform_system"], each.arch) == (system, machine)), None)
+
     @property
     def is_linux(self) -> bool:
         """Only there do binaries come as ELF files, and glibc, GPU drivers and container images exist."""

@@ -1,13 +1,16 @@
 """What a user asks for: the content of an env.toml."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-from lockgen.model.target import Target
+from lockgen.model.target import DEFAULT_TARGET, Target
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,14 @@ class UrlRequirement:
 
 
 Wanted = Requirement | LocalRequirement | UrlRequirement
+_Listed = TypeVar("_Listed", bound=Wanted | str)
+
+
+def name_in(wanted: Wanted | str) -> str | None:
+    """Text is a conda requirement. A path or a bare URL does not tell its package."""
+    if isinstance(wanted, str):
+        return canonicalize_name(re.split(r"[^\w.-]", wanted)[0])
+    return canonicalize_name(wanted.name) if isinstance(wanted, Requirement) else None
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,15 @@ class BuildSettings:
     env: Mapping[str, str] = field(default_factory=dict)
     requires: tuple[str, ...] = ()
     """Build requirements that the source does not declare."""
+
+
+@dataclass(frozen=True)
+class NamedTarget:
+    """One [targets.NAME] table, with what it inherits."""
+
+    target: Target
+    without: frozenset[str] = frozenset()
+    """Python and conda packages that it does not get, whoever asks for them."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +84,31 @@ class Spec:
     """Locked with `requires`, and installed on request."""
     allow: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For a package, the codes of the errors that count as warnings."""
+    targets: Mapping[str, NamedTarget] = field(default_factory=dict)
+    """Those beside `target`."""
+
+    @property
+    def every_target(self) -> dict[str, NamedTarget]:
+        """The default one first."""
+        return {DEFAULT_TARGET: NamedTarget(self.target), **self.targets}
+
+    def for_target(self, name: str) -> "Spec":
+        """The spec that would ask the same for that target alone."""
+        named = self.every_target[name]
+
+        def kept(listed: tuple[_Listed, ...]) -> tuple[_Listed, ...]:
+            return tuple(each for each in listed if name_in(each) not in named.without)
+
+        left_out = (Requirement(f"{each} ; python_version < '0'") for each in sorted(named.without))
+        return replace(
+            self,
+            target=named.target,
+            targets={},
+            requires=kept(self.requires),
+            conda=kept(self.conda),
+            overrides=(*kept(self.overrides), *left_out),
+            groups={group: kept(listed) for group, listed in self.groups.items()},
+        )
 
     @property
     def all_requires(self) -> tuple[Wanted, ...]:

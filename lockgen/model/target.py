@@ -7,6 +7,13 @@ from packaging.version import Version
 from lockgen.model.accelerator import Arch, arch_name
 from lockgen.model.platform import Platform
 
+DEFAULT_TARGET = "default"
+"""The name of a spec's [target]."""
+# Stored specs rely on these: changing one would make their locks stale.
+DEFAULT_GLIBC = Version("2.28")
+DEFAULT_MACOS = Version("14")
+"""Each is what torch's own wheels need."""
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -40,6 +47,12 @@ class Target:
     """The container image that provides Python and torch."""
     cuda_compat: Version | None = field(default=None, compare=False)
     """The CUDA of the forward-compatibility package that the environment has. No file states it."""
+    macos: Version | None = None
+    """A major version. It is to a Mac what `glibc` is to Linux."""
+
+    @property
+    def oldest_macos(self) -> Version:
+        return self.macos or DEFAULT_MACOS
 
     @property
     def python_minor(self) -> str:

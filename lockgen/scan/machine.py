@@ -112,8 +112,7 @@ def local_glibc() -> Version | None:
 
 def local_platform() -> Platform | None:
     """None on a system that lockgen cannot install on."""
-    here = {"sys_platform": sys.platform, "platform_machine": platform.machine()}
-    return next((each for each in Platform if here.items() <= each.markers.items()), None)
+    return Platform.of(platform.system(), platform.machine())
 
 
 def local_macos() -> Version | None:

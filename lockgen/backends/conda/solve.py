@@ -20,7 +20,7 @@ from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable, did_
 from lockgen.model.lock import CondaPackage
 from lockgen.model.platform import Platform
 from lockgen.model.problem import Code, Problem
-from lockgen.model.target import Target
+from lockgen.model.target import DEFAULT_GLIBC, Target
 from lockgen.model.urls import redact
 from lockgen.runtime.files import replacing
 from lockgen.runtime.pip_settings import proxy_variables
@@ -29,8 +29,6 @@ from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
 if TYPE_CHECKING:
     from rattler import GenericVirtualPackage, MatchSpec, RepoDataRecord
 
-DEFAULT_GLIBC = Version("2.28")
-"""For a target that names none: what torch's own wheels need."""
 _KERNEL = "4.18"
 _CONFLICT_LINES = 12
 
@@ -105,9 +103,9 @@ def conda_versions(runtime: Runtime, name: str, platform: Platform) -> list[str]
 
 def conda_python(runtime: Runtime, target: Target) -> Path:
     """An interpreter of the target's Python version that runs on this machine."""
-    platform = next((each for each in Platform if each.arch == this_machine.machine()), None)
-    if platform is None or this_machine.system() != "Linux":
-        raise Undecided(Problem.plain(Code.UNSUPPORTED, "lockgen runs on Linux, on x86_64 and aarch64"))
+    platform = Platform.of(this_machine.system(), this_machine.machine())
+    if platform is None:
+        raise Undecided(Problem.plain(Code.UNSUPPORTED, f"lockgen runs on {', '.join(Platform)}"))
     link = runtime.settings.cache_dir / "conda" / "pythons" / f"{platform}-{target.python}"
     if not link.exists():
         here = replace(target, platform=platform, glibc=Version(this_machine.libc_ver()[1] or "2.17"), gpus=())
@@ -201,12 +199,11 @@ def _virtual_packages(target: Target, cuda: Version | None) -> list["GenericVirt
     """What the target offers. Nothing here comes from this machine."""
     import rattler
 
-    rows = [
-        ("__unix", "0", "0"),
-        ("__linux", _KERNEL, "0"),
-        ("__glibc", str(target.glibc or DEFAULT_GLIBC), "0"),
-        ("__archspec", "1", target.platform.arch),
-    ]
+    rows = [("__unix", "0", "0"), ("__archspec", "1", target.platform.arch)]
+    if target.platform.is_linux:
+        rows += [("__linux", _KERNEL, "0"), ("__glibc", str(target.glibc or DEFAULT_GLIBC), "0")]
+    else:
+        rows.append(("__osx", f"{target.oldest_macos}.0", "0"))
     if cuda:
         rows.append(("__cuda", str(cuda), "0"))
     return [

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from lockgen.backends.conda.solve import DEFAULT_GLIBC, conda_versions, solve_conda
+from lockgen.backends.conda.solve import conda_versions, solve_conda
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.causes.rules import NoSuitableNvcc
 from lockgen.model.errors import Refusal
 from lockgen.model.lock import CondaPackage, Resolution
 from lockgen.model.machine import Nvcc
 from lockgen.model.problem import Code, Problem
+from lockgen.model.target import DEFAULT_GLIBC
 from lockgen.rules.nvcc import nvcc_problem
 from lockgen.session import Session
 
