@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lockgen.formats import toml_text
+from lockgen.formats.consistency import inconsistencies
 from lockgen.formats.drift import inputs_of, staleness
 from lockgen.formats.drift_check import check_locks
 from lockgen.formats.lock_format import (
@@ -26,6 +27,7 @@ from lockgen.install.selection import select
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.problem import Code
+from lockgen.model.spec import NamedTarget
 from lockgen.report.findings import render
 from lockgen.rules.audit import audit
 from tests.support.locks import SPEC, changed, sample_lock, sample_spec
@@ -257,6 +259,9 @@ LAPTOP = replace(
 )
 SEVERAL = replace(LOCK, resolutions={"laptop": LAPTOP, "default": DEFAULT, "conda": DEFAULT})
 DEFAULT_PART, _, LAPTOP_PART = render_lock(SEVERAL).partition("[targets.laptop]")
+SPEC_OF_SEVERAL = replace(
+    READ_SPEC, targets={"laptop": NamedTarget(LAPTOP.target), "conda": NamedTarget(DEFAULT.target)}
+)
 
 
 def test_several_resolutions_are_format_2_and_survive_a_round_trip():
@@ -265,7 +270,7 @@ def test_several_resolutions_are_format_2_and_survive_a_round_trip():
     assert TEXT[TEXT.index("[target]") :] in text
     read = parse_lock(text)
     assert (read, read.edits, render_lock(read)) == (SEVERAL, (), text)
-    assert staleness(READ_SPEC, read) == []
+    assert staleness(SPEC_OF_SEVERAL, read) == []
     assert lock_digest(read) == lock_digest(SEVERAL) != lock_digest(LOCK)
     with pytest.raises(BadInput, match="unknown key"):
         parse_lock(text.replace("format = 2", "format = 1"))
@@ -284,7 +289,7 @@ def test_several_resolutions_are_format_2_and_survive_a_round_trip():
 def test_an_edit_of_a_further_resolution_is_seen_and_named(old, new, package):
     text = f"{DEFAULT_PART}[targets.laptop]{LAPTOP_PART.replace(old, new, 1)}"
     lock = parse_lock(text)
-    problem, *_ = staleness(READ_SPEC, lock)
+    problem, *_ = inconsistencies(lock, READ_SPEC.folder)
     assert problem.package == package and problem.line > DEFAULT_PART.count("\n")
     assert "target laptop" in render(problem).message
     assert without_edits(lock) == DEFAULT
@@ -296,8 +301,9 @@ def test_a_removed_resolution_is_seen():
 
 def test_check_audits_every_resolution(session, tmp_path):
     old_driver = replace(LAPTOP, target=replace(DEFAULT.target, driver=type(DEFAULT.target.python)("450")))
-    for resolution, expected in ((LAPTOP, 0), (old_driver, 1)):
+    for resolution, table, expected in ((DEFAULT, "", 0), (old_driver, 'driver = "450"', 1)):
+        spec = f"{SPEC}\n[targets.other]\n{table}"
         text = render_lock(replace(LOCK, resolutions={"default": DEFAULT, "other": resolution}))
-        report = check_locks(session, write_files(tmp_path / "env", {"env.toml": SPEC, "lockgen.lock": text}))
+        report = check_locks(session, write_files(tmp_path / "env", {"env.toml": spec, "lockgen.lock": text}))
         assert report.status == expected
     assert any(one.code == Code.DRIVER and "target other" in render(one).message for one in report.problems)
