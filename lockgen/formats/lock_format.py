@@ -79,8 +79,8 @@ def _sections(lock: Lock) -> list[tuple[TablePath, Data]]:
     further = sorted(lock.resolutions.keys() - {DEFAULT_TARGET})
     (_, head), target, *rest = _resolution_sections(lock.resolutions[DEFAULT_TARGET])
     has_imports = any(build.imports for build in lock.pick().stack.values())
-    is_newer = further or has_imports or lock.inputs.has_last_word or lock.inputs.indexes
-    is_newer = is_newer or not lock.pick().target.platform.is_linux
+    is_for_mac = not lock.pick().target.platform.is_linux
+    is_newer = further or is_for_mac or has_imports or lock.inputs.has_last_word or lock.inputs.indexes
     top = toml_text.present({"format": 2 if is_newer else 1, "target-names": further or None})
     sections = [((), top | head), target, (("spec",), lock_tables.inputs_table(lock.inputs)), *rest]
     for name in further:
