@@ -7,7 +7,7 @@ from lockgen.model.report import Report
 from lockgen.report.wording import count
 
 
-def locked(lock: Lock, report: Report) -> Outcome:
+def locked(lock: Lock, report: Report, *, dry_run: bool = False) -> Outcome:
     resolution = lock.pick()
 
     def before() -> None:
@@ -15,4 +15,7 @@ def locked(lock: Lock, report: Report) -> Outcome:
         output.show_lines(change["text"] for change in report.data["changes"])
 
     counts = f"{count(len(resolution.stack), 'Python package')} and {count(len(resolution.conda), 'conda package')}"
-    return Outcome(report, before, after=lambda: output.echo(f"Locked {counts} in {report.data['folder']}."))
+    last = f"Locked {counts} in {report.data['folder']}."
+    if dry_run:
+        last = f"{count(len(report.data['changes']), 'Python package')} would change. Nothing was written."
+    return Outcome(report, before, after=lambda: output.echo(last))

@@ -49,10 +49,12 @@ from lockgen.install.sync import EnvironmentSync
 from lockgen.install.wheel_provider import WheelProvider
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Refusal
+from lockgen.model.groups import chosen_groups, with_groups
 from lockgen.model.lock import Lock, Resolution, with_compat
 from lockgen.model.origin import is_editable
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
+from lockgen.rules.allow import as_allowed
 from lockgen.runtime.concurrency import exclusively
 from lockgen.runtime.files import write_atomically
 from lockgen.scan.installed import Environment, pip_packages
@@ -71,10 +73,12 @@ def create(
     bundle: Bundle | None,
     bytecode: bool,
     import_test: bool = True,
+    groups: tuple[str, ...] = (),
 ) -> Report:
     may_relock = not (bundle or (folder / LOCK_FILE).exists())
     lock, problems = installable_lock(session, folder, without, bundle)
-    resolution = lock.pick()
+    groups = chosen_groups(groups, lock.inputs.groups)
+    resolution = with_groups(lock.pick(), groups)
     layer = resolution.target.base is not None
     prefix = choose_prefix(folder, given_prefix, layer=layer)
     require_claimable(prefix)
@@ -85,9 +89,15 @@ def create(
     image, about_image = usable_image(session, resolution, prefix)
     identities = {name: wheel.identity for name, wheel in bundle.built.items()} if bundle else None
     if bundle:
-        without, build = (*without, *bundle.without), bundle.build
+        # A bundle holds every group.
+        without, build = (
+            (*without, *resolution.stack.keys() & bundle.without),
+            (*resolution.stack.keys() & bundle.build,),
+        )
     selection = select(session, resolution, folder, without, build, identities)
-    retry = partial(command_line, "create", folder, given_prefix, *selection.flags())
+    retry = partial(
+        command_line, "create", folder, given_prefix, *(f"--group={name}" for name in groups), *selection.flags()
+    )
     provider = WheelProvider(session, selection, retry, bundle)
     if not is_ours(prefix):
         provider.require_reach(selection.items)
@@ -97,6 +107,7 @@ def create(
     (prefix / OWN_FOLDER).mkdir(parents=True, exist_ok=True)
     with exclusively(prefix / OWN_FOLDER / "lock", session.progress):
         job = Job(session, selection, provider, prefix, image, read_state(prefix))
+        job.state.groups = list(groups)
         drift = job.update()
         found = job.finish(lock_digest(lock), import_test=import_test)
         if may_relock and job.verdict and job.verdict.broken:
@@ -170,7 +181,7 @@ class Job:
 
     def bring_to(self, lock: Lock) -> Selection:
         """Changes what differs, and leaves the environment unfinished but ready to be tried."""
-        old, resolution = self.selection, lock.pick()
+        old, resolution = self.selection, with_groups(lock.pick(), self.state.groups)
         without, build = (resolution.stack.keys() & names for names in (old.without, old.build))
         self.selection = select(self.session, resolution, old.folder, without, build)
         self.provider = WheelProvider(self.session, self.selection, self.provider.retry)
@@ -240,7 +251,8 @@ class Job:
             from lockgen.install.link_check import link_check
 
             with self.session.progress.task("Checking that the binaries link"):
-                problems += link_check(self.session, prefix, selection.resolution.target)
+                found = link_check(self.session, prefix, selection.resolution.target)
+            problems += (as_allowed(each, selection.resolution.allow) for each in found)
         state.finished, state.linked = True, not errors_in(problems)
         if import_test and state.linked and state.imported != selection.requested:
             problems += (each for each in self._import_test() if each not in problems)

@@ -12,6 +12,7 @@ from lockgen.install.activation import SCRIPT
 from lockgen.install.location import choose_prefix, command_line, require_same_spec
 from lockgen.install.state import CONSTRAINTS, State, is_ours, read_state
 from lockgen.model.errors import Refusal
+from lockgen.model.groups import with_groups
 from lockgen.model.lock import Lock, Resolution
 from lockgen.model.problem import Code, Problem
 from lockgen.session import Session
@@ -35,9 +36,13 @@ def find_created(folder: Path, given: Path | None) -> Created:
     resolution = lock.pick()
     prefix = choose_prefix(folder, given, layer=resolution.target.base is not None)
     state = read_state(prefix)
+    resolution = with_groups(resolution, state.groups)
+    grouped = [word for name in state.groups if name in lock.inputs.groups for word in ("--group", name)]
     left_out = [word for name in state.without if name in resolution.stack for word in ("--without", name)]
     built = [word for name in state.build if name in resolution.stack for word in ("--build", name)]
-    repair = command_line("create", folder, given, *left_out, *(["--from", state.bundle] if state.bundle else built))
+    repair = command_line(
+        "create", folder, given, *grouped, *left_out, *(["--from", state.bundle] if state.bundle else built)
+    )
     if not is_ours(prefix):
         raise Refusal(Problem.plain(Code.NOT_CREATED, f"lockgen has made no environment in {prefix}", fix=repair))
     if given is None:

@@ -35,6 +35,7 @@ class State:
     """The requested packages that did not import. It is then not finished."""
     without: list[str] = field(default_factory=list)
     build: list[str] = field(default_factory=list)
+    groups: list[str] = field(default_factory=list)
     bundle: str | None = None
     """The bundle that it was installed from."""
     sources: dict[str, str] = field(default_factory=dict)

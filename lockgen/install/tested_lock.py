@@ -23,7 +23,7 @@ def with_imports_tested(draft: Draft) -> Draft:
     provider = WheelProvider(session, selection, partial(command_line, "create", folder, None))
     with scratch_prefix(session, folder, resolution, keep=False, purpose="imports-") as prefix:
         image, _ = usable_image(session, resolution, prefix)
-        job = Job(session, selection, provider, prefix, image, State())
+        job = Job(session, selection, provider, prefix, image, State(groups=list(draft.spec.groups)))
         draft, notes = Repair(session, prefix, job.bring_to).run(draft)
         notes += import_requested(session, job.selection, prefix, lazy=True).problems
     return replace(draft, report=replace(draft.report, problems=(*draft.report.problems, *notes)))

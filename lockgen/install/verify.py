@@ -25,6 +25,7 @@ from lockgen.model.origin import Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
+from lockgen.rules.allow import as_allowed
 from lockgen.rules.audit import audit
 from lockgen.runtime.files import write_atomically
 from lockgen.scan.gpu import installed_kernels
@@ -72,7 +73,8 @@ def _kernel_problems(session: Session, created: Created, stack: Stack) -> list[P
     target = with_compat(created.resolution.target, created.resolution.conda)
     machine = Machine(kernels=installed_kernels(read_environment(created.prefix, outside=False)))
     problems = audit(stack, target, session.catalogue, machine)
-    return [problem for problem in problems if isinstance(problem.cause, NoCodeForGpus | NewPtx)]
+    allow = created.resolution.allow
+    return [as_allowed(problem, allow) for problem in problems if isinstance(problem.cause, NoCodeForGpus | NewPtx)]
 
 
 def _as_created(session: Session, created: Created, folder: Path) -> Selection:

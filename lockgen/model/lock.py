@@ -104,6 +104,8 @@ class Resolution:
     """The toolchain to put in the environment, for packages that compile at run time."""
     only_in: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each package that `requires` does not need, the groups that do."""
+    allow: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    """The spec's, which `Lock.pick` adds."""
     without: tuple[str, ...] = ()
     """What the spec leaves out on this target."""
 
@@ -130,4 +132,5 @@ class Lock:
 
     def pick(self, target: str = DEFAULT_TARGET) -> Resolution:
         """The resolution that a command works on."""
-        return self.resolutions[target]
+        found = self.resolutions[target]
+        return replace(found, allow=self.inputs.allow) if self.inputs.allow else found

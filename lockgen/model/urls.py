@@ -1,6 +1,7 @@
 """Keeping credentials out of whatever lockgen prints or stores."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import urlsplit, urlunsplit
 
 MASK = "****"
@@ -34,6 +35,10 @@ def redact(text: str) -> str:
         text = _LOGIN.sub(lambda login: login[0] if _is_harmless(login) else f"{MASK}@", text)
         text = _CONDA_TOKEN.sub(rf"\1/t/{MASK}", _QUERY.sub(_masked_query, text))
     return _LABELLED.sub(rf"\1{MASK}", text)
+
+
+def git_urls(requirements: Iterable[str]) -> frozenset[str]:
+    return frozenset(without_credentials(url) for text in requirements for url in re.findall(r"git\+\S+", text))
 
 
 def host_of(url: str) -> str:

@@ -42,6 +42,8 @@ class Options:
     """For this run alone: URLs as they were typed, secrets included, by the URL that the spec has."""
     torch_yields: bool = False
     """Where `present` cannot all stay, move torch sooner than its extensions."""
+    explain: bool = True
+    """False where only the stack is wanted: no fix is tried, and nothing says what was held back."""
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,5 @@ class Solution:
     problems: tuple[Problem, ...] = ()
     """Warnings, and notes on what was held back."""
     assumptions: tuple[str, ...] = ()
+    only_in: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each package that only groups need, those groups."""

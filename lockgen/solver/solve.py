@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
+from lockgen.formats.last_word import parse_constraint, parse_override
 from lockgen.formats.values import parse_wanted
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import NoSuchExtra, UnknownHash
@@ -21,6 +23,7 @@ from lockgen.solver.explain.held import held_back
 from lockgen.solver.explain.refusal import refusal, uv_refusal
 from lockgen.solver.explain.suggestions import verified
 from lockgen.solver.explain.trials import Trials
+from lockgen.solver.groups import solve_groups
 from lockgen.solver.hashes import lacks_hash, with_hashes
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.attempts import Attempts, NoVersionHelps
@@ -31,13 +34,26 @@ from lockgen.solver.search.resolve import Choice
 
 
 def solve_requirements(
-    session: Session, requirements: Sequence[str], hints: TargetHints, as_of: datetime | None, options: Options
+    session: Session,
+    requirements: Sequence[str],
+    hints: TargetHints,
+    as_of: datetime | None,
+    options: Options,
+    constraints: Sequence[str] = (),
+    overrides: Sequence[str] = (),
 ) -> Report:
     """For requirements as they were typed, with no spec."""
     wanted = tuple(map(parse_wanted, requirements))
     target, assumptions = complete_target(hints, session.catalogue)
+    spec = Spec(
+        target,
+        wanted,
+        as_of,
+        constraints=tuple(map(parse_constraint, constraints)),
+        overrides=tuple(map(parse_override, overrides)),
+    )
     try:
-        solution = solve(session, Spec(target, wanted, as_of), options)
+        solution = solve(session, spec, options)
     except LockgenError as error:
         error.assumptions = (*assumptions, *error.assumptions) if error.status == 1 else ()
         raise
@@ -48,6 +64,8 @@ def solve_requirements(
 def solve(session: Session, spec: Spec, options: Options | None = None) -> Solution:
     """Raises Refusal where no stack exists, and Undecided where that cannot be told."""
     options = options or Options()
+    if spec.groups:
+        return solve_groups(partial(solve, session), spec, options)
     roots = read_roots(session, spec, options)
     with closing(CandidateFinder(session, spec, options, roots)) as finder, session.progress.task("Solving"):
         try:
@@ -70,10 +88,11 @@ def _solve(finder: CandidateFinder) -> Solution:
         ) from None
     if solved is None:
         raise refusal(finder, attempts)
-    trials = Trials(finder, solved.stack)
-    warnings = map(trials.with_tried_fix, solved.warnings)
-    problems = [*attempts.passed_over, *warnings, *attempts.notes]
-    problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved, trials)]
+    problems: list[Problem] = []
+    if finder.options.explain:
+        trials = Trials(finder, solved.stack)
+        problems += [*attempts.passed_over, *map(trials.with_tried_fix, solved.warnings), *attempts.notes]
+        problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved, trials)]
     stack = for_the_record(solved.stack, finder.options.previous)
     if finder.options.for_lock:
         stack = with_hashes(finder.session, finder.spec, finder.options, stack)

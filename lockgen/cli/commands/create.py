@@ -14,6 +14,7 @@ from lockgen.session import Session
 @click.command("create")
 @click.argument("name", required=False, shell_complete=environment_names)
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where to put the environment.")
+@click.option("--group", "groups", multiple=True, metavar="NAME", help="Install this group too.")
 @click.option("--build", multiple=True, metavar="PKG", help="Compile this in place of its locked wheel.")
 @click.option("--without", multiple=True, metavar="PKG", help="Leave this package out.")
 @click.option("--from", "source", type=click.Path(path_type=Path), metavar="DIR", help="Install a bundle, offline.")
@@ -24,6 +25,7 @@ def command(
     session: Session,
     name: str | None,
     prefix: Path | None,
+    groups: tuple[str, ...],
     build: tuple[str, ...],
     without: tuple[str, ...],
     source: Path | None,
@@ -54,7 +56,7 @@ def command(
         raise BadInput("name the environment to create", fix="`lockgen list` shows those that exist")
     else:
         folder = environment_to_install(session, name)
-    report = create(session, folder, prefix, without, build, bundle, compile_bytecode, not no_import_test)
+    report = create(session, folder, prefix, without, build, bundle, compile_bytecode, not no_import_test, groups)
     return Outcome(report, after=lambda: _last_lines(report))
 
 

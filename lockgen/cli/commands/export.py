@@ -26,9 +26,10 @@ _WRITERS = {
 @name_argument
 @click.option("--format", "kind", required=True, type=click.Choice(list(_WRITERS), case_sensitive=False))
 @click.option("-o", "--output", "file", type=click.Path(dir_okay=False, path_type=Path), help="Default: stdout.")
+@click.option("--group", "groups", multiple=True, metavar="NAME", help="Include this group.")
 @click.option("--force", is_flag=True, help="Replace a file that lockgen did not export, or that was edited since.")
 @reporting
-def command(session: Session, name: str, kind: str, file: Path | None, force: bool) -> Outcome:
+def command(session: Session, name: str, kind: str, file: Path | None, groups: tuple[str, ...], force: bool) -> Outcome:
     """Write a lock in another format, and say what that format cannot hold.
 
     \b
@@ -41,6 +42,7 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
     from lockgen.formats.lock_format import read_lock
     from lockgen.formats.names import LOCK_FILE, SPEC_FILE, find_environment, relock_command
     from lockgen.formats.spec_file import read_spec
+    from lockgen.model.groups import chosen_groups, with_groups
     from lockgen.runtime.files import write_atomically
 
     folder = find_environment(name)
@@ -55,7 +57,8 @@ def command(session: Session, name: str, kind: str, file: Path | None, force: bo
     if stale := staleness(spec, lock):
         raise Refusal(*stale)
     module = import_module(f"lockgen.formats.exports.{_WRITERS[kind]}")
-    request = Request(session, folder, lock.inputs, lock.pick(), file.parent if file else Path())
+    resolution = with_groups(lock.pick(), chosen_groups(groups, lock.inputs.groups))
+    request = Request(session, folder, lock.inputs, resolution, file.parent if file else Path())
     text, problems = getattr(module, f"export_{kind.replace('-', '_')}")(request)
     text = sealed(text)
     report = Report(tuple(problems), request.resolution.stack, data={"format": kind, "file": file, "text": text})

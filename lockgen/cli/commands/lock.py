@@ -14,6 +14,7 @@ from lockgen.session import Session
 @click.option(
     "--upgrade", multiple=True, is_flag=False, flag_value="", metavar="[PKG]", help="Move PKG, or all, to the newest."
 )
+@click.option("--dry-run", is_flag=True, help="Print what would change, and write nothing.")
 @click.option("--test-imports", is_flag=True, help="Install and import it first; hold back what breaks an import.")
 @no_build_option
 @import_check_option
@@ -24,6 +25,7 @@ def command(
     name: str,
     check: bool,
     upgrade: tuple[str, ...],
+    dry_run: bool,
     test_imports: bool,
     no_build: bool,
     no_import_check: bool,
@@ -37,12 +39,13 @@ def command(
     Example:
       lockgen lock r1v
       lockgen lock r1v --upgrade vllm
+      lockgen lock r1v --upgrade --dry-run
       lockgen lock r1v --test-imports
       lockgen lock r1v --check
     """
     if check:
-        if upgrade or build or no_build:
-            raise click.UsageError("--check writes nothing, so it takes no --upgrade, --build or --no-build")
+        if upgrade or build or no_build or dry_run:
+            raise click.UsageError("--check solves nothing, so it takes no --upgrade, --dry-run, --build or --no-build")
         if test_imports:
             raise click.UsageError("--check installs nothing, so it takes no --test-imports")
         from lockgen.formats.drift_check import check_locks
@@ -60,10 +63,11 @@ def command(
         build=frozenset(map(canonicalize_name, build)),
         upgrade=frozenset(map(canonicalize_name, filter(None, upgrade))),
     )
-    folder = writable_environment(name, session.progress)
+    folder = find_environment(name) if dry_run else writable_environment(name, session.progress)
     amend = None
     if test_imports:
         from lockgen.install.tested_lock import with_imports_tested
 
         amend = with_imports_tested
-    return locked(*lock_environment(session, folder, options, upgrade_all="" in upgrade, amend=amend))
+    lock, report = lock_environment(session, folder, options, upgrade_all="" in upgrade, amend=amend, dry_run=dry_run)
+    return locked(lock, report, dry_run=dry_run)

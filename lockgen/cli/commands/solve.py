@@ -17,6 +17,8 @@ from lockgen.session import Session
 
 @click.command("solve")
 @click.argument("requirements", metavar="REQ...", nargs=-1, required=True)
+@click.option("--constraint", "constraints", multiple=True, metavar="REQ", help="A bound that adds no package.")
+@click.option("--override", "overrides", multiple=True, metavar="REQ", help="Replace what other packages declare.")
 @no_build_option
 @import_check_option
 @build_option
@@ -26,6 +28,8 @@ from lockgen.session import Session
 def command(
     session: Session,
     requirements: tuple[str, ...],
+    constraints: tuple[str, ...],
+    overrides: tuple[str, ...],
     no_build: bool,
     no_import_check: bool,
     build: tuple[str, ...],
@@ -44,7 +48,9 @@ def command(
     options = Options(
         no_build=no_build, import_check=not no_import_check, build=frozenset(map(canonicalize_name, build))
     )
-    report = solve_requirements(session, requirements, flags.hints(session), flags.date(), options)
+    report = solve_requirements(
+        session, requirements, flags.hints(session), flags.date(), options, constraints, overrides
+    )
     shown = report.stack if show_all else report.data["roots"]
     return Outcome(
         report,

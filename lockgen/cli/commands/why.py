@@ -39,6 +39,7 @@ def command(session: Session, name: str, package: str) -> Outcome:
         for need in answer.needs:
             through = f"  (through {' > '.join(need.chain)})" if need.chain else ""
             output.echo(f"  {need.by}{f': {need.specifier}' if need.specifier else ''}{through}")
+        output.show_lines(f"It is under {limit}." for limit in answer.limits)
         if not (build and answer.newest):
             return
         if answer.newest == build.version:
@@ -50,5 +51,10 @@ def command(session: Session, name: str, package: str) -> Outcome:
             output.echo(f"The newest is {answer.newest}. Only the lock holds it:")
             output.echo(f"  {relock_command(folder)} --upgrade {answer.name}")
 
-    data = {"needed_by": [asdict(need) for need in answer.needs], "newest": answer.newest, "held_by": holds}
+    data: dict[str, object] = {
+        "needed_by": [asdict(need) for need in answer.needs],
+        "newest": answer.newest,
+        "held_by": holds,
+    }
+    data |= {"limits": answer.limits} if answer.limits else {}
     return Outcome(Report((), Stack([build] if build else []), answer.assumptions, data=data), show)

@@ -38,7 +38,8 @@ def render_conda_lock(session: Session, resolution: Resolution, digest: str, kno
     left_out = " ".join(package.name for package in packages if not is_held(package))
     conda = sorted(resolution.conda, key=lambda one: one.name)
     entries = [_conda_entry(one, f"{channel}/{package_path(one)}", _dependencies(one)) for one in conda]
-    entries += [_pip_entry(package, urls[package.name]) for package in packages if is_held(package)]
+    entries = [entry | {"platform": platform, **_ALWAYS} for entry in entries]
+    entries += [each for one in packages if is_held(one) for each in _pip_entries(one, urls[one.name], platform)]
     document = {
         "version": 1,
         "metadata": {
@@ -48,7 +49,7 @@ def render_conda_lock(session: Session, resolution: Resolution, digest: str, kno
             "sources": [SPEC_FILE],
             "custom_metadata": {MARK: "true"} | ({"left-out": left_out} if left_out else {}),
         },
-        "package": [entry | {"platform": platform, **_ALWAYS} for entry in entries],
+        "package": entries,
     }
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     return toml_text.comment(_HEADER) + yaml.dump(document, Dumper=dumper, sort_keys=False, width=10_000)
@@ -70,6 +71,12 @@ def _conda_entry(package: CondaPackage, url: str, dependencies: Mapping[str, str
         "url": url,
         "hash": {"md5": package.md5, "sha256": package.sha256},
     }
+
+
+def _pip_entries(package: PipPackage, url: str, platform: str) -> list[Table]:
+    """A group is a category, and a package is listed once for each."""
+    uses = [{"category": group, "optional": True} for group in package.groups] or [_ALWAYS]
+    return [_pip_entry(package, url) | {"platform": platform, **use} for use in uses]
 
 
 def _pip_entry(package: PipPackage, url: str) -> Table:
@@ -99,16 +106,23 @@ def load_conda_lock(text: str) -> Table:
 
 def conda_lock_drift(document: Table, resolution: Resolution, digest: str | None) -> list[Problem]:
     platform, held = resolution.target.platform, filter(is_held, packages_of(resolution))
-    conda = [_conda_entry(one, quote(one.filename), {}) for one in resolution.conda]
-    pip = [_pip_entry(one, one.url or quote(one.artifact.filename or "")) for one in held]
+    conda = [_conda_entry(one, quote(one.filename), {}) | {"platform": platform, **_ALWAYS} for one in resolution.conda]
+    pip = [each for one in held for each in _pip_entries(one, one.url or quote(one.artifact.filename or ""), platform)]
     problems: list[Problem] = []
     for from_conda, entries in ((True, conda), (False, pip)):
-        found = [_facts(entry) for entry in document["package"] if (entry["manager"] == "conda") == from_conda]
-        expected = dict(_facts(entry | {"platform": platform, **_ALWAYS}) for entry in entries)
-        problems += differences(CONDA_LOCK_FILE, found, expected)
+        found = [entry for entry in document["package"] if (entry["manager"] == "conda") == from_conda]
+        problems += differences(CONDA_LOCK_FILE, _by_package(found), dict(_by_package(entries)))
     if not problems and digest and document["metadata"]["content_hash"] != {platform: digest}:
         return [drift(f"{CONDA_LOCK_FILE} was written for another {LOCK_FILE}")]
     return problems
+
+
+def _by_package(entries: list[Table]) -> list[tuple[str, Facts]]:
+    """Entries that differ only in their category count as one."""
+    categories: dict[tuple[str, tuple[tuple[str, object], ...]], list[str]] = {}
+    for name, facts in map(_facts, entries):
+        categories.setdefault((name, (*{**facts, "category": None}.items(),)), []).append(str(facts["category"]))
+    return [(name, dict(facts, category=" ".join(sorted(listed)))) for (name, facts), listed in categories.items()]
 
 
 def _facts(entry: Table) -> tuple[str, Facts]:

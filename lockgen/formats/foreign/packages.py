@@ -12,6 +12,7 @@ from lockgen.formats.consistency import drift
 from lockgen.formats.names import LOCK_FILE
 from lockgen.formats.safe import normal_path
 from lockgen.model.build import Artifact
+from lockgen.model.groups import comes_with
 from lockgen.model.lock import Recipe, Resolution
 from lockgen.model.origin import Git, Local, Origin, Url, subdirectory_of
 from lockgen.model.problem import Problem
@@ -30,6 +31,8 @@ class PipPackage:
     recipe: Recipe | None = None
     """None for a wheel."""
     compiled: bool = False
+    groups: tuple[str, ...] = ()
+    """Empty for one that is always installed."""
 
     @property
     def needs_torch_to_build(self) -> bool:
@@ -64,9 +67,16 @@ def packages_of(resolution: Resolution) -> list[PipPackage]:
             name,
             parse_wheel_filename(artifact.filename or "")[1] if artifact.is_wheel else resolution.stack[name].version,
             artifact,
-            tuple(sorted(other for other in set(resolution.dependencies.get(name, ())) if other in artifacts)),
+            tuple(
+                sorted(
+                    other
+                    for other in set(resolution.dependencies.get(name, ()))
+                    if other in artifacts and comes_with(resolution, name, other)
+                )
+            ),
             None if artifact.is_wheel else resolution.recipes.get(name),
             resolution.stack[name].compiled,
+            resolution.only_in.get(name, ()),
         )
         for name, artifact in artifacts.items()
     ]

@@ -113,8 +113,11 @@ def uv_lock_drift(document: Table, resolution: Resolution, marks: set[str] | Non
     packages = {package.name: package for package in packages_of(resolution)}
     entries = [entry for entry in document["package"] if entry["name"] != PROJECT_NAME]
     root: Table = next((entry for entry in document["package"] if entry["name"] == PROJECT_NAME), {})
-    installed = {entry["name"] for entry in root.get("dependencies", ()) if "marker" not in entry}
-    found = [(entry["name"], _found(entry, packages.get(entry["name"]), installed)) for entry in entries]
+    uses: dict[str, list[str]] = {}
+    for group, listed in [("", root.get("dependencies", ())), *sorted(root.get("dev-dependencies", {}).items())]:
+        for entry in (each for each in listed if "marker" not in each):
+            uses.setdefault(entry["name"], []).append(group)
+    found = [(entry["name"], _found(entry, packages.get(entry["name"]), uses)) for entry in entries]
     problems = list(differences(UV_LOCK_FILE, found, {name: _expected(one) for name, one in packages.items()}))
     yield from problems
     named = {problem.package for problem in problems}
@@ -133,7 +136,9 @@ def _with_other_inputs(document: Table, root: Table, packages: Mapping[str, PipP
     """uv.lock repeats what pyproject.toml told uv, and `uv sync --locked` refuses it if the two differ."""
     told = document.get("manifest", {}).get("dependency-metadata", ())
     declared = {each["name"]: (each.get("version"), sorted(each.get("requires-dist", ()))) for each in told}
-    pins = {each["name"]: each.get("specifier") for each in root.get("metadata", {}).get("requires-dist", ())}
+    metadata = root.get("metadata", {})
+    lists = (metadata.get("requires-dist", ()), *metadata.get("requires-dev", {}).values())
+    pins = {each["name"]: each.get("specifier") for listed in lists for each in listed}
     return {
         name
         for name, one in packages.items()
@@ -151,11 +156,11 @@ def _expected(package: PipPackage) -> Facts:
         "commit": origin.commit if isinstance(origin, Git) else None,
         **({"file": artifact.filename, "sha256": artifact.sha256} if artifact.is_download else {}),
         "dependency list": list(package.dependencies),
-        "use": "installed",
+        "use": _use(package.groups),
     }
 
 
-def _found(entry: Table, package: PipPackage | None, installed: set[str]) -> Facts:
+def _found(entry: Table, package: PipPackage | None, uses: Mapping[str, Sequence[str]]) -> Facts:
     kind, place = next((key, place) for key, place in entry["source"].items() if key != "subdirectory")
     files, is_remote = _files(entry), kind in ("registry", "url", "git")
     locked = package.artifact if package else None
@@ -169,5 +174,9 @@ def _found(entry: Table, package: PipPackage | None, installed: set[str]) -> Fac
         # An index may give no hashes. One that was deleted shows in the marks.
         "sha256": digest if algorithm == "sha256" else locked and locked.sha256,
         "dependency list": sorted(dependency["name"] for dependency in entry.get("dependencies", ())),
-        "use": "installed" if entry["name"] in installed else "optional",
+        "use": _use(uses[entry["name"]]) if entry["name"] in uses else "optional",
     }
+
+
+def _use(groups: Sequence[str]) -> str:
+    return f"in the groups {', '.join(groups)}" if groups and all(groups) else "installed"

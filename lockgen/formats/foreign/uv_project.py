@@ -58,14 +58,21 @@ def uv_project(session: Session, resolution: Resolution, python: str) -> Table:
         },
         "extra-build-variables": {one.name: dict(one.recipe.env) for one in built if one.recipe and one.recipe.env},
     }
+    pins = {package.name: _requirement(package, urls.get(package.name)) for package in packages}
+    names = sorted({group for package in packages for group in package.groups})
+    groups = {name: [pins[one.name] for one in packages if name in one.groups] for name in names}
     return {
+        **({"dependency-groups": groups} if groups else {}),
         "project": {
             "name": PROJECT_NAME,
             "version": "0",
             "requires-python": python,
-            "dependencies": [_requirement(package, urls.get(package.name)) for package in packages],
+            "dependencies": [pins[package.name] for package in packages if not package.groups],
         },
-        "tool": {"uv": {key: item for key, item in settings.items() if item or item is False}},
+        "tool": {
+            "uv": {key: item for key, item in settings.items() if item or item is False}
+            | ({"default-groups": []} if groups else {})
+        },
     }
 
 
@@ -126,6 +133,7 @@ def render_uv_project(project: Table, digest: str, files: Sequence[str] = ()) ->
         [
             toml_text.comment(_HEADER),
             toml_text.section(("project",), project["project"]),
+            *(toml_text.section((key,), project[key]) for key in project.keys() & {"dependency-groups"}),
             toml_text.section(("tool", "uv"), {key: item for key, item in settings.items() if key not in tables}),
             *(toml_text.section(("tool", "uv", key), table) for key, table in tables.items()),
             toml_text.section(("tool", "lockgen"), record),
@@ -138,6 +146,8 @@ def _seal(project: Table) -> str:
     settings = dict(project["tool"]["uv"])
     settings["index"] = [{**index, "url": None} for index in settings.get("index", ())]
     rest = {key: item for key, item in project.items() if key not in ("project", "tool")}
+    if groups := rest.get("dependency-groups"):
+        rest["dependency-groups"] = {name: [Requirement(text).name for text in groups[name]] for name in groups}
     content = [{**project["project"], "dependencies": None}, settings, rest]
     return short_hash(json.dumps(unordered(content), default=str))
 
@@ -149,7 +159,9 @@ def recorded_files(project: Table) -> set[str]:
 def uv_project_drift(project: Table, resolution: Resolution, digest: str | None) -> list[Problem]:
     settings, record = project["tool"]["uv"], project["tool"]["lockgen"]
     declared = {entry["name"]: entry for entry in settings.get("dependency-metadata", ())}
-    found = [_facts(text, settings.get("sources", {}), declared) for text in project["project"]["dependencies"]]
+    grouped = {text for group in project.get("dependency-groups", {}).values() for text in group}
+    pins = (*project["project"]["dependencies"], *sorted(grouped))
+    found = [_facts(text, settings.get("sources", {}), declared) for text in pins]
     expected = dict(
         _facts(_requirement(one, one.url), {one.name: _source(one)}, {one.name: _metadata(one)})
         for one in packages_of(resolution)

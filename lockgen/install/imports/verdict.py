@@ -51,6 +51,8 @@ def import_requested(
 
 def _excuse(selection: Selection, failure: Failure) -> str | None:
     package = failure.entry.package
+    if Code.IMPORT_FAILED in selection.resolution.allow.get(package, ()):
+        return ", which [allow] lets pass"
     if left_out := sorted({*selection.without} & selection.resolution.needed_for(package)):
         return f", perhaps because {', '.join(left_out)} is left out"
     if failure.entry.role == "lazy":

@@ -149,7 +149,8 @@ class Surroundings:
 
     def _excluding(self, name: str, versions: Collection[Version]) -> list[causes.Requires]:
         asked = (causes.Requires("the request", each) for each in self.finder.roots.requirements if each.name == name)
-        needs = (*asked, *self.needs_of(name))
+        limits = self.finder.limits
+        needs = (*limits.on(name), *(() if name in limits.overridden else (*asked, *self.needs_of(name))))
         return [need for need in needs if not any(need.requirement.specifier.filter(versions, prereleases=True))]
 
     def _obstacle(self, candidate: Candidate | None, *, at_a_glance: bool = False) -> Iterator[Blocker]:

@@ -39,6 +39,7 @@ def held_back(finder: CandidateFinder, solved: Solved, trials: Trials) -> Iterat
         if before and before.version == stack[name].version and name not in options.upgrade:
             continue
         wanted = [each.specifier for each in finder.roots.requirements if each.name == name]
+        wanted += [each.requirement.specifier for each in finder.limits.on(name)]
         later = newer_versions(finder.index, stack[name], finder.spec.as_of)
         if not (newer := [each for each in later if all(one.contains(each, prereleases=True) for one in wanted)]):
             continue
@@ -79,6 +80,8 @@ def by_solving(finder: CandidateFinder, stack: Stack, name: str, version: Versio
 
 def _needs_of(finder: CandidateFinder, solved: Solved, name: str) -> list[causes.Requires]:
     """Those of the packages that resolvelib chose come first. The rest cost a look at each dependent's metadata."""
+    if name in finder.limits.overridden:
+        return []
     chosen, packages = solved.choice.candidates, solved.result.packages
     kept = [each for each in chosen.values() if each.name in packages and packages[each.name].version == each.version]
     stated = [(each.release, finder.every_requirement(each)) for each in kept]

@@ -1,5 +1,6 @@
 """Why there is no solution: the requirements that conflict, and the rule that they break."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import chain
 
@@ -62,7 +63,8 @@ def uv_refusal(finder: CandidateFinder, conflict: UvConflict) -> LockgenError:
         return _unknown_package(finder, conflict.proof.unknown)
     stated = tuple(each for each in finder.roots.requirements if conflict.mentions(each.name))
     loosened = (Require.of(each.name) for each in stated if each.specifier)
-    cause = Unsatisfiable(stated, (conflict.problems[0].cause,))
+    limits = (each for name in conflict.proof.names for each in finder.limits.on(name))
+    cause = Unsatisfiable(stated, (conflict.problems[0].cause, *limits))
     package = stated[0].name if stated else None
     return Refusal(Problem(Code.NO_SOLUTION, cause, package=package, fixes=verified(finder, loosened, stated)))
 
@@ -70,7 +72,7 @@ def uv_refusal(finder: CandidateFinder, conflict: UvConflict) -> LockgenError:
 def _missing(finder: CandidateFinder, query: Query) -> _Fault | None:
     """A requirement that no file meets, whatever else is installed."""
     for constraint in query.constraints:
-        if cause := _missing_release(finder, query, constraint):
+        if not constraint.optional and (cause := _missing_release(finder, query, constraint)):
             code = Code.GLIBC if isinstance(cause, NoWheel) and cause.glibc else Code.NO_SOLUTION
             return Problem(code, cause, package=constraint.name), (constraint,)
     return None
@@ -81,13 +83,23 @@ def _conflict(finder: CandidateFinder, query: Query) -> _Fault:
     for constraint in reversed(query.constraints):
         if isinstance(search(finder, smallest.without(constraint)), Conflict):
             smallest = smallest.without(constraint)
-    stated = tuple(each.requirement for each in smallest.constraints if each.requirement)
+    stated = tuple(each.requirement for each in smallest.constraints if each.requirement and not each.optional)
+    binding = [each.requirement for each in smallest.constraints if each.optional]
     lawless = search(finder, replace(smallest, ignored=frozenset(_EVERY_RULE)))
     if isinstance(lawless, Conflict):
-        because = tuple(_contradiction(finder, query, lawless))
+        clashing = {constraint.name for constraint, _ in lawless.causes}
+        because = (*_contradiction(finder, query, lawless), *_limits(finder, binding, clashing))
         return Problem(Code.NO_SOLUTION, Unsatisfiable(stated, because), package=stated[0].name), smallest.constraints
     error = _broken_rule(finder, lawless, stated)
-    return replace(error, cause=Unsatisfiable(stated, (error.cause,))), smallest.constraints
+    because = (error.cause, *_limits(finder, binding, {build.name for build in error.related}))
+    return replace(error, cause=Unsatisfiable(stated, because)), smallest.constraints
+
+
+def _limits(finder: CandidateFinder, binding: Collection[Requirement | None], names: Iterable[str]) -> list[Cause]:
+    """The constraints that take part, and the overrides of these packages."""
+    limits = finder.limits
+    named = {*(each.name for each in binding if each), *(name for name in names if name in limits.overridden)}
+    return [each for name in sorted(named) for each in limits.on(name)]
 
 
 def _broken_rule(finder: CandidateFinder, choice: Choice, stated: tuple[Requirement, ...]) -> Problem:
@@ -123,7 +135,9 @@ def _contradiction(finder: CandidateFinder, query: Query, conflict: Conflict) ->
     """One cause for each package that makes a constraint; of many versions, the newest speaks for the rest."""
     by_maker: dict[tuple[str, str], list[tuple[Constraint, Candidate]]] = {}
     for constraint, parent in conflict.causes:
-        if parent and (constraint.requirement or constraint.bound):
+        if parent and (
+            constraint.bound or (constraint.requirement and constraint.name not in finder.limits.overridden)
+        ):
             by_maker.setdefault((parent.name, constraint.name), []).append((constraint, parent))
     causes: list[Cause] = []
     absence = None

@@ -77,6 +77,8 @@ class Trials:
 
     def with_tried_fix(self, warning: Problem) -> Problem:
         """With the fixes that end it. Where the user is left with nothing to do, it is only a note."""
+        if warning.code in self._finder.spec.allow.get(warning.package or "", ()):
+            return replace(warning, fixes=())
         triable = [fix for fix in warning.fixes if isinstance(fix, _Triable)]
         by_hand = tuple(fix for fix in warning.fixes if fix not in triable)
         is_choice = warning.code in _OF_VERSIONS_ALONE and not any(each.is_from_image for each in warning.related)

@@ -27,6 +27,7 @@ from lockgen.solver.explain.held import by_solving
 from lockgen.solver.options import Options
 from lockgen.solver.search.direct import Roots, read_roots
 from lockgen.solver.search.finder import CandidateFinder
+from lockgen.solver.search.limits import Limits
 from lockgen.solver.search.listing import present_candidate
 from lockgen.solver.search.resolve import shortest_paths
 
@@ -49,6 +50,8 @@ class Why:
     holds: Sequence[Cause] = ()
     """What stands against the next version."""
     assumptions: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
+    """The constraints and overrides on it."""
 
 
 def why(session: Session, spec: Spec, lock: Lock, package: str) -> Why:
@@ -56,9 +59,12 @@ def why(session: Session, spec: Spec, lock: Lock, package: str) -> Why:
     if name not in resolution.stack:
         return _why_conda(lock.inputs, resolution, package)
     stack, dependencies, source = resolution.stack, resolution.dependencies, session.source()
-    asked = [each for text in lock.inputs.requires if (each := parse_requirement(text)) and each.name == name]
-    specifiers = [str(each.specifier) for each in asked] or ([""] if name in resolution.roots else [])
-    of_spec = [Dependent("the spec", text) for text in specifiers]
+    lists = {"the spec": lock.inputs.requires, **{f"the group {key}": each for key, each in lock.inputs.groups.items()}}
+    asked = [(by, each) for by, texts in lists.items() for text in texts if (each := parse_requirement(text))]
+    of_spec = [Dependent(by, str(each.specifier)) for by, each in asked if each.name == name]
+    of_spec = of_spec or ([Dependent("the spec", "")] if name in resolution.roots else [])
+    limits = tuple(f"{each.by} {each.requirement}" for each in Limits(spec).on(name))
+    spec = replace(spec, requires=spec.all_requires, groups={})
     chains = shortest_paths(resolution.roots, lambda each: dependencies.get(each, ()))
     dependents = [stack[each] for each, needed in sorted(dependencies.items()) if name in needed]
 
@@ -73,7 +79,7 @@ def why(session: Session, spec: Spec, lock: Lock, package: str) -> Why:
     except Unreachable as error:
         unread = (Dependent(str(each), None, chains.get(each.name, ())) for each in dependents)
         return Why(name, (*of_spec, *unread), assumptions=(f"Newer versions are not known: {error}.",))
-    return Why(name, needs, newer[-1] if newer else stack[name].version, holds)
+    return Why(name, needs, newer[-1] if newer else stack[name].version, holds, limits=limits)
 
 
 def _why_conda(inputs: Inputs, resolution: Resolution, name: str) -> Why:

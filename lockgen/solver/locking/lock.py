@@ -1,9 +1,9 @@
 """From a spec's folder to its locks: the Python side, the conda side and the recipes."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from lockgen.formats.consistency import audit_lock
@@ -21,7 +21,7 @@ from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.spec import LocalRequirement, Spec
 from lockgen.model.stack import Stack
-from lockgen.model.urls import public_text, redact
+from lockgen.model.urls import git_urls, public_text, redact
 from lockgen.session import Session
 from lockgen.solver.changes import changes_between
 from lockgen.solver.options import Options
@@ -63,6 +63,7 @@ def lock_environment(
     spec_text: str | None = None,
     read: Snapshot | None = None,
     amend: Callable[[Draft], Draft] | None = None,
+    dry_run: bool = False,
 ) -> tuple[Lock, Report]:
     """Write the locks, and `spec_text` as the spec: all or none. `Report.data` holds the changes.
 
@@ -90,15 +91,21 @@ def lock_environment(
     if amend:
         draft = amend(Draft(session, spec, options, None if upgrade_all else previous, lock, report))
         lock, report = draft.lock, draft.report
-    notes = write_locks(session, folder, lock, spec_text, read)
+    notes = [] if dry_run else write_locks(session, folder, lock, spec_text, read)
     changes = changes_between(previous.pick().stack, lock.pick().stack) if previous else []
+    if dry_run and not previous:
+        changes = changes_between(Stack(), lock.pick().stack)
     data = {"folder": str(folder), "changes": [change.as_json() for change in changes]}
     return lock, replace(report, problems=(*report.problems, *notes, *_secrets_in(spec)), data=data)
 
 
 def _secrets_in(spec: Spec) -> Iterator[Problem]:
     """One that was typed into the spec, or that cannot be taken out of its URL."""
-    for url in (each.url for each in spec.requires if not isinstance(each, LocalRequirement)):
+    for url in (
+        each.url
+        for each in (*spec.all_requires, *spec.constraints, *spec.overrides)
+        if not isinstance(each, LocalRequirement)
+    ):
         if url and redact(url) != url:
             holders = SPEC_FILE if redact(public_text(url)) == public_text(url) else f"{SPEC_FILE} and the lock files"
             message = f"{redact(url)} seems to hold a secret, which is now in {holders}"
@@ -143,6 +150,7 @@ def _new_lock(session: Session, spec: Spec, options: Options, old_lock: Lock | N
         resolution = Resolution(
             spec.target, _with_evidence(solution.stack), solution.roots, solution.dependencies, conda.result()
         )
+    resolution = replace(resolution, only_in=solution.only_in)
     resolution, about_recipes = add_recipes(session, spec, resolution, previous)
     problems = (*solution.problems, *about_recipes)
     if errors := errors_in(problems):
@@ -174,5 +182,5 @@ def _with_evidence(stack: Stack) -> Stack:
 
 
 def _git_urls(inputs: Inputs, stack: Stack) -> frozenset[str]:
-    texts = (*inputs.requires, *(text for build in stack.values() for text in build.requires))
-    return frozenset(url for text in texts for url in re.findall(r"git\+\S+", text))
+    lists = (inputs.requires, inputs.constraints, inputs.overrides, *inputs.groups.values())
+    return git_urls(chain(*lists, *(build.requires for build in stack.values())))

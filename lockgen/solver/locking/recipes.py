@@ -15,6 +15,7 @@ from lockgen.model.lock import CondaPackage, Recipe, Resolution
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import BuildSettings, Spec
 from lockgen.model.stack import Stack
+from lockgen.rules.allow import as_allowed
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.session import Session
 from lockgen.solver.locking.build_requirements import lock_for_setup, lock_requirements, read_needs, with_hash
@@ -102,7 +103,7 @@ class _Planner:
         settings = spec.build.get(name, BuildSettings())
         toolchain, env = None, dict(settings.env)
         if build.built_for is not None or name in spec.build:
-            row, archs = session.catalogue.package(name, version), _archs(session, resolution, build, source)
+            row, archs = session.catalogue.package(name, version), _archs(session, spec, resolution, build, source)
             min_nvcc = row.build.min_nvcc if row and row.build else None
             toolchain = choose_toolchain(session, resolution, previous, archs, min_nvcc)
             env = _variables(session, name, version, settings, archs if toolchain.cuda else ())
@@ -130,14 +131,14 @@ def _sdist_of(session: Session, build: Build) -> Artifact:
     return with_hash(session, build.name, min(sdists, key=lambda file: file.filename).artifact)
 
 
-def _archs(session: Session, resolution: Resolution, build: Build, source: Artifact) -> tuple[int, ...]:
+def _archs(session: Session, spec: Spec, resolution: Resolution, build: Build, source: Artifact) -> tuple[int, ...]:
     """What to compile for: the target's GPUs or, where it names none, all that torch serves."""
     torch, target, catalogue = resolution.stack.torch, resolution.target, session.catalogue
     if torch is None:
         return ()
     compiled = catalogue.describe_compiled(build.name, Version(build.version.public), torch, target, artifact=source)
     problems = [*audit_build(compiled, target, catalogue), *audit_pair(compiled, torch, target, catalogue)]
-    if errors := errors_in(problems):
+    if errors := errors_in(as_allowed(each, spec.allow) for each in problems):
         raise Refusal(errors[0])
     return nvidia_archs((torch.gpu_archs if target.gpus is None else compiled.gpu_archs) or ())
 

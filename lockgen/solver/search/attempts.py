@@ -10,6 +10,7 @@ from lockgen.model.errors import Refusal, Undecided, Unreachable
 from lockgen.model.origin import Url
 from lockgen.model.problem import Cause, Code, Problem, errors_in
 from lockgen.model.stack import Stack
+from lockgen.rules.allow import as_allowed
 from lockgen.rules.audit import audit
 from lockgen.scan.imports.stack import ImportCheck
 from lockgen.solver.hashes import lacks_hash, with_hash
@@ -41,7 +42,8 @@ class Attempts:
 
     def __init__(self, finder: CandidateFinder) -> None:
         self._finder = finder
-        self.query = Query(tuple(map(finder.requested, finder.roots.requirements)))
+        limits = (replace(required(each), optional=True) for each in finder.limits.constraints)
+        self.query = Query((*map(finder.requested, finder.roots.requirements), *limits))
         self.conflicts: list[UvConflict] = []
         self.passed_over: list[Problem] = []
         self.notes: list[Problem] = []
@@ -155,7 +157,7 @@ class Attempts:
         problems = [each for each in audit(whole, finder.target, finder.catalogue) if not is_old_fault(finder, each)]
         asked = [each for each in problems if each.package in stack or each.package is None]
         new = [replace(each, severity="warning") for each in problems if each not in asked and each not in before]
-        return asked + new
+        return [as_allowed(each, finder.spec.allow) for each in asked] + new
 
     def _learn_from_errors(self, errors: list[Problem], result: UvResult, choice: Choice) -> None:
         """Take over what breaks, then what plays a part. If the error stays, rule out those versions together."""

@@ -51,7 +51,10 @@ class Completion:
             constraints=[
                 *(Requirement(f"{name}=={chosen[name].version}") for name in sorted(from_index)),
                 *(Requirement(f"{bound.dependency}{bound.requires}") for bound in self.bounds),
+                *finder.limits.constraints,
             ],
+            overrides=self._overrides(),
+            excludes=finder.limits.excluded,
             preferences={build.name: build.version for build in preferred if build.name not in options.upgrade}
             | {name: each.version for name, each in chosen.items() if name not in stubs},
             pinned=list(filter(None, map(finder.metadata, stubs.values()))),
@@ -62,6 +65,14 @@ class Completion:
             may_run_backends=options.for_lock,
         )
         return self._moving_least(request, finder.completer.complete(request))
+
+    def _overrides(self) -> list[Requirement]:
+        """uv would drop the extras that the user asks of an overridden package."""
+        limits = self._finder.limits
+        return [
+            *limits.overrides,
+            *(each for each in self._finder.roots.requirements if each.name in limits.overridden),
+        ]
 
     def _moving_least(self, request: UvRequest, first: UvResult) -> UvResult:
         """uv gives up a preferred version to get the newest of a new package. Put back each that can stay."""

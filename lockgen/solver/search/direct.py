@@ -26,6 +26,7 @@ from lockgen.runtime.files import sha256_of
 from lockgen.session import Session
 from lockgen.solver.options import Options
 from lockgen.solver.search.candidate import Candidate
+from lockgen.solver.search.limits import Limits
 
 
 @dataclass
@@ -53,12 +54,18 @@ class _Reader:
 
     def read(self) -> Roots:
         roots, target = self._roots, self._spec.target
+        limits = Limits(self._spec)
+        placed = [self._named(each) for each in limits.with_urls]
         for wanted in self._spec.requires:
-            if not isinstance(wanted, Requirement) or applies(wanted, target):
-                roots.requirements.append(self._named(wanted))
-        followed = [each for each in roots.requirements if each.name in roots.direct]
+            if isinstance(wanted, Requirement) and canonicalize_name(wanted.name) in limits.overridden:
+                stated = [Requirement(without_marker(wanted))] if applies(wanted, target) else []
+                roots.requirements += limits.replacing(stated, keep_extras=True)
+            elif not isinstance(wanted, Requirement) or applies(wanted, target):
+                roots.requirements += limits.replacing([self._named(wanted)], keep_extras=True)
+        followed = [*(each for each in roots.requirements if each.name in roots.direct), *placed]
         for parent in followed:
-            for inner in requirements_with(roots.direct[parent.name].metadata, target, parent.extras):
+            declared = requirements_with(roots.direct[parent.name].metadata, target, parent.extras)
+            for inner in limits.replacing(declared):
                 if inner.url and inner.name in roots.names and inner.name not in roots.direct:
                     roots.assumptions.append(
                         f"The spec's {inner.name} is used in place of {parent.name}'s {redact(inner.url)}."

@@ -23,6 +23,7 @@ from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
+from lockgen.rules.allow import as_allowed
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.runtime.once import Once
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
@@ -33,7 +34,8 @@ from lockgen.solver.hashes import lacks_hash
 from lockgen.solver.options import Options
 from lockgen.solver.search.candidate import Candidate, Constraint, required
 from lockgen.solver.search.direct import Roots
-from lockgen.solver.search.learnt import LearntImports
+from lockgen.solver.search.learnt import LearntImports, code_of
+from lockgen.solver.search.limits import Limits
 from lockgen.solver.search.listing import Listing, present_candidate
 
 Codes = frozenset[str]
@@ -50,7 +52,7 @@ class CandidateFinder:
             image = self._usable_image(self.target.base)
             options = replace(options, present=image.stack, fixed=frozenset({TORCH} & image.stack.keys()))
             self.assumptions = (*image.assumptions, *self.assumptions)
-        self.options = options
+        self.options, self.limits = options, Limits(spec)
         self.index, self.completer = session.source(), session.completer
         self._listing = Listing(self.catalogue, session.source, spec, options)
         self.is_coupled = self._listing.is_coupled
@@ -113,12 +115,17 @@ class CandidateFinder:
             ("requirements", candidate, extras), lambda: requirements_with(metadata, self.target, extras)
         )
         imported = self.learnt.requirements(candidate.name, candidate.version)
-        return [*active, *imported]
+        return self.limits.replacing([*active, *imported])
 
     def bounds(self, release: Candidate | Build) -> list[Bound]:
         """Limits that its metadata leaves out. Every part of the solver gets them here."""
         name, version = release.name, release.version
-        return [*self.catalogue.bounds_of(name, version), *self.learnt.bounds(name, version)]
+        bounds = [*self.catalogue.bounds_of(name, version), *self.learnt.bounds(name, version)]
+        if not (allowed := self.spec.allow.get(name)):
+            return bounds
+        # One that may be broken is still kept to wherever the request lets it be.
+        lifted = [each for each in bounds if each.severity == "error" and code_of(each) in allowed]
+        return [replace(each, severity="warning", prefer=True) if each in lifted else each for each in bounds]
 
     def lacking(self, candidate: Candidate, requirement: Requirement) -> set[str]:
         """The extras that it does not have. Only a wheel on the index is sure to list them all."""
@@ -193,7 +200,7 @@ class CandidateFinder:
             builds = self._glance(candidate) if at_a_glance else self.builds(candidate)
             first = None
             for build in builds:
-                if not (error := _first_error(audit_build(build, self.target, self.catalogue), ignored)):
+                if not (error := self._first_error(audit_build(build, self.target, self.catalogue), ignored)):
                     return None
                 first = first or error
             return first
@@ -233,8 +240,8 @@ class CandidateFinder:
             elif self.hashed_only and isinstance(build.origin, Url) and lacks_hash(build):
                 continue
             problems = audit_pair(build, torch_build, self.target, self.catalogue)
-            error = _first_error(map(self.as_weighed, problems), ignored)
-            yield build, error or _first_error(audit_build(build, self.target, self.catalogue), ignored)
+            error = self._first_error(problems, ignored)
+            yield build, error or self._first_error(audit_build(build, self.target, self.catalogue), ignored)
 
     def _wheel_in_place_of(self, candidate: Candidate, torch: Build) -> Build | None:
         """Its hash is not on record, so it is no choice where such wheels cannot be fetched."""
@@ -252,8 +259,12 @@ class CandidateFinder:
         asked_for = problem.package in self.roots.names and not self.options.present
         # One that turns its binary off by itself is made to be used without it.
         if problem.code == Code.NO_BINARY_FOR_TORCH and asked_for and not isinstance(problem.cause, SkipsBinary):
-            return replace(problem, code=Code.TORCH_MISMATCH, severity="error")
-        return problem
+            problem = replace(problem, code=Code.TORCH_MISMATCH, severity="error")
+        return as_allowed(problem, self.spec.allow)
+
+    def _first_error(self, problems: Iterable[Problem], ignored: Codes) -> Problem | None:
+        weighed = map(self.as_weighed, problems)
+        return next((each for each in weighed if each.severity == "error" and each.code not in ignored), None)
 
     def presumed_torch(self, candidate: Candidate) -> Version | None:
         """Where nothing says what a wheel was built for: the torch minor that was current at its upload."""
@@ -343,10 +354,6 @@ class CandidateFinder:
         if worth_reading(build, self.catalogue, requested=build.name in (*self.roots.names, *self.spec.build)):
             return with_wheel_needs(self.session, build, folder=self.spec.folder)
         return build
-
-
-def _first_error(problems: Iterable[Problem], ignored: Codes) -> Problem | None:
-    return next((each for each in problems if each.severity == "error" and each.code not in ignored), None)
 
 
 def _merit(build: Build, torch: Build) -> tuple[Any, ...]:

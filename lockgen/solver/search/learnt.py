@@ -10,12 +10,18 @@ from lockgen.catalogue.catalogue import Bound
 from lockgen.catalogue.schema import Name
 from lockgen.model.build import Build
 from lockgen.model.imports import NeededName
+from lockgen.model.problem import Code
 from lockgen.model.stack import Stack
 from lockgen.model.versions import outside_of
 
 
 class ImportBound(Bound):
     need: NeededName
+
+
+def code_of(bound: Bound) -> Code:
+    """That of the problem with a stack that breaks it."""
+    return Code.MISSING_NAME if isinstance(bound, ImportBound) else Code.KNOWN_CONFLICT
 
 
 class LearntImports:

@@ -254,7 +254,7 @@ def could_be_for_any_torch(build: Build) -> bool:
 
 def _named_variant(finder: CandidateFinder) -> str | None:
     """As in torch==2.5.1+cu118. A build that is there already needs no index."""
-    for requirement in finder.roots.requirements:
+    for requirement in (*finder.roots.requirements, *finder.limits.overrides, *finder.limits.constraints):
         present = finder.options.present.get(requirement.name)
         for specifier in requirement.specifier:
             label = specifier.version.partition("+")[2]

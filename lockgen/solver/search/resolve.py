@@ -16,7 +16,7 @@ from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.solver.search.candidate import Candidate, Constraint, absent, bounded, exactly, required
 from lockgen.solver.search.finder import CandidateFinder, Codes
-from lockgen.solver.search.learnt import ImportBound
+from lockgen.solver.search.learnt import code_of
 
 MAX_ROUNDS = 100_000
 NO_BUILD = "no-build"
@@ -111,9 +111,8 @@ def search(finder: CandidateFinder, query: Query) -> Choice | Conflict:
 def constraints_of(finder: CandidateFinder, query: Query, candidate: Candidate) -> Iterator[Constraint]:
     """Cheapest first, since resolvelib stops at the first that it cannot meet: binaries are read last."""
     for bound in finder.bounds(candidate):
-        code = Code.MISSING_NAME if isinstance(bound, ImportBound) else Code.KNOWN_CONFLICT
         binds = bound.severity == "error" or (query.tidy and bound.prefer)
-        if binds and code not in query.ignored and finder.follows(bound.dependency):
+        if binds and code_of(bound) not in query.ignored and finder.follows(bound.dependency):
             yield bounded(bound)
     requirements = finder.requirements(candidate)
     yield from map(required, requirements)
