@@ -40,6 +40,8 @@ def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[P
     for key, label in labels.items():
         for name, change in _changes(now.get(key, ()), then.get(key, ()), label):
             yield drift(f"{SPEC_FILE} {change}", name)
+    if now.get("indexes") != then.get("indexes"):
+        yield drift(f"the [indexes] of {SPEC_FILE} have changed since locking")
     for key in ("groups", "allow"):
         for name in _differing(now.get(key, {}), then.get(key, {})):
             yield drift(f"{name} under [{key}] in {SPEC_FILE} has changed since locking")
@@ -117,6 +119,7 @@ def inputs_of(spec: Spec, skipped_paths: Collection[str] = ()) -> Inputs:
         overrides=tuple(sorted(set(map(canonical, spec.overrides)))),
         groups={name: tuple(sorted(set(map(canonical, group)))) for name, group in sorted(spec.groups.items())},
         allow={name: tuple(sorted(set(codes))) for name, codes in sorted(spec.allow.items())},
+        indexes=spec.indexes,
     )
 
 

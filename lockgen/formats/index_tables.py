@@ -52,7 +52,8 @@ class IndexTable(Table):
             raise FieldError("holds a login or a token", fix, ("url",))
         if self.packages is not None and not self.packages:
             raise FieldError("is empty", "name a package, or remove the line to ask this index for all", ("packages",))
-        return ExtraIndex(name, self.url, self.flat, tuple(sorted(set(self.packages or ()))))
+        flat = self.flat or self.url.endswith((".html", ".htm"))
+        return ExtraIndex(name, self.url, flat, tuple(sorted(set(self.packages or ()))))
 
 
 class LockedIndexTable(IndexTable):

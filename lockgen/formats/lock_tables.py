@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.formats import safe
+from lockgen.formats.index_tables import INDEX_NAME, LockedIndexTable, locked_indexes
 from lockgen.formats.last_word import parse_override
 from lockgen.formats.spec_file import BuildSettingsTable, driver_text, settings_table, variables_table
 from lockgen.formats.values import as_of_value, parse_as_of, parse_python
@@ -16,7 +17,7 @@ from lockgen.model.accelerator import CPU, cuda_or_none
 from lockgen.model.build import Artifact, Build, BuiltFor, TorchBuild
 from lockgen.model.imports import NeededName
 from lockgen.model.lock import CondaPackage, Inputs, Recipe, Resolution
-from lockgen.model.origin import Conda, FromImage, FromIndex, Git, Local, Origin, Url, pytorch_index
+from lockgen.model.origin import Conda, FromImage, FromIndex, Git, Index, Local, Origin, Url, pytorch_index
 from lockgen.model.platform import Platform
 from lockgen.model.stack import Stack
 from lockgen.model.target import Gpu, Target
@@ -59,8 +60,9 @@ def _read(kind: type[Model], table: Table, /, **computed: object) -> Model:
 def artifact_table(artifact: Artifact) -> Data:
     origin = artifact.origin
     place = origin.url if isinstance(origin, Url | Git) else origin.path if isinstance(origin, Local) else None
-    location = artifact.variant if place is None else public_text(place)
-    file = {"file": artifact.filename, "sha256": artifact.sha256, "size": artifact.size}
+    extra = origin.index if isinstance(origin, FromIndex) and origin.index.url else None
+    location = extra.url if extra else artifact.variant if place is None else public_text(place)
+    file = {"index": extra and extra.name, "file": artifact.filename, "sha256": artifact.sha256, "size": artifact.size}
     subdirectory = getattr(origin, "subdirectory", None) or None
     return _written(_ArtifactTable, origin, source=origin.kind, location=location, subdirectory=subdirectory, **file)
 
@@ -74,6 +76,8 @@ def _plain_url(url: str) -> str:
 _LOCATIONS: dict[str, Callable[[str], str]] = {
     "url": _plain_url,
     "git": _plain_url,
+    "extra-index": _plain_url,
+    "find-links": _plain_url,
     "path": safe.PATH,
     "pytorch": safe.VARIANT,
 }
@@ -81,7 +85,10 @@ _LOCATIONS: dict[str, Callable[[str], str]] = {
 
 
 class _ArtifactTable(Table):
-    source: Literal["index", "pytorch", "url", "git", "path", "conda", "image"] | None = None
+    source: Literal["index", "pytorch", "url", "git", "path", "conda", "image", "extra-index", "find-links"] | None = (
+        None
+    )
+    index: Annotated[str, INDEX_NAME] | None = None
     location: safe.Line | None = None
     commit: Annotated[str, safe.COMMIT] | None = None
     subdirectory: Annotated[str, safe.SUBDIRECTORY] | None = None
@@ -95,6 +102,8 @@ class _ArtifactTable(Table):
             if self.location is None:
                 raise MissingKey("location")
             parsed(_LOCATIONS[self.source], self.location, ("location",))
+            if self.source in ("extra-index", "find-links") and self.index is None:
+                raise MissingKey("index")
         elif not self.source and any(getattr(self, key) for key in _ArtifactTable.__annotations__):
             raise MissingKey("source")
 
@@ -103,6 +112,8 @@ class _ArtifactTable(Table):
         origins: dict[str | None, Callable[[], Origin]] = {
             "index": FromIndex,
             "pytorch": lambda: FromIndex(pytorch_index(location)),
+            "extra-index": lambda: FromIndex(Index(self.index or "", url=location)),
+            "find-links": lambda: FromIndex(Index(self.index or "", url=location, flat=True), self.subdirectory),
             "url": lambda: Url(location, self.subdirectory),
             "git": lambda: Git(location, self.commit, self.subdirectory),
             "path": lambda: Local(location, self.editable),
@@ -309,6 +320,7 @@ def inputs_table(inputs: Inputs) -> Data:
         projects={path: _plain(facts) for path, facts in sorted(inputs.projects.items())},
         groups={name: _plain(texts) for name, texts in sorted(inputs.groups.items())},
         allow={name: _plain(codes) for name, codes in sorted(inputs.allow.items())},
+        indexes=locked_indexes(inputs.indexes),
     )
 
 
@@ -327,12 +339,14 @@ class _InputsTable(Table):
     overrides: Sequence[Annotated[str, _named_requirement]] = ()
     groups: Mapping[safe.Name, Sequence[safe.Line]] = field(default_factory=dict)
     allow: Mapping[safe.Name, Sequence[safe.Word]] = field(default_factory=dict)
+    indexes: Sequence[LockedIndexTable] = ()
     seal: Any = None
 
     def value(self) -> Inputs:
         build = {name: table.value() for name, table in self.build.items()}
         projects = {path: tuple(sorted(facts)) for path, facts in self.projects.items()}
-        return _read(Inputs, self, build=build, projects=projects)
+        indexes = tuple(table.value(table.name) for table in self.indexes)
+        return _read(Inputs, self, indexes=indexes, build=build, projects=projects)
 
 
 class _ResolutionTable(Table):

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.formats import safe, toml_text
+from lockgen.formats.index_tables import IndexTable, index_table, read_indexes
 from lockgen.formats.last_word import by_name, parse_allowed, parse_constraint, parse_override
 from lockgen.formats.names import SPEC_FILE
 from lockgen.formats.spec_targets import MOVE_UP, SpecNamedTarget, SpecTarget, default_target, named_targets
@@ -74,6 +75,7 @@ class _SpecFile(Table):
     targets: Mapping[str, SpecNamedTarget] = field(default_factory=dict)
     conda: _SpecConda = field(default_factory=_SpecConda)
     build: Mapping[str, BuildSettingsTable] = field(default_factory=dict)
+    indexes: Mapping[str, IndexTable] = field(default_factory=dict)
 
 
 def read_spec(folder: Path, catalogue: "Catalogue", lock: "Lock | None" = None) -> Spec:
@@ -117,6 +119,8 @@ def parse_spec(text: str, folder: Path, catalogue: "Catalogue", lock: "Lock | No
     with document.at():
         groups, allow = by_name("groups", top.groups), by_name("allow", top.allow)
     spec = Spec(target, tuple(top.requires), top.as_of, tuple(top.conda.requires), build, folder, targets=targets)
+    with document.at("indexes"):
+        spec = replace(spec, indexes=read_indexes(top.indexes))
     return replace(spec, constraints=tuple(top.constraints), overrides=tuple(top.overrides), groups=groups, allow=allow)
 
 
@@ -164,6 +168,8 @@ def render_spec(
         text += toml_text.section((key,), {name: list(map(str, lists[name])) for name in lists}) if lists else ""
     if spec.conda:
         text += toml_text.section(("conda",), {"requires": spec.conda})
+    for index in spec.indexes:
+        text += toml_text.section(("indexes", index.name), index_table(index))
     for name, settings in spec.build.items():
         text += toml_text.section(("build", name), settings_table(settings))
     return text + ("\n" if footer else "") + "".join(map(toml_text.comment, footer))

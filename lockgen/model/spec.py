@@ -10,6 +10,7 @@ from typing import TypeVar
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from lockgen.model.origin import ExtraIndex
 from lockgen.model.target import DEFAULT_TARGET, Target
 
 
@@ -84,6 +85,8 @@ class Spec:
     """Locked with `requires`, and installed on request."""
     allow: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For a package, the codes of the errors that count as warnings."""
+    indexes: tuple[ExtraIndex, ...] = ()
+    """In the order in which they are asked."""
     targets: Mapping[str, NamedTarget] = field(default_factory=dict)
     """Those beside `target`."""
 
