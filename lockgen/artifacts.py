@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from lockgen.indexes.downloads import download
+from lockgen.indexes.seen import seen_files
 from lockgen.model.build import Artifact
 from lockgen.model.origin import FromIndex, Url
 from lockgen.session import Session
@@ -10,6 +11,8 @@ from lockgen.session import Session
 
 def artifact_url(session: Session, name: str, artifact: Artifact, *, afresh: bool = False) -> str:
     """Before mirrors. Only its own index is asked, and with a warm cache not even that, unless `afresh`."""
+    if not afresh and (file := seen_files(session).get(artifact)):
+        return file.url
     if isinstance(artifact.origin, FromIndex):
         return session.source(artifact.origin.index).url_of(name, artifact, afresh=afresh)
     if isinstance(artifact.origin, Url):

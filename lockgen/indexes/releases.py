@@ -30,8 +30,8 @@ class Release:
 def best_wheel(files: Iterable[IndexFile], target: Target) -> IndexFile | None:
     """The closest tags, then the highest build number, as installers choose."""
     ranked = [(rank, file) for file in files if file.is_wheel and (rank := wheel_rank(file.tags, target)) is not None]
-    if not ranked:
-        return None
+    if len(ranked) < 2:
+        return ranked[0][1] if ranked else None
     return max(ranked, key=lambda pair: (not pair[1].yanked, -pair[0], parse_wheel_filename(pair[1].filename)[2]))[1]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import urljoin
 
-from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.indexes.metadata import read_metadata
@@ -12,7 +12,7 @@ from lockgen.model.build import Artifact
 from lockgen.model.errors import Unreachable
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import DEFAULT_INDEX, PYTORCH_INDEX_URL, Index
-from lockgen.model.source import IndexFile
+from lockgen.model.source import IndexFile, release_of
 from lockgen.model.urls import host_of, without_credentials
 from lockgen.runtime.http import HttpError
 from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
@@ -84,14 +84,11 @@ class SimpleIndex:
 
 def _row(name: str, base: str, file: dict[str, Any]) -> list[Any] | None:
     filename, url = file["filename"], file["url"]
-    try:
-        parsed = parse_wheel_filename(filename) if filename.endswith(".whl") else parse_sdist_filename(filename)
-    except ValueError:
-        return None
-    if parsed[0] != name or "/" in filename:
+    parsed = release_of(filename)
+    if parsed is None or parsed[0] != name or "/" in filename:
         return None
     return [
-        str(parsed[1]),
+        parsed[1],
         filename,
         (url if "://" in url else urljoin(base, url)).partition("#")[0],
         file.get("hashes", {}).get("sha256"),

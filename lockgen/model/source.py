@@ -1,17 +1,39 @@
 """The files of a package, and whatever lists them."""
 
 from dataclasses import dataclass
-from datetime import datetime, timezone
-from functools import cached_property
+from datetime import datetime
+from functools import cache
 from typing import Protocol
 
-from packaging.tags import Tag
-from packaging.utils import parse_wheel_filename
+from packaging.tags import Tag, parse_tag
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from lockgen.model.build import Artifact
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import DEFAULT_INDEX, FromIndex, Index
+
+# A listing has thousands of files, and few distinct releases and tags: each is parsed once.
+_tags = cache(parse_tag)
+
+
+def release_of(filename: str) -> tuple[str, str] | None:
+    """The normalised name and version of a wheel or an sdist. None for any other file."""
+    try:
+        if not filename.endswith(".whl"):
+            name, version = parse_sdist_filename(filename)
+            return name, str(version)
+        release, python, abi, platform = filename[:-4].rsplit("-", 3)
+        _tags(f"{python}-{abi}-{platform}")
+        return _wheel_release(release)
+    except ValueError:
+        return None
+
+
+@cache
+def _wheel_release(release: str) -> tuple[str, str]:
+    name, version, _, _ = parse_wheel_filename(f"{release}-py3-none-any.whl")
+    return name, str(version)
 
 
 @dataclass(frozen=True)
@@ -31,15 +53,15 @@ class IndexFile:
     def is_wheel(self) -> bool:
         return self.filename.endswith(".whl")
 
-    @cached_property
+    @property
     def tags(self) -> frozenset[Tag]:
-        return parse_wheel_filename(self.filename)[3] if self.is_wheel else frozenset()
+        return _tags("-".join(self.filename[:-4].split("-")[-3:])) if self.is_wheel else frozenset()
 
     @property
     def uploaded(self) -> datetime | None:
         if self.upload_time is None:
             return None
-        return datetime.fromisoformat(self.upload_time[:19]).replace(tzinfo=timezone.utc)
+        return datetime.fromisoformat(self.upload_time[:19] + "+00:00")
 
     @property
     def artifact(self) -> Artifact:

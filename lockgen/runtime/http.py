@@ -180,11 +180,13 @@ class Http:
     def _client(self) -> "requests.Session":
         import requests
 
+        from lockgen.runtime.tls import SharedTrustAdapter
+
         client = requests.Session()
         client.headers["User-Agent"] = f"lockgen/{__version__}"
         client.proxies = {name.removesuffix("_PROXY").lower(): proxy for name, proxy in proxy_variables().items()}
-        for scheme in ("http://", "https://"):
-            client.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=32))
+        client.mount("http://", requests.adapters.HTTPAdapter(pool_maxsize=32))
+        client.mount("https://", SharedTrustAdapter(pool_maxsize=32))
         return client
 
 

@@ -2,11 +2,17 @@
 
 import base64
 import hashlib
+import ssl
+import subprocess
+import threading
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from lockgen.model.errors import Unreachable
-from lockgen.runtime.http import HashMismatch
+from lockgen.runtime.http import HashMismatch, Http
 
 CONTENT = bytes(range(256)) * 4000
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
@@ -74,3 +80,29 @@ def test_an_index_login_is_used_and_never_shown_or_stored(html_only, index, lock
     assert result.versions == {"app": "1.0", "leaf": "1.0"}
     assert "s3cret" not in result.text
     assert [path for path in cache_dir.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()] == []
+
+
+def test_https_needs_a_trusted_certificate_for_that_host(session, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
+    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request, *names, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+
+        def get(host):
+            http = Http(replace(session.settings, retries=0), session.progress, lambda: "")
+            http.trust(url := f"https://{host}:{server.server_port}/certificate.pem")
+            return http.get(url).content
+
+        with pytest.raises(Unreachable, match="not trusted"):
+            get("127.0.0.1")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+        assert get("127.0.0.1") == certificate.read_bytes()
+        with pytest.raises(Unreachable, match="not trusted"):
+            get("localhost")
+        server.shutdown()

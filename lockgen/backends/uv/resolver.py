@@ -21,6 +21,7 @@ from lockgen.backends.uv.stub_wheels import plain_requirements, write_stub_wheel
 from lockgen.indexes.downloads import download
 from lockgen.indexes.metadata import metadata_from_json, metadata_to_json
 from lockgen.indexes.releases import best_wheel
+from lockgen.indexes.seen import seen_files
 from lockgen.model.completion import UvConflict, UvPackage, UvRequest, UvResult
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.markers import applies, full_python, uv_platform, without_marker
@@ -89,6 +90,7 @@ class _Compilation:
         listing = self._compile([self._write("pins.in", pins), "--no-deps", "--format", "pylock.toml"])
         # packaging.pylock would refuse the whole listing over one old sdist, such as a .tar.bz2.
         files = {entry["name"]: self._file(entry) for entry in tomli.loads(listing)["packages"]}
+        seen_files(self._runtime).update({file.artifact: file for file in files.values() if file})
         return {name: replace(package, file=files.get(name)) for name, package in packages.items()}
 
     def _compile(self, arguments: list[str]) -> str:

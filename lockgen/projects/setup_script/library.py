@@ -108,8 +108,10 @@ class Library:
     def _inside(self, path: str | PurePosixPath) -> Path:
         """The project, or the repository that holds it: a stranger's script must not quote other files in a message."""
         file = Path(os.path.realpath(self._folder / path))
+        if file.is_relative_to(self._folder):
+            return file
         top = next((folder for folder in (self._folder, *self._folder.parents) if (folder / ".git").exists()), None)
-        if not file.is_relative_to(self._folder) and not (top and file.is_relative_to(top) and file.suffix in _SHARED):
+        if not (top and file.is_relative_to(top) and file.suffix in _SHARED):
             raise Unsupported
         return file
 

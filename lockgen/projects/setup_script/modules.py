@@ -28,6 +28,7 @@ class Modules(Expressions):
         self.gambles = 0
         """How many imports so far may fail."""
         self._modules: dict[str, Scope | None] = {}
+        self._sources: dict[str, PurePosixPath | None] = {}
 
     @abstractmethod
     def enter(self, function: Closure, args: list[Any], keywords: dict[str, Any]) -> Any: ...
@@ -74,6 +75,11 @@ class Modules(Expressions):
         return self.imported(inner.name) if isinstance(inner, Imported) and inner != found else inner
 
     def _source_of(self, module: str) -> PurePosixPath | None:
+        if module not in self._sources:
+            self._sources[module] = self._find_source(module)
+        return self._sources[module]
+
+    def _find_source(self, module: str) -> PurePosixPath | None:
         path = module.replace(".", "/")
         exists = self.library.get("os.path.isfile", None).run
         for file in (f"{path}.py", f"{path}/__init__.py", f"src/{path}.py", f"src/{path}/__init__.py"):

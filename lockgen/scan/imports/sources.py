@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from lockgen.artifacts import artifact_url, fetch_artifact
 from lockgen.backends.git import checkout_artifact
+from lockgen.indexes.seen import seen_files
 from lockgen.model.build import Artifact, Build
 from lockgen.model.errors import Unreachable
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Conda, FromImage, Git, Local, Url
@@ -43,7 +44,10 @@ def files_of(session: Session, build: Build, folder: Path) -> Files | None:
 
 
 def file_on_index(session: Session, build: Build) -> IndexFile | None:
-    release = [each for each in session.source().files(build.name) if each.version == Version(build.version.public)]
+    if build.artifact and (seen := seen_files(session).get(build.artifact)):
+        return seen
+    version = Version(build.version.public)
+    release = [each for each in session.source().files(build.name) if each.version == version]
     return max(release, key=lambda each: (each.filename == build.filename, likeness(each)), default=None)
 
 

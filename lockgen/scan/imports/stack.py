@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -17,6 +17,7 @@ from lockgen.model.markers import active_requirements, parse_requirement
 from lockgen.model.origin import Conda, FromImage, Git, Local
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
+from lockgen.scan.imports.dates import suspects_by_date
 from lockgen.scan.imports.files import Files
 from lockgen.scan.imports.history import History
 from lockgen.scan.imports.lookup import Answer
@@ -30,8 +31,6 @@ from lockgen.session import Session
 _STORE = "imports"
 _MOST_BISECTIONS = 12
 """For one importer and provider. A name that the range found so far covers costs none."""
-_OLD = timedelta(days=180)
-"""A release this far behind the stack's newest may count on a module that Python or setuptools has since dropped."""
 
 
 @dataclass(frozen=True)
@@ -89,16 +88,7 @@ class ImportCheck:
                 sources = list(workers.map(self._files, stack.values()))
                 dated = workers.map(lambda build: None if build.name in on_disk else self._date(build), stack.values())
                 dates = dict(zip(stack, dated, strict=True))
-            newest = max(filter(None, dates.values()), default=None)
-
-            def suspect(importer: str, provider: str | None) -> bool:
-                if not (when := dates[importer]) or not newest:
-                    return True
-                if provider is None:
-                    return when < newest - _OLD
-                then = dates[provider] and history.current_at(provider, when)
-                return not then or then.version.public != stack[provider].version.public
-
+            suspect = suspects_by_date(self.session, history, stack, dates, self.target, self.as_of)
             code = [reader.release(n, files, dependencies.get(n, ())) for n, files in zip(stack, sources, strict=True)]
             report = walk(code, requested, python, suspect, also=also)
             kept = {
