@@ -17,23 +17,22 @@ def poetry_fields(poetry: Mapping[str, Any]) -> dict[str, Any]:
     for name, declared in dependencies.items():
         for one in declared if isinstance(declared, list) else [declared]:
             table = {"version": one} if isinstance(one, str) else one
-            optional.setdefault(canonicalize_name(name), []).append(_requirement(name, table))
+            optional.setdefault(canonicalize_name(name), []).append(poetry_requirement(name, table))
             if not table.get("optional"):
-                required.append(_requirement(name, table))
+                required.append(poetry_requirement(name, table))
     extras = {
         extra: [text for name in names for text in optional.get(canonicalize_name(name), [])]
         for extra, names in poetry.get("extras", {}).items()
     }
     fields = {key: poetry[key] for key in ("name", "version") if key in poetry}
-    fields |= (
-        {"python_requires": str(Requirement(_requirement("python", {"version": python})).specifier)} if python else {}
-    )
+    fields |= {"python_requires": str(Requirement(poetry_requirement("python", python)).specifier)} if python else {}
     return fields | {"install_requires": required, "extras_require": extras}
 
 
-def _requirement(name: str, table: Mapping[str, Any]) -> str:
+def poetry_requirement(name: str, declared: str | Mapping[str, Any]) -> str:
     from poetry.core.factory import Factory
 
+    table = {"version": declared} if isinstance(declared, str) else declared
     # Of alternatives, which PEP 440 cannot hold, take the last: by custom the newest.
     version = table.get("version", "*").rpartition("|")[2].strip()
     conditions = {key: table[key] for key in ("extras", "markers", "platform", "python") if key in table}

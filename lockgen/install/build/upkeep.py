@@ -24,6 +24,7 @@ _ANSWERS = (
     "imports",
     "interpreters",
     "listings",
+    "locked-files-[0-9]",
     "locks-written",
     "metadata",
     "replay-recipes-[0-9]",

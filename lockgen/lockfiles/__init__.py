@@ -1,0 +1,1 @@
+"""Other tools' projects and lock files, read into stacks."""

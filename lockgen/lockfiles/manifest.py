@@ -1,0 +1,314 @@
+"""What a pyproject.toml or a pixi.toml asks of uv, Poetry, PDM or pixi."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from lockgen.lockfiles.contents import Parts, ProjectTool, Stated, normalised, require_known, well_formed
+from lockgen.model.build import TORCH
+from lockgen.model.errors import BadInput
+from lockgen.model.markers import applies
+from lockgen.model.target import Target
+from lockgen.model.urls import public_text
+from lockgen.projects.poetry import poetry_requirement
+from lockgen.runtime.files import read_text
+from lockgen.tables.document import Document
+
+Table = Mapping[str, Any]
+_TOOLS = ("uv", "poetry", "pdm", "pixi")
+
+
+@dataclass(frozen=True)
+class ToolSettings:
+    constraints: tuple[Requirement, ...] = ()
+    overrides: tuple[Requirement, ...] = ()
+    excludes: tuple[str, ...] = ()
+    indexes: tuple[str, ...] = ()
+    """Those that are asked for any package."""
+    unisolated: tuple[str, ...] = ()
+    """The packages that are built against the environment's torch, or ":all:"."""
+    with_any_torch: Mapping[str, str] | None = None
+    """Those whose isolated build is given a torch of its own, with its requirement."""
+    exclude_newer: str | None = None
+
+
+class Manifest:
+    """`folder` is where the project's other files lie, if they are at hand."""
+
+    def __init__(self, text: str, file: Path, folder: Path | None) -> None:
+        self.text, self.file, self.folder = text, file, folder
+        data: Table = Document(text, file).data
+        self.data: Table = {"tool": {"pixi": data}} if file.name == "pixi.toml" else data
+        with well_formed(file):
+            self.project: Table = {**self.data.get("project", {})}
+            self.tools: Table = {name: {**table} for name, table in self.data.get("tool", {}).items() if name in _TOOLS}
+            name = self.project.get("name") or self.tools.get("poetry", {}).get("name")
+            # Poetry once took any text for a name.
+            self.name: str | None = "-".join(re.findall(r"[a-z\d]+", (name or "").lower())) or None
+
+    @property
+    def tool(self) -> ProjectTool:
+        """The one that it is written for. PDM's table also configures PDM's build backend, which any tool can use."""
+        if {"workspace", "project"} & self.tools.get("pixi", {}).keys():
+            return "pixi"
+        if "uv" not in self.tools and "poetry" in self.tools:
+            return "poetry"
+        return "pdm" if "uv" not in self.tools and self.tools.get("pdm", {}).keys() - {"build", "version"} else "uv"
+
+    @property
+    def is_project(self) -> bool:
+        has_workspace = "workspace" in self.tools.get("uv", {}) or "dependency-groups" in self.data
+        return bool(self.project) or has_workspace or self.tool in ("poetry", "pixi")
+
+    @property
+    def has_dynamic_requirements(self) -> bool:
+        return "dependencies" in self.project.get("dynamic", ()) and "poetry" not in self.tools
+
+    def is_installed_by(self, tool: ProjectTool) -> bool:
+        """Whether the tool installs the project itself, besides what it requires."""
+        if tool == "uv":
+            return bool(self.project and self.tools.get("uv", {}).get("package", "build-system" in self.data))
+        if tool == "poetry":
+            return bool(self.name and self.tools.get("poetry", {}).get("package-mode", True))
+        return tool == "pdm" and bool(self.name and self.tools.get("pdm", {}).get("distribution", True))
+
+    @property
+    def requires_python(self) -> str | None:
+        if python := self.tools.get("poetry", {}).get("dependencies", {}).get("python"):
+            with well_formed(self.file):
+                return str(Requirement(poetry_requirement("python", python)).specifier)
+        return str(self.project.get("requires-python") or "") or None
+
+    def default_groups(self, tool: ProjectTool) -> list[str]:
+        with well_formed(self.file):
+            if tool == "uv":
+                named = self.tools.get("uv", {}).get("default-groups", ["dev"])
+                return list(self._groups if named == "all" else normalised(named))
+            tables = self.tools.get("poetry", {}).get("group", {}) if tool == "poetry" else {}
+            optional = normalised(name for name, table in tables.items() if table.get("optional"))
+            return [name for name in self._groups if name not in optional]
+
+    def extras(self) -> list[str]:
+        with well_formed(self.file):
+            return list(self._extras)
+
+    def groups(self) -> list[str]:
+        with well_formed(self.file):
+            return list(self._groups)
+
+    def stated(self, tool: ProjectTool, parts: Parts, target: Target) -> list[Stated]:
+        """What holds on the target, with each source put into its requirement. Paths start at the project."""
+        with well_formed(self.file):
+            members = self._members() if tool == "uv" else {}
+            require_known("workspace member", parts.members, [*members, self.name or ""], self.file)
+            is_virtual = not self.project and not parts.members
+            names = [*members] if parts.all_members or is_virtual else [n for n in parts.members if n in members]
+            chosen = [members[name] for name in names]
+            chosen += [self] if not parts.members or self.name in parts.members else []
+            extras = parts.extras_among([name for each in chosen for name in each._extras], self.file)
+            known = [name for each in chosen for name in each._groups]
+            groups = parts.groups_among(known, self.default_groups(tool), self.file)
+            waiting = [(each, extras, groups, parts.main) for each in chosen]
+            found: list[Stated] = []
+            for manifest, extras, groups, main in waiting:
+                for each in manifest._own(extras, groups, target, main=main):
+                    if (member := members.get(each.requirement.name)) is not None:
+                        wanted = (member, [*normalised(sorted(each.requirement.extras))], list[str](), True)
+                        waiting += [] if wanted in waiting else [wanted]
+                    elif manifest is self:
+                        found.append(self._sourced(each, tool, (*extras, *groups), target))
+                    else:
+                        has_own = each.requirement.name in normalised(manifest.tools.get("uv", {}).get("sources", ()))
+                        each = (manifest if has_own else self)._sourced(each, tool, (*extras, *groups), target)
+                        found.append(replace(each, line=1, member=manifest.name))
+            return found
+
+    def settings(self, tool: ProjectTool, target: Target) -> ToolSettings:
+        table = self.tools.get(tool, {})
+
+        def active(texts: Iterable[Any]) -> tuple[Requirement, ...]:
+            parsed = (self._parsed(text) for text in texts if isinstance(text, str))
+            return tuple(each for each in parsed if applies(each, target))
+
+        with well_formed(self.file):
+            if tool == "poetry":
+                general = (each for each in table.get("source", ()) if each.get("priority") != "explicit")
+                return ToolSettings(indexes=tuple(each["url"] for each in general if "url" in each))
+            if tool == "pdm":
+                resolution = table.get("resolution", {})
+                pins = ((name, str(pin)) for name, pin in resolution.get("overrides", {}).items())
+                return ToolSettings(
+                    overrides=active(f"{name}{'==' * pin[:1].isdigit()}{pin}" for name, pin in pins if ":" not in pin),
+                    excludes=normalised(resolution.get("excludes", ())),
+                    indexes=tuple(each["url"] for each in table.get("source", ()) if "url" in each),
+                    unisolated=() if "--no-isolation" not in str(table.get("options")) else (":all:",),
+                )
+            overrides = active(written := table.get("override-dependencies", ()))
+            dropped = {self._parsed(each).name for each in written if isinstance(each, str)} - {
+                o.name for o in overrides
+            }
+            unisolated = [":all:"] if table.get("no-build-isolation") else []
+            unisolated += normalised(table.get("no-build-isolation-package", ()))
+            own_torch = {}
+            for name, needs in table.get("extra-build-dependencies", {}).items():
+                for need in ({"requirement": each} if isinstance(each, str) else each for each in needs):
+                    if self._parsed(need["requirement"]).name == TORCH and need.get("match-runtime"):
+                        unisolated.append(canonicalize_name(name))
+                    elif self._parsed(need["requirement"]).name == TORCH:
+                        own_torch[str(canonicalize_name(name))] = need["requirement"]
+            indexes = [each["url"] for each in table.get("index", ()) if not each.get("explicit")]
+            indexes += [*table.get("extra-index-url", ()), *table.get("find-links", ())]
+            return ToolSettings(
+                active(table.get("constraint-dependencies", ())),
+                overrides,
+                (*sorted(dropped), *normalised(e for e in table.get("exclude-dependencies", ()) if isinstance(e, str))),
+                (*indexes, *filter(None, [table.get("index-url")])),
+                tuple(unisolated),
+                own_torch,
+                str(table.get("exclude-newer") or "") or None,
+            )
+
+    def line_of(self, text: str) -> int:
+        """Of a requirement or a key. packaging respells those of a dependency group, so its name may have to do."""
+        name = re.escape(re.split(r"[^\w.-]", text)[0])
+        for pattern in (
+            rf"""["']{re.escape(text)}["']""",
+            rf"(?<![^\n])[ \t]*{name} *=",
+            rf"""["']{name} *[\[<>=~!@;]""",
+        ):
+            for found in re.finditer(pattern, self.text):
+                if "#" not in self.text[self.text.rfind("\n", 0, found.start()) + 1 : found.start()]:
+                    return self.text.count("\n", 0, found.start()) + 1
+        return 1
+
+    @cached_property
+    def _main(self) -> list[Stated]:
+        if "dependencies" in self.project:
+            return self._listed(self.project["dependencies"])
+        return self._of_poetry(self.tools.get("poetry", {}).get("dependencies", {}), optional=False)
+
+    @cached_property
+    def _extras(self) -> dict[str, list[Stated]]:
+        poetry, found = self.tools.get("poetry", {}), dict[str, list[Stated]]()
+        for extra, names in poetry.get("extras", {}).items():
+            optional = self._of_poetry(poetry.get("dependencies", {}), optional=True)
+            found[canonicalize_name(extra)] = [each for each in optional if each.requirement.name in normalised(names)]
+        listed = self.project.get("optional-dependencies", {})
+        return found | {canonicalize_name(extra): self._listed(texts) for extra, texts in listed.items()}
+
+    @cached_property
+    def _groups(self) -> dict[str, list[Stated]]:
+        from packaging.dependency_groups import resolve_dependency_groups
+
+        poetry, standard = self.tools.get("poetry", {}), self.data.get("dependency-groups", {})
+        try:
+            lists = [(name, resolve_dependency_groups(standard, name)) for name in standard]
+        except Exception as error:
+            # An ExceptionGroup, which Python 3.10 has no name for.
+            raise ValueError(str(getattr(error, "exceptions", [error])[0])) from None
+        lists += self.tools.get("pdm", {}).get("dev-dependencies", {}).items()
+        lists += [("dev", old)] if (old := self.tools.get("uv", {}).get("dev-dependencies")) else []
+        tables = [(name, table.get("dependencies", {})) for name, table in poetry.get("group", {}).items()]
+        tables += [("dev", poetry["dev-dependencies"])] if "dev-dependencies" in poetry else []
+        found: dict[str, list[Stated]] = {}
+        for name, texts in lists:
+            found.setdefault(canonicalize_name(name), []).extend(self._listed(texts))
+        for name, table in tables:
+            found.setdefault(canonicalize_name(name), []).extend(self._of_poetry(table, optional=False))
+        return found
+
+    def _own(self, extras: list[str], groups: list[str], target: Target, *, main: bool) -> Iterator[Stated]:
+        waiting = [*(self._main if main else ())]
+        waiting += [replace(each, group=name) for name in groups for each in self._groups.get(name, ())]
+        waiting += [Stated(Requirement(f"{self.name}[{','.join(extras)}]"))] if main and self.name else []
+        seen: set[str] = set()
+        for stated in waiting:
+            if not applies(stated.requirement, target, extras):
+                continue
+            if stated.requirement.name != self.name:
+                yield stated
+                continue
+            for extra in sorted({*normalised(stated.requirement.extras)} - seen):
+                seen.add(extra)
+                waiting += [replace(each, extra=extra) for each in self._extras.get(extra, ())]
+
+    def _listed(self, texts: Iterable[str]) -> list[Stated]:
+        if isinstance(texts, str | Mapping):
+            raise TypeError("requirements must be a list")
+        # PDM writes an editable requirement as pip does, and paths from ${PROJECT_ROOT}.
+        plain = (re.sub(r"^-e\s+(?:(\S+?)#egg=(\S+))?", lambda m: f"{m[2]} @ {m[1]}" * bool(m[1]), t) for t in texts)
+        return [
+            Stated(self._parsed(text.replace("file:///${PROJECT_ROOT}", "file:.")), self.line_of(text))
+            for text in plain
+        ]
+
+    def _of_poetry(self, table: Table, *, optional: bool) -> list[Stated]:
+        found = []
+        for name, declared in table.items():
+            for one in declared if isinstance(declared, list) else [declared]:
+                if name != "python" and optional == bool(isinstance(one, dict) and one.get("optional")):
+                    index = self._poetry_index(one)
+                    found.append(Stated(self._parsed(poetry_requirement(name, one)), self.line_of(name), index=index))
+        return found
+
+    def _poetry_index(self, declared: Any) -> str | None:
+        urls = {each["name"]: each.get("url") for each in self.tools["poetry"].get("source", ())}
+        return urls.get(declared.get("source")) if isinstance(declared, dict) else None
+
+    def _parsed(self, text: str) -> Requirement:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            message = f"{public_text(text)[:200]!r} is not a requirement"
+            raise BadInput(message, file=self.file, line=self.line_of(text)) from None
+        requirement.name = canonicalize_name(requirement.name)
+        return requirement
+
+    def _sourced(self, stated: Stated, tool: ProjectTool, chosen: tuple[str, ...], target: Target) -> Stated:
+        name, uv = stated.requirement.name, self.tools.get("uv", {})
+        if tool == "poetry" and not stated.index:
+            tables = self.tools.get("poetry", {}).get("dependencies", {})
+            own = next((table for key, table in tables.items() if canonicalize_name(key) == name), None)
+            return replace(stated, index=own and self._poetry_index(own))
+        listed: Any = next((each for key, each in uv.get("sources", {}).items() if canonicalize_name(key) == name), [])
+        for source in (listed if isinstance(listed, list) else [listed]) if tool == "uv" else ():
+            section = source.get("extra") or source.get("group")
+            holds = "marker" not in source or applies(self._parsed(f"{name}; {source['marker']}"), target, chosen)
+            if not holds or (section and canonicalize_name(section) not in chosen):
+                continue
+            if "index" in source:
+                urls = {each.get("name"): each["url"] for each in uv.get("index", ())}
+                return replace(stated, index=urls.get(source["index"]))
+            return replace(stated, requirement=located(stated.requirement, source, self.folder))
+        return stated
+
+    def _members(self) -> dict[str, "Manifest"]:
+        workspace, root = self.tools.get("uv", {}).get("workspace", {}), self.folder
+        if root is None:
+            return {}
+        kept, dropped = (
+            {path for each in workspace.get(key, ()) if each.strip("./") for path in root.glob(each.lstrip("/"))}
+            for key in ("members", "exclude")
+        )
+        files = (folder / "pyproject.toml" for folder in sorted(kept - dropped))
+        members = (Manifest(read_text(file), file, file.parent) for file in files if file.is_file())
+        return {each.name: each for each in members if each.name and each.name != self.name}
+
+
+def located(requirement: Requirement, source: Table, folder: Path | None) -> Requirement:
+    """With the URL, path or repository of a table, as uv and pixi write them."""
+    url = source.get("url") or ("path" in source and f"file:{(folder or Path()) / source['path']}")
+    if "git" in source:
+        reference = source.get("rev") or source.get("tag") or source.get("branch")
+        url = f"git+{source['git'].removeprefix('git+')}" + (f"@{reference}" if reference else "")
+    if not url:
+        return requirement
+    moved = Requirement(f"{requirement.name}[{','.join(requirement.extras)}]")
+    moved.url = url + (f"#subdirectory={source['subdirectory']}" if "subdirectory" in source else "")
+    return moved
