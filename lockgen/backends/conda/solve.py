@@ -4,15 +4,17 @@ import hashlib
 import math
 import platform as this_machine
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import astuple, replace
 from datetime import datetime
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from packaging.version import Version
 
+from lockgen import __version__
 from lockgen.backends.conda.channel import CHANNEL, channel_url, public_url
 from lockgen.backends.conda.prefix import cached_prefix
 from lockgen.backends.conda.rattler_calls import run_rattler
@@ -54,6 +56,27 @@ def solve_conda(
 
     `cuda` is the newest that the target's driver runs.
     """
+    question = (specs, target, as_of, prefer, cuda)
+    rows = _remembered(runtime, question, lambda: [astuple(each) for each in _solve(runtime, *question)])
+    return tuple(replace(each, depends=tuple(each.depends)) for each in starmap(CondaPackage, rows))
+
+
+def _remembered(runtime: Runtime, question: object, answer: Callable[[], list[Any]]) -> list[Any]:
+    """For as long as the channel's index is believed. It spares loading that index."""
+    store, key = runtime.store("conda/answers"), f"{__version__} {runtime.settings.rewrite(channel_url())} {question}"
+    if (kept := store.get(key, max_age=FRESH_SECONDS)) is None:
+        store.put(key, kept := answer())
+    return list(kept)
+
+
+def _solve(
+    runtime: Runtime,
+    specs: Sequence[str],
+    target: Target,
+    as_of: datetime | None,
+    prefer: Sequence[CondaPackage],
+    cuda: Version | None,
+) -> tuple[CondaPackage, ...]:
     from rattler import solve
     from rattler.exceptions import SolverError
 
@@ -95,10 +118,14 @@ def solve_conda(
 
 def conda_versions(runtime: Runtime, name: str, platform: Platform) -> list[str]:
     """Every version of a package that the channel has, oldest first."""
-    channel = _channel(runtime, platform)
-    with channel.reading():
-        records = run_rattler(channel.records([name]))
-    return list(dict.fromkeys(str(version) for version in sorted(record.version for record in records)))
+
+    def versions() -> list[str]:
+        channel = _channel(runtime, platform)
+        with channel.reading():
+            records = run_rattler(channel.records([name]))
+        return list(dict.fromkeys(str(version) for version in sorted(record.version for record in records)))
+
+    return _remembered(runtime, (name, platform), versions)
 
 
 def conda_python(runtime: Runtime, target: Target) -> Path:

@@ -10,6 +10,8 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from pathlib import Path
 
+from lockgen.runtime.once import Once
+
 NOT_LIBRARY = frozenset(
     {
         "benchmark",
@@ -107,6 +109,7 @@ class SdistFiles(Files):
     def __init__(self, download: Callable[[], bytes], sha256: str | None = None, *, as_source: bool = False) -> None:
         self._download, self._as_source = download, as_source
         self.key = sha256 and sha256 + ("-source" if as_source else "")
+        self._made = Once()
 
     def paths(self) -> Collection[str]:
         return self._laid_out.keys()
@@ -114,8 +117,11 @@ class SdistFiles(Files):
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
         return {path: self._laid_out[path] for path in paths}
 
-    @cached_property
+    @property
     def _laid_out(self) -> dict[str, bytes]:
+        return self._made.get("layout", self._lay_out)
+
+    def _lay_out(self) -> dict[str, bytes]:
         members = {name.removeprefix("./").partition("/")[2]: data for name, data in _unpack(self._download()).items()}
         if self._as_source:
             return members

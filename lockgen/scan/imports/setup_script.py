@@ -55,7 +55,12 @@ def unmet_by(check: ImportCheck, files: Files, environment: Stack, unread: Colle
 
 def wished_for(check: ImportCheck, files: Files, environment: Stack) -> list[NeededName]:
     """What `unmet_by` passes over, since it stands in a function or under `try`, and a build is safer with."""
-    needs = [NeededName(module, use="lazy") for module in sorted(_TAKEN_FOR_GRANTED.intersection(_imported(files)))]
+    store, key = check.session.store("imports"), f"taken for granted {files.key}"
+    if not files.key or (modules := store.get(key)) is None:
+        modules = sorted(_TAKEN_FOR_GRANTED.intersection(_imported(files)))
+        if files.key and script_of(files):
+            store.put(key, modules)
+    needs = [NeededName(module, use="lazy") for module in modules]
     with check.history() as (_, history):
         return [_with_releases(check, history, environment, need) for need in needs]
 

@@ -57,6 +57,11 @@ def likeness(file: IndexFile) -> tuple[bool, bool, bool, str]:
 
 
 def remote_files(session: Session, name: str, artifact: Artifact) -> Files | None:
+    """One for the whole run, so that no wheel's directory is fetched twice."""
+    return session.once(f"remote files {artifact}", lambda: _remote_files(session, name, artifact))
+
+
+def _remote_files(session: Session, name: str, artifact: Artifact) -> Files | None:
     @contextmanager
     def reaching() -> Iterator[None]:
         try:

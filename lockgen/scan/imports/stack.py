@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass, field, replace
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
@@ -17,6 +19,7 @@ from lockgen.model.markers import active_requirements, parse_requirement
 from lockgen.model.origin import Conda, FromImage, Git, Local
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
+from lockgen.runtime.concurrency import in_parallel
 from lockgen.scan.imports.dates import suspects_by_date
 from lockgen.scan.imports.files import Files
 from lockgen.scan.imports.history import History
@@ -159,13 +162,27 @@ class ImportCheck:
         if importer in self.installed or self.target.base or not self.is_whole or not (when := self._date(importer)):
             return None
         name = self.session.catalogue.provider_of(found.module) or canonicalize_name(found.module)
-        files = filter(None, (history.current_at(each, when) for each in dependencies))
-        requires = (text for file in files if file.is_wheel for text in self.session.source().metadata(file).requires)
-        if not any(each.name == name for each in active_requirements(tuple(requires), self.target)):
+        if not any(each.name == name for each in self._brought(history, dependencies, when)):
             return None
         need = NeededName(found.module, None, found.file, found.line, name, use="lazy")
         need = undeclared(history, need, when, may_guess=False)
         return need if need.has_range and need not in importer.imports else None
+
+    def _brought(self, history: History, dependencies: Collection[str], when: datetime) -> list[Requirement]:
+        """What these required at that time. The past does not change, so it is kept."""
+        session, store = self.session, self.session.store(_STORE)
+
+        def requires(name: str) -> list[str]:
+            key = f"required {session.public_index_url} {name} {min(when, self.as_of or when)}"
+            if (kept := store.get(key)) is None:
+                file = history.current_at(name, when)
+                store.put(key, kept := session.source().metadata(file).requires if file and file.is_wheel else ())
+            return list(kept)
+
+        def find() -> list[Requirement]:
+            return active_requirements(chain.from_iterable(in_parallel(requires, dependencies)), self.target)
+
+        return session.once(f"brought {sorted(dependencies)} {when} {self.as_of} {self.target}", find)
 
     def _provider_of(self, history: History, importer: Build, need: NeededName) -> str | None:
         """The catalogue's package for a module, or else one that an extra of the importer names."""

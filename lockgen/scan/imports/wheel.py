@@ -6,9 +6,9 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 
+from lockgen.runtime.once import Once
 from lockgen.scan.imports.files import Files, UnreadableFiles
 
 Fetch = Callable[[int, int], bytes]
@@ -17,7 +17,6 @@ Fetch = Callable[[int, int], bytes]
 _BLOCK = 2**16
 _GAP_BLOCKS = 4
 _REQUEST_BLOCKS = 64
-_TAIL = 3 * _BLOCK
 _HEADER_ROOM = 1024
 _INSTALLED_AT_ROOT = re.compile(r"^[^/]+\.data/(?:pure|plat)lib/")
 
@@ -26,6 +25,8 @@ class WheelFiles(Files):
     def __init__(self, fetch: Fetch, size: int, sha256: str | None = None) -> None:
         self._file = _Blocks(fetch, size)
         self.key = sha256
+        # Before Python 3.12, `cached_property` would let only one thread open any wheel at a time.
+        self._made = Once()
 
     @classmethod
     def local(cls, path: Path, sha256: str | None = None) -> "WheelFiles":
@@ -37,27 +38,35 @@ class WheelFiles(Files):
         return cls(fetch, path.stat().st_size, sha256)
 
     def paths(self) -> Collection[str]:
-        return self._members.keys()
+        return self.members.keys()
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
-        members = [self._members[path] for path in paths]
+        members = [self.members[path] for path in paths]
         self._file.load((m.header_offset, m.header_offset + m.compress_size + _HEADER_ROOM) for m in members)
         try:
             return {path: self._zip.read(member) for path, member in zip(paths, members, strict=True)}
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
             raise UnreadableFiles(f"the wheel is damaged: {error}") from error
 
-    @cached_property
-    def _members(self) -> dict[str, zipfile.ZipInfo]:
-        return {_INSTALLED_AT_ROOT.sub("", member.filename): member for member in self._zip.infolist()}
+    @property
+    def members(self) -> dict[str, zipfile.ZipInfo]:
+        """By the path that each is installed at."""
+        return self._made.get("members", lambda: {_installed_at(each.filename): each for each in self._zip.infolist()})
 
-    @cached_property
+    @property
     def _zip(self) -> zipfile.ZipFile:
-        self._file.load([(max(0, self._file.size - _TAIL), self._file.size)])
+        return self._made.get("zip", self._open)
+
+    def _open(self) -> zipfile.ZipFile:
+        self._file.load([(max(0, self._file.size - _BLOCK), self._file.size)])
         try:
             return zipfile.ZipFile(self._file)
         except zipfile.BadZipFile as error:
             raise UnreadableFiles(f"the wheel is damaged: {error}") from error
+
+
+def _installed_at(path: str) -> str:
+    return _INSTALLED_AT_ROOT.sub("", path) if ".data/" in path else path
 
 
 class _Blocks(io.RawIOBase):
@@ -76,7 +85,9 @@ class _Blocks(io.RawIOBase):
                 runs[-1][1] = number
             else:
                 runs.append([number, number])
-        if runs:
+        if len(runs) == 1:
+            self._load_run(runs[0])
+        elif runs:
             with ThreadPoolExecutor(6) as pool:
                 list(pool.map(self._load_run, runs))
 
@@ -104,7 +115,8 @@ class _Blocks(io.RawIOBase):
         end = self.size if size < 0 else min(start + size, self.size)
         if end <= start:
             return b""
-        self.load([(start, end)])
-        self._position = end
         numbers = range(start // _BLOCK, (end - 1) // _BLOCK + 1)
+        if not all(map(self._blocks.__contains__, numbers)):
+            self.load([(start, end)])
+        self._position = end
         return b"".join(self._blocks[n][max(0, start - n * _BLOCK) : end - n * _BLOCK] for n in numbers)

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from zipfile import ZipFile
+from zipfile import ZipFile, ZipInfo
 
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import Unreachable
@@ -13,12 +13,14 @@ from lockgen.model.target import Target
 from lockgen.scan.binary.elf import Elf, MalformedElf, is_shared_object
 from lockgen.scan.binary.inspect import DAMAGE, open_wheel
 from lockgen.scan.binary.wheel import read_member
+from lockgen.scan.imports.files import UnreadableFiles
+from lockgen.scan.imports.sources import remote_files
+from lockgen.scan.imports.wheel import WheelFiles
 from lockgen.scan.libraries.contents import Contents, File, code_files, linked_libraries
 from lockgen.session import Session
 
 # Raise the number when what is read, or how it is kept, changes.
 _STORE = "contents-1"
-_INSTALLED_AT_ROOT = re.compile(r"^[^/]+\.data/(?:pure|plat)lib/")
 _GPU_WORD = re.compile(r"cu1\d|cuda|gpu|nvidia|tensorrt")
 _READ_WHOLE = 2 << 20
 """patchelf moves a file's tables to its end. Past this compressed size, they are left unread."""
@@ -37,16 +39,16 @@ def wheel_contents(session: Session, build: Build, target: Target, folder: Path,
         if artifact.sha256 and (kept := store.get(key)) is not None:
             return Contents(kept["code"], tuple(kept["linked"]))
         try:
-            with open_wheel(session, build.name, artifact, folder) as wheel:
-                members = {_INSTALLED_AT_ROOT.sub("", each.filename): each for each in wheel.infolist()}
-                files = [File(path, f"{each.CRC:x}", each.file_size) for path, each in members.items()]
-                names = (build.name, *filter(is_shared_object, members))
-                linked: tuple[str, ...] = ()
-                if suspected or (is_judged and any(map(_GPU_WORD.search, names))):
+            members = _members(session, build.name, artifact, folder)
+            files = [File(path, f"{each.CRC:x}", each.file_size) for path, each in members.items()]
+            binaries = list(filter(is_shared_object, members))
+            linked: tuple[str, ...] = ()
+            if binaries and (suspected or (is_judged and any(map(_GPU_WORD.search, (build.name, *binaries))))):
+                with open_wheel(session, build.name, artifact, folder) as wheel:
                     linked = linked_libraries(
                         files, lambda path: _elf(wheel, members[path].filename), libraries.is_known
                     )
-        except DAMAGE:
+        except (UnreadableFiles, *DAMAGE):
             return None
         except Unreachable:
             # An outage of the index must not pass for a stack with nothing wrong.
@@ -59,6 +61,17 @@ def wheel_contents(session: Session, build: Build, target: Target, folder: Path,
         return contents
 
     return session.once(f"contents {key}", read)
+
+
+def _members(session: Session, name: str, artifact: Artifact, folder: Path) -> dict[str, ZipInfo]:
+    """The import check reads the same directory."""
+    origin = artifact.origin
+    files = (
+        WheelFiles.local(folder / origin.path) if isinstance(origin, Local) else remote_files(session, name, artifact)
+    )
+    if not isinstance(files, WheelFiles):
+        raise UnreadableFiles
+    return files.members
 
 
 def _wheel_of(session: Session, build: Build, target: Target) -> Artifact | None:
