@@ -1,12 +1,16 @@
 """Every test runs in a folder, a home and a cache of its own, and may contact only registries and loopback."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import platformdirs
 import pytest
 from hypothesis import settings
+from uv import find_uv_bin
 
+from lockgen.runtime.runtime import OWN_MARK
 from lockgen.session import Session
 from tests.support.cli import run_lockgen
 from tests.support.index import LoopbackIndex
@@ -20,22 +24,29 @@ _MACHINES_OWN = ("LOCKGEN_", "PIP_FIND_LINKS", "PIP_CONSTRAINT", "UV_CONSTRAINT"
 
 
 @pytest.fixture(scope="session")
-def shared_conda_cache(tmp_path_factory):
-    """One for the whole run and all its workers, since each Python from conda-forge costs seconds."""
+def shared_cache(tmp_path_factory):
+    """Parts of the cache for the whole run and all its workers: conda's Pythons, and what uv knows of interpreters."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "conda-cache"
-    folder.mkdir(exist_ok=True)
+    folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "shared-cache"
+    subprocess.run([find_uv_bin(), "python", "find", "-q", "--cache-dir", folder / "uv", sys.executable], check=True)
+    for name in ("conda", "no-backends"):
+        (folder / name).mkdir(exist_ok=True)
     return folder
 
 
 @pytest.fixture(autouse=True)
-def cache_dir(request, tmp_path, tmp_path_factory, monkeypatch, shared_conda_cache):
+def cache_dir(request, tmp_path, tmp_path_factory, monkeypatch, shared_cache):
     """Tests marked `real` use the user's cache, to spare gigabytes."""
     home = tmp_path_factory.mktemp("home")
     cache = REAL_CACHE if request.node.get_closest_marker("real") else home / "cache"
     if cache != REAL_CACHE:
         cache.mkdir()
-        (cache / "conda").symlink_to(shared_conda_cache)
+        (cache / "conda").symlink_to(shared_cache / "conda")
+    if cache != REAL_CACHE and not request.node.get_closest_marker("clears_cache"):
+        (cache / "uv").mkdir()
+        (cache / "uv" / OWN_MARK).touch()
+        for part in (shared_cache / "no-backends", *shared_cache.glob("uv/interpreter-*")):
+            (cache / part.relative_to(shared_cache)).symlink_to(part)
     for name in [name for name in os.environ if name.startswith((*_MACHINES_OWN, "XDG_"))]:
         monkeypatch.delenv(name)
     variables = {

@@ -42,8 +42,8 @@ EXAMPLES = [
 
 
 @pytest.fixture
-def real_cache(shared_conda_cache, monkeypatch):
-    monkeypatch.setenv("LOCKGEN_CACHE_DIR", str(shared_conda_cache.with_name("docs-cache")))
+def real_cache(shared_cache, monkeypatch):
+    monkeypatch.setenv("LOCKGEN_CACHE_DIR", str(shared_cache / "docs"))
 
 
 @pytest.mark.usefixtures("real_cache")

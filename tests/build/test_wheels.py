@@ -227,6 +227,7 @@ def test_a_bundle_builds_with_no_network_and_a_damaged_wheel_is_not_reused(bench
     assert cached_wheel(session, lock, "toy", bench.folder) is None
 
 
+@pytest.mark.clears_cache
 def test_the_cache_can_be_listed_and_cleared(bench, lockgen, cache_dir):
     lock = bench.lock(bench.torch(cuda="12.4"), bench.sdist())
     wheel = build(bench, lock, bench.python())

@@ -26,6 +26,7 @@ def code_of(world, *words, status=1):
     return world.call(*words, "--json", status=status).errors[0]["code"]
 
 
+@pytest.mark.clears_cache
 def test_clearing_the_cache_removes_all_of_lockgens_and_nothing_else(world, cache_dir):
     folders = ("git/mine", "conda", "conda/archives/x", "files", "metadata", "uv", "uv/notes-v2", "stages", "builds")
     mine = {f"{folder}/notes.json": "mine" for folder in folders} | {"uv/.gitignore": "mine"}
@@ -39,6 +40,7 @@ def test_clearing_the_cache_removes_all_of_lockgens_and_nothing_else(world, cach
     assert world.python("import alpha; print(alpha.__version__)") == "2.0"
 
 
+@pytest.mark.clears_cache
 def test_clearing_the_cache_leaves_a_cache_that_uv_made(world, cache_dir):
     write_files(cache_dir, {"uv/archive-v0/mine": "mine"})
     world.write_spec("alpha")

@@ -1,9 +1,11 @@
 """uv's resolver, for a target and without running any package's code."""
 
+import hashlib
 import json
+import os
 import re
+import sys
 import tempfile
-import venv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +30,7 @@ from lockgen.model.markers import applies, full_python, uv_platform, without_mar
 from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code, Problem
 from lockgen.model.source import IndexFile, PackageSource
+from lockgen.runtime.files import replacing
 from lockgen.runtime.runtime import Runtime
 
 MAX_SDISTS = 100
@@ -196,12 +199,24 @@ class _Compilation:
 
 
 def _python_without_backends(runtime: Runtime) -> Path:
-    """An interpreter that answers uv's questions about itself and exits before it runs anything else."""
+    """An interpreter that answers uv's questions about itself and exits before it runs anything else.
+
+    It is kept, since uv asks anew at each new path, which takes longer than a small resolution.
+    """
 
     def make() -> Path:
-        folder = runtime.scratch / "no-backends"
-        venv.create(folder, symlinks=True)
-        (next(folder.glob("lib/*/site-packages")) / "refuse.pth").write_text(_REFUSE_BACKENDS)
+        identity = f"{os.path.realpath(sys.executable)} {sys.version} {_REFUSE_BACKENDS}"
+        folder = runtime.writable_cache("no-backends").resolve() / hashlib.sha256(identity.encode()).hexdigest()[:16]
+        if folder.exists() and not (
+            any(folder.glob("lib/*/site-packages/refuse.pth")) and (folder / "bin/python").exists()
+        ):
+            folder = runtime.scratch / "no-backends"
+        if not folder.exists():
+            import venv
+
+            with replacing(folder) as draft:
+                venv.create(draft, symlinks=True)
+                (next(draft.glob("lib/*/site-packages")) / "refuse.pth").write_text(_REFUSE_BACKENDS)
         return folder / "bin" / "python"
 
     return runtime.once("python without backends", make)

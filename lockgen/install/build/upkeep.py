@@ -19,6 +19,7 @@ _ANSWERS = (
     "binaries-[0-9]",
     "build-needs",
     "build-needs-[0-9]",
+    "conda/answers",
     "contents-[0-9]",
     "file-names-[0-9]",
     "imports",
@@ -37,10 +38,10 @@ _UV_BUCKETS = ("archive", "builds", "flat-index", "git", "interpreter", "sdists"
 DOWNLOADS = {
     **dict.fromkeys(_ANSWERS, (f"{_HEX * 32}.json",)),
     **dict.fromkeys(("files", "descriptions"), (_HEX * 64,)),
-    **dict.fromkeys(("git", "stages", "conda/prefixes"), (_HEX * 16,)),
+    **dict.fromkeys(("git", "no-backends", "stages", "conda/prefixes"), (_HEX * 16,)),
     "conda/archives/*": ("*-*-*.conda", "*-*-*.tar.bz2"),
-    "conda/pythons": ("linux-*-3*",),
-    "conda/repodata": (f"{_HEX * 16}-linux-*",),
+    "conda/pythons": ("linux-*-3*", "osx-*-3*"),
+    "conda/repodata": (f"{_HEX * 16}-linux-*", f"{_HEX * 16}-osx-*"),
     "conda/unpacked": ("*-[0-9]*-*", ".cache"),
     "uv": (OWN_MARK, *(f"{bucket}-v{digits}" for bucket in _UV_BUCKETS for digits in ("[0-9]", "[0-9][0-9]"))),
 }
