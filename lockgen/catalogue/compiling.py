@@ -13,7 +13,9 @@ from lockgen.model.errors import BadInput, did_you_mean
 def emitted_archs(row: BuildRow, devices: Iterable[Arch], cuda: Version | None, hardware: Hardware) -> tuple[Arch, ...]:
     """The code to emit for these devices; one that the source or the CUDA cannot serve is left out."""
     devices = sorted(set(devices))
-    if row.archs is None or amd_archs(devices):
+    if amd_archs(devices):
+        return tuple(arch for arch in devices if row.rocm_archs is None or arch in row.rocm_archs)
+    if row.archs is None:
         return tuple(devices)
     possible = [arch for arch in row.archs if cuda is None or hardware.compiles(cuda, arch)]
     if not row.archs_variable:
@@ -25,7 +27,11 @@ def build_variables(
     name: str, row: BuildRow, devices: Iterable[Arch], disable: Iterable[str], hardware: Hardware
 ) -> dict[str, str]:
     env = {**row.force_compile, **row.env}
-    if row.archs_variable and (archs := nvidia_archs(emitted_archs(row, devices, None, hardware))):
+    emitted = emitted_archs(row, devices, None, hardware)
+    if gfx := amd_archs(emitted):
+        env["PYTORCH_ROCM_ARCH"] = ";".join(gfx)
+        env |= {row.rocm_archs_variable: row.rocm_archs_separator.join(gfx)} if row.rocm_archs_variable else {}
+    if row.archs_variable and (archs := nvidia_archs(emitted)):
         dot = "." if "." in row.archs_format else ""
         env[row.archs_variable] = ";".join(f"{arch // 10}{dot}{arch % 10}" for arch in archs)
     for switch in sorted(set(disable)):

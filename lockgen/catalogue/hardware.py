@@ -6,6 +6,7 @@ from functools import cached_property
 
 from packaging.version import Version
 
+from lockgen.catalogue.amd import AmdGpus
 from lockgen.catalogue.rows import ArchRow, CudaRow, GpuRow
 from lockgen.catalogue.store import Store
 from lockgen.model.accelerator import Arch
@@ -21,9 +22,12 @@ ARCH_PATTERN = re.compile(r"(?:sm|compute)[ _-]?([1-9]\d?)\.?(\d)[af]?|([1-9]\d?
 class Hardware:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.amd = AmdGpus(store)
 
     def gpu(self, text: str) -> Gpu:
-        """From a name as people and nvidia-smi write it, from sm_90 or from 9.0."""
+        """From a name as people and nvidia-smi write it, from sm_90, from 9.0 or from gfx942."""
+        if amd := self.amd.of_arch(text):
+            return amd
         if match := ARCH_PATTERN.fullmatch(text.strip().lower()):
             arch = int("".join(filter(None, match.groups())))
             return Gpu(f"sm_{arch}", arch)
@@ -31,8 +35,10 @@ class Hardware:
         found = self._leading_gpu(words)
         if found is None:
             names = {gpu.name for gpu in self._gpus.values()}
-            hint = did_you_mean(" ".join(words), sorted(names))
+            hint = did_you_mean(" ".join(words), sorted({*names, *self.amd.names}))
             otherwise = "give its compute capability, such as sm_90 (nvidia-smi --query-gpu=compute_cap --format=csv)"
+            if re.search(r"amd|radeon|instinct|gfx|\b(rx|mi) ?\d", text.lower()):
+                otherwise = "give its architecture, such as gfx942 (rocm_agent_enumerator)"
             raise BadInput(f"unknown GPU {text!r}", fix=f"{hint} Or {otherwise}" if hint else otherwise)
         gpu, length = found
         if any(self._leading_gpu(words[start:]) for start in range(length, len(words))):
@@ -147,7 +153,7 @@ class Hardware:
         for length in range(len(words), 0, -1):
             if gpu := self._gpus.get("".join(words[:length])):
                 return gpu, length
-        return None
+        return self.amd.leading(words)
 
 
 def meets_floor(driver: Version, floor: Version) -> bool:

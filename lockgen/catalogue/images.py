@@ -12,7 +12,6 @@ from lockgen.catalogue.rows import ImageFamilyRow, ImageRow, PackageRow
 from lockgen.catalogue.schema import Name
 from lockgen.catalogue.store import Store
 from lockgen.catalogue.torches import Torches, torch_of_image
-from lockgen.model.accelerator import nvidia_archs
 from lockgen.model.build import TORCH, Artifact, Build, BuiltFor
 from lockgen.model.origin import FromImage
 from lockgen.model.platform import Platform
@@ -94,7 +93,7 @@ class Images:
             torch=version,
             cuda=cuda,
             cxx11_abi=torch.torch.cxx11_abi if torch.torch else None,
-            gpu_archs=nvidia_archs(torch.gpu_archs or ()) or None,
+            gpu_archs=torch.gpu_archs,
             glibc=family.glibc,
             has_nvcc=match[3] == "devel",
             packages={**release.companions, **release.pins} if release else {},

@@ -8,7 +8,7 @@ from typing import Literal
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockgen.catalogue.schema import Name, RequirementText, Sha256, VersionOrRange, WheelName
+from lockgen.catalogue.schema import Gfx, GpuArch, Name, RequirementText, Sha256, VersionOrRange, WheelName
 from lockgen.model.accelerator import CPU, Accelerator, cuda_or_none
 from lockgen.model.picks import PickedBy
 from lockgen.model.platform import Platform
@@ -39,6 +39,12 @@ class BuildRow(Row):
     archs_variable: str = TORCH_ARCHS_VARIABLE
     """Empty where setup.py emits all of `archs` whatever it is told."""
     archs_format: Literal["8.0", "80"] = "8.0"
+    rocm: bool | None = None
+    """False where it compiles with nvcc alone."""
+    rocm_archs: tuple[Gfx, ...] | None = None
+    rocm_archs_variable: str | None = None
+    """Where setup.py reads one of its own, beside torch's."""
+    rocm_archs_separator: str = ";"
     memory_per_job_gb: float = 2.0
     files: int | None = None
     minutes_per_file: float | None = None
@@ -77,6 +83,7 @@ class PicksRow(Row):
 
     prefix: str
     """The library's name, up to the version."""
+    rocm_prefix: str | None = None
     by: PickedBy
     variable: str | None = None
 
@@ -103,6 +110,8 @@ class PackageRow(Sourced):
     """What its official wheels were built for."""
     follows_torch: bool = False
     """Its wheels have the CUDA major and C++ ABI of the torch beside them on the same index."""
+    from_torchs_index: bool = False
+    """It links no torch, but comes from the same part of the PyTorch index as the torch that requires it."""
     ptxas: Version | None = None
     """The CUDA of the ptxas that it bundles, and compiles its kernels with at run time."""
     ptxas_variable: str | None = None
@@ -175,7 +184,9 @@ class TorchFacts(Sourced):
     platform: Platform = Platform.LINUX_64
     cxx11_abi: bool | None = None
     glibc: Version | None = None
-    gpu_archs: tuple[int, ...] | None = None
+    gpu_archs: tuple[GpuArch, ...] | None = None
+    doubtful_archs: tuple[Gfx, ...] = ()
+    """Those that its sources disagree on."""
     from_metadata: bool = False
 
     @property
@@ -241,6 +252,14 @@ class GpuRow(Sourced):
     """Those of the names that come joined to an Arm processor."""
 
 
+class AmdGpuRow(Sourced):
+    arch: Gfx
+    names: tuple[str, ...] = ()
+    integrated: bool = False
+    runs_as: Gfx | None = None
+    """A sibling whose code it runs under HSA_OVERRIDE_GFX_VERSION."""
+
+
 class ArchRow(Sourced):
     arch: int
     first_cuda: Version | None = None
@@ -270,9 +289,10 @@ class ImageRow(Sourced):
     vendor: bool = False
     """Its torch was compiled for the image, though the version reads like a release's."""
     cuda: Version | None = None
+    rocm: Version | None = None
     cpu_only: bool = False
     cxx11_abi: bool | None = None
-    gpu_archs: tuple[int, ...] | None = None
+    gpu_archs: tuple[GpuArch, ...] | None = None
     glibc: Version | None = None
     has_nvcc: bool = False
     packages: Mapping[Name, Version] = field(default_factory=dict)
@@ -305,6 +325,7 @@ KINDS: dict[str, tuple[type, tuple[str, ...]]] = {
     "variant": (VariantRow, ("torch", "name", "platform")),
     "wheel": (WheelRow, ("package",)),
     "gpu": (GpuRow, ("names", "arch")),
+    "amd_gpu": (AmdGpuRow, ("arch", "names")),
     "arch": (ArchRow, ("arch",)),
     "cuda": (CudaRow, ("version",)),
     "image": (ImageRow, ("reference",)),

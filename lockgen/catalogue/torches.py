@@ -8,7 +8,7 @@ from packaging.version import Version
 from lockgen.catalogue.labels import Labels, cuda_required, glibc_in, label_in, read_conda_name, read_label, variant_for
 from lockgen.catalogue.rows import ImageRow, TorchFacts, TorchRow, VariantRow
 from lockgen.catalogue.store import Store
-from lockgen.model.accelerator import CPU, cuda_or_none
+from lockgen.model.accelerator import CPU, Arch, Rocm, cuda_or_none
 from lockgen.model.build import TORCH, Artifact, Build, TorchBuild
 from lockgen.model.origin import Conda
 from lockgen.model.platform import Platform
@@ -44,15 +44,27 @@ class Torches:
         return self.variants.get((_minor(version), name, platform))
 
     def other_variants(self, version: Version, platform: Platform = Platform.LINUX_64) -> list[str]:
-        """Those of the PyTorch index, less the one that the default index has."""
+        """Those of the PyTorch index, less ROCm's and the one that the default index has."""
         default = self.default(version, platform)
         return [
             name
             for (minor, name, row_platform), row in self.variants.items()
             if (minor, row_platform) == (_minor(version), platform)
             and row.confirmed
+            and not _rocm_of(name)
             and not (default and name == variant_for(default.accelerator))
         ]
+
+    def rocm_variants(self, platform: Platform, version: Version | None = None) -> list[str]:
+        """Newest first. With a version, those that have its minor."""
+        rows = (row for row in self.variants.values() if row.platform == platform and row.confirmed)
+        names = {row.name for row in rows if version is None or _minor(row.torch) == _minor(version)}
+        return [name for _, name in sorted(((rocm, name) for name in names if (rocm := _rocm_of(name))), reverse=True)]
+
+    @cached_property
+    def amd_archs(self) -> frozenset[Arch]:
+        """Those that some ROCm build has code for."""
+        return frozenset(arch for row in self.variants.values() if _rocm_of(row.name) for arch in row.gpu_archs or ())
 
     def has_only_new_abi(self, version: Version) -> bool:
         """The default index was the last to move to the new ABI."""
@@ -141,11 +153,17 @@ class Torches:
 
 def torch_of_image(row: ImageRow, version: Version) -> TorchBuild:
     accelerator = CPU if row.cpu_only else cuda_or_none(row.cuda) or read_label(version.local or "").accelerator
+    accelerator = Rocm(row.rocm) if row.rocm else accelerator
     if version.dev is not None:
         return TorchBuild(version, accelerator, row.cxx11_abi, "nightly")
     if row.vendor or is_snapshot(version):
         return TorchBuild(version, accelerator, row.cxx11_abi, "vendor")
     return TorchBuild(Version(version.public), accelerator, row.cxx11_abi)
+
+
+def _rocm_of(variant: str) -> Version | None:
+    accelerator = read_label(variant).accelerator
+    return accelerator.version if isinstance(accelerator, Rocm) else None
 
 
 def _minor(version: Version) -> tuple[int, ...]:

@@ -40,6 +40,7 @@ CPU = Cpu()
 
 Arch = int | str
 """NVIDIA's compute capability without the dot (90 for an H100), or AMD's LLVM target ("gfx942" for an MI300X)."""
+GFX = r"gfx(?:[6-9]|1\d)\d[0-9a-f]"
 
 
 def arch_name(arch: Arch) -> str:

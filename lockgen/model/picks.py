@@ -16,8 +16,9 @@ class Picks:
     """The versions in the names of the files that it has, oldest first."""
     variable: str | None = None
     """Names another version to load."""
+    served_rocm: tuple[Version, ...] | None = None
+    """The same for ROCm. None where it is not known to pick one."""
 
-    def serves(self, version: Version) -> bool:
-        return (
-            version.major in {each.major for each in self.served} if self.by == "cuda-major" else version in self.served
-        )
+    def serves(self, version: Version, *, rocm: bool = False) -> bool:
+        served = self.served_rocm or () if rocm else self.served
+        return version.major in {each.major for each in served} if self.by == "cuda-major" else version in served

@@ -19,6 +19,9 @@ CUDA_LIBRARY = re.compile(
     r"lib(cudart|cublas\w*|cudnn\w*|cufft|cufile|curand|cusolver|cusparse\w*|cupti|nccl|npp\w+"
     r"|nvJitLink|nvrtc|nvToolsExt|nvjpeg|nvshmem\w*)\.so"
 )
+# What only a CUDA torch has, and what only a ROCm torch has.
+CUDA_BACKEND = re.compile(r"lib(cudart|c10_cuda|torch_cuda\w*)\.so")
+HIP_BACKEND = re.compile(r"lib(amdhip64|c10_hip|torch_hip)\.so")
 ESSENTIAL_LIBRARY = re.compile(r"lib(cudart|c10|torch)(_\w+)?\.so")
 # Substitutions, template parameters, literals and constructors hold digits that are no length.
 _TOKEN = re.compile(r"[ST][\dA-Z]*_|L[a-z]n?\d+E|[CD]\d|S[a-z]|(?P<length>\d{1,4})|.")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.rocm import ForOtherMaker
 from lockgen.model.causes.rules import CannotUseGpus, NoBinaryForTorch, NoTorch
 from lockgen.model.machine import Machine
 from lockgen.model.problem import Code, Problem, errors_in, gravest_first
@@ -22,6 +23,7 @@ from lockgen.rules.link import link_problems
 from lockgen.rules.nvcc import installed_nvcc
 from lockgen.rules.overlaps import overlap_problems
 from lockgen.rules.pair import audit_pair
+from lockgen.rules.rocm_fixes import kept_on_rocm
 from lockgen.rules.single import audit_build
 
 __all__ = ["audit", "audit_build", "audit_pair"]
@@ -45,7 +47,8 @@ def audit(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine |
     further = [*library_problems(stack, target, catalogue, machine), *overlap_problems(stack, target, catalogue)]
     further += _machine_problems(stack, target, catalogue, machine) if machine else ()
     problems += (each for each in further if not (each.package in broken and each.code in _FOLLOW_FROM_A_BREAK))
-    return gravest_first(problems)
+    kept = (replace(each, fixes=kept_on_rocm(each.fixes, stack.torch, target, catalogue)) for each in problems)
+    return gravest_first(kept)
 
 
 def _is_spare(problem: Problem) -> bool:
@@ -64,7 +67,8 @@ def _machine_problems(stack: Stack, target: Target, catalogue: Catalogue, machin
 
 
 def _problems_of(build: Build, torch: Build | None, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
-    yield from audit_build(build, target, catalogue)
+    # Beside a torch, either that torch or the pair of them is the fault.
+    yield from (e for e in audit_build(build, target, catalogue) if not (torch and isinstance(e.cause, ForOtherMaker)))
     if torch is not None and build.depends_on_torch_build:
         yield from audit_pair(build, torch, target, catalogue)
     elif torch is not None:

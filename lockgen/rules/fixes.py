@@ -18,6 +18,7 @@ from lockgen.model.causes import logs, solver
 from lockgen.model.causes import rules as causes
 from lockgen.model.causes.gpu import KernelCause
 from lockgen.model.causes.imports import MissingName
+from lockgen.model.causes.rocm import DoubtfulGfx
 from lockgen.model.fixes import (
     Advice,
     Fix,
@@ -43,6 +44,8 @@ from lockgen.rules.compat import driver_fixes
 from lockgen.rules.kernel_fixes import kernel_fixes
 from lockgen.rules.pair import audit_pair
 from lockgen.rules.picks import pick_fixes
+from lockgen.rules.rocm import wants_rocm
+from lockgen.rules.rocm_fixes import kept_on_rocm, overrides, rocm_builds
 from lockgen.rules.single import audit_build
 
 _FIXED_BY_ANOTHER_BUILD = {
@@ -64,8 +67,12 @@ def candidate_fixes(
         best = torch_fix(build, target, catalogue) if build.torch else extension_fix(build, torch, target, catalogue)
     if isinstance(problem.cause, causes.OldDriver):
         return (*filter(None, [best]), *driver_fixes(problem.cause.needed, target, catalogue, machine or Machine()))
-    fixes = (best,) if best else _from_cause(problem.cause, catalogue)
-    return tuple(fix for fix in fixes if not _needs_newer_gpu(fix, target, catalogue))
+    fixes = [best] if best else list(_from_cause(problem.cause, catalogue))
+    if problem.code == Code.GPU_ARCH and problem.package == TORCH and not best:
+        fixes += overrides(target, catalogue)
+    return kept_on_rocm(
+        (fix for fix in fixes if not _needs_newer_gpu(fix, target, catalogue)), torch, target, catalogue
+    )
 
 
 def _needs_newer_gpu(fix: Fix, target: Target, catalogue: Catalogue) -> bool:
@@ -209,8 +216,13 @@ def torch_fix(torch: Build, target: Target, catalogue: Catalogue) -> Fix | None:
     newer = [version for version in releases if version > current]
     older = [version for version in reversed(releases) if version < current]
     for version in (current, *newer, *older):
-        for candidate in _torch_builds(version, target, catalogue):
-            if candidate.gpu_archs and _passes(audit_build(candidate, target, catalogue)):
+        for candidate in _torch_builds(version, torch, target, catalogue):
+            problems = list(audit_build(candidate, target, catalogue))
+            if (
+                candidate.gpu_archs
+                and _passes(problems)
+                and not any(isinstance(e.cause, DoubtfulGfx) for e in problems)
+            ):
                 return _install(candidate)
     return None
 
@@ -269,7 +281,7 @@ def _other_variant(extension: Build, torch: Build, target: Target, catalogue: Ca
     declared = replace(extension, needs=None)
     if _fits(declared, torch, target, catalogue):
         return None
-    others = _torch_builds(Version(torch.version.public), target, catalogue)
+    others = _torch_builds(Version(torch.version.public), torch, target, catalogue)
     usable = (other for other in others if _passes(audit_build(other, target, catalogue)))
     return next((_install(other) for other in usable if _fits(declared, other, target, catalogue)), None)
 
@@ -295,10 +307,13 @@ def nearest_images(reference: str, catalogue: Catalogue, *, own_family: bool) ->
     return sorted(usable, key=lambda each: abs(position(each) - position(base)))
 
 
-def _torch_builds(version: Version, target: Target, catalogue: Catalogue) -> Iterator[Build]:
-    """The default index's, then the CUDA variants from newest to oldest."""
+def _torch_builds(version: Version, present: Build, target: Target, catalogue: Catalogue) -> Iterator[Build]:
+    """The default index's, then the CUDA variants from newest to oldest. For an AMD user, ROCm's alone."""
     row = catalogue.torches.releases.get((version, target.platform))
     if row is None or (row.python and not row.python.contains(target.python_minor)):
+        return
+    if wants_rocm(target, present):
+        yield from rocm_builds(version, target, catalogue)
         return
     yield catalogue.describe(TORCH, version, platform=target.platform)
     for variant in sorted(catalogue.torches.other_variants(version, target.platform), reverse=True):

@@ -22,7 +22,7 @@ from lockgen.model.target import Gpu, Target
 def kernel_problems(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine) -> Iterator[Problem]:
     """By the binaries where they have been read, and otherwise by the catalogue."""
     devices = _Devices(target.gpus or (), catalogue, catalogue.driver(target), stack.cuda)
-    for build in stack.values() if target.gpus else ():
+    for build in stack.values() if target.gpus and not target.is_amd else ():
         if kernels := machine.kernels.get(build.name):
             yield from _as_read(build, kernels, devices)
         elif target.platform == Platform.LINUX_64:

@@ -19,6 +19,7 @@ from lockgen.model.causes.libraries import (
     UnreachedLibraries,
 )
 from lockgen.model.causes.machine import AbsentLibraries, OldLibstdcxx, ShadowedLibraries
+from lockgen.model.causes.rocm import ForOtherMaker
 from lockgen.model.finding import Severity
 from lockgen.model.fixes import Reinstall, Require
 from lockgen.model.libraries import Libraries, cuda_in_name, name_for_cuda
@@ -66,8 +67,10 @@ def _of_packages(stack: Stack, target: Target, catalogue: Catalogue, machine: Ma
     families: dict[str, list[Problem | None]] = defaultdict(list)
     for build in stack.values():
         if (facts := build.libraries) and not (build.torch or catalogue.libraries.cuda_of_wheel(build.name)):
-            found = _no_plugin(build, stack, target, catalogue)
-            if (facts.cuda or facts.needs) and (target.gpus or target.driver or facts.use in ("always", None)):
+            found = None if target.is_amd else _no_plugin(build, stack, target, catalogue)
+            if target.is_amd:
+                found = _on_amd(build, facts, target)
+            elif (facts.cuda or facts.needs) and (target.gpus or target.driver or facts.use in ("always", None)):
                 found = _too_new(build, facts, stack, target, catalogue, machine)
                 found = found or _unmet(build, facts, stack, target, catalogue)
             families[build.name if facts.overlaps else name_for_cuda(build.name, "#")].append(found)
@@ -85,6 +88,14 @@ def _is_wanted(build: Build, facts: Libraries) -> bool:
     request = facts.request.name if facts.request else None
     is_variant = build.name.startswith(f"{request}-") and cuda_in_name(build.name) is not None
     return facts.use in ("always", "if-present") or request == build.name or is_variant
+
+
+def _on_amd(build: Build, facts: Libraries, target: Target) -> Problem | None:
+    """A package with a library for each backend has a rule of its own."""
+    if not (target.gpus and facts.cuda and _is_wanted(build, facts)) or build.picks:
+        return None
+    severity: Severity = "warning" if facts.use in ("optional", "if-present") else "error"
+    return Problem.of(Code.GPU_ARCH, ForOtherMaker(build, target.gpus), build, severity=severity)
 
 
 def _no_plugin(build: Build, stack: Stack, target: Target, catalogue: Catalogue) -> Problem | None:

@@ -18,6 +18,7 @@ from lockgen.model.target import Target
 from lockgen.model.versions import is_snapshot, same_snapshot
 from lockgen.rules.link import link_problems
 from lockgen.rules.picks import pick_problem, skipped_binary
+from lockgen.rules.rocm import other_backend
 
 
 def audit_pair(extension: Build, torch: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
@@ -36,6 +37,10 @@ def _incompatibilities(extension: Build, torch: Build, target: Target, catalogue
         yield unpicked
         return
     if built_for is None or build is None:
+        return
+    # No other release of torch would help, and the symbols that it lacks would only mislead.
+    if foreign := other_backend(extension, torch):
+        yield foreign
         return
     # A missing symbol is proof, so it speaks in place of what is only declared.
     proven, idle = set(), False

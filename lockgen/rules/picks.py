@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
-from lockgen.model.build import TORCH, Build
+from lockgen.catalogue.labels import minor_of
+from lockgen.model.accelerator import Rocm
+from lockgen.model.build import TORCH, Build, TorchBuild
 from lockgen.model.causes.rules import NoLibraryToPick, SkipsBinary
 from lockgen.model.fixes import Fix, Require
 from lockgen.model.problem import Code, Problem, errors_in
@@ -21,9 +23,17 @@ def pick_problem(build: Build, torch: Build, target: Target) -> Problem | None:
         code, wanted = Code.TORCH_MISMATCH, Version(torch.version.public)
     elif facts.cuda and not target.cpu_only:
         code, wanted = Code.CUDA_RUNTIME, Version(f"{facts.cuda.major}.{facts.cuda.minor}")
+    elif (rocm := _rocm(facts)) and picks.served_rocm is not None and not target.cpu_only:
+        code, wanted = Code.CUDA_RUNTIME, rocm
     else:
         return None
-    return None if picks.serves(wanted) else Problem.of(code, NoLibraryToPick(build, picks, facts), build, torch)
+    is_served = picks.serves(wanted, rocm=picks.by != "torch" and not facts.cuda)
+    return None if is_served else Problem.of(code, NoLibraryToPick(build, picks, facts), build, torch)
+
+
+def _rocm(torch: TorchBuild) -> Version | None:
+    version = torch.accelerator.version if isinstance(torch.accelerator, Rocm) else None
+    return version and minor_of(version)
 
 
 def skipped_binary(build: Build, torch: Build, target: Target, catalogue: Catalogue) -> Problem | None:
@@ -42,6 +52,10 @@ def skipped_binary(build: Build, torch: Build, target: Target, catalogue: Catalo
 def pick_fixes(cause: NoLibraryToPick, target: Target, catalogue: Catalogue) -> Iterator[Fix]:
     """A later release, where torch's CUDA came after its libraries; and the newest torch that it serves."""
     build, picks, cuda = cause.build, cause.picks, cause.torch.cuda
+    if picks.by != "torch" and (rocm := _rocm(cause.torch)):
+        if all(each < rocm for each in picks.served_rocm or ()):
+            yield Require.of(f"{build.name}>{build.version.public}")
+        return
     if picks.by != "torch" and cuda and all(each < cuda for each in picks.served):
         yield Require.of(f"{build.name}>{build.version.public}")
     releases = (version for version, platform in catalogue.torches.releases if platform == target.platform)

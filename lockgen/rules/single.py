@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.hardware import meets_floor
+from lockgen.model.accelerator import Cuda, Rocm
 from lockgen.model.build import Build
 from lockgen.model.causes import rules as causes
 from lockgen.model.finding import Severity
@@ -14,10 +15,11 @@ from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Target
 from lockgen.rules.nvcc import nvcc_problem
+from lockgen.rules.rocm import doubted_gpus, rocm_problems
 
 
 def audit_build(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
-    for rule in (_torch_on_gpus, _kernels, _driver, _glibc, _source_build, _doubts):
+    for rule in (_torch_on_gpus, _kernels, _driver, _glibc, _source_build, rocm_problems, _doubts):
         yield from rule(build, target, catalogue)
 
 
@@ -25,17 +27,26 @@ def _torch_on_gpus(build: Build, target: Target, catalogue: Catalogue) -> Iterat
     torch, hardware = build.torch, catalogue.hardware
     if not (torch and torch.accelerator and target.gpus):
         return
-    if torch.cuda is None:
+    if not _is_for_maker(build, target):
         yield Problem.of(Code.GPU_ARCH, causes.CannotUseGpus(torch, target.gpus), build)
-    elif build.gpu_archs is None and (gpus := [g for g in target.gpus if not hardware.supports(torch.cuda, g.arch)]):
+    elif (
+        torch.cuda
+        and build.gpu_archs is None
+        and (gpus := [g for g in target.gpus if not hardware.supports(torch.cuda, g.arch)])
+    ):
         # A vendor's build may hold PTX for the driver to compile; the catalogue does not know.
         doubtful = torch.kind == "vendor" and not any(gpu.is_older_than(81) for gpu in gpus)
         cause = causes.CudaLacksGpus(torch, tuple(gpus), doubtful)
         yield Problem.of(Code.GPU_ARCH, cause, build, severity="warning" if doubtful else "error")
 
 
+def _is_for_maker(build: Build, target: Target) -> bool:
+    facts = build.torch or build.built_for
+    return not (facts and facts.accelerator) or isinstance(facts.accelerator, Rocm if target.is_amd else Cuda)
+
+
 def _kernels(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
-    if not target.gpus or (build.torch and build.torch.accelerator and not build.torch.cuda):
+    if not (target.gpus and _is_for_maker(build, target)):
         return
     # An image holds much that its user never imports.
     severity: Severity = "warning" if build.is_from_image and not build.torch else "error"
@@ -44,7 +55,8 @@ def _kernels(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Pro
         yield Problem.of(Code.GPU_ARCH, causes.OldGpus(build, old, row.min_gpu_arch), build, severity=severity)
     elif archs is not None:
         cuda = facts.cuda if facts else None
-        if unserved := tuple(g for g in target.gpus if catalogue.hardware.code_for(g.arch, archs, cuda) is None):
+        gpus = [gpu for gpu in target.gpus if gpu not in doubted_gpus(build, target, catalogue)]
+        if unserved := tuple(g for g in gpus if catalogue.hardware.code_for(g.arch, archs, cuda) is None):
             yield Problem.of(Code.GPU_ARCH, causes.NoKernels(build, unserved, cuda), build, severity=severity)
 
 

@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from lockgen.model.accelerator import CPU, Cuda, arch_name
+from lockgen.model.accelerator import CPU, Cuda, Rocm, arch_name
 from lockgen.model.build import Build, BuiltFor, TorchBuild
 from lockgen.model.causes import rules
 from lockgen.model.problem import Cause
@@ -29,6 +29,17 @@ def word(cause: Cause) -> Wording:
             return Wording(
                 f"{extension} needs the GPU libraries of torch, and this {torch} is a CPU-only build.",
                 f"use a GPU build of torch, or leave {extension.name} out",
+            )
+        case rules.OtherAccelerator(extension, needed, torch) if isinstance(torch.accelerator, Rocm):
+            return Wording(
+                f"{extension} was built for {listed(needed, 'or') or 'CUDA'}, but {torch} was built for "
+                f"{torch.accelerator}, and lacks the libraries that it links.",
+                f"use a build of {extension.name} for {torch.accelerator}, or leave it out",
+            )
+        case rules.OtherAccelerator(extension, (Rocm() as rocm,), torch):
+            return Wording(
+                f"{extension} was built for {rocm}, but {torch} was built for {torch.accelerator}.",
+                f"on an AMD GPU, use a ROCm build of torch; on NVIDIA's, a CUDA build of {extension.name}",
             )
         case rules.OtherAccelerator(extension, needed, torch):
             wanted = listed((f"CUDA {one.version.major}" if isinstance(one, Cuda) else one for one in needed), "or")
@@ -69,7 +80,7 @@ def word(cause: Cause) -> Wording:
         case rules.CannotUseGpus(torch, gpus):
             kind = "CPU-only" if torch.accelerator == CPU else torch.accelerator
             message = f"This {torch} is a {kind} build, so it cannot use the {listed(gpus, 'or')}."
-            return Wording(message, "use a CUDA build of torch")
+            return Wording(message, f"use a {'ROCm' if gpus[0].is_amd else 'CUDA'} build of torch")
         case rules.CudaLacksGpus(torch, gpus, may_hold_ptx):
             return Wording(
                 f"{torch} was built with CUDA {torch.cuda}, which cannot make machine code for the "
@@ -141,7 +152,8 @@ def word(cause: Cause) -> Wording:
             return Wording(
                 f"The catalogue does not know this build of {torch}, so it was checked by its name and index metadata "
                 f"({torch.accelerator or 'no known CUDA'}). Its C++ ABI is assumed, and its GPU support is unchecked.",
-                "upgrade lockgen, or add a [[torch]] row to your own catalogue",
+                f"upgrade lockgen, or add a [[{'variant' if isinstance(torch.accelerator, Rocm) else 'torch'}]] row "
+                "to your own catalogue",
             )
         case rules.BrokenBound(build, dependency, versions, _, effect, when, symptom):
             wanted, quote = f"{dependency.name}{version_range(versions)}", f' ("{symptom}")' if symptom else ""
@@ -171,6 +183,9 @@ def _no_library_to_pick(cause: rules.NoLibraryToPick) -> Wording:
     if cause.picks.by == "torch":
         kind, wanted = "torch", str(torch)
         lack = f"torch's exact version, and has none for {torch}, so its import will fail"
+    elif isinstance(torch.accelerator, Rocm):
+        kind, wanted, served = "ROCm", str(torch.accelerator), cause.picks.served_rocm or ()
+        lack = f"torch's ROCm, and has none for the {wanted} of {torch}, so it cannot use the GPU"
     else:
         kind, wanted = "CUDA", f"CUDA {torch.cuda}"
         lack = f"torch's CUDA, and has none for the {wanted} of {torch}, so it cannot use the GPU"
@@ -202,6 +217,7 @@ def _missing_symbols(cause: rules.MissingSymbols) -> Wording:
 def _no_kernels(build: Build, gpus: str, cuda: Version | None) -> str:
     if build.compiled:
         return f"{build} cannot be compiled for the {gpus}{f' with CUDA {cuda}' if cuda else ''}."
-    name = f"{build.torch}{f' (CUDA {cuda})' if cuda else ''}" if build.torch else build
+    runtime = build.torch and build.torch.accelerator
+    name = f"{build.torch}{f' ({runtime})' if runtime else ''}" if build.torch else build
     held = ", ".join(map(arch_name, build.gpu_archs or ())) or "no GPU"
     return f"{name} has no kernels for the {gpus}; it was built for {held}."

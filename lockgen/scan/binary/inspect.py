@@ -34,14 +34,19 @@ _SMALLEST_CUDA_TORCH = 200 << 20
 DAMAGE = (BadZipFile, zlib.error, EOFError, NotImplementedError, OSError)
 
 
-def worth_reading(build: Build, catalogue: Catalogue, *, requested: bool) -> bool:
-    """A platform wheel that may link torch, and whose torch neither a pin nor the catalogue gives."""
+def worth_reading(build: Build, catalogue: Catalogue, *, requested: bool, on_rocm: bool = False) -> bool:
+    """A platform wheel that may link torch, and whose torch neither a pin nor the catalogue gives.
+
+    A pin does not tell CUDA from ROCm. That matters on a ROCm torch, and for a wheel that is from no index.
+    """
     if build.name == TORCH or build.needs is not None or not (artifact := readable_wheel(build)):
         return False
     if str(artifact.filename).endswith("-any.whl"):
         return False
     if build.built_for is not None:
-        return build.built_for.torch is None and build.built_for.torch_range is None
+        is_doubtful = (on_rocm or isinstance(build.origin, Local)) and not build.version.local
+        is_untold = build.built_for.torch is None and build.built_for.torch_range is None
+        return is_untold or (is_doubtful and build.built_for.accelerator is None)
     if (row := catalogue.package(build.name)) is not None:
         return row.links_torch
     return requested or declares_torch(build.requires) or _EXTENSION_LIKE.search(build.name) is not None

@@ -11,7 +11,7 @@ from packaging.version import Version
 from lockgen.model.accelerator import Cuda, Rocm
 from lockgen.model.build import TORCH, Build, BuiltFor
 from lockgen.model.needs import Binary, Needs
-from lockgen.model.symbols import abi_of
+from lockgen.model.symbols import HIP_BACKEND, abi_of
 from lockgen.scan.binary.elf import Elf, MalformedElf
 from lockgen.scan.binary.export_index import shipped_index
 
@@ -87,7 +87,7 @@ def with_needs(build: Build, needs: Needs) -> Build:
         major = runtimes.pop()
         if built_for.cuda is None or built_for.cuda.major != major:
             built_for = replace(built_for, accelerator=Cuda(Version(str(major))))
-    elif any(name.startswith("libamdhip64.") for binary in needs.binaries for name in binary.libraries):
+    elif any(all(any(map(HIP_BACKEND.match, one.libraries)) for one in choice) for choice in needs.torch_choices):
         built_for = built_for if isinstance(built_for.accelerator, Rocm) else replace(built_for, accelerator=Rocm())
     elif not (runtimes or needs.bundled_cuda or any("cuda" in name for b in needs.binaries for name in b.libraries)):
         built_for = replace(built_for, accelerator=None)

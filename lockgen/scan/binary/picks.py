@@ -22,9 +22,14 @@ _STORE = "file-names-1"
 def with_picks(build: Build, row: PicksRow, paths: Iterable[str]) -> Build:
     """torch is spelt 2.2.1 in such a name, and CUDA 12.4 is spelt 124."""
     spelling = r"(\d+\.\d+)\.(\d+)" if row.by == "torch" else r"(\d+)(\d)"
-    found = (re.fullmatch(rf"(?:.*/)?{re.escape(row.prefix)}{spelling}\.so", path) for path in paths)
-    served = sorted({Version(f"{match[1]}.{match[2]}") for match in found if match})
-    return replace(build, picks=Picks(row.by, tuple(served), row.variable))
+    names = list(paths)
+
+    def served(prefix: str, spelling: str) -> tuple[Version, ...]:
+        found = (re.fullmatch(rf"(?:.*/)?{re.escape(prefix)}{spelling}\.so", path) for path in names)
+        return tuple(sorted({Version(f"{match[1]}.{match[2]}") for match in found if match}))
+
+    rocm = served(row.rocm_prefix, r"(1\d|\d)(\d+)") if row.rocm_prefix else None
+    return replace(build, picks=Picks(row.by, served(row.prefix, spelling), row.variable, rocm))
 
 
 def with_wheel_picks(session: Session, build: Build, folder: Path = Path()) -> Build:

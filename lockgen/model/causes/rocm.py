@@ -1,0 +1,29 @@
+"""What is found on AMD's GPUs and with ROCm."""
+
+from packaging.version import Version
+
+from lockgen.model.build import Build
+from lockgen.model.problem import Cause
+from lockgen.model.target import Gpu
+
+
+class ForOtherMaker(Cause):
+    """A package for CUDA on AMD's GPUs, or for ROCm on NVIDIA's."""
+
+    build: Build
+    gpus: tuple[Gpu, ...]
+
+
+class DoubtfulGfx(Cause):
+    torch: Build
+    gpus: tuple[Gpu, ...]
+
+
+class CudaOnlySource(Cause):
+    build: Build
+
+
+class NoSystemRocm(Cause):
+    build: Build
+    needed: Version | None
+    found: Version | None
