@@ -14,7 +14,7 @@ def emitted_archs(row: BuildRow, devices: Iterable[Arch], cuda: Version | None, 
     """The code to emit for these devices; one that the source or the CUDA cannot serve is left out."""
     devices = sorted(set(devices))
     if amd_archs(devices):
-        return tuple(arch for arch in devices if row.rocm_archs is None or arch in row.rocm_archs)
+        return tuple(arch for arch in devices if row.rocm_archs is None or row.rocm_elsewhere or arch in row.rocm_archs)
     if row.archs is None:
         return tuple(devices)
     possible = [arch for arch in row.archs if cuda is None or hardware.compiles(cuda, arch)]

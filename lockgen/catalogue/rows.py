@@ -42,6 +42,8 @@ class BuildRow(Row):
     rocm: bool | None = None
     """False where it compiles with nvcc alone."""
     rocm_archs: tuple[Gfx, ...] | None = None
+    rocm_elsewhere: str | None = None
+    """The setting, as NAME=VALUE, with which it serves other GPUs than `rocm_archs`."""
     rocm_archs_variable: str | None = None
     """Where setup.py reads one of its own, beside torch's."""
     rocm_archs_separator: str = ";"

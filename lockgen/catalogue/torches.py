@@ -59,7 +59,8 @@ class Torches:
         """Newest first. With a version, those that have its minor."""
         rows = (row for row in self.variants.values() if row.platform == platform and row.confirmed)
         names = {row.name for row in rows if version is None or _minor(row.torch) == _minor(version)}
-        return [name for _, name in sorted(((rocm, name) for name in names if (rocm := _rocm_of(name))), reverse=True)]
+        by_rocm = {rocm: name for name in names if (rocm := _rocm_of(name))}
+        return [by_rocm[rocm] for rocm in sorted(by_rocm, reverse=True)]
 
     @cached_property
     def amd_archs(self) -> frozenset[Arch]:

@@ -26,7 +26,9 @@ def view(catalogue: Catalogue, subject: str | None) -> Outcome:
     name = canonicalize_name(subject)
     if name == "gpus":
         rows = sorted(catalogue.store.rows("gpu", GpuRow), key=lambda row: row.arch)
-        return _table("gpus", ("arch", "names"), [(f"sm_{row.arch}", ", ".join(row.names)) for row in rows])
+        named = [(f"sm_{row.arch}", ", ".join(row.names)) for row in rows]
+        named += [(row.arch, ", ".join(row.names)) for row in catalogue.hardware.amd.rows if row.names]
+        return _table("gpus", ("arch", "names"), named)
     if name == "images":
         images = [
             (image.reference, str(image.python), str(image.cuda or ""), str(image.stack[TORCH].version))

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from lockgen.cli.text import printable
-from lockgen.model.accelerator import CPU
+from lockgen.model.accelerator import CPU, Cuda, Rocm
 from lockgen.model.build import Build
 from lockgen.model.errors import did_you_mean
 from lockgen.model.problem import Code, Problem
@@ -90,8 +90,8 @@ def describe(build: Build) -> str:
             parts.append(f"torch {torch}")
         if build.torch and build.torch.accelerator == CPU:
             parts.append("CPU only")
-        if facts.cuda:
-            parts.append(f"CUDA {facts.cuda}")
+        if isinstance(facts.accelerator, Cuda | Rocm):
+            parts.append(str(facts.accelerator))
         if facts.cxx11_abi is not None:
             parts.append("new ABI" if facts.cxx11_abi else "old ABI")
     if build.artifact and build.artifact.is_provided:

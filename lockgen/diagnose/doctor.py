@@ -13,10 +13,11 @@ from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit
 from lockgen.rules.compat import with_loaded_compat
+from lockgen.rules.rocm import is_rocm
 from lockgen.scan.imports.environment import InstalledCode
 from lockgen.scan.installed import Environment, active_prefix, read_environment
 from lockgen.scan.libraries.installed import installed_libraries
-from lockgen.scan.machine import SMI_SECONDS, TargetHints, local_glibc, local_nvidia, local_platform
+from lockgen.scan.machine import TargetHints, local_glibc, local_gpus, local_platform
 from lockgen.scan.stack import environment_stack
 from lockgen.scan.survey import survey
 from lockgen.session import Session
@@ -38,18 +39,18 @@ def examine(
     session: Session, environment: Environment, *, import_check: bool = True, offline: bool = False
 ) -> Diagnosis:
     """The index is asked only which releases have a name that is missing, and need not answer."""
-    glibc, no_gpu = local_glibc(), "no NVIDIA GPU was detected"
-    try:
-        nvidia = local_nvidia(session.catalogue)
-    except Undecided:
-        nvidia, no_gpu = TargetHints(), f"nvidia-smi did not answer in {SMI_SECONDS} seconds"
+    glibc, no_gpu = local_glibc(), "no GPU was detected"
     stack = environment_stack(session, environment, build_from_table)
+    try:
+        here = local_gpus(session.catalogue, amd_first=is_rocm(stack.torch))
+    except Undecided as error:
+        here, no_gpu = TargetHints(), error.findings[0].message
     # That a GPU is there does not mean that an environment with a CPU-only torch is meant to use it.
     is_for_cpu = stack.torch and stack.torch.torch and stack.torch.torch.accelerator == CPU
-    gpus = None if is_for_cpu else nvidia.gpus
-    target = Target(environment.python_version, local_platform() or Platform.LINUX_64, glibc, nvidia.driver, gpus)
+    gpus = None if is_for_cpu else here.gpus
+    target = Target(environment.python_version, local_platform() or Platform.LINUX_64, glibc, here.driver, gpus)
     stack = installed_libraries(environment, stack, target.platform, session.catalogue, runs_here=True)
-    machine = survey(environment, stack, nvidia, session.catalogue)
+    machine = survey(environment, stack, here, session.catalogue)
     target = with_loaded_compat(target, session.catalogue, machine)
     installed = InstalledCode(session, environment, stack, target)
     assumptions = [] if machine.gpus else [f"Skipped the GPU and driver checks: {no_gpu}."]

@@ -12,6 +12,7 @@ from lockgen.formats.safe import normal_path
 from lockgen.formats.spec_file import variables_table
 from lockgen.formats.toml_text import value
 from lockgen.formats.values import canonical, parse_requirement
+from lockgen.model.accelerator import arch_name
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.lock import Inputs, Lock
 from lockgen.model.origin import Local
@@ -76,7 +77,7 @@ def _setting_changes(wanted: dict[str, object], locked: dict[str, object]) -> It
 def _target_facts(named: NamedTarget) -> dict[str, object]:
     """Two names of one GPU architecture are the same target."""
     target = named.target
-    archs = None if target.gpus is None else [f"sm_{arch}" for arch in sorted({gpu.arch for gpu in target.gpus})]
+    archs = None if target.gpus is None else list(map(arch_name, sorted({gpu.arch for gpu in target.gpus})))
     return {**target_table(target), "gpus": archs, "without": sorted(named.without) or None}
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.formats.values import parse_driver, parse_glibc, parse_platform, parse_python
 from lockgen.model.errors import BadInput
-from lockgen.model.target import Gpu
+from lockgen.model.target import Gpu, require_one_maker
 from lockgen.scan.machine import TargetHints
 
 _NO_GPU = {"none", "cpu"}
@@ -29,6 +29,7 @@ def parse_hints(
         base=base.strip() if base else None,
         platform=parse_platform(platform) if platform else None,
     )
+    require_one_maker(hints.gpus or (), hints.driver)
     for gpu in hints.gpus or ():
         if hints.platform and (only := catalogue.hardware.platform_of(gpu)) not in (None, hints.platform):
             raise BadInput(f"a {gpu.name} is always {only}, not {hints.platform}", fix="leave out --platform")

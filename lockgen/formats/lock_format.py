@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lockgen.formats import lock_tables, toml_text
+from lockgen.formats.lock_rocm import names_rocm
 from lockgen.formats.lock_tables import Data
 from lockgen.formats.names import LOCK_FILE
 from lockgen.model.build import Build
@@ -80,7 +81,8 @@ def _sections(lock: Lock) -> list[tuple[TablePath, Data]]:
     (_, head), target, *rest = _resolution_sections(lock.resolutions[DEFAULT_TARGET])
     has_imports = any(build.imports for build in lock.pick().stack.values())
     is_for_mac = not lock.pick().target.platform.is_linux
-    is_newer = further or is_for_mac or has_imports or lock.inputs.has_last_word or lock.inputs.indexes
+    is_for_amd = names_rocm(lock.pick())
+    is_newer = further or is_for_amd or is_for_mac or has_imports or lock.inputs.has_last_word or lock.inputs.indexes
     top = toml_text.present({"format": 2 if is_newer else 1, "target-names": further or None})
     sections = [((), top | head), target, (("spec",), lock_tables.inputs_table(lock.inputs)), *rest]
     for name in further:

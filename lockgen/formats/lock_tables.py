@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal, TypeVar
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from lockgen.catalogue.schema import Gfx, GpuArch
 from lockgen.formats import safe
 from lockgen.formats.index_tables import INDEX_NAME, LockedIndexTable, locked_indexes
 from lockgen.formats.last_word import parse_override
+from lockgen.formats.lock_rocm import RocmKey, rocm_text
 from lockgen.formats.spec_file import BuildSettingsTable, driver_text, settings_table, variables_table
 from lockgen.formats.values import as_of_value, parse_as_of, parse_python
 from lockgen.model.accelerator import CPU, cuda_or_none
@@ -22,7 +24,7 @@ from lockgen.model.platform import Platform
 from lockgen.model.stack import Stack
 from lockgen.model.target import Gpu, Target
 from lockgen.model.urls import public_text, without_credentials
-from lockgen.tables.schema import MissingKey, Table, fields_by_key, parsed
+from lockgen.tables.schema import FieldError, MissingKey, Table, fields_by_key, parsed
 
 Data = dict[str, Any]
 Model = TypeVar("Model")
@@ -125,26 +127,30 @@ class _ArtifactTable(Table):
 
 def build_table(build: Build) -> Data:
     torch = build.torch and _torch_table(build.torch)
-    built_for = build.built_for and _written(_BuiltForTable, build.built_for)
+    built_for = build.built_for and _written(
+        _BuiltForTable, build.built_for, rocm=rocm_text(build.built_for.accelerator)
+    )
     facts = _written(_BuildTable, build, torch=torch, built_for=built_for)
     return {"version": facts["version"], **(artifact_table(build.artifact) if build.artifact else {}), **facts}
 
 
 def _torch_table(torch: TorchBuild) -> Data:
     cpu_only = torch.accelerator == CPU
-    return _written(_TorchTable, torch, origin=torch.kind, cpu_only=cpu_only, inferred=not torch.catalogued)
+    rocm = rocm_text(torch.accelerator)
+    return _written(_TorchTable, torch, rocm=rocm, origin=torch.kind, cpu_only=cpu_only, inferred=not torch.catalogued)
 
 
 class _TorchTable(Table):
     version: Version
     origin: Literal["release", "nightly", "vendor", "conda"]
     cuda: Version | None = None
+    rocm: RocmKey | None = None
     cpu_only: bool = False
     cxx11_abi: bool | None = None
     inferred: bool = False
 
     def value(self) -> TorchBuild:
-        accelerator = CPU if self.cpu_only else cuda_or_none(self.cuda)
+        accelerator = CPU if self.cpu_only else self.rocm or cuda_or_none(self.cuda)
         return TorchBuild(self.version, accelerator, self.cxx11_abi, kind=self.origin, catalogued=not self.inferred)
 
 
@@ -158,11 +164,12 @@ class _BuiltForTable(Table):
     torch_range: Annotated[str, _range] | None = None
     cxx11_abi: bool | None = None
     cuda: Version | None = None
+    rocm: RocmKey | None = None
     works_on: Sequence[Version] = ()
     linked_to: Version | None = None
 
     def value(self) -> BuiltFor:
-        return _read(BuiltFor, self, accelerator=cuda_or_none(self.cuda))
+        return _read(BuiltFor, self, accelerator=self.rocm or cuda_or_none(self.cuda))
 
 
 class _BuildTable(_ArtifactTable):
@@ -170,9 +177,14 @@ class _BuildTable(_ArtifactTable):
     torch: _TorchTable | None = None
     built_for: _BuiltForTable | None = None
     compiled: bool = False
-    gpu_archs: Sequence[int] | None = None
+    gpu_archs: Sequence[GpuArch] | None = None
     glibc: Version | None = None
     requires: Sequence[Annotated[str, safe.REQUIREMENT]] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len({type(arch) for arch in self.gpu_archs or ()}) > 1:
+            raise FieldError("names both AMD's and NVIDIA's", path=("gpu-archs",))
 
     def build(self, name: str) -> Build:
         artifact = self.artifact() if self.source else None
@@ -285,13 +297,20 @@ class _CondaGroupTable(Table):
 
 def target_table(target: Target) -> Data:
     gpus = sorted(set(target.gpus or ()), key=lambda gpu: (gpu.arch, gpu.name))
-    rows = None if target.gpus is None else [{"name": gpu.name, "sm": gpu.arch} for gpu in gpus]
+    rows = (
+        None if target.gpus is None else [{"name": gpu.name, "gfx" if gpu.is_amd else "sm": gpu.arch} for gpu in gpus]
+    )
     return _written(_TargetTable, target, driver=target.driver and driver_text(target.driver), gpus=rows)
 
 
 class _GpuTable(Table):
     name: safe.Line
-    sm: int
+    sm: int | None = None
+    gfx: Gfx | None = None
+
+    def __post_init__(self) -> None:
+        if self.sm is None and self.gfx is None:
+            raise MissingKey("sm")
 
 
 class _TargetTable(Table):
@@ -304,9 +323,13 @@ class _TargetTable(Table):
     base: Annotated[str, safe.IMAGE] | None = None
     seal: Any = None
 
+    def __post_init__(self) -> None:
+        if len({row.gfx is None for row in self.gpus or ()}) > 1:
+            raise FieldError("names both AMD's and NVIDIA's", path=("gpus",))
+
     def value(self) -> Target:
-        rows = sorted(self.gpus or (), key=lambda row: (row.sm, row.name))
-        gpus = None if self.gpus is None else tuple(Gpu(row.name, row.sm) for row in rows)
+        rows = sorted(self.gpus or (), key=lambda row: (row.sm or 0, row.gfx or "", row.name))
+        gpus = None if self.gpus is None else tuple(Gpu(row.name, row.gfx or row.sm or 0) for row in rows)
         return _read(Target, self, gpus=gpus)
 
 

@@ -15,6 +15,7 @@ from lockgen.formats.transaction import replace_together
 from lockgen.formats.values import parse_wanted, public_wanted
 from lockgen.model.errors import BadInput
 from lockgen.model.spec import LocalRequirement, Spec, Wanted
+from lockgen.scan.amd import parse_amd_tools
 from lockgen.scan.machine import TargetHints, complete_target, parse_nvidia_smi
 from lockgen.session import Session
 
@@ -23,7 +24,9 @@ _LABEL = re.compile(r"^[\w.-]+: ")
 
 
 def described_machine(text: str, file: str, catalogue: Catalogue) -> TargetHints:
-    """From saved nvidia-smi output."""
+    """From the saved output of nvidia-smi, or of one of ROCm's tools."""
+    if amd := parse_amd_tools(re.sub(r"(?m)^ *\d+: ", "", text), catalogue):
+        return TargetHints(gpus=amd)
     lines = list(filter(None, map(_plain_line, text.splitlines())))
     # Each row is read alone first: one that went unread would leave a GPU out of the target.
     rows = dict.fromkeys(line for line in lines if _CSV_DRIVER.search(line))
@@ -55,7 +58,7 @@ def start_spec(
         "requires": 'PEP 508 requirements, git URLs, "./path" and "-e ./path" (from this folder).',
         "target": "The oldest machine that it must run on.",
     }
-    if target.driver is None and not target.cpu_only:
+    if target.driver is None and not target.is_amd and not target.cpu_only:
         comments["driver"] = 'driver = "550"'
     if target.gpus is None:
         comments["gpus"] = 'gpus = ["A100", "H100"]    # [] means no GPU'

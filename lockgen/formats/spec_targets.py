@@ -12,7 +12,7 @@ from lockgen.formats.values import parse_driver, parse_glibc, parse_macos, parse
 from lockgen.model.errors import BadInput
 from lockgen.model.platform import Platform
 from lockgen.model.spec import NamedTarget
-from lockgen.model.target import DEFAULT_GLIBC, DEFAULT_MACOS, DEFAULT_TARGET, Gpu, Target
+from lockgen.model.target import DEFAULT_GLIBC, DEFAULT_MACOS, DEFAULT_TARGET, Gpu, Target, require_one_maker
 from lockgen.tables.schema import FieldError, Table, parsed
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ class SpecNamedTarget(SpecTarget):
 def default_target(table: SpecTarget, catalogue: "Catalogue", locked: Target | None) -> Target:
     """With `locked`, an image or a GPU that only the locking user's catalogue has is taken as it was locked."""
     gpus = _gpus(table, catalogue, locked)
+    parsed(lambda _: require_one_maker(gpus or (), table.driver), "", ("gpus",))
     platform = table.platform or catalogue.hardware.implied_platform(gpus) or DEFAULT_PLATFORM
     for key in ("macos",) if platform.is_linux else ("glibc", "driver", "gpus", "base"):
         if getattr(table, key):
@@ -125,6 +126,8 @@ def _inheriting(
         inherited = replace(inherited, gpus=None)
     if gpus is not None and all(gpu.is_amd for gpu in gpus):
         inherited = replace(inherited, driver=None)
+    elif gpus is None and table.driver and default.is_amd:
+        inherited = replace(inherited, gpus=None)
     stated = {key: item for key, item in vars(table).items() if item is not None and key != "without"}
     return replace(inherited, **stated)
 

@@ -1,10 +1,12 @@
 """The oldest machine that a stack must run on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from packaging.version import Version
 
 from lockgen.model.accelerator import Arch, arch_name
+from lockgen.model.errors import BadInput
 from lockgen.model.platform import Platform
 
 DEFAULT_TARGET = "default"
@@ -30,6 +32,15 @@ class Gpu:
 
     def __str__(self) -> str:
         return self.name if self.name == arch_name(self.arch) else f"{self.name} ({arch_name(self.arch)})"
+
+
+def require_one_maker(gpus: Sequence[Gpu], driver: Version | None) -> None:
+    amd = [gpu for gpu in gpus if gpu.is_amd]
+    if amd and (nvidia := [gpu for gpu in gpus if not gpu.is_amd]):
+        message = f"no torch serves both AMD's {amd[0].name} and NVIDIA's {nvidia[0].name}"
+        raise BadInput(message, fix="give each a target of its own, as with [targets.NAME] in a spec")
+    if amd and driver:
+        raise BadInput(f"the driver is NVIDIA's, and does not apply to the {amd[0].name}", fix="leave the driver out")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, short_reference
 from lockgen.formats.lock_format import build_from_table
-from lockgen.model.accelerator import CPU
+from lockgen.model.accelerator import CPU, Rocm
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput
 from lockgen.model.markers import active_requirements
@@ -53,6 +53,7 @@ def _row(session: Session, reference: str, environment: Environment, stack: Stac
         "torch": str(torch.version),
         "vendor": facts.kind == "vendor" or is_rebuilt or None,
         "cuda": facts.cuda and str(facts.cuda),
+        "rocm": str(rocm.version) if isinstance(rocm := facts.accelerator, Rocm) and rocm.version else None,
         "cpu_only": facts.accelerator == CPU or None,
         "cxx11_abi": facts.cxx11_abi,
         "gpu_archs": list(torch.gpu_archs) if torch.gpu_archs and not is_rebuilt else None,

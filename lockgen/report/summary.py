@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lockgen.model.accelerator import Rocm
 from lockgen.model.build import Build
 from lockgen.model.linking import evidence
 from lockgen.model.stack import Stack
@@ -13,6 +14,8 @@ def summary_of(build: Build, stack: Stack) -> dict[str, Any]:
         entry |= {"source": build.artifact.origin.kind, "sha256": build.artifact.sha256}
     if facts := build.torch or build.built_for:
         entry |= {"cuda": facts.cuda and str(facts.cuda), "cxx11_abi": facts.cxx11_abi}
+        if isinstance(facts.accelerator, Rocm):
+            entry["rocm"] = str(facts.accelerator.version or "unknown")
     if build.built_for:
         torch = build.built_for.torch or build.built_for.torch_range
         entry |= {"built_for": torch and str(torch), "compiled": build.compiled, "evidence": evidence_in(build, stack)}

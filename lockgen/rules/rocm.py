@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.accelerator import Accelerator, Cuda, Rocm
 from lockgen.model.build import Build, TorchBuild
-from lockgen.model.causes.rocm import CudaOnlySource, DoubtfulGfx, ForOtherMaker
+from lockgen.model.causes.rocm import CudaOnlySource, DoubtfulGfx, ForOtherMaker, OtherKernels
 from lockgen.model.causes.rules import OtherAccelerator
 from lockgen.model.needs import Binary
 from lockgen.model.problem import Code, Problem
@@ -14,7 +14,7 @@ from lockgen.model.target import Gpu, Target
 
 
 def is_rocm(build: Build | None) -> bool:
-    facts = build and (build.torch or build.built_for)
+    facts = (build.torch or build.built_for) if build else None
     return facts is not None and isinstance(facts.accelerator, Rocm)
 
 
@@ -51,8 +51,14 @@ def rocm_problems(build: Build, target: Target, catalogue: Catalogue) -> Iterato
     if doubted := doubted_gpus(build, target, catalogue):
         yield Problem.of(Code.GPU_ARCH, DoubtfulGfx(build, doubted), build, severity="warning")
     row = catalogue.package(build.name, build.version) if build.compiled else None
+    if not (recipe := row and row.build):
+        return
+    others = tuple(gpu for gpu in target.gpus or () if recipe.rocm_archs and gpu.arch not in recipe.rocm_archs)
+    if others and recipe.rocm_elsewhere:
+        cause = OtherKernels(build, others, recipe.rocm_archs or (), recipe.rocm_elsewhere)
+        yield Problem.of(Code.GPU_ARCH, cause, build, severity="warning")
     # A checkout may be a fork that has been ported.
-    if row and row.build and row.build.rocm is False:
+    if recipe.rocm is False:
         is_release = build.artifact is None or build.artifact.is_download
         yield Problem.of(Code.UNBUILDABLE, CudaOnlySource(build), build, severity="error" if is_release else "warning")
 

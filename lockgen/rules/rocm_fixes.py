@@ -35,9 +35,7 @@ def overrides(target: Target, catalogue: Catalogue) -> Iterator[Fix]:
     for gpu in target.gpus or ():
         if arch := catalogue.hardware.amd.stand_in(gpu):
             version = f"{arch[3:-2]}.{arch[-2]}.{int(arch[-1], 16)}"
-            yield Advice(
-                f"export HSA_OVERRIDE_GFX_VERSION={version}   # and give the GPU as {arch}; AMD does not support this"
-            )
+            yield Advice(f"export HSA_OVERRIDE_GFX_VERSION={version}   # unsupported by AMD; give the GPU as {arch}")
 
 
 def _for_rocm(fix: Fix, torch: Build | None, target: Target, catalogue: Catalogue) -> Fix | None:

@@ -50,7 +50,10 @@ def local_amd(catalogue: Catalogue) -> tuple[Gpu, ...]:
     """Nothing where no tool finds one. Raises Undecided where that cannot be told."""
     for tool, *arguments in _QUERIES:
         if (program := _find(tool)) and (gpus := parse_amd_tools(_output(program, *arguments), catalogue)):
-            return _as_overridden(gpus, catalogue)
+            served, amd = catalogue.torches.amd_archs, catalogue.hardware.amd
+            return tuple(
+                gpu for gpu in _as_overridden(gpus, catalogue) if gpu.arch in served or not amd.is_integrated(gpu)
+            )
     return ()
 
 

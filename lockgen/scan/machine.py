@@ -18,6 +18,7 @@ from lockgen.model.machine import Nvcc
 from lockgen.model.platform import Platform
 from lockgen.model.problem import Code, Problem
 from lockgen.model.target import DEFAULT_GLIBC, DEFAULT_MACOS, Gpu, Target
+from lockgen.scan.amd import local_amd
 
 SMI_SECONDS = 120
 """With many GPUs, or without persistence mode, nvidia-smi takes seconds for each."""
@@ -83,6 +84,15 @@ def local_nvidia(catalogue: Catalogue) -> TargetHints:
         except (OSError, subprocess.SubprocessError, BadInput):
             continue
     return TargetHints()
+
+
+def local_gpus(catalogue: Catalogue, *, amd_first: bool = False) -> TargetHints:
+    """Those of one maker, by default NVIDIA's where a machine has both. Raises Undecided where that cannot be told."""
+    if not amd_first and (nvidia := local_nvidia(catalogue)).gpus:
+        return nvidia
+    if amd := local_amd(catalogue):
+        return TargetHints(gpus=amd)
+    return local_nvidia(catalogue) if amd_first else TargetHints()
 
 
 def find_nvcc(prefix: Path) -> Nvcc | None:
@@ -153,15 +163,18 @@ def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, l
     elif glibc is None and not hints.base and not is_like_here:
         glibc = DEFAULT_GLIBC
         assumptions.append(f"glibc {glibc} (--glibc).")
-    if gpus is None or (gpus and driver is None):
-        here = local_nvidia(catalogue) if is_like_here else TargetHints()
+    if gpus is None or (gpus and driver is None and not gpus[0].is_amd):
+        # Whoever gives a driver or an NVIDIA GPU does not mean this machine's AMD one.
+        detect = local_nvidia if gpus or driver else local_gpus
+        here = detect(catalogue) if is_like_here else TargetHints()
         if gpus is None and here.gpus:
             gpus = here.gpus
             assumptions.append(f"{', '.join(map(str, gpus))}, as on this machine (--gpu).")
         if driver is None and here.driver:
             driver = here.driver
             assumptions.append(f"Driver {driver}, as on this machine (--driver).")
-        if unknown := [name for name, value in (("GPU", gpus), ("driver", driver)) if value is None]:
+        is_amd = bool(gpus and gpus[0].is_amd)
+        if unknown := [name for name, value in (("GPU", gpus), ("driver", driver)) if value is None and not is_amd]:
             flags = " and ".join(f"--{name.lower()}" for name in unknown)
             skipped = "checks: neither was" if unknown[1:] else "check: none was"
             assumptions.append(f"Skipped the {' and '.join(unknown)} {skipped} detected. Pass {flags} to check.")

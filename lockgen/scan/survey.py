@@ -19,7 +19,7 @@ from lockgen.scan.machine import TargetHints, find_nvcc
 _COMPARED_BY_CONTENT = 8 << 20
 
 
-def survey(environment: Environment, stack: Stack, nvidia: TargetHints, catalogue: Catalogue) -> Machine:
+def survey(environment: Environment, stack: Stack, here: TargetHints, catalogue: Catalogue) -> Machine:
     loader, found = Loader(environment), environment.all_distributions
     loaded = loader.load_torch()
     absent = {TORCH: loader.absent(loaded)}
@@ -31,7 +31,7 @@ def survey(environment: Environment, stack: Stack, nvidia: TargetHints, catalogu
     offered = highest(elf.defined_versions, "GLIBCXX") if libstdcxx and (elf := loader.elf(libstdcxx)) else None
     return Machine(
         nvcc=find_nvcc(environment.prefix) if stack.torch else None,
-        gpus=nvidia.gpus or (),
+        gpus=here.gpus or (),
         unreadable_metadata=tuple(each.info for each in found if not each.is_readable),
         packages=tuple(PackageCopy(Build(e.name, e.version), e.root, e.site) for e in found if e.is_readable),
         library_path=tuple(loader.library_path),
@@ -39,8 +39,8 @@ def survey(environment: Environment, stack: Stack, nvidia: TargetHints, catalogu
         absent=absent,
         lists_system_libraries=bool(stack.extensions and loader.outside("libc.so.6")),
         libstdcxx=(libstdcxx, offered) if libstdcxx and offered else None,
-        kernels=installed_kernels(environment) if nvidia.gpus else {},
-        compat=tuple(compat_libraries(environment.prefix, loader, nvidia.driver)) if nvidia.driver else (),
+        kernels=installed_kernels(environment) if here.gpus and not here.gpus[0].is_amd else {},
+        compat=tuple(compat_libraries(environment.prefix, loader, here.driver)) if here.driver else (),
         ptxas=chosen_ptxas(stack, catalogue),
     )
 

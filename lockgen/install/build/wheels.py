@@ -28,6 +28,7 @@ def build_wheel(
     """Build a package by its recipe. `python` has the locked stack, which a recipe that uses torch builds against."""
     from lockgen.install.build.backend import run_backend
     from lockgen.install.build.cost import announce_build
+    from lockgen.install.build.hip import hip_variables
     from lockgen.install.build.workspace import Workspace
 
     if wheel := cached_wheel(session, resolution, name, folder):
@@ -45,6 +46,7 @@ def build_wheel(
         project = workspace.prepare_source(folder)
         jobs = announce_build(session, resolution, name, project, workspace.finished_files)
         variables = workspace.prepare_environment(python.absolute())
+        variables |= hip_variables(resolution, name, project, variables)
         variables |= dict.fromkeys(("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"), str(jobs))
         started = time.monotonic()
         try:

@@ -23,6 +23,15 @@ class CudaOnlySource(Cause):
     build: Build
 
 
+class OtherKernels(Cause):
+    """Its compiled kernels leave these GPUs out, and it has others that must be asked for."""
+
+    build: Build
+    gpus: tuple[Gpu, ...]
+    archs: tuple[str, ...]
+    setting: str
+
+
 class NoSystemRocm(Cause):
     build: Build
     needed: Version | None

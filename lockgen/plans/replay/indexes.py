@@ -82,8 +82,11 @@ def has_variant(catalogue: Catalogue, version: Version, variant: str, platform: 
 
 
 def may_have_variant(catalogue: Catalogue, version: Version, variant: str, platform: Platform) -> bool:
-    """The catalogue lists no ROCm or XPU builds, so a plan that names their index is taken to get one."""
-    return isinstance(read_label(variant).accelerator, Rocm | Xpu) or has_variant(catalogue, version, variant, platform)
+    """A plan that names an XPU index, or a ROCm one that the catalogue does not list, is taken to get such a build."""
+    is_unlisted = variant not in catalogue.torches.rocm_variants(platform)[1:]
+    return (is_unlisted and isinstance(read_label(variant).accelerator, Rocm | Xpu)) or has_variant(
+        catalogue, version, variant, platform
+    )
 
 
 def variant_constraint(
@@ -92,7 +95,8 @@ def variant_constraint(
     """Rules out the torch releases that a folder of the PyTorch index lacks, but not the one that is installed."""
     versions = [version for version, each in catalogue.torches.releases if each == platform]
     held = [version for version in versions if has_variant(catalogue, version, variant, platform)]
-    if not held or held[-1] == versions[-1]:
+    # The newest ROCm's folder may have gained releases.
+    if not held or held[-1] == versions[-1] or [variant] == catalogue.torches.rocm_variants(platform)[:1]:
         return []
     newest = max(held[-1], Version(keep.base_version) if keep else held[-1])
     later = [

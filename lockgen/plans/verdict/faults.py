@@ -23,6 +23,7 @@ from lockgen.plans.verdict.imports import PlanImports
 from lockgen.plans.verdict.libraries import with_plan_libraries
 from lockgen.plans.words import Word
 from lockgen.rules.audit import audit, audit_pair
+from lockgen.rules.rocm import is_rocm
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
 from lockgen.scan.binary.picks import with_wheel_picks
 from lockgen.session import Session
@@ -141,7 +142,9 @@ class _Tracer:
         for name, installed in list(packages.items()) if TORCH in packages else ():
             build = installed.build
             is_at_hand = build.origin == FROM_DEFAULT_INDEX or isinstance(build.origin, Local)
-            if is_at_hand and worth_reading(build, session.catalogue, requested=False):
+            if is_at_hand and worth_reading(
+                build, session.catalogue, requested=False, on_rocm=is_rocm(packages[TORCH].build)
+            ):
                 build = with_wheel_needs(session, build)
             if is_at_hand and not self._overrides_pick(build):
                 build = with_wheel_picks(session, build)

@@ -23,6 +23,12 @@ def word(cause: Cause) -> Wording:
                 f"{build} compiles only with nvcc, so it cannot be built for a ROCm torch.",
                 f"use a release or a fork of {build.name} that supports ROCm, or leave it out",
             )
+        case rocm.OtherKernels(build, gpus, archs, setting):
+            return Wording(
+                f"{build} compiles its kernels for {listed(archs)} alone. For the {listed(gpus)} it builds and runs "
+                f"only with {setting}.",
+                f"set that both to build it (under env in [build.{build.name}]) and to run it",
+            )
         case rocm.NoSystemRocm(build, needed, found):
             wanted = f"ROCm {needed.major}.{needed.minor}" if needed else "ROCm"
             return Wording(

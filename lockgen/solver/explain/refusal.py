@@ -21,6 +21,7 @@ from lockgen.solver.search.attempts import Attempts
 from lockgen.solver.search.candidate import Candidate, Constraint
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.resolve import NO_BUILD, Choice, Conflict, Query, offered, search
+from lockgen.solver.search.rocm import to_explain
 
 # Where lifting either of two rules would do, the one enforced last is named: the target's limits say the most.
 _LAST = (Code.GLIBC, Code.DRIVER, Code.GPU_ARCH)
@@ -32,7 +33,7 @@ _Fault = tuple[Problem, tuple[Constraint, ...]]
 
 
 def refusal(finder: CandidateFinder, attempts: Attempts) -> LockgenError:
-    query = _without_uvs_dead_ends(attempts)
+    query = _without_uvs_dead_ends(finder, attempts)
     if attempts.conflicts and isinstance(search(finder, query), Choice):
         return uv_refusal(finder, attempts.conflicts[0])
     if attempts.passed_over:
@@ -48,14 +49,15 @@ def refusal(finder: CandidateFinder, attempts: Attempts) -> LockgenError:
 
 def reasons(finder: CandidateFinder, attempts: Attempts) -> Cause:
     """The cause of that refusal, without the cost of finding fixes."""
-    query = _without_uvs_dead_ends(attempts)
+    query = _without_uvs_dead_ends(finder, attempts)
     if attempts.conflicts and isinstance(search(finder, query), Choice):
         return attempts.conflicts[0].problems[0].cause
     return (_missing(finder, query) or _conflict(finder, query))[0].cause
 
 
-def _without_uvs_dead_ends(attempts: Attempts) -> Query:
-    return replace(attempts.query, dead_ends=tuple(each for each in attempts.query.dead_ends if each.problem))
+def _without_uvs_dead_ends(finder: CandidateFinder, attempts: Attempts) -> Query:
+    query = replace(attempts.query, dead_ends=tuple(each for each in attempts.query.dead_ends if each.problem))
+    return to_explain(finder, query, frozenset(_EVERY_RULE))
 
 
 def uv_refusal(finder: CandidateFinder, conflict: UvConflict) -> LockgenError:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from packaging.version import Version
 
 from lockgen.backends.conda.solve import solve_conda
-from lockgen.model.accelerator import nvidia_archs
+from lockgen.model.accelerator import Arch, amd_archs, nvidia_archs
 from lockgen.model.build import Artifact, Build
 from lockgen.model.causes.locks import NoRecipe, NoRuntimeToolchain
 from lockgen.model.errors import Refusal, did_you_mean
@@ -105,8 +105,8 @@ class _Planner:
         if build.built_for is not None or name in spec.build:
             row, archs = session.catalogue.package(name, version), _archs(session, spec, resolution, build, source)
             min_nvcc = row.build.min_nvcc if row and row.build else None
-            toolchain = choose_toolchain(session, resolution, previous, archs, min_nvcc)
-            env = _variables(session, name, version, settings, archs if toolchain.cuda else ())
+            toolchain = choose_toolchain(session, resolution, previous, nvidia_archs(archs), min_nvcc)
+            env = _variables(session, name, version, settings, archs if toolchain.cuda else amd_archs(archs))
         needs = read_needs(session, spec, build, source)
         uses_torch = resolution.stack.torch is not None and (toolchain is not None or needs.imports_torch)
         # torch's builder imports setuptools, and without ninja it compiles one file at a time and cannot resume.
@@ -131,7 +131,7 @@ def _sdist_of(session: Session, build: Build) -> Artifact:
     return with_hash(session, build.name, min(sdists, key=lambda file: file.filename).artifact)
 
 
-def _archs(session: Session, spec: Spec, resolution: Resolution, build: Build, source: Artifact) -> tuple[int, ...]:
+def _archs(session: Session, spec: Spec, resolution: Resolution, build: Build, source: Artifact) -> tuple[Arch, ...]:
     """What to compile for: the target's GPUs or, where it names none, all that torch serves."""
     torch, target, catalogue = resolution.stack.torch, resolution.target, session.catalogue
     if torch is None:
@@ -140,16 +140,16 @@ def _archs(session: Session, spec: Spec, resolution: Resolution, build: Build, s
     problems = [*audit_build(compiled, target, catalogue), *audit_pair(compiled, torch, target, catalogue)]
     if errors := errors_in(as_allowed(each, spec.allow) for each in problems):
         raise Refusal(errors[0])
-    return nvidia_archs((torch.gpu_archs if target.gpus is None else compiled.gpu_archs) or ())
+    return (torch.gpu_archs if target.gpus is None else compiled.gpu_archs) or ()
 
 
 def _variables(
-    session: Session, name: str, version: Version, settings: BuildSettings, archs: tuple[int, ...]
+    session: Session, name: str, version: Version, settings: BuildSettings, archs: tuple[Arch, ...]
 ) -> dict[str, str]:
-    env = {}
-    if archs:
-        # Build scripts look for a GPU, which the building machine need not have, unless they are told these.
-        env = {"TORCH_CUDA_ARCH_LIST": ";".join(f"{arch // 10}.{arch % 10}" for arch in archs), "FORCE_CUDA": "1"}
+    # Build scripts look for a GPU, which the building machine need not have, unless they are told these.
+    env = {"FORCE_CUDA": "1"} if archs else {}
+    if sms := nvidia_archs(archs):
+        env["TORCH_CUDA_ARCH_LIST"] = ";".join(f"{arch // 10}.{arch % 10}" for arch in sms)
     plain = session.catalogue.build_env(name, version, archs, ())
     env |= plain | dict(settings.env)
     # A user's CFLAGS must not undo `disable`, so the switches go on last.

@@ -64,6 +64,7 @@ class CandidateFinder:
         self.learnt = LearntImports(options.imports)
         self.hashed_only = False
         """Pass over release wheels whose hash is unknown."""
+        self._on_rocm = self.target.is_amd or any("+rocm" in str(each.specifier) for each in roots.requirements)
         self._known = Once()
         self._read_before: set[str] = set()
         self._workers = ThreadPoolExecutor(_READ_AHEAD)
@@ -351,7 +352,9 @@ class CandidateFinder:
         if build.name in self.options.present and build == self.options.present[build.name]:
             return build
         build = with_wheel_picks(self.session, build, self.spec.folder)
-        if worth_reading(build, self.catalogue, requested=build.name in (*self.roots.names, *self.spec.build)):
+        if worth_reading(
+            build, self.catalogue, requested=build.name in (*self.roots.names, *self.spec.build), on_rocm=self._on_rocm
+        ):
             return with_wheel_needs(self.session, build, folder=self.spec.folder)
         return build
 

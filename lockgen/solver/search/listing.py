@@ -23,9 +23,11 @@ class Listing:
     options: Options
 
     def is_coupled(self, name: str) -> bool:
-        """Known to be torch or to link it, before any file is read."""
+        """Known to be torch, to link it or to come with it, before any file is read."""
         row = self.catalogue.package(name)
-        return name in (TORCH, *self.spec.build, *self.options.build) or bool(row and row.links_torch)
+        return name in (TORCH, *self.spec.build, *self.options.build) or bool(
+            row and (row.links_torch or row.from_torchs_index)
+        )
 
     def candidates(self, name: str, variant: str | None) -> list[Candidate]:
         """What needs no compiler comes first, then the newest. `variant` selects a part of the PyTorch index."""
@@ -34,7 +36,9 @@ class Listing:
             releases = releases_for(self.source(pytorch_index(variant)).files(name), self.spec.target, self.spec.as_of)
             matching = [Candidate(name, each.version, "wheel", each.wheel) for each in releases if each.wheel]
             replaced = {each.version.public for each in matching}
-            found = matching + [each for each in found if name != TORCH and each.version.public not in replaced]
+            row = self.catalogue.package(name)
+            is_only_there = name == TORCH or bool(row and row.from_torchs_index and matching)
+            found = matching + [each for each in found if not is_only_there and each.version.public not in replaced]
         if name in self.options.build:
             found = [each for each in found if each.route == "source"]
         return sorted(found, key=lambda each: (not each.compiles, each.version), reverse=True)

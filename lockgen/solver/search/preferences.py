@@ -10,9 +10,11 @@ from lockgen.model.causes.solver import NotConsidered
 from lockgen.model.errors import Unreachable
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.problem import Code, Problem
+from lockgen.rules.rocm import is_rocm
 from lockgen.solver.search.candidate import Candidate, Constraint, exactly
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.resolve import Choice, Conflict, Query, search, shortest_paths
+from lockgen.solver.search.rocm import is_unbeaten, rocm_variants
 
 _CPU = "cpu"
 
@@ -32,6 +34,9 @@ def choose(finder: CandidateFinder, query: Query) -> tuple[Choice | Conflict, li
 
     if (favourite := _favourite(finder)) and isinstance(found := attempt(favourite), Choice):
         return found, notes
+    # An installed ROCm torch can stay without the index.
+    if (rocm := rocm_variants(finder)) and not (notes and finder.options.present.torch):
+        return _on_rocm(finder, query, rocm), []
     default = _best_choice(finder, query)
     if isinstance(default, Choice) and (not _avoidable_builds(finder, default) or _keeps_torch(finder, default)):
         return default, notes
@@ -40,6 +45,17 @@ def choose(finder: CandidateFinder, query: Query) -> tuple[Choice | Conflict, li
     if best and (isinstance(default, Conflict) or _avoidable_builds(finder, best) < _avoidable_builds(finder, default)):
         return best, notes
     return default, notes
+
+
+def _on_rocm(finder: CandidateFinder, query: Query, variants: list[str]) -> Choice | Conflict:
+    """Not the default index first: with no torch there to use, it would offer releases so old that they need none."""
+    results: list[Choice | Conflict] = []
+    for variant in variants:
+        results.append(found := _best_choice(finder, replace(query, variant=variant)))
+        if isinstance(found, Choice) and is_unbeaten(finder, found):
+            break
+    choices = (each for each in results if isinstance(each, Choice))
+    return max(choices, key=lambda each: _versions(finder, each), default=results[0])
 
 
 def _best_choice(finder: CandidateFinder, query: Query) -> Choice | Conflict:
@@ -258,7 +274,7 @@ def _named_variant(finder: CandidateFinder) -> str | None:
         present = finder.options.present.get(requirement.name)
         for specifier in requirement.specifier:
             label = specifier.version.partition("+")[2]
-            if (label == _CPU or label.startswith("cu")) and not (present and present.version in specifier):
+            if (label == _CPU or label.startswith(("cu", "rocm"))) and not (present and present.version in specifier):
                 return label
     return None
 
@@ -266,7 +282,7 @@ def _named_variant(finder: CandidateFinder) -> str | None:
 def _favourite(finder: CandidateFinder) -> str | None:
     options = finder.options
     torch = options.present.torch or (None if TORCH in options.upgrade else options.previous.torch)
-    if TORCH in options.fixed:
+    if TORCH in options.fixed or (finder.target.gpus and finder.target.is_amd != is_rocm(torch)):
         return None
     if torch and torch.artifact and torch.artifact.variant:
         return torch.artifact.variant
@@ -276,7 +292,11 @@ def _favourite(finder: CandidateFinder) -> str | None:
 
 
 def _other_variants(finder: CandidateFinder) -> list[str]:
-    if TORCH in finder.options.fixed or not finder.session.http.permits(f"{PYTORCH_INDEX_URL}/"):
+    if (
+        TORCH in finder.options.fixed
+        or finder.target.is_amd
+        or not finder.session.http.permits(f"{PYTORCH_INDEX_URL}/")
+    ):
         return []
     wanted = [each.specifier for each in finder.roots.requirements if each.name == TORCH]
     versions = [each.version for each in finder.candidates(TORCH) if all(each.version in one for one in wanted)]
