@@ -30,7 +30,7 @@ class LibraryLayout:
 
 
 def library_layout(resolution: Resolution, prefix: Path, catalogue: Catalogue) -> LibraryLayout:
-    if resolution.target.cpu_only or not any(map(partial(may_use_cuda, catalogue), resolution.stack)):
+    if resolution.target.cpu_only or not any(map(partial(_is_for_gpu, catalogue), resolution.stack)):
         return LibraryLayout()
     environment = read_environment(prefix, outside=False)
     found = environment.distributions
@@ -49,8 +49,14 @@ def _keeper(shared: SharedFiles, catalogue: Catalogue) -> str | None:
     """By name where the binaries do not tell: a GPU build that its twin has overwritten reads as the twin."""
     if shared.needed_by:
         return shared.owner.name
-    for_gpu = [build.name for build in (shared.owner, shared.other) if may_use_cuda(catalogue, build.name)]
+    for_gpu = [build.name for build in (shared.owner, shared.other) if _is_for_gpu(catalogue, build.name)]
     return for_gpu[0] if len(for_gpu) == 1 else None
+
+
+def _is_for_gpu(catalogue: Catalogue, name: str) -> bool:
+    """ROCm's triton has the files of the default index's, which other packages require by name."""
+    row = catalogue.package(name)
+    return may_use_cuda(catalogue, name) or bool(row and row.from_torchs_index)
 
 
 def may_use_cuda(catalogue: Catalogue, name: str) -> bool:

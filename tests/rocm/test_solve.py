@@ -52,7 +52,7 @@ def test_an_older_rocm_is_taken_rather_than_a_release_that_needs_no_torch(world)
 def test_a_gpu_that_the_wanted_torch_lacks_is_refused_with_a_rocm_fix(world):
     error = solve(world, "torch==2.9.1", gpu="MI355X", status=1).json["findings"][0]
     assert error["code"] == "gpu-arch" and "gfx950" in error["message"] and "CUDA" not in str(error)
-    assert "torch==2.10.0" in error["fix"] or "torch==2.13.0" in error["fix"]
+    assert error["fix"] == 'require "torch" in place of torch==2.9.1'
     error = solve(world, "torch", gpu="RX 6700 XT", status=1).json["findings"][0]
     assert "HSA_OVERRIDE_GFX_VERSION=10.3.0" in error["fix"]
 

@@ -15,11 +15,13 @@ from lockgen.model.problem import Cause, Code, Problem, errors_in
 from lockgen.model.stack import Stack
 from lockgen.rules.audit import audit
 from lockgen.rules.fixes import candidate_fixes
+from lockgen.rules.rocm_fixes import overrides
 from lockgen.solver.explain.blockers import fails_without, nearest_miss, why_no_wheel
 from lockgen.solver.explain.suggestions import from_the_index, verified
 from lockgen.solver.search.attempts import Attempts
 from lockgen.solver.search.candidate import Candidate, Constraint
 from lockgen.solver.search.finder import CandidateFinder
+from lockgen.solver.search.preferences import named_variant
 from lockgen.solver.search.resolve import NO_BUILD, Choice, Conflict, Query, offered, search
 from lockgen.solver.search.rocm import to_explain
 
@@ -44,6 +46,8 @@ def refusal(finder: CandidateFinder, attempts: Attempts) -> LockgenError:
     proposed = error.fixes or candidate_fixes(error, Stack(), finder.target, finder.catalogue)
     stated = error.cause.requirements if isinstance(error.cause, Unsatisfiable) else ()
     fixes = verified(finder, chain(proposed, from_the_index(finder, query, conflicting)), stated)
+    if not fixes and (error.code, error.package) == (Code.GPU_ARCH, TORCH):
+        fixes = tuple(overrides(finder.target, finder.catalogue))
     return Refusal(replace(error, fixes=fixes), *attempts.notes)
 
 
@@ -57,6 +61,8 @@ def reasons(finder: CandidateFinder, attempts: Attempts) -> Cause:
 
 def _without_uvs_dead_ends(finder: CandidateFinder, attempts: Attempts) -> Query:
     query = replace(attempts.query, dead_ends=tuple(each for each in attempts.query.dead_ends if each.problem))
+    if named := named_variant(finder):
+        return replace(query, variant=named)
     return to_explain(finder, query, frozenset(_EVERY_RULE))
 
 

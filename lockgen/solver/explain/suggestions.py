@@ -77,6 +77,8 @@ def _other_versions(finder: CandidateFinder, query: Query, constraint: Constrain
         others = dict.fromkeys((*near, anything.candidates[constraint.name]))
         accepted = (each for each in others if isinstance(search(finder, rest.also(required(each.pin))), Choice))
         yield from (Require((each.pin,)) for each in islice(accepted, _TRIES))
+    # Another release may lie in another part of the PyTorch index than the query's.
+    if isinstance(anything, Choice) or query.variant:
         yield Require.of(constraint.name)
 
 

@@ -21,7 +21,7 @@ _CPU = "cpu"
 
 def choose(finder: CandidateFinder, query: Query) -> tuple[Choice | Conflict, list[Problem]]:
     """A variant is used where it is named or locked, on a target with no GPU, or where the default index fails."""
-    if named := _named_variant(finder):
+    if named := named_variant(finder):
         return _best_choice(finder, replace(query, variant=named)), []
     notes: list[Problem] = []
 
@@ -268,7 +268,7 @@ def could_be_for_any_torch(build: Build) -> bool:
     return not (needs and (needs.stable_abi or any(len(choice) > 1 for choice in needs.torch_choices)))
 
 
-def _named_variant(finder: CandidateFinder) -> str | None:
+def named_variant(finder: CandidateFinder) -> str | None:
     """As in torch==2.5.1+cu118. A build that is there already needs no index."""
     for requirement in (*finder.roots.requirements, *finder.limits.overrides, *finder.limits.constraints):
         present = finder.options.present.get(requirement.name)
