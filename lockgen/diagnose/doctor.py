@@ -44,7 +44,7 @@ def examine(
     try:
         here = local_gpus(session.catalogue, amd_first=is_rocm(stack.torch))
     except Undecided as error:
-        here, no_gpu = TargetHints(), error.findings[0].message
+        here, no_gpu = TargetHints(), str(error.problems[0].cause)
     # That a GPU is there does not mean that an environment with a CPU-only torch is meant to use it.
     is_for_cpu = stack.torch and stack.torch.torch and stack.torch.torch.accelerator == CPU
     gpus = None if is_for_cpu else here.gpus

@@ -107,7 +107,7 @@ def _show_environment(report: Report) -> None:
     environment, machine, stack = report.data["environment"], report.data["machine"], report.stack
     facts = [f"{name} {machine[name]}" for name in ("driver", "glibc", "nvcc") if machine[name]]
     output.echo(f"Environment: {environment['prefix']} ({environment['kind']}, Python {environment['python']})")
-    output.echo(f"Machine: {', '.join([*(machine['gpus'] or ['no NVIDIA GPU']), *facts])}")
+    output.echo(f"Machine: {', '.join([*(machine['gpus'] or ['no GPU']), *facts])}")
     rows = []
     for name, verdict in report.data["verdicts"].items():
         build = stack[name]
