@@ -135,7 +135,9 @@ def _sdist(runtime: Runtime, file: IndexFile) -> Metadata:
 
 def _remote_wheel(runtime: Runtime, file: IndexFile) -> Metadata:
     # Some mirrors serve FILE.metadata without advertising it, so always try.
+    path, mark, query = file.url.partition("?")
     with suppress(HttpError, UnreadableMetadata):
-        return parse_metadata(runtime.http.get(f"{file.url}.metadata").content, file.filename)
+        content = runtime.http.get(f"{path}.metadata{mark}{query}").content
+        return parse_metadata(content, file.filename)
     with runtime.http.open_ranged(file.url, file.size) as wheel:
         return wheel_metadata(wheel, file.filename)

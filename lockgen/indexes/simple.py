@@ -1,19 +1,21 @@
 """The files that a package index lists."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
-from urllib.parse import urljoin
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.indexes.metadata import read_metadata
+from lockgen.indexes.pages import ACCEPTED, Link, links_in
 from lockgen.model.build import Artifact
 from lockgen.model.errors import Unreachable
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import DEFAULT_INDEX, PYTORCH_INDEX_URL, Index
 from lockgen.model.source import IndexFile, release_of
-from lockgen.model.urls import host_of, without_credentials
+from lockgen.model.urls import without_credentials
 from lockgen.runtime.http import HttpError
 from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
 
@@ -27,7 +29,10 @@ class SimpleIndex:
 
     def files(self, name: str) -> list[IndexFile]:
         name = canonicalize_name(name)
-        return self._runtime.once(f"files {self._url} {name}", lambda: list(self._files(name)))
+        files = self._listed(name)
+        if self._index.variant:
+            return self._runtime.once(f"dated files {self._url} {name}", lambda: self._dated(name, files))
+        return files
 
     def metadata(self, file: IndexFile) -> Metadata:
         return (None if file.is_wheel else self._known(file)) or read_metadata(self._runtime, file)
@@ -39,7 +44,7 @@ class SimpleIndex:
             if self._index == DEFAULT_INDEX:
                 runtime.http.trust(known)
             return runtime.with_login(known, self._url)
-        for file in self.files(name):
+        for file in self._listed(canonicalize_name(name)):
             if file.filename == artifact.filename:
                 # A URL with a query is signed: a secret, and short-lived.
                 if "?" not in file.url:
@@ -47,11 +52,14 @@ class SimpleIndex:
                 return file.url
         raise Unreachable(f"the index no longer lists {artifact.filename}", package=name)
 
+    def _listed(self, name: str) -> list[IndexFile]:
+        return self._runtime.once(f"files {self._url} {name}", lambda: list(self._files(name)))
+
     def _files(self, name: str) -> Iterable[IndexFile]:
         page = f"{self._url}/{name}/"
         key = without_credentials(self._runtime.settings.rewrite(page))
         store = self._runtime.store("listings")
-        rows = store.get(key, max_age=FRESH_SECONDS)
+        rows = None if self._runtime.asks_again(name) else store.get(key, max_age=FRESH_SECONDS)
         if rows is None:
             rows = self._fetch(name, page)
             store.put(key, rows)
@@ -64,36 +72,28 @@ class SimpleIndex:
             yield IndexFile(name, versions[version], filename, url, sha256, size, uploaded, python, yanked, self._index)
 
     def _fetch(self, name: str, page: str) -> list[list[Any]]:
-        from mousebender import simple
-
         try:
-            response = self._runtime.http.get(page, headers={"Accept": simple.ACCEPT_SUPPORTED})
+            response = self._runtime.http.get(page, headers={"Accept": ACCEPTED})
         except HttpError as error:
             # The PyTorch index answers 403 for a path that it lacks.
             if error.code == 404 or (error.code == 403 and self._index.variant):
                 return []
             raise
-        kind = response.headers.get("Content-Type", "").partition(";")[0].strip()
-        try:
-            listed = simple.parse_project_details(response.content.decode(errors="replace"), kind, name)["files"]
-            base = without_credentials(response.url)
-            return [row for file in listed if (row := _row(name, base, dict(file)))]
-        except (simple.UnsupportedMIMEType, simple.UnsupportedAPIVersion, ValueError, KeyError, TypeError) as error:
-            raise Unreachable(f"the answer of {host_of(response.url)} for {name} is not an index page") from error
+        return [row for link in links_in(response, name) if (row := _row(name, link))]
+
+    def _dated(self, name: str, files: list[IndexFile]) -> list[IndexFile]:
+        """The PyTorch index tells a file's last change, if anything. The default index tells the day of its release."""
+        released: dict[str, str] = {}
+        with suppress(Unreachable):
+            for file in SimpleIndex(self._runtime, DEFAULT_INDEX, self._known).files(name) if files else ():
+                if time := file.upload_time:
+                    released[file.version.public] = min(time, released.get(file.version.public, time))
+        times = (filter(None, (file.upload_time, released.get(file.version.public))) for file in files)
+        return [replace(file, upload_time=min(each, default=None)) for file, each in zip(files, times, strict=True)]
 
 
-def _row(name: str, base: str, file: dict[str, Any]) -> list[Any] | None:
-    filename, url = file["filename"], file["url"]
-    parsed = release_of(filename)
-    if parsed is None or parsed[0] != name or "/" in filename:
+def _row(name: str, link: Link) -> list[Any] | None:
+    parsed = release_of(link.filename)
+    if parsed is None or parsed[0] != name or "/" in link.filename:
         return None
-    return [
-        parsed[1],
-        filename,
-        (url if "://" in url else urljoin(base, url)).partition("#")[0],
-        file.get("hashes", {}).get("sha256"),
-        file.get("size"),
-        file.get("upload-time"),
-        file.get("requires-python"),
-        bool(file.get("yanked")),
-    ]
+    return [parsed[1], link.filename, link.url, link.sha256, link.size, link.uploaded, link.python, link.yanked]

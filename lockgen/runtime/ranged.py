@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 Fetch = Callable[[int, int], tuple[int, bytes, int]]
-"""Given the first and last byte wanted: where the answer starts, its bytes, and the size of the file."""
+"""Given the first and last byte wanted: where the answer starts, its bytes, and the size of the file.
+`Http.read_range` gives just that range, even from a server that knows none."""
 
 _FIRST_WINDOW = 2**17
 _LARGEST_WINDOW = 2**24

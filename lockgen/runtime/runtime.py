@@ -31,6 +31,8 @@ class Runtime:
         self.settings = settings
         self.progress = progress or Progress()
         self._made = Once()
+        self.asks_again: Callable[[str], bool] = lambda name: False
+        """Whether what an earlier run heard of this package is too old, however recent: it is being upgraded."""
 
     def close(self) -> None:
         if "scratch" in self._made:
@@ -44,7 +46,9 @@ class Runtime:
     def http(self) -> "Http":
         from lockgen.runtime.http import Http
 
-        return self.once("http", lambda: Http(self.settings, self.progress, lambda: self.index_url))
+        return self.once(
+            "http", lambda: Http(self.settings, self.progress, lambda: self.index_url, lambda: self.scratch)
+        )
 
     @property
     def index_url(self) -> str:

@@ -15,6 +15,8 @@ from lockgen.tables.document import Document
 from lockgen.tables.schema import Table, structure_fields
 
 SITE_FOLDER = Path("/etc/lockgen")
+_TWINS = {"https://download-r2.pytorch.org/": "https://download.pytorch.org/"}
+"""Hosts that an index links to, each with the index's own, which serves the same bytes."""
 
 
 class _Config(Table):
@@ -51,12 +53,18 @@ class Settings:
         """The URL to contact in place of `url`. The longest matching prefix wins."""
         matches = [mirror for mirror in self.mirrors if _covers(mirror[0], url)]
         if not matches:
-            return url
+            twin = twin_of(url)
+            return self.rewrite(twin) if twin and self.rewrite(twin) != twin else url
         prefix, replacement = max(matches, key=lambda mirror: len(mirror[0]))
         rest = url[len(prefix) :]
         if prefix.endswith("/") or rest.startswith("/"):
             return f"{replacement.rstrip('/')}/{rest.lstrip('/')}"
         return replacement + rest
+
+
+def twin_of(url: str) -> str | None:
+    """The same file on its index's own host: a fallback, and covered by that host's mirror."""
+    return next((own + url.removeprefix(other) for other, own in _TWINS.items() if url.startswith(other)), None)
 
 
 def _covers(prefix: str, url: str) -> bool:

@@ -26,6 +26,8 @@ class LoopbackIndex:
         self.authorization = None
         """If set, the Authorization header that every request must carry."""
         self.html_only = False
+        self.lacks = set()
+        """What this server does without: "upload-time", "hashes", "size" or "ranges"."""
         self._faults = []
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -75,7 +77,8 @@ class LoopbackIndex:
             self.add_file(name, *_repacked(name), uploaded="2020-01-01")
 
     def fail(self, part, fault, times=None):
-        """Answer paths that hold `part` with a status code, "cut", "corrupt" or "stall"; by default for good."""
+        """Answer paths that hold `part` with a status code, (status, body, headers), "cut", "corrupt", "stall" or
+        "slow"; by default for good."""
         self._faults.append([part, fault, times])
 
     def heal(self):
@@ -93,11 +96,13 @@ class LoopbackIndex:
         match = re.fullmatch(r"/simple/([^/]+)/", path)
         if not (match and match[1] in self.projects):
             return self.files.get(path)
-        files = list(self.projects[match[1]].values())
+        listed = self.projects[match[1]].values()
+        files = [{"hashes": {}} | {key: file[key] for key in file.keys() - self.lacks} for file in listed]
         if "json" in accept and not self.html_only:
             page = {"meta": {"api-version": "1.1"}, "name": match[1], "versions": [], "files": files}
             return json.dumps(page).encode(), {"Content-Type": "application/vnd.pypi.simple.v1+json"}
-        links = [f'<a href="{each["url"]}#sha256={each["hashes"]["sha256"]}">{each["filename"]}</a>' for each in files]
+        urls = [each["url"] + "".join(f"#{kind}={value}" for kind, value in each["hashes"].items()) for each in files]
+        links = [f'<a href="{url}">{each["filename"]}</a>' for url, each in zip(urls, files, strict=True)]
         return f"<!DOCTYPE html><html><body>{''.join(links)}</body></html>".encode(), {"Content-Type": "text/html"}
 
 
@@ -118,6 +123,8 @@ class _Handler(BaseHTTPRequestHandler):
         if fault == "stall":
             index._closing.wait(60)
             self.close_connection = True
+        elif isinstance(fault, tuple):
+            self._send(*fault)
         elif isinstance(fault, int) or found is None:
             self._send(fault if isinstance(fault, int) else 404, b"", {})
         else:
@@ -130,7 +137,14 @@ class _Handler(BaseHTTPRequestHandler):
             middle = len(content) // 3
             content = content[:middle] + bytes([content[middle] ^ 0xFF]) + content[middle + 1 :]
         status, headers = 200, {"Accept-Ranges": "bytes", **headers}
-        if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
+        if fault == "slow":
+            self.server.index._closing.wait(0.6)
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
+        if "ranges" in self.server.index.lacks:
+            del headers["Accept-Ranges"]
+        elif wanted and int(wanted[1]) >= len(content):
+            status, content = 416, b""
+        elif wanted and self.headers.get("If-Range") in (None, headers.get("ETag")):
             first, last = int(wanted[1]), min(int(wanted[2] or len(content)), len(content) - 1)
             headers["Content-Range"] = f"bytes {first}-{last}/{len(content)}"
             status, content = 206, content[first : last + 1]
