@@ -78,7 +78,10 @@ class Torches:
         filename = (artifact.filename if artifact else None) or ""
         label = (artifact and artifact.variant) or version.local
         facts: TorchFacts | ImageRow | None = None
-        if artifact and isinstance(artifact.origin, Conda):
+        if not platform.is_linux:
+            # A Mac has one build of each release, with Metal and no CUDA, and one C++ ABI.
+            torch = TorchBuild(Version(version.public), CPU, kind="nightly" if version.is_devrelease else "release")
+        elif artifact and isinstance(artifact.origin, Conda):
             torch, facts = self._from_conda(version, read_conda_name(artifact), platform)
         elif version.dev is not None:
             torch = self._nightly(version, read_label(label or ""), requires, platform)

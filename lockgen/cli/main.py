@@ -44,7 +44,8 @@ SECTIONS = {
 COMMANDS = [name for section in SECTIONS.values() for name in section]
 _INTERRUPTED = 130
 _SECONDS_TO_TIDY = 3
-_NEED_NO_LINUX = {"init", "why", "list", "solve", "check", "explain", "catalogue", "completion"}
+_NEED_LINUX = {"doctor", "install"}
+"""They read an environment's binaries as Linux's loader does."""
 
 
 class LazyGroup(click.Group):
@@ -54,7 +55,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if sys.platform == "win32" or (sys.platform != "linux" and cmd_name not in _NEED_NO_LINUX):
+        if sys.platform == "win32" or (sys.platform != "linux" and cmd_name in _NEED_LINUX):
             raise click.UsageError(f"`lockgen {cmd_name}` needs Linux: run it on the target, in a container or in WSL")
         command: click.Command = import_module(f"lockgen.cli.commands.{cmd_name}").command
         return command

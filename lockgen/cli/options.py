@@ -163,6 +163,7 @@ name_argument = click.argument("name", shell_complete=environment_names)
 editable_option = click.option(
     "-e", "--editable", multiple=True, metavar="PATH", help="A local project to install in editable mode."
 )
+target_option = click.option("--target", metavar="NAME", help="One of the spec's targets; [target] is default.")
 no_build_option = click.option("--no-build", is_flag=True, help="Never compile an extension.")
 import_check_option = click.option(
     "--no-import-check", is_flag=True, envvar="LOCKGEN_NO_IMPORT_CHECK", help="Do not check what Python code imports."

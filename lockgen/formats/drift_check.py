@@ -19,6 +19,7 @@ from lockgen.formats.spec_file import read_spec
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
+from lockgen.report.summary import targets_as_json
 from lockgen.runtime.files import read_text
 from lockgen.session import Session
 
@@ -32,7 +33,7 @@ def check_locks(session: Session, folder: Path) -> Report:
         return Report(tuple(with_relock_fix([drift(f"there is no {LOCK_FILE}")], folder, LOCK_FILE)))
     problems = [*staleness(spec, lock), *_foreign_drift(folder, lock)]
     problems += [replace(problem, file=str(folder / LOCK_FILE)) for problem in audit_lock(lock, session.catalogue)]
-    return Report(tuple(problems), lock.pick().stack)
+    return Report(tuple(problems), lock.pick().stack, data={"targets": targets_as_json(lock)})
 
 
 def _foreign_drift(folder: Path, lock: Lock) -> Iterator[Problem]:

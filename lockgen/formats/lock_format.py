@@ -77,6 +77,7 @@ def _is_conda_group(path: TablePath) -> bool:
 
 
 def _sections(lock: Lock) -> list[tuple[TablePath, Data]]:
+    lock = lock.focused(DEFAULT_TARGET)
     further = sorted(lock.resolutions.keys() - {DEFAULT_TARGET})
     (_, head), target, *rest = _resolution_sections(lock.resolutions[DEFAULT_TARGET])
     has_imports = any(build.imports for build in lock.pick().stack.values())

@@ -52,7 +52,7 @@ def start_spec(
 ) -> tuple[Path, list[str]]:
     """The file that was written, and what was taken from this machine."""
     folder = new_environment(name)
-    target, assumptions = complete_target(hints, session.catalogue)
+    target, assumptions = complete_target(hints, session.catalogue, to_install=True)
     spec = Spec(target, tuple(seen_from(folder, parse_wanted(text)) for text in requirements), as_of, folder=folder)
     comments = {
         "requires": 'PEP 508 requirements, git URLs, "./path" and "-e ./path" (from this folder).',

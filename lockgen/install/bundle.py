@@ -30,13 +30,18 @@ from lockgen.session import Session
 
 
 def make_bundle(
-    session: Session, folder: Path, root: Path, without: Collection[str] = (), build: Collection[str] = ()
+    session: Session,
+    folder: Path,
+    root: Path,
+    without: Collection[str] = (),
+    build: Collection[str] = (),
+    target: str | None = None,
 ) -> Report:
     record = _earlier_record(root, folder)
-    lock, problems = installable_lock(session, folder, without)
+    lock, problems = installable_lock(session, folder, without, target=target)
     resolution = lock.pick()
     selection = select(session, resolution, folder, without, build)
-    retry = partial(command_line, "bundle", folder, None, str(root), *selection.flags())
+    retry = partial(command_line, "bundle", folder, None, str(root), *lock.target_flags, *selection.flags())
     provider = WheelProvider(session, selection, retry)
     provider.require_reach(selection.items)
 
@@ -55,7 +60,7 @@ def make_bundle(
             message = f"{name} is editable: its source is not bundled, and has to be at {where} on the other machine"
             problems.append(Problem.plain(Code.EDITABLE, message, "warning", name))
 
-    bundle = Bundle(root.absolute(), folder.resolve().name, "", selection.without, selection.build)
+    bundle = Bundle(root.absolute(), folder.resolve().name, "", selection.without, selection.build, target=lock.focus)
     write_manifest(bundle)
     placed = _place([*files, *wheels.values()], bundle.files)
     for file in set(bundle.files.iterdir()) - placed:
@@ -66,7 +71,7 @@ def make_bundle(
     built = {name: BuiltWheel(wheel.name, sha256_of(wheel), items[name].identity) for name, wheel in wheels.items()}
     write_manifest(replace(bundle, lock=lock_digest(lock), built=built, spec=sha256_of(folder / SPEC_FILE)))
     size = sum(file.stat().st_size for file in root.rglob("*") if file.is_file())
-    data = {"bundle": str(root), "launcher": str(root / LAUNCHER), "bytes": size}
+    data = {"bundle": str(root), "launcher": str(root / LAUNCHER), "bytes": size, "target": lock.focus}
     return Report((*problems, *selection.departures()), selection.stack, data=data)
 
 

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from lockgen.model.errors import BadInput
+from lockgen.model.target import DEFAULT_TARGET
 from lockgen.runtime.files import read_text, write_atomically
 
 MANIFEST = "bundle.json"
@@ -31,6 +32,7 @@ class Bundle:
     built: Mapping[str, BuiltWheel] = field(default_factory=dict)
     spec: str = ""
     """The hash of the spec's copy."""
+    target: str = DEFAULT_TARGET
 
     @property
     def files(self) -> Path:
@@ -59,6 +61,7 @@ def read_bundle(root: Path, *, unfinished: bool = False) -> Bundle:
         bundle = Bundle(
             root.absolute(), table["name"], table["lock"], without, build, built, str(table.get("spec", ""))
         )
+        bundle = replace(bundle, target=str(table.get("target", DEFAULT_TARGET)))
         for name in (bundle.name, *(wheel.filename for wheel in built.values())):
             if not re.fullmatch(r"[^/\0]+", name) or name in (".", ".."):
                 raise ValueError(name)

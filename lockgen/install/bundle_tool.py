@@ -31,7 +31,7 @@ archive=$(dirname -- "$0")/{archive}
 cache=${{LOCKGEN_CACHE_DIR:-${{XDG_CACHE_HOME:-$HOME/.cache}}/lockgen}}
 tool=$cache/tool/{short}
 if [ ! -d "$tool" ]; then
-    if [ "$(sha256sum < "$archive")" != "{sha256}  -" ]; then
+    if [ "$({sha256sum} < "$archive")" != "{sha256}  -" ]; then
         echo "error: $archive is damaged; copy the bundle again" >&2
         exit 1
     fi
@@ -39,7 +39,7 @@ if [ ! -d "$tool" ]; then
     draft=$(mktemp -d "$tool.XXXXXX")
     tar -xf "$archive" -C "$draft" --no-same-owner
     chmod a+rx "$draft"
-    mv -T "$draft" "$tool" 2>/dev/null || rm -rf "$draft"
+    "$draft/bin/python" -I -c 'import os, sys; os.rename(*sys.argv[1:])' "$draft" "$tool" 2>/dev/null || rm -rf "$draft"
 fi
 exec "$tool/bin/python" -I -m lockgen "$@"
 """
@@ -61,7 +61,10 @@ def add_tool(session: Session, root: Path, target: Target) -> None:
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     sha256 = sha256_of(root / _ARCHIVE)
-    write_atomically(root / LAUNCHER, _SCRIPT.format(archive=_ARCHIVE, sha256=sha256, short=sha256[:16]))
+    sha256sum = "sha256sum" if target.platform.is_linux else "shasum -a 256"
+    write_atomically(
+        root / LAUNCHER, _SCRIPT.format(sha256sum=sha256sum, archive=_ARCHIVE, sha256=sha256, short=sha256[:16])
+    )
     (root / LAUNCHER).chmod(0o755)
 
 

@@ -74,13 +74,14 @@ def create(
     bytecode: bool,
     import_test: bool = True,
     groups: tuple[str, ...] = (),
+    target: str | None = None,
 ) -> Report:
     may_relock = not (bundle or (folder / LOCK_FILE).exists())
-    lock, problems = installable_lock(session, folder, without, bundle)
+    lock, problems = installable_lock(session, folder, without, bundle, target, given_prefix)
     groups = chosen_groups(groups, lock.inputs.groups)
     resolution = with_groups(lock.pick(), groups)
     layer = resolution.target.base is not None
-    prefix = choose_prefix(folder, given_prefix, layer=layer)
+    prefix = choose_prefix(folder, given_prefix, layer=layer, target=lock.focus)
     require_claimable(prefix)
     if resolution.conda:
         require_plain_path(prefix)
@@ -96,7 +97,13 @@ def create(
         )
     selection = select(session, resolution, folder, without, build, identities)
     retry = partial(
-        command_line, "create", folder, given_prefix, *(f"--group={name}" for name in groups), *selection.flags()
+        command_line,
+        "create",
+        folder,
+        given_prefix,
+        *lock.target_flags,
+        *(f"--group={name}" for name in groups),
+        *selection.flags(),
     )
     provider = WheelProvider(session, selection, retry, bundle)
     if not is_ours(prefix):
@@ -107,21 +114,21 @@ def create(
     (prefix / OWN_FOLDER).mkdir(parents=True, exist_ok=True)
     with exclusively(prefix / OWN_FOLDER / "lock", session.progress):
         job = Job(session, selection, provider, prefix, image, read_state(prefix))
-        job.state.groups = list(groups)
+        job.state.groups, job.state.target = list(groups), lock.focus
         drift = job.update()
-        found = job.finish(lock_digest(lock), import_test=import_test)
+        found = job.finish(lock_digest(lock.alone()), import_test=import_test)
         if may_relock and job.verdict and job.verdict.broken:
             lock, problems, notes = _relock(job, lock, problems, job.verdict)
             drift.install |= job.bring_to(lock).items.keys() - selection.items.keys()
             selection, job.state.imported = job.selection, job.selection.requested
             drift.install &= selection.items.keys()
-            found = [*notes, *job.finish(lock_digest(lock), import_test=import_test)]
+            found = [*notes, *job.finish(lock_digest(lock.alone()), import_test=import_test)]
         told = {(each.code, each.package, each.severity) for each in problems}
         problems += [*about_image, *(each for each in found if (each.code, each.package, each.severity) not in told)]
         if bytecode:
             compile_bytecode(session, prefix)
     if given_prefix is None:
-        remember_prefix(folder, prefix)
+        remember_prefix(folder, lock.focus, prefix)
     removed = sorted({package.name for package in drift.remove} - drift.install)
     if removed:
         # conda puts its own back.
@@ -132,6 +139,7 @@ def create(
         "installed": sorted(drift.install),
         "removed": removed,
         "changed": bool(drift),
+        "target": lock.focus,
     }
     return Report((*problems, *selection.departures()), selection.stack, data=data)
 
@@ -247,7 +255,7 @@ class Job:
             problems += require_imports(self.session, prefix, compiled)
         self._write_settings()
         is_native = (name == TORCH or may_use_cuda(self.session.catalogue, name) for name in selection.stack)
-        if not state.linked and any(is_native):
+        if not state.linked and selection.resolution.target.platform.is_linux and any(is_native):
             from lockgen.install.link_check import link_check
 
             with self.session.progress.task("Checking that the binaries link"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from lockgen.runtime.concurrency import in_parallel
+from lockgen.runtime.concurrency import in_parallel, usable_cores
 from lockgen.runtime.files import sha256_of
 from lockgen.scan.distribution import Listed, record_digest
 
@@ -59,7 +59,7 @@ def damaged_files(
             doubtful.append((owner, max(linked, key=lambda row: row[0])[2]))
 
     paths = {file.path for _, file in doubtful}
-    threads = min(8, len(os.sched_getaffinity(0)))
+    threads = min(8, usable_cores())
     hashes = dict(in_parallel(lambda path: (path, content_hash(prefix / path)), paths, threads))
     wrong = [(owner, file.path) for owner, file in doubtful if not _matches(file, hashes[file.path])]
     if not wrong:

@@ -14,14 +14,15 @@ from lockgen.formats.names import SPEC_FILE, is_shipped, name_of
 from lockgen.install.state import is_ours, read_state
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.problem import Code, Problem
+from lockgen.model.target import DEFAULT_TARGET
 
 
-def choose_prefix(folder: Path, given: Path | None, *, layer: bool) -> Path:
+def choose_prefix(folder: Path, given: Path | None, *, layer: bool, target: str = DEFAULT_TARGET) -> Path:
     """`layer` is for an environment on a base image, which conda cannot activate."""
     if given is not None:
         prefix = Path(os.path.abspath(given.expanduser()))
     else:
-        own = _own_place(folder)
+        own = _own_place(folder, target)
         places = [home / own.name for _, home in _managers()]
         made = next(filter(is_ours, [own, *places]), None)
         prefix = made or (places[0] if places and not layer else own)
@@ -52,9 +53,9 @@ def require_same_spec(folder: Path, prefix: Path) -> None:
         raise Refusal(Problem.plain(Code.PREFIX_TAKEN, f"{prefix} was made from another spec, {other}", fix=fix))
 
 
-def remember_prefix(folder: Path, prefix: Path) -> None:
+def remember_prefix(folder: Path, target: str, prefix: Path) -> None:
     """Lets `run` find it from a batch job, where conda is not set up."""
-    link = _own_place(folder)
+    link = _own_place(folder, target)
     if not link.exists():
         with suppress(OSError):
             link.parent.mkdir(parents=True, exist_ok=True)
@@ -77,8 +78,10 @@ def command_line(verb: str, folder: Path, given: Path | None, *more: str) -> str
     return shlex.join(["lockgen", verb, name_of(folder), *(["--prefix", str(given)] if given else []), *more])
 
 
-def _own_place(folder: Path) -> Path:
-    return user_data_path("lockgen") / "envs" / (folder.resolve().name or "env")
+def _own_place(folder: Path, target: str) -> Path:
+    """Each target has its own, since clusters share home folders."""
+    suffix = "" if target == DEFAULT_TARGET else f"-{target}"
+    return user_data_path("lockgen") / "envs" / f"{folder.resolve().name or 'env'}{suffix}"
 
 
 def _managers() -> list[tuple[str, Path]]:

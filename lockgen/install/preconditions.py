@@ -5,16 +5,16 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from lockgen.formats.consistency import in_target
 from lockgen.formats.drift import staleness
 from lockgen.formats.lock_format import lock_digest, read_lock
 from lockgen.formats.names import LOCK_FILE, find_environment, writable_environment
 from lockgen.formats.spec_file import read_spec
 from lockgen.install.bundle_format import Bundle
-from lockgen.model.errors import Refusal
+from lockgen.install.choosing import misfit, target_to_create
+from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
-from lockgen.model.target import Target
-from lockgen.scan.machine import local_glibc, local_platform
 from lockgen.session import Session
 
 
@@ -25,9 +25,14 @@ def environment_to_install(session: Session, name: str) -> Path:
 
 
 def installable_lock(
-    session: Session, folder: Path, without: Collection[str] = (), bundle: Bundle | None = None
+    session: Session,
+    folder: Path,
+    without: Collection[str] = (),
+    bundle: Bundle | None = None,
+    target: str | None = None,
+    prefix: Path | None = None,
 ) -> tuple[Lock, list[Problem]]:
-    """Locks a spec that has no lock. Refuses a lock that is stale, or for another machine."""
+    """With the target to install as its focus. Locks a spec that has no lock; refuses a stale or unfitting one."""
     lock, problems = read_lock(folder), []
     if bundle:
         if lock is None or lock_digest(lock) != bundle.lock:
@@ -41,16 +46,15 @@ def installable_lock(
         problems = list(report.problems)
     elif stale := staleness(read_spec(folder, session.catalogue, lock), lock, list(map(canonicalize_name, without))):
         raise Refusal(*stale)
-    require_this_machine(lock.pick().target)
+    if bundle and target not in (None, bundle.target):
+        raise BadInput(f"this bundle is for the target {bundle.target}", fix=f"make one with --target {target}")
+    lock = lock.focused(bundle.target if bundle else target_to_create(session, folder, lock, target, prefix))
+    require_this_machine(lock)
+    if lock.target_flags:
+        session.progress.say(f"Taking the target {lock.focus}: {lock.pick().target}")
     return lock, problems
 
 
-def require_this_machine(target: Target) -> None:
-    """The driver and the GPUs are not checked: environments are often made where there are none."""
-    glibc = local_glibc()
-    if local_platform() != target.platform:
-        message = f"the lock is for {target.platform}, and this machine is {local_platform() or 'not supported'}"
-        raise Refusal(Problem.plain(Code.PLATFORM, message, fix="run this on the target, or in a container"))
-    if glibc and target.glibc and glibc < target.glibc:
-        message = f"the lock is for glibc {target.glibc} or later, and this machine has {glibc}"
-        raise Refusal(Problem.plain(Code.GLIBC, message, fix=f'set glibc = "{glibc}" under [target] and lock again'))
+def require_this_machine(lock: Lock) -> None:
+    if problem := misfit(lock.pick().target):
+        raise Refusal(in_target(lock.focus, problem))

@@ -9,6 +9,7 @@ from pathlib import Path
 from lockgen.formats.lock_format import lock_digest, read_lock
 from lockgen.formats.names import relock_command
 from lockgen.install.activation import SCRIPT
+from lockgen.install.choosing import target_created
 from lockgen.install.location import choose_prefix, command_line, require_same_spec
 from lockgen.install.state import CONSTRAINTS, State, is_ours, read_state
 from lockgen.model.errors import Refusal
@@ -28,25 +29,35 @@ class Created:
     """The `create` that keeps the choices it was made with."""
 
 
-def find_created(folder: Path, given: Path | None) -> Created:
+def find_created(session: Session, folder: Path, given: Path | None, target: str | None = None) -> Created:
     """Refuses an environment that is not there, not finished, or no longer where it was made."""
     lock = read_lock(folder)
     if lock is None:
         raise Refusal(Problem.plain(Code.NOT_CREATED, f"{folder} has no lock yet", fix=relock_command(folder)))
+    lock = lock.focused(target_created(session, folder, lock, target, given))
     resolution = lock.pick()
-    prefix = choose_prefix(folder, given, layer=resolution.target.base is not None)
+    prefix = choose_prefix(folder, given, layer=resolution.target.base is not None, target=lock.focus)
     state = read_state(prefix)
     resolution = with_groups(resolution, state.groups)
     grouped = [word for name in state.groups if name in lock.inputs.groups for word in ("--group", name)]
     left_out = [word for name in state.without if name in resolution.stack for word in ("--without", name)]
     built = [word for name in state.build if name in resolution.stack for word in ("--build", name)]
     repair = command_line(
-        "create", folder, given, *grouped, *left_out, *(["--from", state.bundle] if state.bundle else built)
+        "create",
+        folder,
+        given,
+        *lock.target_flags,
+        *grouped,
+        *left_out,
+        *(["--from", state.bundle] if state.bundle else built),
     )
     if not is_ours(prefix):
         raise Refusal(Problem.plain(Code.NOT_CREATED, f"lockgen has made no environment in {prefix}", fix=repair))
     if given is None:
         require_same_spec(folder, prefix)
+    if state.prefix and state.target != lock.focus:
+        message = f"the environment in {prefix} was made for the target {state.target}, not for {lock.focus}"
+        raise Refusal(Problem.plain(Code.DRIFT, message, fix=repair))
     if state.import_failed and not state.finished:
         message = f"the environment in {prefix} is unfinished: {', '.join(state.import_failed)} did not import"
         fix = f"`{repair}` tries again and shows why; with --no-import-test, it accepts the environment as it is"
@@ -69,7 +80,7 @@ def run_notices(session: Session, created: Created) -> list[Problem]:
         find_image(session, created.resolution, state.base_python)
     if not os.path.isfile(created.prefix / SCRIPT):
         raise Refusal(Problem.plain(Code.DRIFT, f"{created.prefix / SCRIPT} is missing", fix=created.repair))
-    if state.lock != lock_digest(created.lock):
+    if state.lock != lock_digest(created.lock.alone()):
         problems.append(Problem.plain(Code.DRIFT, "the lock has changed since `create`", "warning", fix=created.repair))
     if state.without:
         problems.append(Problem.plain(Code.LEFT_OUT, f"made without {', '.join(state.without)}", "note"))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.problem import Code, Problem
+from lockgen.model.target import DEFAULT_TARGET
 from lockgen.runtime.files import write_atomically
 
 OWN_FOLDER = ".lockgen"
@@ -22,6 +23,7 @@ class State:
     spec: str = ""
     lock: str = ""
     """The digest of the lock that it was last brought to."""
+    target: str = DEFAULT_TARGET
     base: str | None = None
     base_python: str | None = None
     layer: list[str] = field(default_factory=list)

@@ -34,9 +34,15 @@ from lockgen.session import Session
 
 
 def verify(
-    session: Session, folder: Path, prefix: Path | None = None, *, deep: bool = False, gpu_test: bool = False
+    session: Session,
+    folder: Path,
+    prefix: Path | None = None,
+    *,
+    deep: bool = False,
+    gpu_test: bool = False,
+    target: str | None = None,
 ) -> Report:
-    created = find_created(folder, prefix)
+    created = find_created(session, folder, prefix, target)
     resolution, prefix, state = created.resolution, created.prefix, created.state
     if edits := inconsistencies(created.lock, folder):
         raise Refusal(*edits)
@@ -65,7 +71,12 @@ def verify(
             problems.append(Problem.plain(Code.NO_GPU, f"the GPU tests were not run: {reason}"))
         else:
             problems += gpu_tests(session, python, selection.stack)
-    return Report(tuple(problems), selection.stack, undecided=undecided, data={"prefix": str(prefix)})
+    return Report(
+        tuple(problems),
+        selection.stack,
+        undecided=undecided,
+        data={"prefix": str(prefix), "target": created.lock.focus},
+    )
 
 
 def _kernel_problems(session: Session, created: Created, stack: Stack) -> list[Problem]:

@@ -1,5 +1,6 @@
 """What a package's Python code needs at import time, beyond what its metadata says."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -66,3 +67,9 @@ class Placeholder(Value):
     file: str
     line: int | None
     statement: str
+
+
+def merged_needs(*parts: Mapping[str, tuple[NeededName, ...]]) -> dict[str, tuple[NeededName, ...]]:
+    """Each is by the importer's name."""
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: tuple(dict.fromkeys(need for part in parts for need in part.get(name, ()))) for name in names}

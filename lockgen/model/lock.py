@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from lockgen.model.build import Artifact, Build
+from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.model.gpu_code import COMPAT
 from lockgen.model.origin import ExtraIndex
 from lockgen.model.spec import BuildSettings
@@ -129,8 +130,39 @@ class Lock:
     """By the target's name. The default one is always there."""
     edits: tuple[Edit, ...] = field(default=(), compare=False)
     """What the reader found changed by hand. Nothing in those parts may be trusted."""
+    focus: str = field(default=DEFAULT_TARGET, compare=False)
+    """The target that a command works on."""
 
-    def pick(self, target: str = DEFAULT_TARGET) -> Resolution:
-        """The resolution that a command works on."""
-        found = self.resolutions[target]
+    def focused(self, target: str | None) -> "Lock":
+        """From a name as it was typed. None leaves the focus where it is."""
+        if target is not None and target not in self.resolutions:
+            fix = did_you_mean(target, self.resolutions) or f"the lock has {', '.join(self.resolutions)}"
+            raise BadInput(f"there is no target called {target}", fix=fix)
+        return replace(self, focus=target or self.focus)
+
+    def alone(self, target: str | None = None) -> "Lock":
+        """The lock that one target would have by itself, which no change to another target alters."""
+        name = target or self.focus
+        edits = (
+            replace(each, target=DEFAULT_TARGET)
+            for each in self.edits
+            if each.target == name or each.section == ("spec",)
+        )
+        return Lock(self.inputs, {DEFAULT_TARGET: replace(self.resolutions[name], without=())}, tuple(edits))
+
+    @property
+    def package_names(self) -> set[str]:
+        """Python's and conda's, of every target."""
+        return {name for each in self.resolutions.values() for name in (*each.stack, *(one.name for one in each.conda))}
+
+    def first_with(self, package: str) -> str | None:
+        return next((name for name, resolution in self.resolutions.items() if package in resolution.stack), None)
+
+    @property
+    def target_flags(self) -> tuple[str, ...]:
+        """What a command line needs to keep to the focus."""
+        return ("--target", self.focus) if len(self.resolutions) > 1 else ()
+
+    def pick(self, target: str | None = None) -> Resolution:
+        found = self.resolutions[target or self.focus]
         return replace(found, allow=self.inputs.allow) if self.inputs.allow else found

@@ -43,6 +43,7 @@ class Code(str, Enum):
     UNKNOWN_EXTRA = "unknown-extra"
     UNUSED_SETTINGS = "unused-settings"
     NOT_PORTABLE = "not-portable"
+    NOT_SHARED = "not-shared"
     DRIFT = "drift"
     CANNOT_WRITE = "cannot-write"
 
@@ -62,6 +63,7 @@ class Code(str, Enum):
 
     # Creating, running and verifying
     PLATFORM = "platform"
+    WHICH_TARGET = "which-target"
     NOT_IN_IMAGE = "not-in-image"
     PREFIX_TAKEN = "prefix-taken"
     HASH_MISMATCH = "hash-mismatch"

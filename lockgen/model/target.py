@@ -61,6 +61,19 @@ class Target:
     macos: Version | None = None
     """A major version. It is to a Mac what `glibc` is to Linux."""
 
+    def __str__(self) -> str:
+        gpus = "no GPU" if self.cpu_only and self.platform.is_linux else ", ".join(gpu.name for gpu in self.gpus or ())
+        facts = {
+            "Python": self.python,
+            "glibc": self.glibc,
+            "macOS": self.macos,
+            "driver": self.driver,
+            "on": self.base,
+        }
+        return ", ".join(
+            filter(None, (self.platform.value, gpus, *(f"{key} {item}" for key, item in facts.items() if item)))
+        )
+
     @property
     def oldest_macos(self) -> Version:
         return self.macos or DEFAULT_MACOS

@@ -94,7 +94,8 @@ class Dispatcher:
     def _other(self, shell: Shell, command: Command) -> Reply:
         name, text = command.name, " ".join(command.args)
         if name == "uname":
-            return Reply(0, f"{self.world.target.platform.arch if {'-m', '-p'} & set(command.args) else 'Linux'}\n")
+            fact = "platform_machine" if {"-m", "-p"} & set(command.args) else "platform_system"
+            return Reply(0, f"{self.world.target.platform.markers[fact]}\n")
         if name == "nvidia-smi" and command.tested:
             return Reply(self._look_up(shell, command.with_words(command.words[:1] * 2)).status, None)
         if "/" not in command.words[0].text:

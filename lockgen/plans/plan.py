@@ -72,6 +72,8 @@ class Plan:
             python = local_python()
             guess = f"Python {python}, as on this machine (--python)."
         in_image = self.kind == "dockerfile" or given.base is not None
+        if in_image and given.platform and not given.platform.is_linux:
+            raise BadInput("an image is Linux, even on a Mac", fix="pass --platform linux-aarch64")
         hints = replace(given, python=python, base=None, glibc=given.glibc or (local_glibc() if in_image else None))
         machine, assumptions = complete_target(hints, session.catalogue)
         machine = replace(machine, glibc=given.glibc) if in_image else machine

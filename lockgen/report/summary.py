@@ -1,10 +1,12 @@
 """A build in plain values, as the JSON output and the Python API give it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from lockgen.model.accelerator import Rocm
 from lockgen.model.build import Build
 from lockgen.model.linking import evidence
+from lockgen.model.lock import Lock
 from lockgen.model.stack import Stack
 
 
@@ -27,3 +29,15 @@ def evidence_in(build: Build, stack: Stack) -> str | None:
     if build.built_for is None:
         return None
     return evidence(build, stack.torch) if stack.torch else "unknown"
+
+
+def targets_as_json(lock: Lock, more: Mapping[str, Mapping[str, object]] | None = None) -> dict[str, object]:
+    """`more` has further keys for each target."""
+    return {
+        name: {
+            "platform": resolution.target.platform.value,
+            "packages": {package: summary_of(build, resolution.stack) for package, build in resolution.stack.items()},
+            **(more[name] if more else {}),
+        }
+        for name, resolution in lock.resolutions.items()
+    }

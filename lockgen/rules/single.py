@@ -10,6 +10,7 @@ from lockgen.catalogue.hardware import meets_floor
 from lockgen.model.accelerator import Cuda, Rocm
 from lockgen.model.build import Build
 from lockgen.model.causes import rules as causes
+from lockgen.model.causes.targets import OtherProcessor
 from lockgen.model.finding import Severity
 from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code, Problem
@@ -19,7 +20,7 @@ from lockgen.rules.rocm import doubted_gpus, rocm_problems
 
 
 def audit_build(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
-    for rule in (_torch_on_gpus, _kernels, _driver, _glibc, _source_build, rocm_problems, _doubts):
+    for rule in (_torch_on_gpus, _kernels, _driver, _glibc, _processor, _source_build, rocm_problems, _doubts):
         yield from rule(build, target, catalogue)
 
 
@@ -70,6 +71,13 @@ def _driver(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Prob
 def _glibc(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
     if build.glibc and target.glibc and build.glibc > target.glibc:
         yield Problem.of(Code.GLIBC, causes.OldGlibc(build, target.glibc), build)
+
+
+def _processor(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
+    """A warning, since the GPU may only stand for its architecture."""
+    for gpu in target.gpus or () if build.torch else ():
+        if (only := catalogue.hardware.platform_of(gpu)) and only != target.platform:
+            yield Problem.of(Code.PLATFORM, OtherProcessor(gpu, only, target.platform), build, severity="warning")
 
 
 def _source_build(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:

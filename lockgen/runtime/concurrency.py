@@ -1,5 +1,6 @@
 """Working in threads, and taking turns with other processes."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -33,3 +34,8 @@ def exclusively(file: Path, progress: Progress, doing: str = "working on this en
             progress.say(f"Waiting for another lockgen that is {doing}")
             held.enter_context(FileLock(file).acquire())
         yield
+
+
+def usable_cores() -> int:
+    """macOS has no affinity."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -141,8 +141,11 @@ def local_python() -> Version:
     return Version(f"{sys.version_info.major}.{sys.version_info.minor}")
 
 
-def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, list[str]]:
-    """Fill the gaps from the base image, then from this machine. Also returns what was assumed."""
+def complete_target(hints: TargetHints, catalogue: Catalogue, *, to_install: bool = False) -> tuple[Target, list[str]]:
+    """Fill the gaps from the base image, then from this machine. Also returns what was assumed.
+
+    A Mac stands for the target only where the stack is meant `to_install` and nothing given speaks of Linux.
+    """
     assumptions = []
     if hints.base:
         if not (image := catalogue.images.find(hints.base)):
@@ -152,7 +155,9 @@ def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, l
     if python is None:
         python = local_python()
         assumptions.append(f"Python {python}, as on this machine (--python).")
-    system = _platform_of(hints, catalogue)
+    system = _platform_of(hints, catalogue, to_install)
+    if not hints.platform and system != Platform.LINUX_64:
+        assumptions.append(f"Platform {system} (--platform).")
     if not system.is_linux:
         macos = local_macos() or DEFAULT_MACOS
         return Target(python, system, gpus=(), macos=macos), [*assumptions, f"macOS {macos} or later."]
@@ -181,12 +186,11 @@ def complete_target(hints: TargetHints, catalogue: Catalogue) -> tuple[Target, l
     return Target(python, system, glibc, driver, gpus, hints.base), assumptions
 
 
-def _platform_of(hints: TargetHints, catalogue: Catalogue) -> Platform:
-    """On a Mac, whoever names a GPU, a driver, a glibc or an image means a Linux machine."""
+def _platform_of(hints: TargetHints, catalogue: Catalogue, to_install: bool) -> Platform:
     if stated := hints.platform or catalogue.hardware.implied_platform(hints.gpus):
         return stated
     here = local_platform() or Platform.LINUX_64
-    means_linux = hints.gpus or hints.driver or hints.glibc or hints.base
+    means_linux = not to_install or hints.gpus or hints.driver or hints.glibc or hints.base
     return Platform.LINUX_64 if means_linux and not here.is_linux else here
 
 

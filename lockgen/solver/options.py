@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+from packaging.version import Version
+
 from lockgen.model.imports import NeededName
 from lockgen.model.problem import Problem
 from lockgen.model.stack import Stack
@@ -26,6 +28,10 @@ class Options:
     same_target: bool = False
     """`previous` was locked for this target, so what it compiles was meant to be compiled."""
     upgrade: frozenset[str] = frozenset()
+    shared: Mapping[str, Version] = field(default_factory=dict)
+    """The releases that the lock's other targets have, strongest first. They go before newer ones."""
+    ceilings: Mapping[str, Version] = field(default_factory=dict)
+    """The newest that some other target can take. Like `shared`, only preferred."""
     floors: Stack = field(default_factory=Stack)
     """What the lock had, in an upgrade. Nothing requested goes below it unless it must."""
     for_lock: bool = False

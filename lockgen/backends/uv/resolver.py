@@ -26,7 +26,7 @@ from lockgen.indexes.releases import best_wheel
 from lockgen.indexes.seen import seen_files
 from lockgen.model.completion import UvConflict, UvPackage, UvRequest, UvResult
 from lockgen.model.errors import Undecided, Unreachable
-from lockgen.model.markers import applies, full_python, uv_platform, without_marker
+from lockgen.model.markers import applies, full_python, uv_platform, uv_variables, without_marker
 from lockgen.model.metadata import Metadata
 from lockgen.model.problem import Code, Problem
 from lockgen.model.source import IndexFile, PackageSource
@@ -107,7 +107,7 @@ class _Compilation:
         for _ in range(MAX_SDISTS):
             config = {"UV_CONFIG_FILE": str(self._folder / self._write("uv.toml", self._config()))}
             try:
-                return self._uv.run(command, cwd=self._folder, env=config).stdout
+                return self._uv.run(command, cwd=self._folder, env=config | uv_variables(request.target)).stdout
             except UvConflict as conflict:
                 # pip takes a yanked release that a dependency pins, as PEP 592 allows. uv does so if it is preferred.
                 if not (pins := {*conflict.proof.yanked_pins} - {*self._preferences}):

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, environment_names, reporting
+from lockgen.cli.options import Outcome, environment_names, reporting, target_option
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
 from lockgen.session import Session
@@ -14,6 +14,7 @@ from lockgen.session import Session
 @click.command("create")
 @click.argument("name", required=False, shell_complete=environment_names)
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where to put the environment.")
+@target_option
 @click.option("--group", "groups", multiple=True, metavar="NAME", help="Install this group too.")
 @click.option("--build", multiple=True, metavar="PKG", help="Compile this in place of its locked wheel.")
 @click.option("--without", multiple=True, metavar="PKG", help="Leave this package out.")
@@ -25,6 +26,7 @@ def command(
     session: Session,
     name: str | None,
     prefix: Path | None,
+    target: str | None,
     groups: tuple[str, ...],
     build: tuple[str, ...],
     without: tuple[str, ...],
@@ -35,12 +37,14 @@ def command(
     """Make the environment NAME, or bring it back to its lock.
 
     Only what differs is changed, and packages that the lock does not have are removed.
+    Of several targets it takes the one that fits this machine.
     It ends by importing the requested packages.
 
     \b
     Examples:
       lockgen create r1v
       lockgen create r1v --prefix /scratch/r1v --build flash-attn
+      lockgen create r1v --target cluster
       lockgen create --from r1v-bundle
     """
     from lockgen.install.bundle_format import read_bundle
@@ -56,7 +60,9 @@ def command(
         raise BadInput("name the environment to create", fix="`lockgen list` shows those that exist")
     else:
         folder = environment_to_install(session, name)
-    report = create(session, folder, prefix, without, build, bundle, compile_bytecode, not no_import_test, groups)
+    report = create(
+        session, folder, prefix, without, build, bundle, compile_bytecode, not no_import_test, groups, target
+    )
     return Outcome(report, after=lambda: _last_lines(report))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, name_argument, reporting
+from lockgen.cli.options import Outcome, name_argument, reporting, target_option
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
@@ -28,8 +28,11 @@ _WRITERS = {
 @click.option("-o", "--output", "file", type=click.Path(dir_okay=False, path_type=Path), help="Default: stdout.")
 @click.option("--group", "groups", multiple=True, metavar="NAME", help="Include this group.")
 @click.option("--force", is_flag=True, help="Replace a file that lockgen did not export, or that was edited since.")
+@target_option
 @reporting
-def command(session: Session, name: str, kind: str, file: Path | None, groups: tuple[str, ...], force: bool) -> Outcome:
+def command(
+    session: Session, name: str, kind: str, file: Path | None, groups: tuple[str, ...], force: bool, target: str | None
+) -> Outcome:
     """Write a lock in another format, and say what that format cannot hold.
 
     \b
@@ -56,9 +59,10 @@ def command(session: Session, name: str, kind: str, file: Path | None, groups: t
         raise Refusal(Problem.plain(Code.DRIFT, f"{name} has no {LOCK_FILE} to export", fix=relock_command(folder)))
     if stale := staleness(spec, lock):
         raise Refusal(*stale)
+    lock = lock.focused(target)
     module = import_module(f"lockgen.formats.exports.{_WRITERS[kind]}")
     resolution = with_groups(lock.pick(), chosen_groups(groups, lock.inputs.groups))
-    request = Request(session, folder, lock.inputs, resolution, file.parent if file else Path())
+    request = Request(session, folder, lock.inputs, resolution, file.parent if file else Path(), lock.target_flags)
     text, problems = getattr(module, f"export_{kind.replace('-', '_')}")(request)
     text = sealed(text)
     report = Report(tuple(problems), request.resolution.stack, data={"format": kind, "file": file, "text": text})

@@ -1,9 +1,18 @@
+from functools import partial
+
 import click
 from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
 from lockgen.cli.locked import locked
-from lockgen.cli.options import Outcome, build_option, import_check_option, name_argument, no_build_option, reporting
+from lockgen.cli.options import (
+    Outcome,
+    build_option,
+    import_check_option,
+    name_argument,
+    no_build_option,
+    reporting,
+)
 from lockgen.formats.names import find_environment, writable_environment
 from lockgen.session import Session
 
@@ -16,6 +25,7 @@ from lockgen.session import Session
 )
 @click.option("--dry-run", is_flag=True, help="Print what would change, and write nothing.")
 @click.option("--test-imports", is_flag=True, help="Install and import it first; hold back what breaks an import.")
+@click.option("--target", metavar="NAME", help="The target that --test-imports installs.")
 @no_build_option
 @import_check_option
 @build_option
@@ -27,6 +37,7 @@ def command(
     upgrade: tuple[str, ...],
     dry_run: bool,
     test_imports: bool,
+    target: str | None,
     no_build: bool,
     no_import_check: bool,
     build: tuple[str, ...],
@@ -43,6 +54,8 @@ def command(
       lockgen lock r1v --test-imports
       lockgen lock r1v --check
     """
+    if target and not test_imports:
+        raise click.UsageError("every target is locked; --target only says which one --test-imports installs")
     if check:
         if upgrade or build or no_build or dry_run:
             raise click.UsageError("--check solves nothing, so it takes no --upgrade, --dry-run, --build or --no-build")
@@ -68,6 +81,6 @@ def command(
     if test_imports:
         from lockgen.install.tested_lock import with_imports_tested
 
-        amend = with_imports_tested
+        amend = partial(with_imports_tested, target=target)
     lock, report = lock_environment(session, folder, options, upgrade_all="" in upgrade, amend=amend, dry_run=dry_run)
     return locked(lock, report, dry_run=dry_run)

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import name_argument, reporting
+from lockgen.cli.options import name_argument, reporting, target_option
 from lockgen.model.report import Report
 from lockgen.report.findings import render
 from lockgen.session import Session
@@ -31,8 +31,9 @@ class _Run(click.Command):
 @name_argument
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where the environment is.")
+@target_option
 @reporting
-def command(session: Session, name: str, words: tuple[str, ...], prefix: Path | None) -> Report:
+def command(session: Session, name: str, words: tuple[str, ...], prefix: Path | None, target: str | None) -> Report:
     """Run a command inside the environment NAME, as if it were activated.
 
     The exit status is the command's own.
@@ -44,7 +45,7 @@ def command(session: Session, name: str, words: tuple[str, ...], prefix: Path | 
     from lockgen.formats.names import find_environment
     from lockgen.install.run import find_created, inside, run_notices, unguarded_environment
 
-    created = find_created(find_environment(name), prefix)
+    created = find_created(session, find_environment(name), prefix, target)
     for notice in run_notices(session, created):
         if notice.severity == "note":
             session.progress.say(f"note: {render(notice).message}")

@@ -5,17 +5,20 @@ from pathlib import Path
 import click
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, name_argument, reporting
+from lockgen.cli.options import Outcome, name_argument, reporting, target_option
 from lockgen.session import Session
 
 
 @click.command("verify")
 @name_argument
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where the environment is.")
+@target_option
 @click.option("--deep", is_flag=True, help="Hash every file.")
 @click.option("--gpu-test", is_flag=True, help="Run a small kernel of torch and of each extension.")
 @reporting
-def command(session: Session, name: str, prefix: Path | None, deep: bool, gpu_test: bool) -> Outcome:
+def command(
+    session: Session, name: str, prefix: Path | None, target: str | None, deep: bool, gpu_test: bool
+) -> Outcome:
     """Compare the environment NAME with its lock. `lockgen create` repairs what this reports.
 
     \b
@@ -26,6 +29,6 @@ def command(session: Session, name: str, prefix: Path | None, deep: bool, gpu_te
     from lockgen.formats.names import find_environment
     from lockgen.install.verify import verify
 
-    report = verify(session, find_environment(name), prefix, deep=deep, gpu_test=gpu_test)
+    report = verify(session, find_environment(name), prefix, deep=deep, gpu_test=gpu_test, target=target)
     verdict = f"{report.data['prefix']} matches its lock{', file by file' if deep else ''}."
     return Outcome(report, after=None if report.status else lambda: output.echo(verdict))

@@ -1,9 +1,10 @@
 from dataclasses import asdict
 
 import click
+from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
-from lockgen.cli.options import Outcome, name_argument, reporting
+from lockgen.cli.options import Outcome, name_argument, reporting, target_option
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
@@ -14,8 +15,9 @@ from lockgen.session import Session
 @click.command("why")
 @name_argument
 @click.argument("package", metavar="PKG")
+@target_option
 @reporting
-def command(session: Session, name: str, package: str) -> Outcome:
+def command(session: Session, name: str, package: str, target: str | None) -> Outcome:
     """Say who needs a locked package, and what holds it at its version.
 
     \b
@@ -25,17 +27,20 @@ def command(session: Session, name: str, package: str) -> Outcome:
     from lockgen.formats.lock_format import read_lock
     from lockgen.formats.names import find_environment, relock_command
     from lockgen.formats.spec_file import read_spec
-    from lockgen.solver.explain.why import why
+    from lockgen.solver.locking.why_shared import why_among_targets
 
     folder = find_environment(name)
     if not (lock := read_lock(folder)):
         raise BadInput(f"{name} has no lock yet", fix=relock_command(folder))
-    answer = why(session, read_spec(folder, session.catalogue, lock), lock, package)
+    lock = lock.focused(target or lock.first_with(canonicalize_name(package)))
+    answer = why_among_targets(session, read_spec(folder, session.catalogue, lock), lock, package)
     build = lock.pick().stack.get(answer.name)
     holds = [wording_of(cause).message for cause in answer.holds]
 
     def show() -> None:
-        output.echo(f"{build or answer.name} is needed by:")
+        output.echo(
+            f"{build or answer.name} is needed{f' on the target {lock.focus}' if lock.target_flags else ''} by:"
+        )
         for need in answer.needs:
             through = f"  (through {' > '.join(need.chain)})" if need.chain else ""
             output.echo(f"  {need.by}{f': {need.specifier}' if need.specifier else ''}{through}")

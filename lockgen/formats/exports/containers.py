@@ -89,7 +89,7 @@ def _plan(request: Request) -> _Plan:
 
     def create(*without: str) -> list[list[str]]:
         left_out = (word for name in without for word in ("--without", name))
-        return [[_LOCKGEN, "create", "--compile-bytecode", *place, *left_out]]
+        return [[_LOCKGEN, "create", "--compile-bytecode", *place, *request.target_flags, *left_out]]
 
     files = [(f"{folder}/{name}", f"{inside}/{name}") for name in (SPEC_FILE, LOCK_FILE)]
     compiled = [package.name for package in packages if package.compiled and package.name not in local]
@@ -123,6 +123,8 @@ def _install_lockgen(wheel: str) -> list[list[str]]:
 
 def _image(request: Request) -> str:
     target = request.resolution.target
+    if not target.platform.is_linux:
+        raise BadInput(f"there are no container images for {target.platform}", fix="pass --target with a Linux target")
     image = target.base or next((name for glibc, name in _IMAGES if not target.glibc or target.glibc <= glibc), None)
     if image is None:
         raise BadInput(f"lockgen knows no image with glibc {target.glibc}", fix="lower glibc in the spec, or set base")

@@ -31,6 +31,7 @@ class Request:
     resolution: Resolution
     destination: Path
     """The folder in which the export will lie."""
+    target_flags: tuple[str, ...] = ()
 
     def path_to(self, path: str) -> str:
         return normal_path(os.path.relpath((self.folder / path).resolve(), self.destination.resolve()))

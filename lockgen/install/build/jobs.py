@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lockgen.model.errors import BadInput
+from lockgen.runtime.concurrency import usable_cores
 from lockgen.scan.distribution import text_or_empty
 
 GB = 1024**3
@@ -29,7 +30,7 @@ def available_resources(environ: Mapping[str, str] = os.environ, root: Path = Pa
 
     groups = list(_cgroups(root))
     slurm_cores = _number(environ.get("SLURM_CPUS_PER_TASK")) or _number(environ.get("SLURM_CPUS_ON_NODE"))
-    cores = min(filter(None, [len(os.sched_getaffinity(0)), slurm_cores, *map(_core_quota, groups)]))
+    cores = min(filter(None, [usable_cores(), slurm_cores, *map(_core_quota, groups)]))
     slurm_mb = _number(environ.get("SLURM_MEM_PER_NODE")) or (_number(environ.get("SLURM_MEM_PER_CPU")) or 0) * cores
     memories = [psutil.virtual_memory().available, slurm_mb * _MB or None, *map(_memory_left, groups)]
     return Resources(cores, min(memory for memory in memories if memory is not None))

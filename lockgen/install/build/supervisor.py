@@ -63,7 +63,9 @@ def _end_session(session: int) -> None:
 
 
 def _members(session: int) -> Iterator[int]:
-    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+    import psutil
+
+    for pid in psutil.pids():
         with suppress(ProcessLookupError, PermissionError):
             if os.getsid(pid) == session:
                 yield pid

@@ -40,7 +40,7 @@ DOWNLOADS = {
     **dict.fromkeys(("files", "descriptions"), (_HEX * 64,)),
     **dict.fromkeys(("git", "no-backends", "stages", "conda/prefixes"), (_HEX * 16,)),
     "conda/archives/*": ("*-*-*.conda", "*-*-*.tar.bz2"),
-    "conda/pythons": ("linux-*-3*", "osx-*-3*"),
+    "conda/pythons": ("linux-*-3*", "osx-*-3*", "osx-*-3*"),
     "conda/repodata": (f"{_HEX * 16}-linux-*", f"{_HEX * 16}-osx-*"),
     "conda/unpacked": ("*-[0-9]*-*", ".cache"),
     "uv": (OWN_MARK, *(f"{bucket}-v{digits}" for bucket in _UV_BUCKETS for digits in ("[0-9]", "[0-9][0-9]"))),

@@ -25,7 +25,7 @@ _NO_DRIVER = re.compile(
     r"|no CUDA-capable device|driver version is insufficient|NVML Shared Library Not Found|CUDA_ERROR_NO_DEVICE",
     re.IGNORECASE,
 )
-_NO_LIBRARY = re.compile(r"(\S+\.so[.\d]*): cannot open shared object file")
+_NO_LIBRARY = re.compile(r"(\S+\.so[.\d]*(?=: cannot open shared object file)|(?<=Library not loaded: )\S+)")
 _FRAME = re.compile(r'File ".*/(?:site|dist)-packages/(.+?)(?:/__init__)?\.py", line (\d+)')
 
 

@@ -283,6 +283,8 @@ def _of_target(target: Target) -> dict[str, Any]:
         "sys.version": ".".join(map(str, version)),
         "platform.python_version": lambda: ".".join(map(str, version)),
         "platform.machine": lambda: target.platform.arch,
+        "platform.system": lambda: target.platform.markers["platform_system"],
+        "sys.platform": target.platform.markers["sys_platform"],
     }
 
 

@@ -87,7 +87,7 @@ def with_exports(session: Session, torch: Build, *, platform: Platform = Platfor
     exports: Exports
     if platform == Platform.LINUX_64 and _is_indexed(session, torch):
         exports = IndexedExports(Version(torch.version.public))
-    elif artifact is not None and artifact.is_wheel and artifact.is_download:
+    elif platform.is_linux and artifact is not None and artifact.is_wheel and artifact.is_download:
         exports = session.once(
             f"exports {artifact}", lambda: ReadExports(lambda: _wheel_exports(session, torch, artifact))
         )
@@ -97,7 +97,9 @@ def with_exports(session: Session, torch: Build, *, platform: Platform = Platfor
 
 
 def readable_wheel(build: Build) -> Artifact | None:
-    return build.artifact if str(build.filename).endswith(".whl") and isinstance(build.origin, _READABLE) else None
+    """A Mac's binaries are not ELF."""
+    is_wheel = str(build.filename).endswith(".whl") and "-macosx_" not in str(build.filename)
+    return build.artifact if is_wheel and isinstance(build.origin, _READABLE) else None
 
 
 def _is_indexed(session: Session, torch: Build) -> bool:

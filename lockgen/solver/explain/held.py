@@ -38,6 +38,8 @@ def held_back(finder: CandidateFinder, solved: Solved, trials: Trials) -> Iterat
             continue
         if before and before.version == stack[name].version and name not in options.upgrade:
             continue
+        if options.shared.get(name) == Version(stack[name].version.public):
+            continue
         wanted = [each.specifier for each in finder.roots.requirements if each.name == name]
         wanted += [each.requirement.specifier for each in finder.limits.on(name)]
         later = newer_versions(finder.index, stack[name], finder.spec.as_of)

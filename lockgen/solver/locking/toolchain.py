@@ -26,7 +26,7 @@ _HEADER_WHEEL = "nvidia-cublas"
 @dataclass(frozen=True)
 class Toolchain:
     key: str | None
-    """None where the base image's own compilers are used."""
+    """None where the base image's own compilers, or a Mac's, are used."""
     packages: tuple[CondaPackage, ...]
     cuda: Version | None
     """Its nvcc, if it has one."""
@@ -41,6 +41,8 @@ def choose_toolchain(
 ) -> Toolchain:
     """Refuses if none suit. The as-of date does not apply: nothing of a toolchain is imported by the environment."""
     target, torch = resolution.target, resolution.stack.torch
+    if not target.platform.is_linux:
+        return Toolchain(None, (), None)
     cuda = None if target.cpu_only else resolution.stack.cuda
     image = session.catalogue.images.find(target.base) if target.base else None
     if image and image.has_nvcc:

@@ -55,7 +55,8 @@ class Completion:
             ],
             overrides=self._overrides(),
             excludes=finder.limits.excluded,
-            preferences={build.name: build.version for build in preferred if build.name not in options.upgrade}
+            preferences=dict(options.shared)
+            | {build.name: build.version for build in preferred if build.name not in options.upgrade}
             | {name: each.version for name, each in chosen.items() if name not in stubs},
             pinned=list(filter(None, map(finder.metadata, stubs.values()))),
             available=list(filter(None, (present_candidate(build).metadata for build in staying))),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.model.build import TORCH, Build
@@ -11,7 +12,7 @@ from lockgen.model.errors import Unreachable
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.problem import Code, Problem
 from lockgen.rules.rocm import is_rocm
-from lockgen.solver.search.candidate import Candidate, Constraint, exactly
+from lockgen.solver.search.candidate import Candidate, Constraint, exactly, required
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.resolve import Choice, Conflict, Query, search, shortest_paths
 from lockgen.solver.search.rocm import is_unbeaten, rocm_variants
@@ -38,6 +39,12 @@ def choose(finder: CandidateFinder, query: Query) -> tuple[Choice | Conflict, li
     if (rocm := rocm_variants(finder)) and not (notes and finder.options.present.torch):
         return _on_rocm(finder, query, rocm), []
     default = _best_choice(finder, query)
+    for variant in _variants_to_share(finder, default):
+        found = attempt(variant)
+        if not (isinstance(found, Choice) and _shares_torch(finder, found)):
+            continue
+        if isinstance(default, Conflict) or _avoidable_builds(finder, found) <= _avoidable_builds(finder, default):
+            return found, notes
     if isinstance(default, Choice) and (not _avoidable_builds(finder, default) or _keeps_torch(finder, default)):
         return default, notes
     others = [found for variant in _other_variants(finder) if isinstance(found := attempt(variant), Choice)]
@@ -67,6 +74,7 @@ def _best_choice(finder: CandidateFinder, query: Query) -> Choice | Conflict:
     if options.upgrade:
         improver.guard_upgrade()
         improver.prefer_wheels(options.upgrade)
+        improver.share(options.upgrade)
         improver.prefer_newest(options.upgrade)
     # What an image happens to hold yields to a preferred bound; what a user has locked or installed does not.
     if finder.target.base and not options.previous:
@@ -75,6 +83,7 @@ def _best_choice(finder: CandidateFinder, query: Query) -> Choice | Conflict:
     improver.prefer_bounds()
     improver.prefer_wheels()
     improver.prefer_presumed()
+    improver.share()
     improver.prefer_newest()
     improver.prefer_loading()
     return replace(improver.choice, query=query)
@@ -169,6 +178,14 @@ class _Improver:
                 if name not in self._finder.roots.names:
                     self.prefer_newest(frozenset(root for root in self._finder.roots.names if self._needs(root, name)))
                 self._try(replace(self._query, presuming=self._query.presuming | {name}), keeping=name)
+
+    def share(self, only: frozenset[str] | None = None) -> None:
+        options = self._finder.options
+        for sign, versions in (("<=", options.ceilings), ("==", options.shared)):
+            for name, version in versions.items():
+                if name in self.choice.candidates and (only is None or name in only):
+                    constraint = required(Requirement(f"{name}{sign}{version}"))
+                    self._prefer(Constraint(name, constraint.accepts, optional=True), keeping=name)
 
     def prefer_newest(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):
@@ -288,7 +305,7 @@ def _favourite(finder: CandidateFinder) -> str | None:
         return torch.artifact.variant
     if torch and torch.torch and torch.torch.kind == "release" and torch.version.local:
         return torch.version.local
-    return _CPU if finder.target.cpu_only and torch is None else None
+    return _CPU if finder.target.cpu_only and finder.target.platform.is_linux and torch is None else None
 
 
 def _other_variants(finder: CandidateFinder) -> list[str]:
@@ -303,6 +320,20 @@ def _other_variants(finder: CandidateFinder) -> list[str]:
     torches, platform = finder.catalogue.torches, finder.target.platform
     variants = {variant for version in versions for variant in torches.other_variants(version, platform)}
     return sorted((each for each in variants if (each == _CPU) == finder.target.cpu_only), reverse=True)
+
+
+def _variants_to_share(finder: CandidateFinder, default: Choice | Conflict) -> list[str]:
+    """Another target's torch release may suit this one as built for another CUDA."""
+    wanted = finder.options.shared.get(TORCH)
+    if wanted is None or (isinstance(default, Choice) and _shares_torch(finder, default)):
+        return []
+    offered = finder.catalogue.torches.other_variants(wanted, finder.target.platform)
+    return [variant for variant in _other_variants(finder) if variant in offered]
+
+
+def _shares_torch(finder: CandidateFinder, choice: Choice) -> bool:
+    torch = choice.candidates.get(TORCH)
+    return torch is None or torch.is_absent or Version(torch.version.public) == finder.options.shared[TORCH]
 
 
 def _avoidable_builds(finder: CandidateFinder, choice: Choice) -> int:
