@@ -89,7 +89,7 @@ def describe(build: Build) -> str:
         if build.built_for and (torch := build.built_for.torch or build.built_for.torch_range):
             parts.append(f"torch {torch}")
         if build.torch and build.torch.accelerator == CPU:
-            parts.append("CPU only")
+            parts.append("CPU and Metal" if "-macosx_" in str(build.filename) else "CPU only")
         if isinstance(facts.accelerator, Cuda | Rocm):
             parts.append(str(facts.accelerator))
         if facts.cxx11_abi is not None:

@@ -1,6 +1,6 @@
 """Whether a lockgen.lock is consistent: its seals, its graph, its pins and its hashes."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +13,12 @@ from lockgen.formats.last_word import names_of
 from lockgen.formats.names import LOCK_FILE, relock_command
 from lockgen.model.build import Artifact, Build
 from lockgen.model.causes.locks import InTarget
+from lockgen.model.finding import Finding
 from lockgen.model.fixes import Advice
 from lockgen.model.lock import DEFAULT_TARGET, Edit, Inputs, Lock, Resolution, with_compat
 from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem
+from lockgen.report.findings import render
 from lockgen.rules.allow import as_allowed
 from lockgen.rules.audit import audit
 
@@ -47,6 +49,14 @@ def with_relock_fix(problems: Iterable[Problem], folder: Path, file: str) -> lis
 
 def in_target(name: str, problem: Problem) -> Problem:
     return problem if name == DEFAULT_TARGET else replace(problem, cause=InTarget(name, problem.cause))
+
+
+def once_each(problems: Mapping[str, Sequence[Problem]]) -> Iterator[Problem]:
+    """What holds for several targets is said of the first."""
+    said: list[Finding] = []
+    for name, found in problems.items():
+        yield from (in_target(name, problem) for problem in found if not said or render(problem) not in said)
+        said += map(render, found) if len(problems) > 1 else ()
 
 
 def _faults(inputs: Inputs, resolution: Resolution) -> Iterator[Problem]:

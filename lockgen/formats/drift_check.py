@@ -10,6 +10,7 @@ import tomli
 from lockgen.formats.consistency import audit_lock, drift, with_relock_fix
 from lockgen.formats.drift import staleness
 from lockgen.formats.foreign.conda_lock import conda_lock_drift, load_conda_lock
+from lockgen.formats.foreign.coverage import conda_lock_coverage, uv_coverage
 from lockgen.formats.foreign.ownership import conda_lock_obstacle, uv_obstacle
 from lockgen.formats.foreign.uv_lock import uv_lock_drift
 from lockgen.formats.foreign.uv_project import recorded_files, uv_project_drift
@@ -38,14 +39,14 @@ def check_locks(session: Session, folder: Path) -> Report:
 
 def _foreign_drift(folder: Path, lock: Lock) -> Iterator[Problem]:
     # An edit of the lock is reported once, not again for each file that holds its digest.
-    resolution, digest, marks = lock.pick(), None if lock.edits else lock_digest(lock), None
+    for_uv, digest, marks = uv_coverage(lock).parts, None if lock.edits else lock_digest(lock), None
     with suppress(*_MALFORMED):
         if (folder / PYPROJECT_FILE).is_file():
             marks = recorded_files(tomli.loads(read_text(folder / PYPROJECT_FILE)))
     checks: dict[str, Callable[[str], Iterable[Problem]]] = {
-        PYPROJECT_FILE: lambda text: uv_project_drift(tomli.loads(text), resolution, digest),
-        UV_LOCK_FILE: lambda text: uv_lock_drift(tomli.loads(text), resolution, marks),
-        CONDA_LOCK_FILE: lambda text: conda_lock_drift(load_conda_lock(text), resolution, digest),
+        PYPROJECT_FILE: lambda text: uv_project_drift(tomli.loads(text), for_uv, digest),
+        UV_LOCK_FILE: lambda text: uv_lock_drift(tomli.loads(text), for_uv, marks),
+        CONDA_LOCK_FILE: lambda text: conda_lock_drift(load_conda_lock(text), conda_lock_coverage(lock).parts, digest),
     }
     for name, compare in checks.items():
         file = folder / name

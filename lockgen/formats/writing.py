@@ -6,6 +6,7 @@ from lockgen import __version__
 from lockgen.backends.conda.channel import conda_settings
 from lockgen.formats.foreign import limits
 from lockgen.formats.foreign.conda_lock import render_conda_lock
+from lockgen.formats.foreign.coverage import conda_lock_coverage, uv_coverage
 from lockgen.formats.foreign.ownership import conda_lock_obstacle, uv_obstacle
 from lockgen.formats.foreign.uv_lock import UvDisagrees, make_uv_files
 from lockgen.formats.lock_format import lock_digest, parse_lock, render_lock
@@ -37,23 +38,26 @@ def write_locks(
         if refusal is None:
             written.put(_state(session, folder, text), True)
         no_uv = no_uv or refusal
-    return list(limits.limits_of_locks(lock.inputs, lock.pick(), no_uv, no_conda))
+    if len(lock.resolutions) > 1:
+        # Targets are compared as they are written.
+        lock = parse_lock(text, folder / LOCK_FILE)
+    return list(limits.limits_of_locks(lock, no_uv, no_conda))
 
 
 def _foreign_files(session: Session, folder: Path, lock: Lock) -> tuple[dict[str, str | None], Cause | None]:
-    """Their texts (None deletes one), and why uv could not write its lock, if so. They hold one resolution."""
-    resolution, digest = lock.pick(), lock_digest(lock)
+    """Their texts (None deletes one), and why uv could not write its lock, if so."""
+    digest, for_conda = lock_digest(lock), conda_lock_coverage(lock).parts
     files: dict[str, str | None] = {}
     known: dict[str, str] = {}
     refusal = None
     if not uv_obstacle(folder):
         try:
-            texts, known = make_uv_files(session, folder, resolution, digest)
+            texts, known = make_uv_files(session, folder, uv_coverage(lock).parts, digest)
             files |= texts
         except UvDisagrees as error:
             files, refusal = dict.fromkeys((PYPROJECT_FILE, UV_LOCK_FILE)), error.problems[0].cause
     if not conda_lock_obstacle(folder):
-        files[CONDA_LOCK_FILE] = render_conda_lock(session, resolution, digest, known) if resolution.conda else None
+        files[CONDA_LOCK_FILE] = render_conda_lock(session, for_conda, digest, known) if for_conda else None
     return files, refusal
 
 

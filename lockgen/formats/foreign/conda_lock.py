@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.backends.conda.channel import package_path, public_channel_url
 from lockgen.formats import toml_text
-from lockgen.formats.consistency import drift
+from lockgen.formats.consistency import drift, in_target
 from lockgen.formats.foreign.packages import Facts, PipPackage, differences, filename_in, packages_of, urls_of
 from lockgen.formats.names import CONDA_LOCK_FILE, LOCK_FILE, SPEC_FILE
 from lockgen.model.lock import CondaPackage, Resolution
@@ -28,24 +28,20 @@ def is_held(package: PipPackage) -> bool:
     return not package.path and not package.needs_torch_to_build
 
 
-def render_conda_lock(session: Session, resolution: Resolution, digest: str, known: Mapping[str, str]) -> str:
-    """`known` are URLs that the index need not be asked for."""
+def render_conda_lock(session: Session, parts: Mapping[str, Resolution], digest: str, known: Mapping[str, str]) -> str:
+    """`parts` has a target for each platform. `known` are URLs, by file name, that the index need not be asked for."""
     import yaml
 
-    platform, channel = resolution.target.platform.value, public_channel_url()
-    packages = packages_of(resolution)
-    urls = urls_of(session, filter(is_held, packages), known)
-    left_out = " ".join(package.name for package in packages if not is_held(package))
-    conda = sorted(resolution.conda, key=lambda one: one.name)
-    entries = [_conda_entry(one, f"{channel}/{package_path(one)}", _dependencies(one)) for one in conda]
-    entries = [entry | {"platform": platform, **_ALWAYS} for entry in entries]
-    entries += [each for one in packages if is_held(one) for each in _pip_entries(one, urls[one.name], platform)]
+    platforms, channel = [resolution.target.platform.value for resolution in parts.values()], public_channel_url()
+    entries = [entry for resolution in parts.values() for entry in _entries(session, resolution, channel, known)]
+    packages = (package for resolution in parts.values() for package in packages_of(resolution))
+    left_out = " ".join(dict.fromkeys(package.name for package in packages if not is_held(package)))
     document = {
         "version": 1,
         "metadata": {
-            "content_hash": {platform: digest},
+            "content_hash": dict.fromkeys(platforms, digest),
             "channels": [{"url": channel, "used_env_vars": []}],
-            "platforms": [platform],
+            "platforms": platforms,
             "sources": [SPEC_FILE],
             "custom_metadata": {MARK: "true"} | ({"left-out": left_out} if left_out else {}),
         },
@@ -53,6 +49,15 @@ def render_conda_lock(session: Session, resolution: Resolution, digest: str, kno
     }
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     return toml_text.comment(_HEADER) + yaml.dump(document, Dumper=dumper, sort_keys=False, width=10_000)
+
+
+def _entries(session: Session, resolution: Resolution, channel: str, known: Mapping[str, str]) -> list[Table]:
+    platform, held = resolution.target.platform.value, list(filter(is_held, packages_of(resolution)))
+    urls = urls_of(session, held, {one.name: known.get(one.artifact.filename or "", "") for one in held})
+    conda = sorted(resolution.conda, key=lambda one: one.name)
+    entries = [_conda_entry(one, f"{channel}/{package_path(one)}", _dependencies(one)) for one in conda]
+    entries = [entry | {"platform": platform, **_ALWAYS} for entry in entries]
+    return entries + [each for one in held for each in _pip_entries(one, urls[one.name], platform)]
 
 
 def _dependencies(package: CondaPackage) -> dict[str, str]:
@@ -104,16 +109,31 @@ def load_conda_lock(text: str) -> Table:
     return document
 
 
-def conda_lock_drift(document: Table, resolution: Resolution, digest: str | None) -> list[Problem]:
+def conda_lock_drift(document: Table, parts: Mapping[str, Resolution], digest: str | None) -> list[Problem]:
+    platforms = [resolution.target.platform for resolution in parts.values()]
+    problems = []
+    for name, resolution in parts.items():
+        # An entry for no platform of the lock counts against the first.
+        own = resolution.target.platform
+        entries = [
+            one
+            for one in document["package"]
+            if own == (one["platform"] if one["platform"] in platforms else platforms[0])
+        ]
+        problems += [in_target(name, problem) for problem in _entry_drift(entries, resolution)]
+    if not problems and digest and document["metadata"]["content_hash"] != dict.fromkeys(platforms, digest):
+        return [drift(f"{CONDA_LOCK_FILE} was written for another {LOCK_FILE}")]
+    return problems
+
+
+def _entry_drift(listed: list[Table], resolution: Resolution) -> list[Problem]:
     platform, held = resolution.target.platform, filter(is_held, packages_of(resolution))
     conda = [_conda_entry(one, quote(one.filename), {}) | {"platform": platform, **_ALWAYS} for one in resolution.conda]
     pip = [each for one in held for each in _pip_entries(one, one.url or quote(one.artifact.filename or ""), platform)]
     problems: list[Problem] = []
     for from_conda, entries in ((True, conda), (False, pip)):
-        found = [entry for entry in document["package"] if (entry["manager"] == "conda") == from_conda]
+        found = [entry for entry in listed if (entry["manager"] == "conda") == from_conda]
         problems += differences(CONDA_LOCK_FILE, _by_package(found), dict(_by_package(entries)))
-    if not problems and digest and document["metadata"]["content_hash"] != {platform: digest}:
-        return [drift(f"{CONDA_LOCK_FILE} was written for another {LOCK_FILE}")]
     return problems
 
 

@@ -11,9 +11,10 @@ from pathlib import Path
 import tomli
 from packaging.version import Version
 
-from lockgen.formats.consistency import drift
+from lockgen.formats.consistency import drift, in_target
 from lockgen.formats.foreign.limits import limit
 from lockgen.formats.foreign.packages import Facts, PipPackage, differences, filename_in, packages_of, short_hash
+from lockgen.formats.foreign.uv_markers import joined, lock_for, markers_of
 from lockgen.formats.foreign.uv_project import PROJECT_NAME, Table, render_uv_project, uv_project
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.formats.safe import normal_path
@@ -26,28 +27,44 @@ from lockgen.model.target import Target
 from lockgen.session import Session
 
 UvFiles = tuple[dict[str, str], dict[str, str]]
-"""The texts by file name, and the URLs of the locked files by package."""
+"""The texts by file name, and the URLs of the files in uv.lock by their names."""
 
 
 class UvDisagrees(Refusal):
     """uv cannot express this lock. That is no fault of the lock, and trying again will not help."""
 
 
-def make_uv_files(session: Session, folder: Path, resolution: Resolution, digest: str) -> UvFiles:
-    make, target = partial(_make, session, folder, resolution, digest), resolution.target
+def make_uv_files(session: Session, folder: Path, parts: Mapping[str, Resolution], digest: str) -> UvFiles:
+    """`parts` are targets that markers can tell apart."""
+    make, minors = (
+        partial(_make, session, folder, parts, digest),
+        {Version(one.target.python_minor) for one in parts.values()},
+    )
+    oldest, after = min(minors), f"<3.{max(minors).minor + 1}"
+    first = [one for one in parts.values() if Version(one.target.python_minor) == oldest]
     try:
-        return make(replace(target, python=Version(target.python_minor)), f"=={target.python_minor}.*")
+        return make(
+            replace(first[0].target, python=oldest), f">={oldest},{after}" if minors - {oldest} else f"=={oldest}.*"
+        )
     except UvDisagrees:
         # Some package rules out the first patch releases of this Python.
-        exact = next((Version(one.version) for one in resolution.conda if one.name == "python"), target.python)
+        exact = min(
+            next((Version(one.version) for one in each.conda if one.name == "python"), each.target.python)
+            for each in first
+        )
         if len(exact.release) < 3:
             raise
-        return make(replace(target, python=exact), f"~={exact}")
+        return make(replace(first[0].target, python=exact), f">={exact},{after}" if minors - {oldest} else f"~={exact}")
 
 
-def _make(session: Session, folder: Path, resolution: Resolution, digest: str, target: Target, python: str) -> UvFiles:
-    project = uv_project(session, resolution, python)
-    packages = packages_of(resolution)
+def _make(
+    session: Session, folder: Path, parts: Mapping[str, Resolution], digest: str, target: Target, python: str
+) -> UvFiles:
+    markers = markers_of([resolution.target for resolution in parts.values()])
+    project = joined(
+        {marker: uv_project(session, one, python) for marker, one in zip(markers, parts.values(), strict=True)}
+    )
+    packages = [package for resolution in parts.values() for package in packages_of(resolution)]
     with tempfile.TemporaryDirectory(dir=session.scratch) as scratch:
         stage = _stage(Path(scratch), folder, packages)
         (stage / PYPROJECT_FILE).write_text(render_uv_project(project, digest), encoding="utf-8")
@@ -58,13 +75,12 @@ def _make(session: Session, folder: Path, resolution: Resolution, digest: str, t
             raise UvDisagrees(limit(f"uv cannot lock these packages: {conflict.proof.explanation}")) from None
         text = (stage / UV_LOCK_FILE).read_text(encoding="utf-8")
     document = tomli.loads(text)
-    if problem := next(uv_lock_drift(document, resolution, None), None):
+    if problem := next(uv_lock_drift(document, parts, None), None):
         raise UvDisagrees(problem)
-    files = {entry["name"]: _files(entry) for entry in document["package"]}
-    urls = {one.name: files[one.name].get(one.artifact.filename or "", {}).get("url") for one in packages}
-    marks = [_mark(name, file) for listed in files.values() for name, file in listed.items()]
+    files = [each for entry in document["package"] for each in _files(entry).items()]
+    marks = [_mark(name, file) for name, file in files]
     texts = {PYPROJECT_FILE: render_uv_project(project, digest, marks), UV_LOCK_FILE: text}
-    return texts, {name: url for name, url in urls.items() if url}
+    return texts, {name: file["url"] for name, file in files if "url" in file}
 
 
 def _stage(scratch: Path, folder: Path, packages: Sequence[PipPackage]) -> Path:
@@ -73,7 +89,7 @@ def _stage(scratch: Path, folder: Path, packages: Sequence[PipPackage]) -> Path:
     depth = 1 + max((Path(path).parts.count("..") for path in paths), default=0)
     stage = scratch.joinpath(*["lockgen-stage"] * depth)
     stage.mkdir(parents=True)
-    for path in paths:
+    for path in dict.fromkeys(paths):
         place = Path(os.path.normpath(stage / path))
         if (folder / path).is_file():
             place.parent.mkdir(parents=True, exist_ok=True)
@@ -108,8 +124,24 @@ def _mark(filename: str, file: Table) -> str:
     return short_hash(f"{filename} {file.get('hash')}")
 
 
-def uv_lock_drift(document: Table, resolution: Resolution, marks: set[str] | None) -> Iterator[Problem]:
+def uv_lock_drift(document: Table, parts: Mapping[str, Resolution], marks: set[str] | None) -> Iterator[Problem]:
     """`marks` are those that pyproject.toml recorded of the files in uv.lock, if it is there."""
+    if len(parts) == 1:
+        yield from _drift_of_one(document, next(iter(parts.values())), marks=marks)
+        return
+    unused = {at: entry["name"] for at, entry in enumerate(document["package"]) if entry["name"] != PROJECT_NAME}
+    named: set[str | None] = set()
+    for name, resolution in parts.items():
+        seen, places = lock_for(document, PROJECT_NAME, resolution.target)
+        unused = {at: package for at, package in unused.items() if at not in places}
+        problems = [each for each in _drift_of_one(seen, resolution, marks=marks) if each.package not in named]
+        named |= {problem.package for problem in problems}
+        yield from (in_target(name, problem) for problem in problems)
+    for package in sorted({*unused.values()} - named):
+        yield drift(f"{UV_LOCK_FILE} has a {package} that is not in {LOCK_FILE}", package)
+
+
+def _drift_of_one(document: Table, resolution: Resolution, *, marks: set[str] | None) -> Iterator[Problem]:
     packages = {package.name: package for package in packages_of(resolution)}
     entries = [entry for entry in document["package"] if entry["name"] != PROJECT_NAME]
     root: Table = next((entry for entry in document["package"] if entry["name"] == PROJECT_NAME), {})

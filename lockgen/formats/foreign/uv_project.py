@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from lockgen.formats import toml_text
-from lockgen.formats.consistency import drift
+from lockgen.formats.consistency import drift, in_target
 from lockgen.formats.foreign.packages import (
     Facts,
     PipPackage,
@@ -23,6 +23,7 @@ from lockgen.formats.foreign.packages import (
     short_hash,
     urls_of,
 )
+from lockgen.formats.foreign.uv_markers import project_for
 from lockgen.formats.lock_format import unordered
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE
 from lockgen.formats.safe import normal_path
@@ -156,9 +157,25 @@ def recorded_files(project: Table) -> set[str]:
     return set(" ".join(project["tool"]["lockgen"]["files"]).split())
 
 
-def uv_project_drift(project: Table, resolution: Resolution, digest: str | None) -> list[Problem]:
-    settings, record = project["tool"]["uv"], project["tool"]["lockgen"]
-    declared = {entry["name"]: entry for entry in settings.get("dependency-metadata", ())}
+def uv_project_drift(project: Table, parts: Mapping[str, Resolution], digest: str | None) -> list[Problem]:
+    record, problems = project["tool"]["lockgen"], []
+    for name, resolution in parts.items():
+        seen = project_for(project, resolution.target) if len(parts) > 1 else project
+        if found := _package_drift(seen, resolution):
+            return [in_target(name, problem) for problem in found]
+    if record["seal"] != _seal(project):
+        problems.append(drift(f"the settings in {PYPROJECT_FILE} were edited"))
+    if digest and record["lock"] != digest[:16]:
+        problems.append(drift(f"{PYPROJECT_FILE} was written for another {LOCK_FILE}"))
+    return problems
+
+
+def _package_drift(project: Table, resolution: Resolution) -> list[Problem]:
+    settings = project["tool"]["uv"]
+    locked = {(one.name, str(one.version)) for one in packages_of(resolution)}
+    # Another target may have another version of a package.
+    told = sorted(settings.get("dependency-metadata", ()), key=lambda one: (one["name"], one.get("version")) in locked)
+    declared = {entry["name"]: entry for entry in told}
     grouped = {text for group in project.get("dependency-groups", {}).values() for text in group}
     pins = (*project["project"]["dependencies"], *sorted(grouped))
     found = [_facts(text, settings.get("sources", {}), declared) for text in pins]
@@ -166,13 +183,7 @@ def uv_project_drift(project: Table, resolution: Resolution, digest: str | None)
         _facts(_requirement(one, one.url), {one.name: _source(one)}, {one.name: _metadata(one)})
         for one in packages_of(resolution)
     )
-    if problems := list(differences(PYPROJECT_FILE, found, expected)):
-        return problems
-    if record["seal"] != _seal(project):
-        problems.append(drift(f"the settings in {PYPROJECT_FILE} were edited"))
-    if digest and record["lock"] != digest[:16]:
-        problems.append(drift(f"{PYPROJECT_FILE} was written for another {LOCK_FILE}"))
-    return problems
+    return list(differences(PYPROJECT_FILE, found, expected))
 
 
 def _facts(text: str, sources: Mapping[str, Table | None], declared: Mapping[str, Table]) -> tuple[str, Facts]:

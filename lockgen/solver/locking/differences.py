@@ -1,16 +1,13 @@
 """The notes on what the targets of a lock do not share."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 
-from lockgen.formats.consistency import in_target
 from lockgen.model.build import TORCH
 from lockgen.model.causes.targets import NotShared
 from lockgen.model.errors import did_you_mean
-from lockgen.model.finding import Finding
 from lockgen.model.lock import Lock
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import name_in
-from lockgen.report.findings import render
 
 
 def not_shared(lock: Lock, kept: Collection[str] = ()) -> Iterator[Problem]:
@@ -45,11 +42,3 @@ def unused_without(lock: Lock) -> Iterator[Problem]:
         for name in sorted({*resolution.without} - known):
             message = f"[targets.{target}] leaves out {name}, which no target has"
             yield Problem.plain(Code.UNUSED_SETTINGS, message, "warning", name, did_you_mean(name, known))
-
-
-def once_each(problems: Mapping[str, Sequence[Problem]]) -> Iterator[Problem]:
-    """What holds for several targets is said of the first."""
-    said: list[Finding] = []
-    for name, found in problems.items():
-        yield from (in_target(name, problem) for problem in found if not said or render(problem) not in said)
-        said += map(render, found) if len(problems) > 1 else ()

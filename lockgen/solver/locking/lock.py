@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lockgen.formats.consistency import audit_lock
+from lockgen.formats.consistency import audit_lock, once_each
 from lockgen.formats.drift import staleness
 from lockgen.formats.lock_format import read_lock
 from lockgen.formats.names import LOCK_FILE, SPEC_FILE
@@ -22,7 +22,7 @@ from lockgen.model.urls import public_text, redact
 from lockgen.report.summary import targets_as_json
 from lockgen.session import Session
 from lockgen.solver.changes import changes_between
-from lockgen.solver.locking.differences import not_shared, once_each
+from lockgen.solver.locking.differences import not_shared
 from lockgen.solver.options import Options
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
-from lockgen.formats.consistency import audit_lock
+from lockgen.formats.consistency import audit_lock, once_each
 from lockgen.formats.drift import inputs_of
 from lockgen.formats.lock_format import without_edits
 from lockgen.indexes.releases import releases_for
@@ -27,7 +27,7 @@ from lockgen.model.urls import git_urls
 from lockgen.session import Session
 from lockgen.solver.locking.conda_sharing import Packages, solve_conda_sides
 from lockgen.solver.locking.conda_side import provided_by
-from lockgen.solver.locking.differences import not_shared, once_each, unused_without
+from lockgen.solver.locking.differences import not_shared, unused_without
 from lockgen.solver.locking.in_target import failing_in
 from lockgen.solver.locking.recipes import add_recipes
 from lockgen.solver.locking.sharing import Sharing, Versions, public
