@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -135,6 +135,16 @@ def _read_text(file: Path) -> str:
 
 def _read(file: Path) -> tuple[tuple[str, ...], list[WrittenRow]]:
     """The packages whose earlier rows the file drops, and its own rows."""
+    return _parse_shipped(file) if SHIPPED in file.parents else _parse(file)
+
+
+@cache
+def _parse_shipped(file: Path) -> tuple[tuple[str, ...], list[WrittenRow]]:
+    """Once for a program that calls the API many times."""
+    return _parse(file)
+
+
+def _parse(file: Path) -> tuple[tuple[str, ...], list[WrittenRow]]:
     document = Document(_read_text(file), file, decimal=float)
     entries = []
     with document.at():

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from dataclasses import replace
 
 from lockgen.formats.lock_format import read_lock
 from lockgen.formats.names import shipped_folder
@@ -41,17 +42,19 @@ def lock(work, rounds, *, with_conda_lock=False):
     checked = Job("lock --check", [[*ours[0], "--check"]], None, mine)
     uv_cold = Job("uv lock, cold", uv, lambda: remove(uv_file, peer_cache), theirs)
     uv_warm = Job("uv lock, warm", uv, lambda: remove(uv_file), theirs)
-    jobs = [unchecked_cold, unchecked_warm, cold, warm, same, checked, uv_cold, uv_warm]
+    foreign = Job("check uv.lock, warm", [[*LOCKGEN, "check", folder / "uv.lock", *TARGET[:-2]]], None, mine)
+    foreign.before = replace(foreign).run
+    jobs = [unchecked_cold, unchecked_warm, cold, warm, same, checked, foreign, uv_cold, uv_warm]
     if with_conda_lock:
         command, result = peers.conda_lock(spec, work / "conda"), work / "conda" / "conda-lock.yml"
         jobs.append(Job("conda-lock, cold", [command], lambda: remove(result, peer_cache), theirs))
     in_turns(rounds, *jobs)
-    bar("cold lock over one with --no-import-check", cold.seconds / unchecked_cold.seconds, 3)
-    bar("the import check in a warm lock, s", warm.seconds - unchecked_warm.seconds, 0.5)
     bar("cold lock with --no-import-check over uv lock", unchecked_cold.seconds / uv_cold.seconds, 1.5)
+    bar("cold lock over uv lock", cold.seconds / uv_cold.seconds, 4.5)
     if with_conda_lock:
         bar("conda-lock over cold lock", jobs[-1].seconds / cold.seconds, 5, at_least=True)
-    bar("warm lock, s", warm.seconds, 2.5)
+    bar("warm lock, s", warm.seconds, 1.5)
+    bar("warm check of a uv.lock, s", foreign.seconds, 1.5)
     bar("lock with nothing changed, s", same.seconds, 0.3)
     bar("lock --check, s", checked.seconds, 0.5)
     bar("memory, MB", cold.megabytes, 500)
@@ -78,12 +81,12 @@ def create(work, rounds):
     def ours(name, *words, before=None):
         return Job(name, [[*LOCKGEN, *words]], before, {"LOCKGEN_CACHE_DIR": cache})
 
-    making = ("create", folder, "--prefix", prefix, "--without", "flash-attn")
+    making = ("create", folder, "--prefix", prefix, "--without", "flash-attn", "--no-import-test")
     peer = Job("micromamba and uv sync", stock, empty, theirs)
     cold, again = ours("create", *making, before=empty), ours("create, nothing to do", *making)
     verify, doctor = ours("verify", "verify", folder, "--prefix", prefix), ours("doctor", "doctor", prefix)
     in_turns(rounds, peer, cold, again, verify, doctor)
-    bar("create over micromamba and uv sync", cold.seconds / peer.seconds, 1.15)
+    bar("create over micromamba and uv sync", cold.seconds / peer.seconds, 1.05)
     bar("create with nothing to do, s", again.seconds, 1)
     bar("verify, s", verify.seconds, 1)
     bar("doctor, s", doctor.seconds, 2)

@@ -7,12 +7,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-_PRELOADED = (
-    "cli.main cli.options cli.locked solver.solve solver.locking.lock solver.locking.recipes solver.repair.proposal "
-    "plans.check diagnose.doctor diagnose.explain install.create indexes.simple backends.uv.resolver runtime.http"
-)
-_LIBRARIES = ("requests", "mousebender.simple", "cattrs.preconf.json", "yaml", "tomlkit", "filelock")
-
 
 def _read_at_start():
     return {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LC_", "LANG", "LD_"))}
@@ -29,7 +23,7 @@ def can_fork():
 @cache
 def _context():
     context = get_context("forkserver")
-    context.set_forkserver_preload([__name__, *_LIBRARIES, *(f"lockgen.{name}" for name in _PRELOADED.split())])
+    context.set_forkserver_preload([__name__, "tests.support.warm"])
     return context
 
 

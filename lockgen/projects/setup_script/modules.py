@@ -6,6 +6,7 @@ import sys
 import warnings
 from abc import abstractmethod
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -38,9 +39,7 @@ class Modules(Expressions):
 
     def parse(self, source: str) -> ast.Module:
         self.budget.spend(20 * len(source))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(source)
+        return _parsed(source)
 
     def bind_import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
         for alias in node.names:
@@ -137,3 +136,11 @@ class Modules(Expressions):
             return results
         truths = zip(items, map(self.truth, results), strict=True)
         return [item if truth else self.perhaps(item) for item, truth in truths if truth is not False]
+
+
+@lru_cache(maxsize=128)
+def _parsed(source: str) -> ast.Module:
+    """A source is read twice: for what it needs to run, and to build."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(source)
