@@ -12,11 +12,11 @@ class ToyChannel:
 
     def __init__(self, server):
         self.server = server
-        self._records = {}
+        self._records = {"linux-64": {}, "noarch": {}}
         self._publish()
 
-    def add(self, name, version, depends=(), *, files=None, constrains=(), uploaded="2024-01-01"):
-        """List a linux-64 package, and return its path on the server. Files under bin/ can be run."""
+    def add(self, name, version, depends=(), *, files=None, constrains=(), uploaded="2024-01-01", subdir="linux-64"):
+        """List a package, and return its path on the server. Files under bin/ can be run."""
         files = files or {f"share/{name}.txt": version}
         day = datetime.fromisoformat(uploaded).replace(tzinfo=timezone.utc)
         record = {
@@ -24,7 +24,7 @@ class ToyChannel:
             "version": version,
             "build": "0",
             "build_number": 0,
-            "subdir": "linux-64",
+            "subdir": subdir,
             "depends": list(depends),
             "constrains": list(constrains),
             "timestamp": int(day.timestamp() * 1000),
@@ -37,10 +37,10 @@ class ToyChannel:
         content = _archive({path: json.dumps(value) for path, value in info.items()} | files)
         filename = f"{name}-{version}-0.tar.bz2"
         hashes = {"sha256": _sha256(content), "md5": hashlib.md5(content).hexdigest(), "size": len(content)}
-        self._records[filename] = record | hashes
+        self._records.setdefault(subdir, {})[filename] = record | hashes
         self._publish()
-        self.server.put(f"/conda-forge/linux-64/{filename}", content)
-        return f"/conda-forge/linux-64/{filename}"
+        self.server.put(f"/conda-forge/{subdir}/{filename}", content)
+        return f"/conda-forge/{subdir}/{filename}"
 
     def add_compilers(self, nvccs=()):
         """A gcc that is this machine's under conda's names, and nvccs that only tell their version."""
@@ -57,7 +57,7 @@ class ToyChannel:
             self.add("cuda-cudart-dev", f"{cuda}.1", pin, files=header)
 
     def _publish(self):
-        for subdir, records in (("linux-64", self._records), ("noarch", {})):
+        for subdir, records in self._records.items():
             repodata = {"info": {"subdir": subdir}, "packages": records, "packages.conda": {}}
             self.server.put(f"/conda-forge/{subdir}/repodata.json", json.dumps(repodata).encode())
 

@@ -38,6 +38,7 @@ class Sharing:
     solutions: dict[str, Solution] = field(default_factory=dict)
     _highest: dict[tuple[str, str], Version] = field(default_factory=dict)
     _refused: set[tuple[str, str, Version]] = field(default_factory=set)
+    _ceilings: dict[str, Version] = field(default_factory=dict)
     _chosen_by: dict[tuple[str, Version], str] = field(default_factory=dict)
 
     def run(self) -> dict[str, Solution]:
@@ -77,7 +78,7 @@ class Sharing:
         return True
 
     def _towards(self, target: str, ceilings: Versions | None = None) -> Solution:
-        before, ceilings = self.before.get(target, Stack()), ceilings or {}
+        before, ceilings = self.before.get(target, Stack()), {**self._ceilings, **(ceilings or {})}
         while True:
             wanted = {name: each for name, each in self._offered(target).items() if name not in ceilings}
             solution = self.solve(target, wanted, ceilings)
@@ -161,7 +162,8 @@ class Sharing:
                 if build is None or public(build) > ceiling or self._is_costly(target, build):
                     return
                 held[target] = public(build)
-        if len(set(held.values())) == 1:
+        if trials and len(set(held.values())) == 1:
+            self._ceilings[package] = min(held.values())
             for target, solution in trials.items():
                 self._accept(target, solution)
 

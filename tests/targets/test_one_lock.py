@@ -1,0 +1,156 @@
+"""A spec with several targets, from `lock` to `create`, with the real uv."""
+
+import platform
+import re
+import subprocess
+import sys
+
+import pytest
+import tomli
+import yaml
+from packaging.version import Version
+from uv import find_uv_bin
+
+from lockgen.formats.lock_format import read_lock
+from lockgen.install import choosing
+from lockgen.model.errors import Refusal
+from lockgen.scan.machine import TargetHints
+from tests.support.wheels import LINUX
+from tests.support.world import MINOR
+
+MAC, ARM = "py3-none-macosx_14_0_arm64", "py3-none-manylinux_2_17_aarch64"
+TARGETS = """
+[targets.laptop]
+platform = "osx-arm64"
+without = ["paired", "beta"]
+[targets.runner]
+platform = "linux-aarch64"
+gpus = []
+without = ["paired"]
+"""
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the toy Python is a linux-64 package")
+
+
+@pytest.fixture
+def team(world):
+    """Only linux-64 has torch 2.6.0. `app` needs `beta`, and a Mac needs `metal` too."""
+    for subdir, tag in (("osx-arm64", MAC), ("linux-aarch64", ARM)):
+        world.index.add("torch", "2.5.1", tag=tag)
+        for name, version in (("python", platform.python_version()), ("python", f"{MINOR}.99"), ("pip", "1.0")):
+            world.channel.add(name, version, subdir=subdir)
+    world.index.add("app", "1.0", ["beta", "metal ; sys_platform == 'darwin'"])
+    world.index.add("metal", "1.0", tag=MAC)
+    world.write_spec("torch", "paired", "app", "alpha", more=TARGETS)
+    return world
+
+
+def lock(world, *words, status=0):
+    return world.call("lock", "toy", "--no-import-check", "--json", *words, status=status)
+
+
+def edit(world, old, new, name="env.toml"):
+    file = world.folder / name
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def said(result, code):
+    return [finding["message"] for finding in result.json["findings"] if finding["code"] == code]
+
+
+def test_one_lock_serves_three_platforms_and_the_other_tools(team):
+    result = lock(team)
+    targets = {name: each["packages"] for name, each in result.json["targets"].items()}
+    assert result.json["packages"] == targets["default"]
+    assert [each["torch"]["filename"] for each in targets.values()] == [
+        f"torch-2.5.1-{tag}.whl" for tag in (LINUX, MAC, ARM)
+    ]
+    assert [sorted(each.keys() - {"torch", "app", "alpha"}) for each in targets.values()] == [
+        ["beta", "paired"],
+        ["metal"],
+        ["beta"],
+    ]
+    assert "torch 2.5.1 is locked for default in place of 2.6.0, to share it with laptop and runner" in said(
+        result, "held-back"
+    )
+    assert not said(result, "not-shared") and not said(result, "not-portable")
+    assert "target laptop" in team.call("why", "toy", "torch").stdout
+
+    conda = yaml.safe_load((team.folder / "conda-lock.yml").read_text())
+    pythons = {one["platform"]: one["version"] for one in conda["package"] if one["name"] == "python"}
+    assert pythons == dict.fromkeys(("linux-64", "osx-arm64", "linux-aarch64"), platform.python_version())
+    sync = [find_uv_bin(), "sync", "--locked", "--dry-run", "--no-cache", "--python-platform", "aarch64-apple-darwin"]
+    done = subprocess.run(
+        sync,
+        cwd=team.folder,
+        capture_output=True,
+        text=True,
+        env={"MACOSX_DEPLOYMENT_TARGET": "14.0", "UV_PYTHON": sys.executable},
+    )
+    assert sorted(re.findall(r"\+ (\w+)==", done.stderr)) == sorted(targets["laptop"]), done.stderr
+
+    assert MAC in team.call("export", "toy", "--format", "pylock", "--target", "laptop").stdout
+    assert "--target runner" in team.call("export", "toy", "--format", "dockerfile", "--target", "runner").stdout
+    assert "did you mean laptop" in team.call("export", "toy", "--format", "pylock", "--target", "lapto", status=2).text
+    lock(team, "--check")
+    for file in ("uv.lock", "conda-lock.yml", "pyproject.toml"):
+        kept = (team.folder / file).read_text()
+        edit(team, "metal", "medal", file)
+        assert any("target laptop" in message for message in said(lock(team, "--check", status=1), "drift")), file
+        (team.folder / file).write_text(kept)
+
+
+def test_a_change_to_one_target_leaves_the_others_alone(team):
+    team.index.add("torch", "2.6.0", tag=ARM)
+    edit(team, TARGETS, "")
+    lock(team)
+    alone = read_lock(team.folder).pick()
+    assert tomli.loads((team.folder / "lockgen.lock").read_text())["format"] == 1
+    team.create()
+
+    team.index.add("alpha", "3.0")
+    with (team.folder / "env.toml").open("a") as spec:
+        spec.write(TARGETS)
+    assert "now has the target laptop" in lock(team, "--check", status=1).text
+    result = lock(team)
+    assert read_lock(team.folder).pick() == alone
+    assert {each["packages"]["alpha"]["version"] for each in result.json["targets"].values()} == {"2.0"}
+    assert said(result, "not-shared") == [
+        "the targets differ: torch is 2.6.0 for default and runner, but 2.5.1 for laptop; "
+        "what was locked for default is left alone"
+    ]
+    lock(team, "--check")
+    assert team.verify().json["findings"] == [] and not team.create().json["changed"]
+
+    edit(team, '["paired", "beta"]', '["beta"]')
+    (error,) = lock(team, status=1).errors
+    assert "target laptop" in error["message"] and 'without = ["beta", "paired"] under [targets.laptop]' in error["fix"]
+
+
+def test_create_takes_the_target_that_fits(world, session, monkeypatch, tmp_path):
+    more = '[targets.new]\ngpus = ["H100"]\ndriver = "580"\nwithout = ["beta"]\n'
+    more += '[targets.ci]\ngpus = []\nwithout = ["alpha"]'
+    world.write_spec("alpha", "beta", more=more)
+    assert "uv.lock leaves out the target new" in "".join(said(lock(world), "not-portable"))
+    locked, gpu = read_lock(world.folder), session.catalogue.hardware.gpu
+
+    def chosen(name=None, driver=None, scheduler=None):
+        here = TargetHints(gpus=name and (gpu(name),), driver=driver and Version(driver))
+        monkeypatch.setattr(choosing, "local_gpus", lambda catalogue: here)
+        monkeypatch.setattr(choosing.shutil, "which", lambda program: scheduler == program)
+        return choosing.target_here(session, locked)
+
+    assert [chosen("A100", "580.1"), chosen("H200", "590.1")] == ["default", "new"]
+    with pytest.raises(Refusal, match="shows no GPU, and it could be for default, ci or new"):
+        chosen(scheduler="sbatch")
+    assert chosen() == "ci"
+
+    made = world.create()
+    assert (made.json["target"], made.json["installed"]) == ("ci", ["beta"]) and "the target ci" in made.stderr
+    assert world.create("--target", "new").json["installed"] == ["alpha"]
+    assert world.create().json["target"] == world.verify().json["target"] == "new"
+    assert "made for the target new" in world.verify("--target", "ci", status=1).text
+    # With no prefix, each target has a place of its own.
+    assert world.call("create", "toy", "--target", "new", "--json").json["prefix"].endswith("/toy-new")
+    assert world.call("verify", "toy", "--json").json["target"] == "new"
