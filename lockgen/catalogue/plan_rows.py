@@ -30,7 +30,9 @@ Meaning = Literal[
     "other-system-heading",
     "this-system-heading",
 ]
-Event = Literal["pip-always-isolates", "last-venv-with-old-pip", "last-on-pytorch-channel"]
+Event = Literal[
+    "pip-always-isolates", "last-venv-with-old-pip", "last-on-pytorch-channel", "pytorch-index-needs-cuda-wheels"
+]
 
 
 class SystemRow(Sourced):

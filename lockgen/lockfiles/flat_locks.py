@@ -7,7 +7,7 @@ its groups and its marker. In older ones, what is installed follows from the pro
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -145,7 +145,7 @@ def read_pdm_lock(text: str, file: Path, target: Target, parts: Parts, manifest:
         if not package.get("extras") and _holds(package.get("marker"), target)
         if not is_marked or groups & {*normalised(package["groups"])}
     ]
-    stated = manifest.stated("pdm", as_extras(parts, manifest), target) if manifest else []
+    stated = manifest.stated("pdm", parts, target) if manifest else []
     pythons = {each.get("requires_python") for each in metadata.get("targets", ())}
     alone = f"With no pyproject.toml beside {file.name}, " + (
         "only its default group is checked (--group)." if is_marked else "all its packages count as installed."
@@ -155,17 +155,6 @@ def read_pdm_lock(text: str, file: Path, target: Target, parts: Parts, manifest:
         tuple(stated),
         requires_python=pythons.pop() if len(pythons) == 1 else None,
         assumptions=() if manifest else (alone,),
-    )
-
-
-def as_extras(parts: Parts, manifest: Manifest) -> Parts:
-    """PDM's --group also names extras."""
-    extras = tuple(name for name in parts.groups if name in manifest.extras())
-    return replace(
-        parts,
-        extras=(*parts.extras, *extras),
-        groups=tuple(name for name in parts.groups if name in manifest.groups() or name not in extras),
-        without_extras=(*parts.without_extras, *parts.without_groups),
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from lockgen.lockfiles import pixi_manifest
 from lockgen.lockfiles.contents import Parts, ProjectTool, Stated, normalised, require_known, well_formed
-from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput
 from lockgen.model.markers import applies
 from lockgen.model.target import Target
@@ -22,20 +22,6 @@ from lockgen.tables.document import Document
 
 Table = Mapping[str, Any]
 _TOOLS = ("uv", "poetry", "pdm", "pixi")
-
-
-@dataclass(frozen=True)
-class ToolSettings:
-    constraints: tuple[Requirement, ...] = ()
-    overrides: tuple[Requirement, ...] = ()
-    excludes: tuple[str, ...] = ()
-    indexes: tuple[str, ...] = ()
-    """Those that are asked for any package."""
-    unisolated: tuple[str, ...] = ()
-    """The packages that are built against the environment's torch, or ":all:"."""
-    with_any_torch: Mapping[str, str] | None = None
-    """Those whose isolated build is given a torch of its own, with its requirement."""
-    exclude_newer: str | None = None
 
 
 class Manifest:
@@ -105,7 +91,10 @@ class Manifest:
     def stated(self, tool: ProjectTool, parts: Parts, target: Target) -> list[Stated]:
         """What holds on the target, with each source put into its requirement. Paths start at the project."""
         with well_formed(self.file):
-            members = self._members() if tool == "uv" else {}
+            if tool == "pixi":
+                return list(self._of_pixi(parts, target))
+            parts = self.as_extras(parts) if tool == "pdm" else parts
+            members = self.members if tool == "uv" else {}
             require_known("workspace member", parts.members, [*members, self.name or ""], self.file)
             is_virtual = not self.project and not parts.members
             names = [*members] if parts.all_members or is_virtual else [n for n in parts.members if n in members]
@@ -129,50 +118,54 @@ class Manifest:
                         found.append(replace(each, line=1, member=manifest.name))
             return found
 
-    def settings(self, tool: ProjectTool, target: Target) -> ToolSettings:
-        table = self.tools.get(tool, {})
-
-        def active(texts: Iterable[Any]) -> tuple[Requirement, ...]:
-            parsed = (self._parsed(text) for text in texts if isinstance(text, str))
-            return tuple(each for each in parsed if applies(each, target))
-
+    @property
+    def environments(self) -> list[str]:
         with well_formed(self.file):
-            if tool == "poetry":
-                general = (each for each in table.get("source", ()) if each.get("priority") != "explicit")
-                return ToolSettings(indexes=tuple(each["url"] for each in general if "url" in each))
-            if tool == "pdm":
-                resolution = table.get("resolution", {})
-                pins = ((name, str(pin)) for name, pin in resolution.get("overrides", {}).items())
-                return ToolSettings(
-                    overrides=active(f"{name}{'==' * pin[:1].isdigit()}{pin}" for name, pin in pins if ":" not in pin),
-                    excludes=normalised(resolution.get("excludes", ())),
-                    indexes=tuple(each["url"] for each in table.get("source", ()) if "url" in each),
-                    unisolated=() if "--no-isolation" not in str(table.get("options")) else (":all:",),
-                )
-            overrides = active(written := table.get("override-dependencies", ()))
-            dropped = {self._parsed(each).name for each in written if isinstance(each, str)} - {
-                o.name for o in overrides
-            }
-            unisolated = [":all:"] if table.get("no-build-isolation") else []
-            unisolated += normalised(table.get("no-build-isolation-package", ()))
-            own_torch = {}
-            for name, needs in table.get("extra-build-dependencies", {}).items():
-                for need in ({"requirement": each} if isinstance(each, str) else each for each in needs):
-                    if self._parsed(need["requirement"]).name == TORCH and need.get("match-runtime"):
-                        unisolated.append(canonicalize_name(name))
-                    elif self._parsed(need["requirement"]).name == TORCH:
-                        own_torch[str(canonicalize_name(name))] = need["requirement"]
-            indexes = [each["url"] for each in table.get("index", ()) if not each.get("explicit")]
-            indexes += [*table.get("extra-index-url", ()), *table.get("find-links", ())]
-            return ToolSettings(
-                active(table.get("constraint-dependencies", ())),
-                overrides,
-                (*sorted(dropped), *normalised(e for e in table.get("exclude-dependencies", ()) if isinstance(e, str))),
-                (*indexes, *filter(None, [table.get("index-url")])),
-                tuple(unisolated),
-                own_torch,
-                str(table.get("exclude-newer") or "") or None,
+            return pixi_manifest.environment_names(self.tools.get("pixi", {}))
+
+    def conda(self, parts: Parts, target: Target) -> tuple[list[str], list[str]]:
+        """The conda requirements of a pixi environment, and its channels."""
+        with well_formed(self.file):
+            pixi = self.tools["pixi"]
+            return pixi_manifest.conda_specs(
+                pixi, pixi_manifest.features_of(pixi, parts.environment, self.file), target
             )
+
+    def task(self, tool: ProjectTool, name: str) -> str | None:
+        """The shell code behind `pixi run NAME` or `pdm run NAME`."""
+        with well_formed(self.file):
+            if tool == "pixi":
+                return pixi_manifest.task_script(self.tools["pixi"], name)
+            script = self.tools.get("pdm", {}).get("scripts", {}).get(name) if tool == "pdm" else None
+            if isinstance(script, dict):
+                script = (
+                    script.get("shell") or script.get("cmd") or [f"pdm run {e};" for e in script.get("composite", ())]
+                )
+            return " ".join(script) if isinstance(script, list) else script
+
+    def as_extras(self, parts: Parts) -> Parts:
+        """PDM's --group also names extras."""
+        extras = tuple(name for name in parts.groups if name in self.extras())
+        return replace(
+            parts,
+            extras=(*parts.extras, *extras),
+            groups=tuple(name for name in parts.groups if name in self.groups() or name not in extras),
+            without_extras=(*parts.without_extras, *parts.without_groups),
+        )
+
+    def _of_pixi(self, parts: Parts, target: Target) -> Iterator[Stated]:
+        """In a pyproject.toml, the extras and groups are features too."""
+        pixi = self.tools.get("pixi", {})
+        features = pixi_manifest.features_of(pixi, parts.environment, self.file)
+        named = list(normalised(filter(None, features)))
+        yield from self._own(named, named, target, main=None in features)
+        for feature, table in pixi_manifest.tables_of(pixi, features, target):
+            for name, declared in table.get("pypi-dependencies", {}).items():
+                own = {"version": declared} if isinstance(declared, str) else declared
+                wanted = self.parsed(f"{name}[{','.join(own.get('extras', ()))}]{own.get('version', '').lstrip('*')}")
+                yield Stated(
+                    located(wanted, own, self.folder), self.line_of(name), None, feature, None, own.get("index")
+                )
 
     def line_of(self, text: str) -> int:
         """Of a requirement or a key. packaging respells those of a dependency group, so its name may have to do."""
@@ -244,8 +237,7 @@ class Manifest:
         # PDM writes an editable requirement as pip does, and paths from ${PROJECT_ROOT}.
         plain = (re.sub(r"^-e\s+(?:(\S+?)#egg=(\S+))?", lambda m: f"{m[2]} @ {m[1]}" * bool(m[1]), t) for t in texts)
         return [
-            Stated(self._parsed(text.replace("file:///${PROJECT_ROOT}", "file:.")), self.line_of(text))
-            for text in plain
+            Stated(self.parsed(text.replace("file:///${PROJECT_ROOT}", "file:.")), self.line_of(text)) for text in plain
         ]
 
     def _of_poetry(self, table: Table, *, optional: bool) -> list[Stated]:
@@ -253,15 +245,15 @@ class Manifest:
         for name, declared in table.items():
             for one in declared if isinstance(declared, list) else [declared]:
                 if name != "python" and optional == bool(isinstance(one, dict) and one.get("optional")):
-                    index = self._poetry_index(one)
-                    found.append(Stated(self._parsed(poetry_requirement(name, one)), self.line_of(name), index=index))
+                    index = self.poetry_index(one)
+                    found.append(Stated(self.parsed(poetry_requirement(name, one)), self.line_of(name), index=index))
         return found
 
-    def _poetry_index(self, declared: Any) -> str | None:
-        urls = {each["name"]: each.get("url") for each in self.tools["poetry"].get("source", ())}
+    def poetry_index(self, declared: Any) -> str | None:
+        urls = {each["name"]: each.get("url") for each in self.tools.get("poetry", {}).get("source", ())}
         return urls.get(declared.get("source")) if isinstance(declared, dict) else None
 
-    def _parsed(self, text: str) -> Requirement:
+    def parsed(self, text: str) -> Requirement:
         try:
             requirement = Requirement(text)
         except InvalidRequirement:
@@ -275,11 +267,11 @@ class Manifest:
         if tool == "poetry" and not stated.index:
             tables = self.tools.get("poetry", {}).get("dependencies", {})
             own = next((table for key, table in tables.items() if canonicalize_name(key) == name), None)
-            return replace(stated, index=own and self._poetry_index(own))
+            return replace(stated, index=own and self.poetry_index(own))
         listed: Any = next((each for key, each in uv.get("sources", {}).items() if canonicalize_name(key) == name), [])
         for source in (listed if isinstance(listed, list) else [listed]) if tool == "uv" else ():
             section = source.get("extra") or source.get("group")
-            holds = "marker" not in source or applies(self._parsed(f"{name}; {source['marker']}"), target, chosen)
+            holds = "marker" not in source or applies(self.parsed(f"{name}; {source['marker']}"), target, chosen)
             if not holds or (section and canonicalize_name(section) not in chosen):
                 continue
             if "index" in source:
@@ -288,7 +280,8 @@ class Manifest:
             return replace(stated, requirement=located(stated.requirement, source, self.folder))
         return stated
 
-    def _members(self) -> dict[str, "Manifest"]:
+    @cached_property
+    def members(self) -> dict[str, "Manifest"]:
         workspace, root = self.tools.get("uv", {}).get("workspace", {}), self.folder
         if root is None:
             return {}

@@ -1,5 +1,6 @@
 """A lock file of any tool, for one target."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,6 +33,12 @@ class LockFile:
         beside = next((file for name in names if (file := path.with_name(name)).is_file()), None)
         manifest = Manifest(read_text(beside), beside, path.parent.absolute()) if beside else None
         return cls(tool, path, text, manifest if manifest and manifest.is_project else None)
+
+    @property
+    def requires_python(self) -> str | None:
+        """At a glance, since what else it holds depends on the Python."""
+        found = re.search(r"""(?m)^requires-python *= *["']([^"']+)""", self.text.partition("\n[[")[0])
+        return found[1] if found else None
 
     def contents(self, session: Session, target: Target, parts: Parts) -> LockContents:
         """Asks nothing of the network. Raises BadInput."""

@@ -1,8 +1,9 @@
 """One build of one package: a version, and what its binaries were compiled for."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.model.accelerator import CPU, Accelerator, Arch, cuda_version
@@ -92,6 +93,16 @@ class BuiltFor:
         return cls(torch.version, cxx11_abi=torch.cxx11_abi, accelerator=accelerator)
 
 
+class LeftOut(NamedTuple):
+    """A requirement that the lock behind a build does not meet."""
+
+    requirement: Requirement
+    may_be_there: bool = False
+    """The project leaves it out on purpose, or the system may have its libraries."""
+    is_presumed: bool = False
+    """The build was not read, so this is only what builds of its kind require."""
+
+
 @dataclass(frozen=True)
 class Build:
     name: str
@@ -117,6 +128,7 @@ class Build:
     imports: tuple[NeededName, ...] = field(default=(), compare=False, repr=False)
     """What its Python code needs and not every stack has, as far as that has been found."""
     placeholder: Placeholder | None = field(default=None, compare=False, repr=False)
+    left_out: tuple[LeftOut, ...] = field(default=(), compare=False, repr=False)
     libraries: Libraries | None = field(default=None, compare=False, repr=False)
     """Set on every build of a stack, or on none."""
 

@@ -94,6 +94,27 @@ class Patch(Value):
     """Commands to run afterwards, where the plan has no place for them."""
 
 
+class ProjectAddition(Value):
+    """A requirement, and where in a project it stands."""
+
+    requirement: Requirement
+    extra: str | None = None
+    group: str | None = None
+    member: str | None = None
+    index: str | None = None
+
+
+class ChangeProject(Value):
+    """A change to another tool's project, with which it has been locked and checked again."""
+
+    tool: str
+    added: tuple[ProjectAddition, ...]
+    removed: tuple[ProjectAddition, ...]
+    unisolated: tuple[str, ...]
+    """Packages to be built against the locked torch."""
+    complete: bool
+
+
 class Advice(Value):
     """Something that only the user can do, shown as it is."""
 
@@ -113,5 +134,6 @@ Fix = (
     | Reconfigure
     | RunCommand
     | Patch
+    | ChangeProject
     | Advice
 )

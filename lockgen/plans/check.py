@@ -14,8 +14,8 @@ from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.verdict.editing import diff
 from lockgen.plans.verdict.faults import Fault, Key
-from lockgen.plans.verdict.fixing import Install, PlanDraft, best_draft
-from lockgen.plans.verdict.timeline import excerpt, timeline
+from lockgen.plans.verdict.fixing import Install, PlanDraft, best_draft, untried_fixes
+from lockgen.plans.verdict.timeline import excerpt, lineage, timeline
 from lockgen.plans.words import Place
 from lockgen.session import Session
 
@@ -34,6 +34,10 @@ def check(session: Session, path: Path, options: PlanOptions) -> Report:
     doubts = _doubts(replays, broken)
     undecided = bool(doubts) and not all(_fails_for_certain(replay, faults) for replay, faults in checked)
     fixes = _fixes(plan, draft) if broken else {}
+    if any(fault.synced for fault in draft.errors):
+        from lockgen.plans.verdict.project_fixes import project_fixes
+
+        fixes = project_fixes(plan, draft) | fixes
     patches = (fix for fix in fixes.values() if isinstance(fix, Patch))
     patch = next((fix.diff for fix in patches if fix.complete and not fix.masked and not fix.then), None)
     problems = [_problem(plan, fault, fixes.get(fault.key)) for _, faults in checked for fault in faults]
@@ -92,15 +96,24 @@ def _fixes(plan: Plan, draft: PlanDraft) -> dict[Key, Fix]:
 
 
 def _problem(plan: Plan, fault: Fault, verified: Fix | None) -> Problem:
-    problem, word = fault.problem, fault.word
-    if fault.is_error and (verified or problem.fixes):
+    problem, word, synced = fault.problem, fault.word, fault.synced
+    if synced:
+        problem = replace(problem, fixes=(verified,) if verified else untried_fixes(fault, synced))
+        place = synced.places.get(problem.package or "")
+        if plan.kind == "project":
+            place = place or Place(str(plan.disk.plan), 1)
+            return replace(problem, file=place.file, line=place.line, detail=(*problem.detail, *lineage(fault)))
+    elif fault.is_error and (verified or problem.fixes):
         # An install that was replayed to no avail is not offered.
         untried = tuple(fix for fix in problem.fixes if not isinstance(fix, Install))
         solve = Advice(f"let the solver choose: lockgen import {shlex.quote(str(plan.disk.plan))} NAME")
         problem = replace(problem, fixes=(verified,) if verified else untried or (solve,))
     if word is None:
         return replace(problem, file=str(plan.disk.plan))
-    detail = (*excerpt(plan.disk, word.place, word.raw), *timeline(plan.setting.session, fault))
+    detail = (
+        *excerpt(plan.disk, word.place, word.raw),
+        *(lineage(fault, synced) if synced else timeline(plan.setting.session, fault)),
+    )
     return replace(problem, file=word.place.file, line=word.place.line, detail=detail)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.plans.installers.conda import conda
@@ -21,10 +22,14 @@ from lockgen.plans.shell.text_tools import TEXT_TOOLS
 from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, UNSET, Command, Reply, is_known, reply_of
 from lockgen.plans.workspace import absolute
 
+if TYPE_CHECKING:
+    from lockgen.lockfiles.contents import ProjectTool
+
 _PIP, _PYTHON = re.compile(r"pip(\d(\.\d+)?)?"), re.compile(r"python(\d(\.\d+)?)?")
 _CONDA = ("conda", "mamba", "micromamba")
+_PROJECT_TOOLS: dict[str, "ProjectTool"] = {"uv": "uv", "poetry": "poetry", "pdm": "pdm", "pixi": "pixi"}
 _WRAPPED = re.compile(
-    r"(\S*/)?(pip[\d.]* (un)?install|python[\d.]* -m pip|uv pip"
+    r"(\S*/)?(pip[\d.]* (un)?install|python[\d.]* -m pip|uv (pip|sync|add)|(poetry|pdm|pixi) (install|sync|add)"
     r"|(conda|mamba|micromamba) (install|create)|(ba)?sh -l?c)\b"
 )
 _PRINTS_SHELL_CODE = re.compile(r"ssh-agent|dircolors|\b(init|hook|shellenv|completions?)\b")
@@ -58,6 +63,13 @@ class Dispatcher:
 
     def _installer(self, shell: Shell, command: Command) -> Reply | None:
         world, name = self.world, command.name
+        if _PYTHON.fullmatch(name) and command.args[:1] == ["-m"] and {*command.args[1:2]} & {*_PROJECT_TOOLS}:
+            return self._installer(shell, command.with_words(command.words[2:]))
+        if name in _PROJECT_TOOLS and not (name == "uv" and command.args[:1] in (["pip"], ["venv"])):
+            from lockgen.plans.installers.projects import project_tool
+
+            if reply := project_tool(world, shell, command, _PROJECT_TOOLS[name]):
+                return reply
         if _PIP.fullmatch(name):
             return pip(world, command)
         if _PYTHON.fullmatch(name):

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.version import Version
 
+from lockgen.lockfiles.contents import Parts
 from lockgen.model.errors import BadInput
 from lockgen.plans import limits
 from lockgen.plans.choices import Choices, StartOver
@@ -19,7 +21,7 @@ from lockgen.plans.installers.pip import finish_request, start_request
 from lockgen.plans.installers.venvs import activate
 from lockgen.plans.make import Makefile
 from lockgen.plans.read.conda import read_conda_file
-from lockgen.plans.read.kinds import Kind, kind_of, repository_names
+from lockgen.plans.read.kinds import Kind, is_project_file, kind_of, repository_names
 from lockgen.plans.replay.machine import SYSTEM, ReplaySetting, SimulatedMachine
 from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog, Unreadable
 from lockgen.plans.shell.interpreter import Interpreter
@@ -31,6 +33,9 @@ from lockgen.plans.words import Command, Place, Text, Word
 from lockgen.plans.workspace import Clone, Disk, PlanWorkspace, repository_root
 from lockgen.scan.machine import TargetHints, complete_target, local_glibc, local_python
 from lockgen.session import Session
+
+if TYPE_CHECKING:
+    from lockgen.plans.managed import Amendments
 
 _USUAL_PYTHONS = [Version(f"3.{minor}") for minor in range(12, 6, -1)]
 
@@ -47,6 +52,8 @@ class PlanOptions:
     """Or a Dockerfile's stage."""
     args: tuple[str, ...] = ()
     import_check: bool = True
+    parts: Parts = field(default_factory=Parts)
+    """Of a project that is checked by itself."""
 
 
 class Plan:
@@ -59,8 +66,12 @@ class Plan:
             raise BadInput(f"{options.cwd} is not a folder")
         self.options, self.cwd = options, cwd
         self.disk = Disk(path, _roots(folder, cwd), cwd)
-        self.text = self.disk.read(path)
-        self.kind: Kind = kind_of(path, self.text.content)
+        # A lock may be far larger than a plan, and is never quoted.
+        self.text = Text("", Place(str(path), 1)) if is_project_file(path) else self.disk.read(path)
+        self.kind: Kind = "project" if is_project_file(path) else kind_of(path, self.text.content)
+        if self.kind != "project" and options.parts != Parts():
+            message = "--extra, --group and --environment are for a lock file or a pyproject.toml"
+            raise BadInput(message, fix="give them to the plan's own commands", file=path)
         self.disk.own_names = repository_names(cwd, self.text.content if self.kind == "readme" else "")
         self.setting, self.assumptions = self._setting(session)
 
@@ -102,6 +113,14 @@ class Plan:
         # A path on which the plan itself gives up is a guard, and says nothing unless there is no other.
         return [replay for replay in replays if replay.log.stop is None] or replays
 
+    def replays_with(self, amendments: Mapping[str, "Amendments"]) -> list[SimulatedMachine]:
+        """As if those projects had been changed and locked beforehand."""
+        setting, self.setting = self.setting, replace(self.setting, amendments=amendments)
+        try:
+            return self.replays()
+        finally:
+            self.setting = setting
+
     def first_replays(self) -> list[SimulatedMachine]:
         """Where nothing names a Python and this machine's does not fit the plan, takes the newest that does."""
         replays, first = self.replays(), self.setting
@@ -119,12 +138,17 @@ class Plan:
     def _replay(self, choices: Choices, edits: Mapping[str, str], then: str) -> SimulatedMachine:
         disk = replace(self.disk, edits=edits)
         world = SimulatedMachine(self.setting, ReplayLog(choices), PlanWorkspace(disk), self.setting.machine)
-        text, options = disk.read(disk.plan), self.options
+        text, options = self.text if self.kind == "project" else disk.read(disk.plan), self.options
         try:
             if self.kind == "dockerfile":
                 return DockerBuild(world, text, str(self.cwd), options.build_args).run(options.make_target)
             if options.hints.base:
                 world.start_from(options.hints.base)
+            if self.kind == "project":
+                from lockgen.plans.syncing.alone import install_alone
+
+                install_alone(world, text.place, options.parts)
+                return world
             state = ShellState.starting(str(self.cwd), options.build_args)
             shell = Interpreter(state, world.workspace, world.log, world.facts, Dispatcher(world), text)
             self._run(world, shell, text)

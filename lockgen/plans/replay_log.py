@@ -10,7 +10,8 @@ from lockgen.plans.masking import masked
 from lockgen.plans.words import Command, Place, shown
 
 MENTIONS_INSTALL = re.compile(
-    r"\b(pip[\d.]*|conda|mamba|micromamba|uv|setup\.py)\s[^\n]{0,200}?\b(install|create|sync|develop)\b"
+    r"\b(pip[\d.]*|conda|mamba|micromamba|uv|poetry|pdm|pixi|setup\.py)\s[^\n]{0,200}?\b(install|create|sync|develop)\b"
+    r"|\b(uv|poetry|pdm|pixi) add\b"
 )
 RUNS_PIP = re.compile(
     r"""["']pip3?["'],\s*(["']-[\w-]+["'],\s*)*["']install["']|"""

@@ -5,6 +5,7 @@ from packaging.requirements import Requirement
 from lockgen.model.finding import Finding
 from lockgen.model.fixes import (
     Advice,
+    ChangeProject,
     Fix,
     KeepOne,
     Patch,
@@ -22,6 +23,7 @@ from lockgen.model.fixes import (
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.problem import Problem
 from lockgen.model.report import Report, Style
+from lockgen.report.project_commands import project_commands
 from lockgen.report.wording import listed, version_range, wording_of
 
 REBUILD_FLAGS = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation"
@@ -110,6 +112,8 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
             by_hand = "# edit by hand: **** hides a possible secret" * masked
             lines = (f"# replayed with this change: {verdict}", diff.rstrip(), by_hand, then and f"# then run:\n{then}")
             return "\n".join(filter(None, lines))
+        case ChangeProject():
+            return project_commands(fix)
         case Advice(text):
             return text
 

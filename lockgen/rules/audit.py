@@ -18,6 +18,7 @@ from lockgen.rules.fixes import candidate_fixes
 from lockgen.rules.imports import import_problems
 from lockgen.rules.kernels import is_disproved, kernel_problems
 from lockgen.rules.layout import layout_problems
+from lockgen.rules.left_out import left_out_problems
 from lockgen.rules.libraries import library_problems
 from lockgen.rules.link import link_problems
 from lockgen.rules.nvcc import installed_nvcc
@@ -45,6 +46,7 @@ def audit(stack: Stack, target: Target, catalogue: Catalogue, machine: Machine |
     # A package that is built for another torch also lacks its libraries and requirements: that is one fault.
     broken = {each.package for each in errors_in(problems)} - {TORCH}
     further = [*library_problems(stack, target, catalogue, machine), *overlap_problems(stack, target, catalogue)]
+    further += left_out_problems(stack, catalogue)
     further += _machine_problems(stack, target, catalogue, machine) if machine else ()
     problems += (each for each in further if not (each.package in broken and each.code in _FOLLOW_FROM_A_BREAK))
     kept = (replace(each, fixes=kept_on_rocm(each.fixes, stack.torch, target, catalogue)) for each in problems)

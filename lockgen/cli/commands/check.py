@@ -23,7 +23,10 @@ from lockgen.session import Session
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("args", nargs=-1, metavar="[-- ARGS]")
 @plan_options
-@click.option("--each", is_flag=True, help="Take ARGS as further plans, and check each by itself.")
+@click.option("--extra", multiple=True, metavar="NAME", help="Of a lock or a project: also install this extra.")
+@click.option("--group", multiple=True, metavar="NAME", help="Of a lock or a project: also install this group.")
+@click.option("--environment", metavar="NAME", help="Of a pixi workspace: the environment. Default: default.")
+@click.option("--each", is_flag=True, help="Take ARGS as further files, and check each by itself.")
 @click.option(
     "--annotations/--no-annotations",
     default=lambda: os.environ.get("GITHUB_ACTIONS") == "true",
@@ -36,24 +39,31 @@ def command(
     session: Session,
     file: Path,
     args: tuple[str, ...],
+    extra: tuple[str, ...],
+    group: tuple[str, ...],
+    environment: str | None,
     each: bool,
     annotations: bool,
     no_import_check: bool,
     flags: TargetFlags,
     **plan: Any,
 ) -> Outcome:
-    """Replay an install plan without running it, and reject it if it ends broken.
+    """Check a lock file, a project or an install plan, without installing anything.
 
-    FILE is a shell script, a Dockerfile, a requirements file, an environment.yml, a Makefile or a README.
+    FILE is a uv.lock, pixi.lock, poetry.lock, pdm.lock, conda-lock.yml, pylock.toml, pyproject.toml or pixi.toml; or a
+    shell script, a Dockerfile, a requirements file, an environment.yml, a Makefile or a README.
 
     \b
     Example:
+      lockgen check uv.lock --extra cu128
       lockgen check setup.sh --python 3.11
       lockgen check docker/Dockerfile --cwd . --build-arg TORCH=2.5.1
       lockgen check install.sh --as-of 2025-02-20 -- my-env
     """
+    from lockgen.lockfiles.contents import Parts, normalised
     from lockgen.plans.check import check
 
+    plan["parts"] = Parts(normalised(extra), normalised(group), environment)
     options = read_options(session, flags, () if each else args, import_check=not no_import_check, **plan)
     reports: dict[Path, Report] = {}
     for path in [file, *map(Path, args)] if each else [file]:
@@ -75,7 +85,7 @@ def command(
             output.show_stack(report.stack)
 
     def after() -> None:
-        output.show_lines(f"{path}: {_verdict(one)}" for path, one in reports.items())
+        output.show_lines(f"{path}: {_verdict(path, one)}" for path, one in reports.items())
         if annotations:
             output.echo(f"::{pause}::")
 
@@ -92,9 +102,13 @@ def _together(reports: list[Report]) -> Report:
     )
 
 
-def _verdict(report: Report) -> str:
+def _verdict(path: Path, report: Report) -> str:
+    from lockgen.plans.read.kinds import is_project_file
+
     if report.undecided:
         return "undecided."
     if errors := errors_in(report.problems):
         return f"rejected, with {count(len(errors), 'error')}."
+    if is_project_file(path):
+        return f"no problems found in {count(len(report.stack), 'package')}."
     return f"no problems found in {count(report.data['steps'], 'install step')}."

@@ -169,17 +169,4 @@ def uv(world: SimulatedMachine, command: Command) -> Reply | None:
     if verb == "cache" and verbs[1:2] == ["clean"]:
         _clear_cache(world, "uv", verbs[2:])
         return DONE
-    if verb in ("sync", "add") or (verb == "run" and ({"pip", "install"} <= {*verbs[1:4]} or _syncs(world, command))):
-        fix = "check the requirements that `uv export` prints"
-        raise Unreadable(f"`uv {verb}` installs from uv's project settings, which are not modelled", command.place, fix)
     return UNKNOWN if verb == "python" and command.tested else None
-
-
-def _syncs(world: SimulatedMachine, command: Command) -> bool:
-    """`uv run` first brings a project's .venv to uv's own lock, which may move torch under what was built there."""
-    environment = world.environments.get(absolute(command.cwd, ".venv"))
-    is_project = "[project]" in (world.workspace.peek(absolute(command.cwd, "pyproject.toml")) or "")
-    is_off = {"--no-sync", "--no-project"} & {*command.args} or command.env.get("UV_NO_SYNC")
-    return bool(
-        environment and is_project and not is_off and any(each.made_for for each in environment.packages.values())
-    )

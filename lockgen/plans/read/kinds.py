@@ -7,9 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from lockgen.lockfiles.contents import tool_of
 from lockgen.model.errors import BadInput
 
-Kind = Literal["script", "dockerfile", "requirements", "conda", "makefile", "readme"]
+Kind = Literal["script", "dockerfile", "requirements", "conda", "makefile", "readme", "project"]
 
 _BY_SUFFIX: dict[str, Kind] = {
     **dict.fromkeys((".sh", ".bash", ".zsh", ".sbatch", ".slurm"), "script"),
@@ -18,6 +19,11 @@ _BY_SUFFIX: dict[str, Kind] = {
     ".mk": "makefile",
 }
 _NOT_PLANS = (".py", ".toml", ".cfg", ".json", ".ipynb", ".lock", ".rst", ".bat", ".ps1")
+
+
+def is_project_file(path: Path) -> bool:
+    """Another tool's lock file or manifest."""
+    return tool_of(path) is not None or path.name.lower().endswith(("pyproject.toml", "pixi.toml"))
 
 
 def kind_of(path: Path, content: str) -> Kind:

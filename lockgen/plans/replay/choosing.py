@@ -114,7 +114,11 @@ class Chooser:
 
     def _variant_limit(self) -> list[Requirement]:
         demands = self.demands
-        if not (demands.indexes.variant and demands.indexes.binding) or TORCH in demands.sources:
+        if (
+            not (demands.indexes.variant and demands.indexes.binding)
+            or TORCH in demands.sources
+            or not demands.asks_indexes(TORCH)
+        ):
             return []
         torch, platform = demands.environment.torch, demands.environment.target.platform
         keep = torch.version if torch and not self.reinstalls(TORCH) else None
@@ -154,6 +158,7 @@ class Chooser:
             demands.world.setting.as_of,
             constraints=[*(demands.parse(item.word) for item in request.constraints), *constraints],
             overrides=[*(demands.parse(item.word) for item in request.overrides), *self._overrides()],
+            excludes=demands.excludes,
             preferences={} if fresh is None else {n: v for n, v in sorted(versions.items()) if n not in fresh},
             pinned=[source.metadata for source in demands.sources.values()],
             available=[*present, *(each for each in self._vanished if each not in present)],

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -16,6 +16,9 @@ from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.plans.read.conda import CondaSpec
 from lockgen.plans.words import Command, Word
+
+if TYPE_CHECKING:
+    from lockgen.plans.managed import Synced
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Step:
     """The packages whose substitute is a release of another day."""
     upgrades: bool = False
     has_unread_index: bool = False
+    synced: "Synced | None" = None
 
     def root_of(self, name: str) -> Root:
         """The requirement that names it, or else the one that is fewest dependencies away."""

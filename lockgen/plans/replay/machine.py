@@ -1,10 +1,11 @@
 """One machine or image: its environments, its wheel caches and its CUDA toolkit."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -28,6 +29,9 @@ from lockgen.runtime.files import read_text
 from lockgen.scan.machine import TargetHints
 from lockgen.session import Session
 
+if TYPE_CHECKING:
+    from lockgen.plans.managed import Amendments
+
 SYSTEM = "system"
 CONDA_ROOT = "/conda"
 _CONDA_BASE = re.compile(r"/\.?((mini|ana)?conda|miniforge|mambaforge|(micro)?mamba)\d?$", re.IGNORECASE)
@@ -44,6 +48,8 @@ class ReplaySetting:
     python_guess: str | None
     as_of: datetime | None
     import_check: bool
+    amendments: Mapping[str, "Amendments"] = field(default_factory=dict)
+    """Changes to projects that are on trial, by folder."""
 
     @property
     def is_before_isolation(self) -> bool:
@@ -76,6 +82,13 @@ class SimulatedMachine:
     lacks_nvcc: bool = False
     system_cuda: SystemCuda = field(default_factory=SystemCuda)
     conda_is_system: bool = True
+    amendments: dict[str, "Amendments"] = field(default_factory=dict)
+    """By the project's folder."""
+    tool_config: dict[str, str] = field(default_factory=dict)
+    """What `poetry config` and its like have set."""
+
+    def __post_init__(self) -> None:
+        self.amendments = {**self.setting.amendments, **self.amendments}
 
     @property
     def session(self) -> Session:

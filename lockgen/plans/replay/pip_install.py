@@ -1,6 +1,7 @@
 """What `pip install`, `uv pip install` and `uninstall` do to an environment."""
 
 import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -23,7 +24,7 @@ from lockgen.plans.replay.environment import Installed, PlanEnvironment, Request
 from lockgen.plans.replay.indexes import is_on_pytorch_index, links_torch, may_have_variant, read_indexes
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import is_cuda_library
-from lockgen.plans.replay.recipes import recipe_of_sdist
+from lockgen.plans.replay.recipes import BuildTraits, recipe_of_sdist
 from lockgen.plans.replay.resolving import limits_on, metadata_of, releases
 from lockgen.plans.replay.sources import Demands
 from lockgen.plans.replay_log import Unreadable
@@ -31,11 +32,21 @@ from lockgen.plans.words import copied
 from lockgen.plans.workspace import Made, absolute
 
 _THREADS = 8
+BuildSource = Callable[[Metadata, Artifact, BuildTraits], Installed]
 
 
-def install(world: SimulatedMachine, environment: PlanEnvironment, request: PipRequest, *, exact: bool = False) -> bool:
+def install(
+    world: SimulatedMachine,
+    environment: PlanEnvironment,
+    request: PipRequest,
+    *,
+    exact: bool = False,
+    build: BuildSource | None = None,
+    tied: frozenset[str] | None = None,
+    excludes: tuple[str, ...] = (),
+) -> bool:
     """False if the installer would fail. With `exact`, what the request does not name is removed."""
-    demands = Demands(world, environment, request, read_indexes(world, request))
+    demands = Demands(world, environment, request, read_indexes(world, request), tied=tied, excludes=excludes)
     first_request = len(environment.requested)
     for item in request.items:
         demands.read(item)
@@ -63,7 +74,7 @@ def install(world: SimulatedMachine, environment: PlanEnvironment, request: PipR
     for item in request.constraints:
         if (limit := demands.parse(item.word)).name in step.resolved and applies(limit, environment.target):
             environment.requested.append(RequestedPackage(limit, item.word, limit.name, is_constraint=True))
-    succeeded = _Installer(demands, chooser, step).run()
+    succeeded = _Installer(demands, chooser, step, build or Builder(world, environment, request, step).build).run()
     if TORCH in step.resolved and demands.indexes.variant:
         note = f"The plan took torch from the {demands.indexes.variant} index; the target's driver decides that here."
         requested = environment.requested[first_request:]
@@ -130,6 +141,7 @@ class _Installer:
     demands: Demands
     chooser: Chooser
     step: Step
+    build: BuildSource
 
     def run(self) -> bool:
         environment, resolved = self.demands.environment, self.step.resolved
@@ -217,7 +229,6 @@ class _Installer:
 
     def _make(self, package: UvPackage, requires: tuple[str, ...]) -> Installed:
         demands, name = self.demands, package.name
-        builder = Builder(demands.world, demands.environment, demands.request, self.step)
         source, file = demands.sources.get(name), self._file(package)
         if source and source.made:
             return replace(source.made, step=self.step, cached_by=None)
@@ -225,7 +236,7 @@ class _Installer:
             version = Version(f"{package.version.public}+{demands.indexes.label}")
             return self._substituted(self._describe(name, version, Artifact(Url("")), ()), package)
         if source and source.recipe:
-            return replace(builder.build(source.metadata, source.artifact, source.recipe), metadata=source.metadata)
+            return replace(self.build(source.metadata, source.artifact, source.recipe), metadata=source.metadata)
         if source:
             build = self._describe(name, package.version, source.artifact, source.metadata.requires)
             return Installed(build, self.step, source.metadata)
@@ -234,12 +245,14 @@ class _Installer:
             return self._substituted(self._describe(name, version, Artifact(FromIndex(index)), requires), package)
         if file and not file.is_wheel:
             recipe = recipe_of_sdist(demands.world.session, file)
-            return builder.build(Metadata(name, package.version), file.artifact, recipe)
+            return self.build(Metadata(name, package.version), file.artifact, recipe)
         return Installed(self._describe(name, package.version, file.artifact if file else None, requires), self.step)
 
     def _is_from_labelled_page(self, package: UvPackage, file: IndexFile | None) -> bool:
         indexes, source = self.demands.indexes, self.demands.sources.get(package.name)
-        if not indexes.label or (source and (source.recipe or not source.unseen)):
+        if not (indexes.label and self.demands.asks_indexes(package.name)) or (
+            source and (source.recipe or not source.unseen)
+        ):
             return False
         links = links_torch(self.demands.world.session.catalogue, package.name, package.version)
         stem = package.name.partition("-")[0]
@@ -263,6 +276,8 @@ class _Installer:
     def _index_of(self, package: UvPackage) -> Index | None:
         """The part of the PyTorch index that it comes from, if any."""
         indexes, catalogue = self.demands.indexes, self.demands.world.session.catalogue
+        if not self.demands.asks_indexes(package.name):
+            return None
         if not (indexes.variant and package.file and is_on_pytorch_index(catalogue, package.name)):
             return None
         torch = self.step.resolved.get(TORCH)

@@ -44,10 +44,16 @@ class Demands:
     needs: list[Requirement] = field(default_factory=list)
     """What those ask for."""
     loosened: set[str] = field(default_factory=set)
+    tied: frozenset[str] | None = None
+    """The only packages that the step's other indexes are asked for, as in a project. None is all."""
+    excludes: tuple[str, ...] = ()
 
     @property
     def origins(self) -> Origins:
         return Origins(self.world, self.environment, self.request.command)
+
+    def asks_indexes(self, name: str) -> bool:
+        return self.tied is None or name in self.tied
 
     @property
     def root_names(self) -> set[str]:

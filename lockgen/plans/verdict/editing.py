@@ -65,6 +65,13 @@ class Editor:
         end = self._span(command)[1]
         self._splice(command.place.file, end, end, f" {argument}")
 
+    def add_option(self, command: Command, verb: str, option: str) -> None:
+        """Straight after the verb, for a command whose last words are another command's."""
+        start, end = self._span(command)
+        if (at := self._text(command.place.file).find(f" {verb} ", start, end)) < 0:
+            raise CannotEdit
+        self._splice(command.place.file, at, at + len(verb) + 1, f" {verb} {option}")
+
     def replace_word(self, word: Word, new: str) -> None:
         start, end = self._line(word.place)
         at = self._text(word.place.file).rfind(word.raw, start, end)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -28,6 +29,9 @@ from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_re
 from lockgen.scan.binary.picks import with_wheel_picks
 from lockgen.session import Session
 
+if TYPE_CHECKING:
+    from lockgen.plans.managed import Synced
+
 OF_A_PAIR = (Code.TORCH_MISMATCH, Code.CXX11_ABI, Code.CUDA_RUNTIME)
 
 
@@ -49,6 +53,14 @@ class Fault:
     @property
     def is_error(self) -> bool:
         return self.problem.severity == "error"
+
+    @property
+    def synced(self) -> "Synced | None":
+        """Of the step, if all that it involves came from a project, which is then the thing to change."""
+        packages = self.environment.packages
+        steps = (packages[build.name].step for build in self.problem.related if build.name in packages)
+        is_its_own = all(step and step.synced for step in steps) and not self.move
+        return self.step.synced if self.step and is_its_own else None
 
     @property
     def key(self) -> Key:

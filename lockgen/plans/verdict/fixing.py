@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 
@@ -14,7 +15,7 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH
 from lockgen.model.causes.plans import MissingAtBuild, NoTorchAtBuild
 from lockgen.model.errors import LockgenError
-from lockgen.model.fixes import Fix, KeepOne, Rebuild, Reinstall, Require, UseWheel
+from lockgen.model.fixes import Advice, Fix, KeepOne, Rebuild, Reinstall, Remove, Require, UseWheel
 from lockgen.model.markers import parse_requirement
 from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code
@@ -25,6 +26,10 @@ from lockgen.plans.verdict.editing import CannotEdit, Editor
 from lockgen.plans.verdict.faults import Fault, Key, faults_of
 from lockgen.plans.words import Word
 from lockgen.report.findings import word_fix
+from lockgen.report.wording import listed
+
+if TYPE_CHECKING:
+    from lockgen.plans.managed import Synced
 
 _MOST_TRIALS = 16
 _OF_VERSIONS = (Code.MISSING_NAME, Code.KNOWN_CONFLICT)
@@ -100,6 +105,17 @@ Install = Require | UseWheel | Rebuild | Reinstall | KeepOne
 """The fixes that become edits."""
 
 
+def untried_fixes(fault: Fault, synced: "Synced") -> tuple[Fix, ...]:
+    """pip's commands do not suit a project, and a change of packages that has not been seen to work is not offered."""
+    fixes = fault.problem.fixes
+    kept = tuple(fix for fix in fixes if not isinstance(fix, Install | Remove))
+    if kept or not fixes or not fault.is_error:
+        return kept
+    names, tool = listed(dict.fromkeys(each.name for each in fault.problem.related), "or"), synced.request.project.tool
+    how = f"with `{tool} add`" if tool in ("uv", "poetry", "pdm", "pixi") else "in the source of the lock"
+    return (Advice(f"no change that lockgen could try ends this; choose another build of {names} {how}"),)
+
+
 @dataclass
 class Edits:
     fault: Fault
@@ -107,7 +123,7 @@ class Edits:
 
     def __iter__(self) -> Iterator[Edit]:
         fault, step = self.fault, self.fault.step
-        if step is None or fault.word is None:
+        if step is None or fault.word is None or fault.synced:
             return
         name = fault.problem.package or ""
         installed = fault.environment.packages.get(name)
@@ -126,6 +142,8 @@ class Edits:
 
     def _follow_torch(self, installed: Installed, mover: Step, word: Word, old: Installed) -> Iterator[Edit]:
         build, origin, last = installed.build, installed.step, self._last_step(TORCH)
+        if mover.synced and mover.command.args[:1] == ["run"]:
+            yield lambda editor: editor.add_option(mover.command, "run", "--no-sync")
         if installed.made_for and origin:
             if origin is not last and {root.requirement.name for root in origin.roots} == {build.name}:
                 yield partial(_move, origin, last)
@@ -226,7 +244,12 @@ def _command(fix: Fix, step: Step) -> str:
 
 def _installer(step: Step) -> str:
     """As the plan spells it, so that the same environment is meant."""
-    spelt = re.search(r"(conda run .*?)?(\S*python\S* -m |uv )?\S*pip[\d.]* install", str(step.command))
+    if step.synced:
+        tool = step.synced.request.project.tool
+        return "uv pip install" if tool == "uv" else f"{tool} run pip install"
+    spelt = re.search(
+        r"((?:conda|poetry|pdm|pixi|uv) run .*?)?(\S*python\S* -m |uv )?\S*pip[\d.]* install", str(step.command)
+    )
     return (spelt[0] if spelt else "pip install") + " --system" * ("--system" in step.command.args)
 
 
@@ -264,6 +287,8 @@ def _restate(step: Step, root: Root, requirement: Requirement, editor: Editor) -
 
 
 def _require(step: Step, beside: Word, requirement: str, editor: Editor) -> None:
+    if step.synced:
+        raise CannotEdit
     if beside not in step.command.words and editor.is_listed(beside):
         editor.list_beside(beside, requirement)
     else:

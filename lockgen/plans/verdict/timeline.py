@@ -1,6 +1,7 @@
 """The lines under a problem: the offending line of the plan, and the timeline of torch."""
 
 import textwrap
+from typing import TYPE_CHECKING
 
 from lockgen.model.build import TORCH
 from lockgen.model.problem import Code
@@ -11,6 +12,9 @@ from lockgen.plans.verdict.faults import OF_A_PAIR, Fault, cause_of
 from lockgen.plans.words import Place
 from lockgen.plans.workspace import Disk
 from lockgen.session import Session
+
+if TYPE_CHECKING:
+    from lockgen.plans.managed import Synced
 
 _WIDTH = 78
 _MOST_EVENTS = 8
@@ -55,6 +59,18 @@ def timeline(session: Session, fault: Fault) -> list[str]:
             where.ljust(width) + text, _WIDTH, subsequent_indent=" " * min(width, 20), break_on_hyphens=False
         )
     ]
+
+
+def lineage(fault: Fault, synced: "Synced | None" = None) -> list[str]:
+    """Why a project has each package involved and, given `synced`, where it is locked."""
+    lines = []
+    for build in fault.problem.related if fault.step else ():
+        assert fault.step is not None
+        root, place = fault.step.root_of(build.name).requirement.name, synced and synced.places.get(build.name)
+        carrier = f" comes with {root}" if root != build.name and root in fault.step.resolved else ""
+        if place or (carrier and build.name != TORCH):
+            lines.append(f"{f'{place}: ' if place else ''}{build}{carrier}")
+    return lines
 
 
 def _event(session: Session, fault: Fault, change: Move) -> tuple[Place, str]:

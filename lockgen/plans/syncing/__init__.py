@@ -1,0 +1,1 @@
+"""What uv, Poetry, PDM and pixi install for a project."""
