@@ -249,6 +249,10 @@ class Manifest:
                     found.append(Stated(self.parsed(poetry_requirement(name, one)), self.line_of(name), index=index))
         return found
 
+    def index_name(self, tool: ProjectTool, url: str) -> str | None:
+        tables = self.tools.get(tool, {}).get("index" if tool == "uv" else "source", ())
+        return next((each.get("name") for each in tables if each.get("url", "").rstrip("/") == url), None)
+
     def poetry_index(self, declared: Any) -> str | None:
         urls = {each["name"]: each.get("url") for each in self.tools.get("poetry", {}).get("source", ())}
         return urls.get(declared.get("source")) if isinstance(declared, dict) else None

@@ -102,6 +102,8 @@ class ProjectAddition(Value):
     group: str | None = None
     member: str | None = None
     index: str | None = None
+    index_name: str | None = None
+    """What the project calls that index, if it has it already."""
 
 
 class ChangeProject(Value):
@@ -110,6 +112,8 @@ class ChangeProject(Value):
     tool: str
     added: tuple[ProjectAddition, ...]
     removed: tuple[ProjectAddition, ...]
+    restated: tuple[tuple[str, Requirement], ...]
+    """What an "override" or a "constraint" becomes."""
     unisolated: tuple[str, ...]
     """Packages to be built against the locked torch."""
     complete: bool

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.lockfiles.contents import Parts, ProjectTool, Stated
@@ -36,6 +37,8 @@ class Amendments:
     """The indexes that came with them."""
     unisolated: tuple[str, ...] = ()
     """Packages to be built against the locked torch."""
+    restated: tuple[Requirement, ...] = ()
+    """Each takes the place of the project's override or constraint for its package."""
     upgraded: frozenset[str] | None = frozenset()
     """None is every package."""
     versions: Mapping[str, Version] = field(default_factory=dict)
@@ -43,7 +46,7 @@ class Amendments:
 
     @property
     def change_lock(self) -> bool:
-        return bool(self.added or self.removed or self.upgraded != frozenset())
+        return bool(self.added or self.removed or self.restated or self.upgraded != frozenset())
 
 
 @dataclass(frozen=True)
@@ -70,5 +73,7 @@ class Synced:
 
     request: SyncRequest
     stated: tuple[Stated, ...]
+    limited: Mapping[str, str]
+    """The packages that it overrides or constrains, each with which of the two."""
     places: Mapping[str, Place]
     """Of each package: its entry in the lock, or else the requirement that brings it."""

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from lockgen.model.fixes import ChangeProject, ProjectAddition
 from lockgen.report.wording import listed, version_range
 
+_WIDTH = 80
+
 
 def project_commands(change: ChangeProject) -> str:
     verdict = "no problems found" if change.complete else "fixes this, but not everything"
@@ -22,6 +24,8 @@ def _lines(change: ChangeProject) -> Iterator[str]:
             yield f"# add {listed(map(_quoted, additions))}{index and f', from {index},'} to {where}"
         yield "conda-lock lock" if tool == "conda-lock" else "# then export it again"
         return
+    for kind, wanted in change.restated:
+        yield f"# in the project's settings, make the {kind} for {wanted.name} {_quoted(ProjectAddition(wanted))}"
     if change.unisolated and tool == "uv":
         yield "# in pyproject.toml, under [tool.uv.extra-build-dependencies]:"
         yield from (f'#   {name} = [{{ requirement = "torch", match-runtime = true }}]' for name in change.unisolated)
@@ -31,17 +35,26 @@ def _lines(change: ChangeProject) -> Iterator[str]:
     remove = {"uv": "uv remove --frozen", "pixi": "pixi remove --pypi"}.get(tool, f"{tool} remove")
     for flags, removals in _grouped((_section(tool, each), each) for each in change.removed).items():
         yield f"{remove}{flags} {' '.join(dict.fromkeys(each.requirement.name for each in removals))}"
-    for index in dict.fromkeys(each.index for each in change.added if each.index):
-        if tool == "poetry":
-            yield f"poetry source add --priority explicit {_index_name(index)} {index}"
-        elif tool == "pdm":
-            names = [each.requirement.name for each in change.added if each.index == index]
-            yield "# in pyproject.toml, under [[tool.pdm.source]]:"
-            yield from (f'#   name = "{_index_name(index)}"', f'#   url = "{index}"', f"#   include_packages = {names}")
-    groups = _grouped((_section(tool, each) + _source(tool, each.index), each) for each in change.added)
+    for index in dict.fromkeys(each.index for each in change.added if each.index and not each.index_name):
+        yield from _new_index(tool, index, [each.requirement.name for each in change.added if each.index == index])
+    groups = _grouped((_section(tool, each) + _source(tool, each), each) for each in change.added)
     for number, (flags, additions) in enumerate(groups.items(), 1):
         wait = " --frozen" if tool == "uv" and number < len(groups) else ""
-        yield f"{tool} add{' --pypi' * (tool == 'pixi')}{wait}{flags} {' '.join(map(_quoted, additions))}"
+        command, words = f"{tool} add{' --pypi' * (tool == 'pixi')}{wait}{flags}", [*map(_quoted, additions)]
+        yield (" " if len(" ".join(words)) < _WIDTH else " \\\n  ").join([command, *words])
+    if not groups:
+        yield f"{tool} lock"
+
+
+def _new_index(tool: str, url: str, packages: list[str]) -> Iterator[str]:
+    """uv's and PDM's own commands would ask it for every package."""
+    name = _index_name(url)
+    if tool == "poetry":
+        yield f"poetry source add --priority explicit {name} {url}"
+    elif tool != "pixi":
+        yield f"# in pyproject.toml, add a [[{'tool.uv.index' if tool == 'uv' else 'tool.pdm.source'}]]:"
+        yield from (f'#   name = "{name}"', f'#   url = "{url}"')
+        yield "#   explicit = true" if tool == "uv" else f"#   include_packages = {packages}"
 
 
 def _grouped(pairs: Iterable[tuple[str, ProjectAddition]]) -> dict[str, list[ProjectAddition]]:
@@ -62,10 +75,10 @@ def _section(tool: str, addition: ProjectAddition) -> str:
     return "".join(f" {flag} {shlex.quote(value)}" for flag, value in flags[tool] if value)
 
 
-def _source(tool: str, index: str | None) -> str:
-    if index is None:
+def _source(tool: str, addition: ProjectAddition) -> str:
+    if (index := addition.index) is None:
         return ""
-    name = _index_name(index)
+    name = shlex.quote(addition.index_name or _index_name(index))
     return {"uv": f" --index {name}={index}", "poetry": f" --source {name}", "pixi": f" --index {index}"}.get(tool, "")
 
 

@@ -156,7 +156,10 @@ class _Sync:
                 places[renamed.get(entry.name, entry.name).replace("_", "-")] = Place(
                     str(project.lock.file), entry.line
                 )
-        return replace(step, synced=Synced(request, tuple(wanted.stated), places))
+        settings = wanted.settings if project.manifest or not contents else contents
+        limited = {each.name: "constraint" for each in settings.constraints}
+        limited |= {each.name: "override" for each in settings.overrides}
+        return replace(step, synced=Synced(request, tuple(wanted.stated), limited, places))
 
     def _check_files(self, contents: LockContents, wanted: WantedSet, step: Step) -> None:
         is_renewed = self.request.project.path in self.world.amendments

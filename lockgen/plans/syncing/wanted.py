@@ -164,8 +164,12 @@ class WantedSet:
         pip.items += [Argument(self._word(text)) for text in texts]
         pins = [f"{name}=={each.build.version}" for name, each in provided.items() if each.build.version != NO_VERSION]
         settings = self.settings if manifest or not contents else contents
-        pip.constraints += [Argument(self._word(str(each))) for each in (*settings.constraints, *pins)]
-        pip.overrides += [Argument(self._word(str(each))) for each in settings.overrides]
+
+        def restated(limit: Requirement) -> Requirement:
+            return next((each for each in amendments.restated if each.name == limit.name), limit)
+
+        pip.constraints += [Argument(self._word(str(each))) for each in (*map(restated, settings.constraints), *pins)]
+        pip.overrides += [Argument(self._word(str(restated(each)))) for each in settings.overrides]
         is_general = bool(self.settings.indexes or self.request.options or amendments.options)
         tied = None if is_general else frozenset(each.requirement.name for each in self.stated if each.index)
         if not install(self.world, scratch, pip, build=self._defer, tied=tied, excludes=settings.excludes):
@@ -178,7 +182,9 @@ class WantedSet:
             elif name not in provided:
                 known = self.resolved.get(name) if name not in moved else moved[name].resolved[name]
                 needs, extras = tuple(installed.resolved_with or ()), tuple(sorted(installed.extras))
-                self.resolved[name] = UvPackage(name, installed.build.version, known.file if known else None, needs, extras)
+                self.resolved[name] = UvPackage(
+                    name, installed.build.version, known.file if known else None, needs, extras
+                )
         self.recipes = {name: each for name, each in self.recipes.items() if self._is_unbuilt(name)}
         return True
 

@@ -1,18 +1,21 @@
 """Fixes for what a project's own lock gets wrong: tried by locking again, and put in the terms of its tool."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
+from lockgen.catalogue.catalogue import Catalogue
 from lockgen.lockfiles.contents import Stated
 from lockgen.model.build import TORCH
-from lockgen.model.causes.plans import NoTorchAtBuild
+from lockgen.model.causes.plans import BuiltInIsolation, NoTorchAtBuild
 from lockgen.model.errors import LockgenError
-from lockgen.model.fixes import Advice, ChangeProject, Fix, ProjectAddition, Rebuild, Require, UseWheel
+from lockgen.model.fixes import Advice, ChangeProject, Fix, KeepOne, ProjectAddition, Rebuild, Remove, Require, UseWheel
 from lockgen.model.origin import PYTORCH_INDEX_URL, Conda
 from lockgen.model.problem import Code
+from lockgen.model.versions import version_or_none
 from lockgen.plans.managed import Amendments, Synced
 from lockgen.plans.plan import Plan
 from lockgen.plans.verdict.faults import Fault, Key
@@ -51,7 +54,9 @@ class _Search:
 
     def improve(self, fault: Fault, synced: Synced) -> None:
         path = synced.request.project.path
-        for amendments in _candidates(fault, synced, self.amendments.get(path, Amendments())):
+        for amendments in _candidates(
+            fault, synced, self.amendments.get(path, Amendments()), self.plan.setting.session.catalogue
+        ):
             if self.trials == _MOST_TRIALS:
                 return
             self.trials += 1
@@ -64,51 +69,65 @@ class _Search:
                     return
 
 
-def _candidates(fault: Fault, synced: Synced, before: Amendments) -> Iterator[Amendments]:
+def _candidates(fault: Fault, synced: Synced, before: Amendments, catalogue: Catalogue) -> Iterator[Amendments]:
     """Best first."""
-    problem, stack = fault.problem, fault.environment.stack
-    if isinstance(problem.cause, NoTorchAtBuild) and synced.request.project.tool in ("uv", "pixi"):
-        built = replace(before, unisolated=(*before.unisolated, problem.cause.build.name))
+    problem, tool = fault.problem, synced.request.project.tool
+    if isinstance(problem.cause, NoTorchAtBuild | BuiltInIsolation) and problem.package and tool in ("uv", "pixi"):
+        built = replace(before, unisolated=(*before.unisolated, problem.package))
         yield built
         yield _adding(built, synced, [Requirement(TORCH)])
-    tied = {each.requirement.name for each in synced.stated if each.index or each.requirement.url}
+    stated = {each.requirement.name for each in synced.stated}
     for fix in problem.fixes:
-        if isinstance(fix, UseWheel):
-            yield _adding(before, synced, [Requirement(f"{fix.package} @ {fix.url}")])
-        elif isinstance(fix, Rebuild) and fix.requirement.name in tied and synced.request.project.tool == "uv":
-            name = fix.requirement.name
-            untied = replace(before, removed=before.removed | {name}, unisolated=(*before.unisolated, name))
-            yield _adding(untied, synced, [fix.requirement])
-        if not isinstance(fix, Require):
-            continue
-        names = {each.name for each in fix.requirements}
-        if any(
-            isinstance(stack[name].origin, Conda)
-            for name in names
-            if name in stack and name == fix.requirements[0].name
-        ):
-            continue
-        index = f"{PYTORCH_INDEX_URL}/{fix.index.variant}" if fix.index.variant else None
-        replaced = {fix.replacing.name} - names if fix.replacing else set()
-        start = replace(before, removed=before.removed | replaced)
-        unmet = [
-            each
-            for each in fix.requirements
-            if each.name not in stack
-            or each.extras
-            or not each.specifier.contains(stack[each.name].version, prereleases=True)
-        ]
-        if unmet:
-            yield _adding(start, synced, unmet, index)
-        if names & tied and not index:
-            yield _adding(replace(start, removed=start.removed | (names & tied)), synced, list(fix.requirements))
-        if TORCH in names:
-            # What follows torch has to move with it, whatever the project says of it.
-            stated = {each.requirement.name for each in synced.stated}
-            followers = [each.name for each in stack.extensions if each.name in stated - names and not each.compiled]
-            if followers:
-                freed = replace(start, removed=start.removed | {*followers})
-                yield _adding(freed, synced, [*fix.requirements, *map(Requirement, followers)], index)
+        match fix:
+            case UseWheel(package, url):
+                yield _adding(before, synced, [Requirement(f"{package} @ {url}")])
+            case Rebuild(wanted) if wanted.name in _tied(synced) and tool == "uv":
+                untied = replace(_removing(before, [wanted.name]), unisolated=(*before.unisolated, wanted.name))
+                yield _adding(untied, synced, [wanted])
+            case Remove(names) if {*names} <= stated:
+                yield _removing(before, names)
+            case KeepOne(_, name) if name in stated:
+                yield _removing(before, [name])
+            case Require():
+                yield from _requiring(fix, fault, synced, before, catalogue)
+
+
+def _requiring(
+    fix: Require, fault: Fault, synced: Synced, before: Amendments, catalogue: Catalogue
+) -> Iterator[Amendments]:
+    stack, wanted, names = fault.environment.stack, list(fix.requirements), {each.name for each in fix.requirements}
+    if wanted[0].name in stack and isinstance(stack[wanted[0].name].origin, Conda):
+        return
+    index = f"{PYTORCH_INDEX_URL}/{fix.index.variant}" if fix.index.variant else None
+    before = _removing(before, {fix.replacing.name} - names if fix.replacing else ())
+
+    def is_met(each: Requirement) -> bool:
+        return each.name in stack and not each.extras and each.specifier.contains(stack[each.name].version, True)
+
+    if unmet := [each for each in wanted if not is_met(each)]:
+        yield _adding(before, synced, unmet, index)
+    # What is released along with torch has to move with it.
+    pins = (
+        clause.version for each in wanted if each.name == TORCH for clause in each.specifier if clause.operator == "=="
+    )
+    version = version_or_none(next(pins, "").replace("*", "0"))
+    row = version and catalogue.torches.default(Version(version.public), fault.environment.target.platform)
+    if row and wanted[0].name == TORCH:
+        label = f"+{fix.index.variant}" if index else ""
+        others = [Requirement(f"{n}=={v}{label}") for n, v in row.companions.items() if n in stack and n not in names]
+        wanted += others
+        yield from [_adding(before, synced, wanted, index)] if others else ()
+    if not index and (tied := _tied(synced) & {each.name for each in wanted}):
+        yield _adding(_removing(before, tied), synced, wanted)
+
+
+def _tied(synced: Synced) -> set[str]:
+    """To a source other than the default index."""
+    return {each.requirement.name for each in synced.stated if each.index or each.requirement.url}
+
+
+def _removing(before: Amendments, names: Iterable[str]) -> Amendments:
+    return replace(before, removed=before.removed | {*names})
 
 
 def _adding(
@@ -116,25 +135,34 @@ def _adding(
 ) -> Amendments:
     """Each goes where the project states that package, with the extras and the marker that it has there."""
     added = {each.requirement.name: each for each in before.added}
+    restated = {each.name: each for each in before.restated}
     for wanted in requirements:
+        if wanted.name in synced.limited:
+            restated[wanted.name] = wanted
+            if all(each.requirement.name != wanted.name for each in synced.stated):
+                continue
         old = next((each for each in synced.stated if each.requirement.name == wanted.name), Stated(wanted))
         requirement = Requirement(str(wanted))
         requirement.extras, requirement.marker = wanted.extras | old.requirement.extras, old.requirement.marker
         if (earlier := added.get(wanted.name)) and not (requirement.url or earlier.requirement.url):
             requirement.specifier &= earlier.requirement.specifier
         added[wanted.name] = replace(old, requirement=requirement, index=index)
-    return replace(before, added=tuple(added.values()))
+    return replace(before, added=tuple(added.values()), restated=tuple(restated.values()))
 
 
 def _change(synced: Synced, amendments: Amendments, *, complete: bool) -> ChangeProject:
+    project = synced.request.project
+
     def told(stated: Stated) -> ProjectAddition:
-        return ProjectAddition(stated.requirement, stated.extra, stated.group, stated.member, stated.index)
+        name = project.manifest.index_name(project.tool, stated.index) if project.manifest and stated.index else None
+        return ProjectAddition(stated.requirement, stated.extra, stated.group, stated.member, stated.index, name)
 
     removed = (each for each in synced.stated if each.requirement.name in amendments.removed)
     return ChangeProject(
         synced.request.project.tool,
         tuple(map(told, amendments.added)),
         tuple(map(told, removed)),
+        tuple((synced.limited[each.name], each) for each in amendments.restated),
         amendments.unisolated,
         complete,
     )

@@ -17,6 +17,7 @@ _NOT_IMPORTED = re.compile(
 _NAMESPACE_BYTES = 1024
 """An __init__.py up to this size is taken for the boilerplate of a namespace."""
 _FILES_READ = 3
+_CUDA_FOLDER = re.compile(r"/(cuda|cublas|gpu)[\d._]*/")
 
 
 class File(NamedTuple):
@@ -36,6 +37,13 @@ class Contents:
     @cached_property
     def shared_objects(self) -> list[str]:
         return list(filter(is_shared_object, self.code))
+
+    @property
+    def has_cpu_twins(self) -> bool:
+        """Each binary in a CUDA folder has a namesake outside, as lib/cuda/x.so has lib/avx2/x.so."""
+        inside = {path.rpartition("/")[2] for path in self.shared_objects if _CUDA_FOLDER.search(path)}
+        outside = {path.rpartition("/")[2] for path in self.shared_objects if not _CUDA_FOLDER.search(path)}
+        return bool(inside) and inside <= outside
 
 
 def code_files(files: Iterable[File]) -> dict[str, str]:

@@ -97,7 +97,8 @@ def libraries_of(
     needs = (*linked, *(each for each in opened if (parts := soname_parts(each)) and parts[0] not in read))
     required = {known.cuda_of_wheel(name) for name in dependencies if binaries} - {None}
     cuda = known.cuda_of(needs) or cuda_in_name(build.name) or (required.pop() if len(required) == 1 else None)
-    return Libraries(provides, needs, cuda, row.use if row else None)
+    use = row.use if row else "optional" if contents and contents.has_cpu_twins else None
+    return Libraries(provides, needs, cuda, use)
 
 
 def _requests(setting: Setting) -> dict[str, Requirement]:
