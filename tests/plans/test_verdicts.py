@@ -93,8 +93,8 @@ NOT_MISSED = {
     ),
     "uv run": (
         "uv venv\n" + BUILT.replace("pip", "uv pip") + "uv run x.py\n",
-        {"pyproject.toml": "[project]\n"},
-        "unreadable-step",
+        {"pyproject.toml": '[project]\nname = "app"\ndependencies = ["server"]\n'},
+        MOVED,
         4,
     ),
     "conda update": (f"{CONDA}{BUILD}\nconda update pytorch\n", {}, MOVED, 3),

@@ -94,8 +94,10 @@ class ImportCheck:
             suspect = suspects_by_date(self.session, history, stack, dates, self.target, self.as_of)
             code = [reader.release(n, files, dependencies.get(n, ())) for n, files in zip(stack, sources, strict=True)]
             report = walk(code, requested, python, suspect, also=also)
+            files_by_name = dict(zip(stack, sources, strict=True))
+            at_run_time = (need for need in report.unmet if not _is_directive(need, files_by_name.get(need.importer)))
             kept = {
-                "unmet": [asdict(need) | {"met": None} for need in report.unmet],
+                "unmet": [asdict(need) | {"met": None} for need in at_run_time],
                 "optional": [asdict(need) | {"met": None} for need in report.optional],
                 "placeholders": {name: astuple(each) for name, each in report.placeholders.items()},
             }
@@ -195,6 +197,13 @@ class ImportCheck:
         word = need.module.partition(".")[0].replace("_", "-").lower()
         named = (each.name for each in map(parse_requirement, requires) if each and word in each.name)
         return next((name for name in named if _newest_has(history, name, need)), None)
+
+
+def _is_directive(need: Need, files: Files | None) -> bool:
+    """In a source that lies beside what Cython compiled from it, `import cython` speaks to the compiler alone."""
+    if files is None or need.module.partition(".")[0] != "cython":
+        return False
+    return any(path.startswith(need.file.removesuffix("py")) and path.endswith(".so") for path in files.paths())
 
 
 def _covers(history: History, earlier: NeededName, need: NeededName) -> bool:
