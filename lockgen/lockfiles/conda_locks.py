@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,10 @@ def read_pixi_lock(text: str, file: Path, target: Target, parts: Parts, scratch:
         location = str(package.location)
         line = text.count("\n", 0, starts.get(location, 0)) + 1
         if isinstance(package, rattler.PypiLockedPackage):
-            digest = package.hashes and package.hashes.sha256
+            digest = None
+            # rattler raises this for a package with no hash.
+            with suppress(AttributeError):
+                digest = package.hashes and package.hashes.sha256
             entry = _pip_entry(package.name, str(package.version), line, location, digest.hex() if digest else None)
             entries[entry.name], requires[entry.name] = entry, package.requires_dist
         elif isinstance(package, rattler.CondaLockedBinaryPackage):

@@ -97,9 +97,7 @@ def _with_lock(
     folder = manifest.folder if manifest else None
     if isinstance(found, Path):
         label = Path(disk.label(found) if disk.holds(found) else name)
-        text = world.session.once(
-            f"text {found}", lambda: read_text(label if disk.holds(found) else found, limit=LARGEST_LOCK)
-        )
+        text = read_text(label if disk.holds(found) else found, limit=LARGEST_LOCK)
         lock, folder = LockFile(tool, label, text, manifest), folder or found.parent
     elif found:
         lock = LockFile(tool, Path(name), found.content, manifest)
