@@ -221,8 +221,8 @@ def test_poetrys_markers_choose_among_extras(audio, errors):
 
 
 def test_a_wheel_on_top_of_condas_torch(audio, errors):
-    channel = "https://conda.example.org/conda-forge/linux-64"
-    conda = {"python": ("3.11.9", "h0_0"), "pytorch": ("2.5.1", "cuda126_py311_h0_0")}
+    channel = "https://conda.example.org/pytorch/linux-64"
+    conda = {"python": ("3.11.9", "h0_0"), "pytorch": ("2.5.1", "py3.11_cuda12.4_cudnn9_0")}
     urls = {name: f"{channel}/{name}-{version}-{build}.conda" for name, (version, build) in conda.items()}
     wheel = file_of(audio, "torchcodec", "0.2.1")
     pixi = f"""

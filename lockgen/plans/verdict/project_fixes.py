@@ -20,6 +20,7 @@ from lockgen.plans.managed import Amendments, Synced
 from lockgen.plans.plan import Plan
 from lockgen.plans.verdict.faults import Fault, Key
 from lockgen.plans.verdict.fixing import PlanDraft
+from lockgen.rules.fixes import extension_fix
 
 _MOST_TRIALS = 8
 _OF_VERSIONS = (Code.MISSING_NAME, Code.KNOWN_CONFLICT)
@@ -77,7 +78,7 @@ def _candidates(fault: Fault, synced: Synced, before: Amendments, catalogue: Cat
         yield built
         yield _adding(built, synced, [Requirement(TORCH)])
     stated = {each.requirement.name for each in synced.stated}
-    for fix in problem.fixes:
+    for fix in (*problem.fixes, *_beside_conda(fault, catalogue)):
         match fix:
             case UseWheel(package, url):
                 yield _adding(before, synced, [Requirement(f"{package} @ {url}")])
@@ -90,6 +91,15 @@ def _candidates(fault: Fault, synced: Synced, before: Amendments, catalogue: Cat
                 yield _removing(before, [name])
             case Require():
                 yield from _requiring(fix, fault, synced, before, catalogue)
+
+
+def _beside_conda(fault: Fault, catalogue: Catalogue) -> Iterator[Fix]:
+    """The wheel for that release of torch may suit conda's build of it too, which a trial tells."""
+    stack, target = fault.environment.stack, fault.environment.target
+    extension = stack.get(fault.problem.package or "")
+    if extension and extension.built_for and stack.torch and isinstance(stack.torch.origin, Conda):
+        release = catalogue.describe(TORCH, stack.torch.version, platform=target.platform)
+        yield from filter(None, [extension_fix(extension, release, target, catalogue)])
 
 
 def _requiring(
