@@ -5,7 +5,7 @@ from pathlib import Path
 from lockgen.indexes.downloads import download
 from lockgen.indexes.seen import seen_files
 from lockgen.model.build import Artifact
-from lockgen.model.origin import FromIndex, Url
+from lockgen.model.origin import FromIndex, Local, Url
 from lockgen.session import Session
 
 
@@ -17,6 +17,8 @@ def artifact_url(session: Session, name: str, artifact: Artifact, *, afresh: boo
         return session.source(artifact.origin.index).url_of(name, artifact, afresh=afresh)
     if isinstance(artifact.origin, Url):
         return artifact.origin.url
+    if isinstance(artifact.origin, Local) and artifact.filename:
+        return (session.folder / artifact.origin.path).absolute().as_uri()
     raise ValueError(f"{name} comes from {artifact.origin}, which has no URL")
 
 

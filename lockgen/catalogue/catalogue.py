@@ -13,12 +13,14 @@ from lockgen.catalogue.compiling import build_variables, emitted_archs
 from lockgen.catalogue.extensions import describe_prebuilt
 from lockgen.catalogue.hardware import Hardware
 from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
-from lockgen.catalogue.labels import label_in, minor_of, read_label
+from lockgen.catalogue.labels import Labels, label_in, minor_of, read_label
 from lockgen.catalogue.libraries import CudaLibraries
 from lockgen.catalogue.log_rows import LogPattern, ModuleRow
 from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, PlanFacts, ProjectRow, SystemRow
 from lockgen.catalogue.rows import Bound, BuildRow, CudaRow, LockstepRow, PackageRow, ReleasesRow
 from lockgen.catalogue.schema import Name
+from lockgen.catalogue.source_rows import SiteRow
+from lockgen.catalogue.spellings import Spellings
 from lockgen.catalogue.store import Store, WrittenRow, merged
 from lockgen.catalogue.torches import Torches
 from lockgen.catalogue.wheels import ListedWheel, WheelList, wheel_url
@@ -47,6 +49,7 @@ class Catalogue:
         self.store = store
         self.hardware = Hardware(store)
         self.torches = Torches(store)
+        self.spellings = Spellings(store)
         self.libraries = CudaLibraries(store)
         self.images = Images(store, self.torches, self.package)
         self.wheels = cache(partial(WheelList, store))
@@ -111,6 +114,10 @@ class Catalogue:
         return self.store.rows("lockstep", LockstepRow)
 
     @cached_property
+    def sites(self) -> Sequence[SiteRow]:
+        return self.store.rows("site", SiteRow)
+
+    @cached_property
     def systems(self) -> Sequence[SystemRow]:
         return self.store.rows("system", SystemRow)
 
@@ -137,15 +144,19 @@ class Catalogue:
         artifact: Artifact | None = None,
         requires: Sequence[str] = (),
         platform: Platform = Platform.LINUX_64,
+        labels: Labels | None = None,
     ) -> Build:
-        """Everything known of a prebuilt package. With no artifact, the official build of that version is meant."""
+        """Everything known of a prebuilt package. With no artifact, the official build of that version is meant.
+
+        `labels` are those of `spellings`, where the file's place is known.
+        """
         if name == TORCH:
             return self.torches.describe(version, artifact, tuple(requires), platform)
         wheel = None
         if artifact and artifact.filename and (artifact.variant or isinstance(artifact.origin, Url | Local)):
             wheel = self.wheels(name).named(artifact.filename)
         build = Build(name, version, artifact, requires=tuple(requires))
-        return describe_prebuilt(build, self.package(name, version), wheel, self.torches, platform)
+        return describe_prebuilt(build, self.package(name, version), wheel, self.torches, platform, labels)
 
     def describe_compiled(
         self,

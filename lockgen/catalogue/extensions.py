@@ -19,7 +19,12 @@ from lockgen.model.versions import is_snapshot
 
 
 def describe_prebuilt(
-    build: Build, row: PackageRow | None, wheel: ListedWheel | None, torches: Torches, platform: Platform
+    build: Build,
+    row: PackageRow | None,
+    wheel: ListedWheel | None,
+    torches: Torches,
+    platform: Platform,
+    placed: Labels | None = None,
 ) -> Build:
     """Adds what is known to a build that has only its name, version, artifact and requirements."""
     artifact, filename = build.artifact, build.filename or ""
@@ -28,6 +33,8 @@ def describe_prebuilt(
     if row and row.unrelated_on_index and build.origin == FROM_DEFAULT_INDEX:
         return build
     label = label_in(filename) or build.version.local or (artifact and artifact.variant) or ""
+    if placed and placed != read_label(label) and (row is None or row.links_torch):
+        label = str(placed)
     labels = read_conda_name(artifact) if artifact and is_conda else read_label(label)
     if wheel and (wheel.row.url or wheel.row.torch):
         return _from_wheel_row(_from_label(build, row, label, torches, platform), wheel)

@@ -1,9 +1,12 @@
 """What the names of wheels and conda packages, and declared requirements, say about a build."""
 
 import re
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
 
+import tomli
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -16,6 +19,7 @@ from lockgen.model.versions import version_or_none
 
 LEGACY_MANYLINUX = {"1": "2.5", "2010": "2.12", "2014": "2.17"}
 FIRST_IMAGE_YEAR = 20
+_FACTS = {"torch_major": "torch", "torch_minor": "torch", "abi": "abi"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,16 @@ class Labels:
     @property
     def variant(self) -> str | None:
         return variant_for(self.accelerator)
+
+    def over(self, other: "Labels") -> "Labels":
+        """With what only the other tells."""
+        return replace(other, **{name: fact for name, fact in vars(self).items() if fact is not None})
+
+    def __str__(self) -> str:
+        """In the one spelling that `read_label` always knows."""
+        torch, abi = self.image_tag or self.torch, self.cxx11_abi
+        variant = self.variant or ("rocm" if isinstance(self.accelerator, Rocm) else "")
+        return variant + (f"torch{torch}" if torch else "") + ("" if abi is None else f"cxx11abi{abi}".lower())
 
 
 def variant_of(cuda: Version) -> str:
@@ -62,26 +76,43 @@ def minor_of(version: Version) -> Version:
 
 
 @lru_cache(maxsize=1024)
-def read_label(label: str) -> Labels:
-    """From the part of a version after the plus: cu124, cpu, rocm6.2, cu12torch2.5cxx11abiFALSE, pt25cu124."""
-    label = label.lower()
-    torch = re.search(r"torch(\d+)\.(\d+)", label) or re.match(r"pt(\d)(\d+)", label)
-    abi = re.search(r"cxx11abi(true|false)", label)
-    is_image = torch is not None and int(torch[1]) >= FIRST_IMAGE_YEAR
+def read_label(label: str, patterns: tuple[str, ...] = ()) -> Labels:
+    """From the part of a version after the plus: cu124, cpu, cu12torch2.5cxx11abiFALSE. By default as shipped."""
+    facts: dict[str, dict[str, str]] = {}
+    for pattern in (patterns or _shipped("label")) if label else ():
+        match = re.search(pattern, label.lower())
+        groups = {name: text for name, text in match.groupdict().items() if text} if match else {}
+        for name in groups:
+            facts.setdefault(_FACTS.get(name, "accelerator"), groups)
+    torch, abi = facts.get("torch"), facts.get("abi")
+    major, minor = (torch["torch_major"], torch.get("torch_minor", "0")) if torch else ("", "")
+    is_image = bool(major) and int(major) >= FIRST_IMAGE_YEAR
     return Labels(
-        accelerator=_accelerator_in(label),
-        torch=Version(".".join(torch.groups())) if torch and not is_image else None,
-        image_tag=f"{torch[1]}.{torch[2]:0>2}" if torch and is_image else None,
-        cxx11_abi=abi[1] == "true" if abi else None,
+        accelerator=_accelerator_in(facts.get("accelerator", {})),
+        torch=Version(f"{major}.{minor}") if major and not is_image else None,
+        image_tag=f"{major}.{minor:0>2}" if is_image else None,
+        cxx11_abi=abi["abi"] in ("true", "1") if abi else None,
     )
 
 
-def _accelerator_in(label: str) -> Accelerator | None:
-    if rocm := re.search(r"rocm(\d+(?:\.\d+)+)?", label):
-        return Rocm(Version(rocm[1]) if rocm[1] else None)
-    if cuda := re.search(r"cu(?:da)?(1\d|9)\.?(\d)?", label):
-        return Cuda(Version(".".join(filter(None, cuda.groups()))))
-    return Xpu() if "xpu" in label else CPU if "cpu" in label else None
+def read_path(path: str, patterns: tuple[str, ...] = ()) -> Labels:
+    """From a URL's path: /dist/cu121/torch2.1.0/index.html. A number that no torch has is something else's."""
+    labels = read_label(path, patterns or _shipped("path"))
+    return replace(labels, image_tag=None, torch=labels.torch if labels.torch and labels.torch.major < 4 else None)
+
+
+@cache
+def _shipped(within: str) -> tuple[str, ...]:
+    rows = tomli.loads((Path(__file__).with_name("data") / "labels.toml").read_text(encoding="utf-8"))["label"]
+    return tuple(row["pattern"] for row in rows if within in row.get("within", ["label"]))
+
+
+def _accelerator_in(groups: Mapping[str, str]) -> Accelerator | None:
+    if "rocm" in groups or "any_rocm" in groups:
+        return Rocm(version_or_none(groups.get("rocm", "")))
+    if "cuda_major" in groups:
+        return Cuda(Version(".".join(groups[name] for name in ("cuda_major", "cuda_minor") if name in groups)))
+    return Xpu() if "xpu" in groups else CPU if "cpu" in groups else None
 
 
 def label_in(filename: str) -> str:

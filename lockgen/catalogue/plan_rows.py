@@ -27,6 +27,7 @@ Meaning = Literal[
     "conda-implied",
     "usually-there",
     "bare-image",
+    "index-mirror",
     "other-system-heading",
     "this-system-heading",
 ]

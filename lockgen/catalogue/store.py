@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 from packaging.utils import canonicalize_name
 
-from lockgen.catalogue import library_rows, log_rows, plan_rows, rows
+from lockgen.catalogue import library_rows, log_rows, plan_rows, rows, source_rows
 from lockgen.catalogue.schema import Name
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, did_you_mean
 from lockgen.tables.document import Document
 from lockgen.tables.schema import FieldError, MissingKey, structure, structure_fields
 
-KINDS = rows.KINDS | plan_rows.KINDS | log_rows.KINDS | library_rows.KINDS
+KINDS = rows.KINDS | plan_rows.KINDS | log_rows.KINDS | library_rows.KINDS | source_rows.KINDS
 SHIPPED = Path(__file__).with_name("data")
 WHEELS_FOLDER = "wheels"
 MAX_FILE_BYTES = 16 * 2**20

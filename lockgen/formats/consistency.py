@@ -19,6 +19,7 @@ from lockgen.model.lock import DEFAULT_TARGET, Edit, Inputs, Lock, Resolution, w
 from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem
 from lockgen.report.findings import render
+from lockgen.model.source import release_of
 from lockgen.rules.allow import as_allowed
 from lockgen.rules.audit import audit
 
@@ -116,7 +117,9 @@ def _broken_pins(
             found = resolution.stack.get(name) if name in among else None
             if found is None or (found.artifact is not None and found.artifact.is_provided):
                 continue
-            if not requirement.specifier.contains(found.version, prereleases=True):
+            # A label may be in the file's name alone.
+            named = release_of(found.filename or "")
+            if not any(requirement.specifier.filter([found.version, *(named[1:] if named else ())], prereleases=True)):
                 yield drift(f"{LOCK_FILE} has {found}, but {asker} asks for {text}", name)
 
 

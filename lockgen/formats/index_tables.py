@@ -7,11 +7,14 @@ from typing import Annotated, Any
 from packaging.utils import canonicalize_name
 
 from lockgen.formats import safe
+from lockgen.model.errors import BadInput
 from lockgen.model.origin import ExtraIndex, login_prefix
 from lockgen.model.urls import public_text
+from lockgen.runtime.logins import login_in
 from lockgen.tables.schema import FieldError, Table
 
 INDEX_NAME = safe.Shape("an index's name, of letters, digits and hyphens", r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+_PAGES = (".html", ".htm", ".md")
 _ADVICE = dict.fromkeys(("as-of", "requires"), "move it above the first [table]") | {
     "explicit": 'name what comes from it: packages = ["NAME"]',
     "format": "write flat = true for a find-links page or a folder",
@@ -52,7 +55,7 @@ class IndexTable(Table):
             raise FieldError("holds a login or a token", fix, ("url",))
         if self.packages is not None and not self.packages:
             raise FieldError("is empty", "name a package, or remove the line to ask this index for all", ("packages",))
-        flat = self.flat or self.url.endswith((".html", ".htm"))
+        flat = self.flat or self.url.endswith(_PAGES)
         return ExtraIndex(name, self.url, flat, tuple(sorted(set(self.packages or ()))))
 
 
@@ -85,3 +88,26 @@ def index_table(index: ExtraIndex) -> dict[str, Any]:
 
 def locked_indexes(indexes: Iterable[ExtraIndex]) -> list[dict[str, Any]] | None:
     return [{"name": index.name, **index_table(index)} for index in indexes] or None
+
+
+def indexes_from_flags(indexes: Sequence[str], find_links: Sequence[str]) -> tuple[ExtraIndex, ...]:
+    """--index [NAME=]URL and --find-links [NAME=]URL. The pages are asked first."""
+    found: list[ExtraIndex] = []
+    for flag, texts in (("find-links", find_links), ("index", indexes)):
+        for number, text in enumerate(texts, 1):
+            name, separator, place = text.partition("=")
+            if not (separator and INDEX_NAME.fits(name)):
+                name, place = flag if number == 1 else f"{flag}-{number}", text
+            try:
+                url = parse_location(place)
+            except ValueError as error:
+                raise BadInput(f"--{flag}: {error}") from None
+            found.append(typed_index(name, url, flat=flag == "find-links"))
+    return tuple(found)
+
+
+def typed_index(name: str, url: str, *, flat: bool) -> ExtraIndex:
+    """A login in the URL serves for this run."""
+    if "://" not in url:
+        return ExtraIndex(name, url, flat)
+    return ExtraIndex(name, public_text(url), flat or url.endswith(_PAGES), login=login_in(url))

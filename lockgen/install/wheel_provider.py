@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lockgen.artifacts import artifact_url, fetch_artifact
 from lockgen.indexes.downloads import is_fetched
+from lockgen.indexes.extra import LoginRefused
 from lockgen.install.build.wheels import build_wheel, cached_wheel
 from lockgen.install.bundle_format import Bundle
 from lockgen.install.selection import Item, Selection
@@ -13,7 +14,7 @@ from lockgen.model.build import TORCH
 from lockgen.model.causes.locks import UnreachableFile
 from lockgen.model.errors import Refusal, Undecided, Unreachable
 from lockgen.model.fixes import RunCommand
-from lockgen.model.origin import FROM_DEFAULT_INDEX, PYTORCH_INDEX_URL, Git, Local, Url
+from lockgen.model.origin import FROM_DEFAULT_INDEX, PYTORCH_INDEX_URL, FromIndex, Git, Local, Url
 from lockgen.model.problem import Code, Problem
 from lockgen.model.urls import host_of, without_credentials
 from lockgen.runtime.concurrency import in_parallel
@@ -128,16 +129,19 @@ class WheelProvider:
                 from lockgen.backends.git import checkout_artifact
 
                 checkout_artifact(self.session, artifact)
-            elif (isinstance(origin, Url) or artifact.variant) and not is_fetched(self.session, artifact):
+            elif artifact.is_download and origin != FROM_DEFAULT_INDEX and not is_fetched(self.session, artifact):
                 self.session.http.probe(artifact_url(self.session, name, artifact))
         except Unreachable as error:
             cause = UnreachableFile(artifact.filename or name, error.problems[0].cause)
-            return Problem(Code.UNREACHABLE, cause, package=name, fixes=tuple(self._options(item)))
+            # A login is no matter for a mirror.
+            fixes = error.problems[0].fixes if isinstance(error, LoginRefused) else tuple(self._options(item))
+            return Problem(Code.UNREACHABLE, cause, package=name, fixes=fixes)
         return None
 
     def _options(self, item: Item) -> Iterator[RunCommand]:
         name, origin = item.build.name, item.artifact.origin
         url = origin.url.removeprefix("git+") if isinstance(origin, Git | Url) else PYTORCH_INDEX_URL
+        url = origin.index.url if isinstance(origin, FromIndex) and origin.index.url else url
         host = "/".join(url.split("/")[:3])
         yield RunCommand(self.retry("--mirror", f"{host}=https://YOUR-MIRROR"), "a folder will do too")
         row = None if self.from_lock else self.session.catalogue.package(name)

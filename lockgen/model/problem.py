@@ -37,6 +37,7 @@ class Code(str, Enum):
     GAVE_UP = "gave-up"
     HELD_BACK = "held-back"
     OUT_OF_REACH = "out-of-reach"
+    OTHER_SOURCE = "other-source"
     UNKNOWN_HASH = "unknown-hash"
     NO_HASH = "no-hash"
     NO_FALLBACK = "no-fallback"

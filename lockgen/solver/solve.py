@@ -12,7 +12,7 @@ from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import NoSuchExtra, UnknownHash
 from lockgen.model.completion import UvConflict
 from lockgen.model.errors import LockgenError, Refusal
-from lockgen.model.origin import Url
+from lockgen.model.origin import ExtraIndex, Url
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
@@ -21,6 +21,7 @@ from lockgen.scan.machine import TargetHints, complete_target
 from lockgen.session import Session
 from lockgen.solver.explain.held import held_back
 from lockgen.solver.explain.refusal import refusal, uv_refusal
+from lockgen.solver.explain.sources import with_sources, with_sources_in
 from lockgen.solver.explain.suggestions import verified
 from lockgen.solver.explain.trials import Trials
 from lockgen.solver.groups import solve_groups
@@ -41,6 +42,7 @@ def solve_requirements(
     options: Options,
     constraints: Sequence[str] = (),
     overrides: Sequence[str] = (),
+    indexes: tuple[ExtraIndex, ...] = (),
 ) -> Report:
     """For requirements as they were typed, with no spec."""
     wanted = tuple(map(parse_wanted, requirements))
@@ -51,6 +53,7 @@ def solve_requirements(
         as_of,
         constraints=tuple(map(parse_constraint, constraints)),
         overrides=tuple(map(parse_override, overrides)),
+        indexes=indexes,
     )
     try:
         solution = solve(session, spec, options)
@@ -71,8 +74,9 @@ def solve(session: Session, spec: Spec, options: Options | None = None) -> Solut
         try:
             return _solve(finder)
         except LockgenError as error:
+            error = with_sources_in(finder, error)
             error.assumptions += finder.assumptions
-            raise
+            raise error
 
 
 def _solve(finder: CandidateFinder) -> Solution:
@@ -93,6 +97,7 @@ def _solve(finder: CandidateFinder) -> Solution:
         trials = Trials(finder, solved.stack)
         problems += [*attempts.passed_over, *map(trials.with_tried_fix, solved.warnings), *attempts.notes]
         problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved, trials)]
+        problems = with_sources(finder, solved.stack, problems)
     stack = for_the_record(solved.stack, finder.options.previous)
     if finder.options.for_lock:
         stack = with_hashes(finder.session, finder.spec, finder.options, stack)

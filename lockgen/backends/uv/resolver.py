@@ -46,6 +46,8 @@ class UvCompleter:
     runtime: Runtime
     uv: Uv
     source: PackageSource
+    config: tuple[str, ...] = ()
+    """Further tables for uv.toml."""
 
     def complete(self, request: UvRequest) -> UvResult:
         with tempfile.TemporaryDirectory(dir=self.runtime.scratch) as name:
@@ -58,6 +60,7 @@ class _Compilation:
     def __init__(self, completer: UvCompleter, request: UvRequest, folder: Path) -> None:
         runtime, self._uv, self._source = completer.runtime, completer.uv, completer.source
         self._runtime, self._request, self._folder = runtime, request, folder
+        self._more_config = completer.config
         self._memory = runtime.store("sdists-met")
         self._memory_key = f"{runtime.public_index_url} {request.target.python_minor} {uv_platform(request.target)}"
         self._met = [metadata_from_json(row) for row in self._memory.get(self._memory_key) or ()]
@@ -147,7 +150,7 @@ class _Compilation:
         return list({(each.name, each.version): each for each in every}.values())
 
     def _config(self) -> list[str]:
-        lines = [self._uv.index_config()]
+        lines = [self._uv.index_config(), *self._more_config]
         for each in self._declared():
             lines += [
                 "[[dependency-metadata]]",

@@ -19,6 +19,10 @@ from lockgen.session import Session
 @click.argument("requirements", metavar="REQ...", nargs=-1, required=True)
 @click.option("--constraint", "constraints", multiple=True, metavar="REQ", help="A bound that adds no package.")
 @click.option("--override", "overrides", multiple=True, metavar="REQ", help="Replace what other packages declare.")
+@click.option("--index", "indexes", multiple=True, metavar="NAME=URL", help="An index to ask before the default one.")
+@click.option(
+    "--find-links", multiple=True, metavar="URL", help="A page or a folder of wheels, asked before the indexes."
+)
 @no_build_option
 @import_check_option
 @build_option
@@ -30,6 +34,8 @@ def command(
     requirements: tuple[str, ...],
     constraints: tuple[str, ...],
     overrides: tuple[str, ...],
+    indexes: tuple[str, ...],
+    find_links: tuple[str, ...],
     no_build: bool,
     no_import_check: bool,
     build: tuple[str, ...],
@@ -42,6 +48,7 @@ def command(
     Example:
       lockgen solve vllm==0.7.2 flash-attn --python 3.11 --gpu H100 --driver 550
     """
+    from lockgen.formats.index_tables import indexes_from_flags
     from lockgen.solver.options import Options
     from lockgen.solver.solve import solve_requirements
 
@@ -49,7 +56,14 @@ def command(
         no_build=no_build, import_check=not no_import_check, build=frozenset(map(canonicalize_name, build))
     )
     report = solve_requirements(
-        session, requirements, flags.hints(session), flags.date(), options, constraints, overrides
+        session,
+        requirements,
+        flags.hints(session),
+        flags.date(),
+        options,
+        constraints,
+        overrides,
+        indexes_from_flags(indexes, find_links),
     )
     shown = report.stack if show_all else report.data["roots"]
     return Outcome(

@@ -15,15 +15,17 @@ from lockgen.formats.consistency import drift, in_target
 from lockgen.formats.foreign.limits import limit
 from lockgen.formats.foreign.packages import Facts, PipPackage, differences, filename_in, packages_of, short_hash
 from lockgen.formats.foreign.uv_markers import joined, lock_for, markers_of
-from lockgen.formats.foreign.uv_project import PROJECT_NAME, Table, render_uv_project, uv_project
+from lockgen.formats.foreign.uv_project import PROJECT_NAME, Table, further_index, render_uv_project, uv_project
 from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.formats.safe import normal_path
+from lockgen.indexes.extra import admit
 from lockgen.model.completion import UvConflict
 from lockgen.model.errors import Refusal
 from lockgen.model.lock import Resolution
 from lockgen.model.origin import FromIndex, Git, is_editable
 from lockgen.model.problem import Problem
 from lockgen.model.target import Target
+from lockgen.runtime.logins import login_from_variables, login_in, login_variables
 from lockgen.session import Session
 
 UvFiles = tuple[dict[str, str], dict[str, str]]
@@ -69,6 +71,11 @@ def _make(
         stage = _stage(Path(scratch), folder, packages)
         (stage / PYPROJECT_FILE).write_text(render_uv_project(project, digest), encoding="utf-8")
         variables = {"UV_CONFIG_FILE": "", "XDG_CONFIG_HOME": str(stage), "UV_NO_GITHUB_FAST_PATH": "1"}
+        for index in filter(None, map(further_index, packages)):
+            # uv obeys no firewall switch, so the URL is vetted here.
+            admit(session, index)
+            url = session.http.route(str(index.url))
+            variables |= login_variables(index.name, login_from_variables(index.name) or login_in(url))
         try:
             session.uv.run(["lock", "--python", _interpreter(session, target)], cwd=stage, env=variables)
         except UvConflict as conflict:
@@ -181,7 +188,7 @@ def _with_other_inputs(document: Table, root: Table, packages: Mapping[str, PipP
 
 def _expected(package: PipPackage) -> Facts:
     artifact, origin = package.artifact, package.origin
-    kind = "registry" if isinstance(origin, FromIndex) else origin.kind
+    kind = ("url" if origin.index.flat else "registry") if isinstance(origin, FromIndex) else origin.kind
     return {
         "version": str(package.version),
         "source": f"{'editable ' * is_editable(origin)}{package.path}" if package.path else kind,

@@ -8,6 +8,7 @@ import json
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
+from urllib.parse import quote
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -29,7 +30,7 @@ from lockgen.formats.names import LOCK_FILE, PYPROJECT_FILE
 from lockgen.formats.safe import normal_path
 from lockgen.model.build import TORCH
 from lockgen.model.lock import Resolution
-from lockgen.model.origin import FROM_DEFAULT_INDEX, PYTORCH_INDEX_URL, is_editable
+from lockgen.model.origin import PYTORCH_INDEX_URL, FromIndex, Index, is_editable
 from lockgen.model.problem import Problem
 from lockgen.model.urls import public_text
 from lockgen.session import Session
@@ -43,13 +44,13 @@ Table = dict[str, Any]
 def uv_project(session: Session, resolution: Resolution, python: str) -> Table:
     """`python` is the requires-python."""
     packages = packages_of(resolution)
-    urls = urls_of(session, [package for package in packages if package.url])
+    urls = urls_of(session, [package for package in packages if package.url or _is_on_a_page(package)])
     built = [package for package in packages if package.recipe]
     has_torch = any(package.name == TORCH for package in packages)
     settings = {
         "package": False,
         "environments": [resolution.target.platform.marker],
-        "no-binary-package": [package.name for package in built if package.origin == FROM_DEFAULT_INDEX],
+        "no-binary-package": [package.name for package in built if isinstance(package.origin, FromIndex)],
         "no-build-isolation-package": [one.name for one in built if one.needs_torch_to_build and not has_torch],
         "dependency-metadata": [_metadata(package) for package in packages],
         "index": _indexes(session, packages),
@@ -88,6 +89,16 @@ def _metadata(package: PipPackage) -> Table:
     return {"name": package.name, "version": str(package.version), **requires}
 
 
+def further_index(package: PipPackage) -> Index | None:
+    origin = package.origin
+    return origin.index if isinstance(origin, FromIndex) and origin.index.url else None
+
+
+def _is_on_a_page(package: PipPackage) -> bool:
+    """uv is given such a file's own URL. From the page it would lock no hash, and any file of that name."""
+    return bool((index := further_index(package)) and index.flat)
+
+
 def _index_name(variant: str) -> str:
     return f"pytorch-{variant}".replace("/", "-")
 
@@ -95,6 +106,8 @@ def _index_name(variant: str) -> str:
 def _source(package: PipPackage) -> Table | None:
     if package.path:
         return {"path": package.path} | ({"editable": True} if is_editable(package.origin) else {})
+    if index := further_index(package):
+        return None if index.flat else {"index": index.name}
     return {"index": _index_name(package.artifact.variant)} if package.artifact.variant else None
 
 
@@ -105,6 +118,10 @@ def _indexes(session: Session, packages: Sequence[PipPackage]) -> list[Table]:
     for variant in sorted({one.artifact.variant for one in packages if one.artifact.variant}):
         url = public_text(session.settings.rewrite(f"{PYTORCH_INDEX_URL}/{variant}"))
         indexes.append({"name": _index_name(variant), "url": url, "explicit": True})
+    # Under the spec's names, by which uv finds their logins.
+    for index in sorted(set(filter(None, map(further_index, packages))), key=lambda each: each.name):
+        url, kind = public_text(session.settings.rewrite(str(index.url))), {"format": "flat"} if index.flat else {}
+        indexes.append({"name": index.name, "url": url, "explicit": True, **kind})
     return indexes
 
 
@@ -180,7 +197,11 @@ def _package_drift(project: Table, resolution: Resolution) -> list[Problem]:
     pins = (*project["project"]["dependencies"], *sorted(grouped))
     found = [_facts(text, settings.get("sources", {}), declared) for text in pins]
     expected = dict(
-        _facts(_requirement(one, one.url), {one.name: _source(one)}, {one.name: _metadata(one)})
+        _facts(
+            _requirement(one, quote(str(one.artifact.filename)) if _is_on_a_page(one) else one.url),
+            {one.name: _source(one)},
+            {one.name: _metadata(one)},
+        )
         for one in packages_of(resolution)
     )
     return list(differences(PYPROJECT_FILE, found, expected))

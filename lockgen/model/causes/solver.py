@@ -20,6 +20,7 @@ class HeldBack(Cause):
     build: Build
     newest: Version
     because: Cause
+    offer: Cause | None = None
 
 
 class Requires(Cause):

@@ -140,11 +140,11 @@ class Chooser:
     def _persist(self, constraints: list[Requirement]) -> dict[str, UvPackage]:
         for _ in range(_MOST_RETRIES):
             try:
-                return resolve(self.demands.world, self._request(constraints))
+                return resolve(self.demands.world, self._request(constraints), self.demands.indexes.session)
             except UvConflict as conflict:
                 if not (self._skip_vanished(conflict) or self._loosen_substitutes(conflict)):
                     raise
-        return resolve(self.demands.world, self._request(constraints))
+        return resolve(self.demands.world, self._request(constraints), self.demands.indexes.session)
 
     def _request(self, constraints: list[Requirement]) -> UvRequest:
         demands = self.demands

@@ -15,6 +15,7 @@ from lockgen.model.spec import LocalRequirement
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.plans.read.conda import CondaSpec
+from lockgen.plans.replay.further_indexes import StepIndex
 from lockgen.plans.words import Command, Word
 
 if TYPE_CHECKING:
@@ -125,6 +126,8 @@ class PlanEnvironment:
     python_guess: str | None = None
     """The assumption behind `target.python`, while nothing has said which Python this is."""
     packages: dict[str, Installed] = field(default_factory=dict)
+    indexes: tuple[StepIndex, ...] = ()
+    """Those that its steps name."""
     likely: dict[str, Version | Requirement] = field(default_factory=dict)
     """Packages that are probably there. They only steer pip's choice."""
     wanted: set[str] = field(default_factory=set)

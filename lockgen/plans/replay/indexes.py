@@ -1,7 +1,8 @@
-"""The indexes and link pages that a step names. None is contacted: the labels in their URLs say what they hold."""
+"""The indexes and link pages that a step names. Of one that is not read, the labels in its URL say what it holds."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import unquote
 
 from packaging.requirements import Requirement
@@ -15,10 +16,13 @@ from lockgen.model.origin import Index, pytorch_index
 from lockgen.model.platform import Platform
 from lockgen.model.urls import without_credentials
 from lockgen.plans.read.pip_request import PipRequest
+from lockgen.plans.replay.further_indexes import StepIndex, step_index
 from lockgen.plans.replay.machine import SimulatedMachine
+from lockgen.session import Session
 
 _FOLDER = r"cu\d{2,3}|cpu|xpu|rocm[\d.]*\d"
 _VARIANT = re.compile(rf"/(nightly/)?({_FOLDER})(/(torch_\w+\.html|simple/?)?)?$", re.ASCII)
+_LISTING = re.compile(r"/(torch_\w+\.html|whl(/nightly|/test)?(/torch\w*)?)$")
 _TORCH_LABEL = re.compile(r"torch[-_]?([12]\.\d{1,2})\b", re.ASCII)
 _CUDA_LABEL = re.compile(r"cu\d{3}|cpu|rocm[\d.]*\d", re.ASCII)
 
@@ -35,6 +39,12 @@ class Indexes:
     """There is an index of unknown contents."""
     page: str = ""
     """The URL that has the label."""
+    named: tuple[StepIndex, ...] = ()
+    session: Session | None = field(default=None, compare=False)
+    """With those of them that are read, if any is."""
+
+    def lists(self, name: str) -> bool:
+        return bool(self.session and self.session.chain and self.session.chain.elsewhere(name))
 
     @property
     def variant(self) -> str | None:
@@ -47,13 +57,23 @@ def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
     pytorch = label = None
     page, nightly, binding = "", False, False
     others = request.has("no-index")
-    for url in [*request.options.get("find-links", ()), *extra, *main]:
+    pages, named = request.options.get("find-links", []), []
+    for url in [*pages, *extra, *main]:
         path = unquote(url).lower().rstrip("/")
         name = re.sub(r"://[^/]*@", "://", url)
         path = re.sub(r"pyt([12])(\d\d?)\d\b", r"torch\1.\2", path)
         # AMD's own pages hold what the PyTorch index does.
         path = re.sub(r"/rocm-rel-(\d+\.\d+).*", r"/torch/rocm\1", path)
-        if torch := _TORCH_LABEL.search(path.partition("://")[2].partition("/")[2]):
+        torch = _TORCH_LABEL.search(path.partition("://")[2].partition("/")[2])
+        is_pytorchs = not torch and "torch" in path and (_VARIANT.search(path) or _LISTING.search(path))
+        if not (is_pytorchs or _is_default(world, url)):
+            own = step_index(world.session, request, url, flat=url in pages, is_main=url in main)
+            named += [own] if own else []
+            if own and not own.failure:
+                # The plan may put more into a folder than is there now.
+                others |= own.index.index.is_local
+                continue
+        if torch:
             cuda = _CUDA_LABEL.search(path)
             label, page, others = f"{cuda[0] if cuda else ''}torch{torch[1]}", path, True
             world.log.assume(f"{name} is not read. Its extensions are taken to be built for torch {torch[1]}.")
@@ -67,7 +87,13 @@ def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
             world.log.assume(f"{name} is not read. The default index is used in its place.")
     if (backend := request.last("torch-backend")) and re.fullmatch(_FOLDER, backend):
         pytorch, binding = pytorch_index(backend), True
-    return Indexes(pytorch, nightly, binding, label, others, page)
+    read = [each for each in named if not each.failure]
+    merged = request.tool == "pip" or bool(pages) or "best" in (request.last("index-strategy") or "")
+    has_default = (
+        bool(others or pytorch) or not any(each.is_main for each in read) or len(read) < len([*pages, *extra, *main])
+    )
+    session = world.session.using([each.index for each in read], Path(), merged=merged, has_default=has_default)
+    return Indexes(pytorch, nightly, binding, label, others, page, tuple(named), session if read else None)
 
 
 def _is_default(world: SimulatedMachine, url: str) -> bool:

@@ -114,7 +114,7 @@ class Origins:
         except InvalidVersion:
             return None
         installed = self.environment.packages.get(name)
-        if not (version.local or (version.is_devrelease and indexes.nightly)):
+        if not (version.local or (version.is_devrelease and indexes.nightly)) or indexes.lists(name):
             return None
         if installed and requirement.specifier.contains(installed.build.version, prereleases=True):
             return None

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from lockgen.catalogue.labels import label_in
+from lockgen.indexes.metadata import UnreadableMetadata
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.causes.plans import StepHasNoSolution
 from lockgen.model.causes.solver import NeedsOtherPython
@@ -30,6 +33,7 @@ from lockgen.plans.replay.sources import Demands
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.words import copied
 from lockgen.plans.workspace import Made, absolute
+from lockgen.scan.binary.needs import declares_torch
 
 _THREADS = 8
 BuildSource = Callable[[Metadata, Artifact, BuildTraits], Installed]
@@ -47,6 +51,7 @@ def install(
 ) -> bool:
     """False if the installer would fail. With `exact`, what the request does not name is removed."""
     demands = Demands(world, environment, request, read_indexes(world, request), tied=tied, excludes=excludes)
+    environment.indexes += demands.indexes.named
     first_request = len(environment.requested)
     for item in request.items:
         demands.read(item)
@@ -157,6 +162,7 @@ class _Installer:
             requires = dict(zip((each.name for each in arriving), pool.map(self._requires, arriving), strict=True))
         made, failures = {}, []
         for package in arriving:
+            self._warn_of_namesake(package)
             try:
                 made[package.name] = self._make(package, requires[package.name])
             except Refusal as refusal:
@@ -232,6 +238,8 @@ class _Installer:
         source, file = demands.sources.get(name), self._file(package)
         if source and source.made:
             return replace(source.made, step=self.step, cached_by=None)
+        if file and file.index.url and not source:
+            return self._from_further_index(file)
         if self._is_from_labelled_page(package, file):
             version = Version(f"{package.version.public}+{demands.indexes.label}")
             return self._substituted(self._describe(name, version, Artifact(Url("")), ()), package)
@@ -247,6 +255,41 @@ class _Installer:
             recipe = recipe_of_sdist(demands.world.session, file)
             return self.build(Metadata(name, package.version), file.artifact, recipe)
         return Installed(self._describe(name, package.version, file.artifact if file else None, requires), self.step)
+
+    def _from_further_index(self, file: IndexFile) -> Installed:
+        """With its metadata, since a later step may not name that index."""
+        session, platform = self.demands.world.session, self.demands.environment.target.platform
+        metadata = Metadata(file.name, file.version)
+        with suppress(UnreadableMetadata):
+            metadata = replace(metadata_of(session, file), version=file.version)
+        if not file.is_wheel:
+            return replace(self.build(metadata, file.artifact, recipe_of_sdist(session, file)), metadata=metadata)
+        labels, requires = session.catalogue.spellings.of(file), metadata.requires
+        is_extension = labels and (
+            label_in(file.filename) or declares_torch(requires) or self._is_the_pages_own(file.name)
+        )
+        build = session.catalogue.describe(
+            file.name,
+            file.version,
+            artifact=file.artifact,
+            requires=requires,
+            platform=platform,
+            labels=labels if is_extension else None,
+        )
+        return Installed(build, self.step, metadata)
+
+    def _is_the_pages_own(self, name: str) -> bool:
+        catalogue = self.demands.world.session.catalogue
+        return links_torch(catalogue, name) or any(site.has(name) and not site.for_sdists for site in catalogue.sites)
+
+    def _warn_of_namesake(self, package: UvPackage) -> None:
+        """pip takes the highest version, whoever publishes it."""
+        session, name = self.demands.indexes.session, package.name
+        if session and package.file and not package.file.index.url and name in self.demands.root_names:
+            if passed := next((file.index.url for file in session.source().files(name) if file.index.url), None):
+                message = f"{name} {package.version} comes from the default index, although {passed} has a {name} too"
+                fix = "pin the version that is meant, or name that index alone, with --index-url or --no-index"
+                self.demands.world.log.warn(Code.WRONG_PACKAGE, message, self.step.root_of(name).word.place, fix, name)
 
     def _is_from_labelled_page(self, package: UvPackage, file: IndexFile | None) -> bool:
         indexes, source = self.demands.indexes, self.demands.sources.get(package.name)

@@ -32,10 +32,15 @@ def _max_age(as_of: datetime | None) -> float:
     return _SETTLED.total_seconds() if is_past else FRESH_SECONDS
 
 
-def resolve(world: SimulatedMachine, request: UvRequest) -> dict[str, UvPackage]:
-    """Raises UvConflict."""
+def resolve(world: SimulatedMachine, request: UvRequest, further: Session | None = None) -> dict[str, UvPackage]:
+    """Raises UvConflict. `further` has the step's own indexes, of which no answer is kept."""
     session, target = world.session, request.target
     request = replace(request, target=Target(target.python, target.platform, target.glibc), skip_unreadable=True)
+    if further:
+        result = session.once(f"replay {further.chain} {request!r}", lambda: further.completer.complete(request))
+        for assumption in result.assumptions:
+            world.log.assume(assumption)
+        return dict(result.packages)
     key, store = f"{session.public_index_url} {request!r}", session.store(_STORE)
 
     def ask() -> Any:
@@ -79,6 +84,8 @@ def releases(world: SimulatedMachine, name: str, target: Target) -> list[Release
 
 def reachable(session: Session, file: IndexFile) -> IndexFile:
     """What is kept holds no credentials, and its host has not been vouched for in this run."""
+    if file.index.url:
+        return file
     session.http.trust(file.url)
     return replace(file, url=session.with_login(file.url))
 

@@ -24,11 +24,13 @@ def word(cause: Cause) -> Wording:
             verdict = f"cannot be installed{' together' if len(requirements) > 1 else ''}."
             message = " ".join([listed(requirements) or "The requirements", verdict, *(r.message for r in reasons)])
             return Wording(message, reasons[0].advice or "loosen or leave out a requirement", reasons[0].detail)
-        case solver.HeldBack(build, newest, because):
+        case solver.HeldBack(build, newest, because, offer):
             # Advice on versions is untried, and may well lead nowhere. Advice on the machine holds.
             reason, advice, _ = wording_of(because)
             advice = advice if isinstance(because, solver.NeedsOtherPython | OldGlibc) else None
-            return Wording(f"{build.name} is held at {build.version} (the newest is {newest}): {reason}", advice)
+            offered = (wording_of(offer).message, *wording_of(offer).detail) if offer else ()
+            message = f"{build.name} is held at {build.version} (the newest is {newest}): {reason}"
+            return Wording(message, advice, offered)
         case solver.Requires(by, requirement, but, in_every_version):
             need = f"{by} needs {requirement.name}{version_range(requirement.specifier)}"
             need += " (and no other version helps)" if in_every_version else ""

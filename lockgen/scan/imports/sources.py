@@ -47,7 +47,7 @@ def file_on_index(session: Session, build: Build) -> IndexFile | None:
     if build.artifact and (seen := seen_files(session).get(build.artifact)):
         return seen
     version = Version(build.version.public)
-    release = [each for each in session.source().files(build.name) if each.version == version]
+    release = [each for each in session.source().files(build.name) if Version(each.version.public) == version]
     return max(release, key=lambda each: (each.filename == build.filename, likeness(each)), default=None)
 
 

@@ -40,7 +40,7 @@ class Blocker(NamedTuple):
 def newer_versions(source: PackageSource, build: Build, as_of: datetime | None = None) -> list[Version]:
     """Releases for any machine, oldest first. Pre-releases count only where there is nothing else."""
     files = (each for each in source.files(build.name) if not (as_of and (each.uploaded or as_of) > as_of))
-    every = {each.version for each in files if not each.yanked}
+    every = {Version(each.version.public) if each.version.local else each.version for each in files if not each.yanked}
     versions = {each for each in every if not each.is_prerelease} or every
     return sorted(each for each in versions if each > Version(build.version.public))
 
@@ -105,13 +105,13 @@ class Surroundings:
 
     def next_release(self, name: str, newer: Sequence[Version]) -> Version:
         """What stops it is the limit that binds. A release with no file for the target stops no later one."""
-        usable = {each.version for each in self.finder.candidates(name)}
+        usable = {each.rank for each in self.finder.candidates(name)}
         return next((version for version in newer if version in usable), newer[0])
 
     def blockers(self, name: str, version: Version) -> Iterator[Blocker]:
         """The most telling first, and each only on demand."""
         finder, build, pin = self.finder, self.stack[name], Requirement(f"{name}=={version}")
-        newer = next((each for each in finder.candidates(name) if each.version == version), None)
+        newer = next((each for each in finder.candidates(name) if each.rank == version), None)
         if unmet := self._excluding(name, [version]):
             yield from self._obstacle(newer, at_a_glance=True)
             yield from map(Blocker, unmet)

@@ -55,6 +55,7 @@ class Why:
 
 
 def why(session: Session, spec: Spec, lock: Lock, package: str) -> Why:
+    session = session.using(spec.indexes, spec.folder)
     name, resolution = canonicalize_name(package), lock.pick()
     if name not in resolution.stack:
         return _why_conda(lock.inputs, resolution, package)

@@ -75,7 +75,7 @@ def lock_environment(
     options = options or Options()
     catalogue = session.catalogue
     spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
-    previous = read_lock(folder)
+    session, previous = session.using(spec.indexes, spec.folder), read_lock(folder)
     if previous:
         _check_upgrades(options, previous)
     start, floors = None if upgrade_all else previous, previous if upgrade_all or options.upgrade else None

@@ -8,8 +8,10 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Bound
+from lockgen.catalogue.labels import Labels
 from lockgen.model.build import Build
 from lockgen.model.metadata import Metadata
+from lockgen.model.origin import Url
 from lockgen.model.source import IndexFile
 
 
@@ -29,6 +31,17 @@ class Candidate:
     """A source that is known to need a compiler, which a wheel would spare."""
     cuda: int | None = None
     """For a source whose requirements name the CUDA that it is built with."""
+    labels: Labels | None = None
+    """For a wheel of a further index or a site that is one of a set, each for another torch or CUDA."""
+
+    @property
+    def rank(self) -> Version:
+        """What makes it newer than another. A label does not."""
+        return Version(self.version.public) if self.labels and self.version.local else self.version
+
+    @property
+    def is_from_site(self) -> bool:
+        return self.file is not None and isinstance(self.file.artifact.origin, Url)
 
     @property
     def is_absent(self) -> bool:

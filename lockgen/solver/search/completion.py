@@ -10,6 +10,7 @@ from lockgen.catalogue.catalogue import Bound
 from lockgen.model.build import TORCH, Build
 from lockgen.model.completion import UvConflict, UvPackage, UvRequest, UvResult
 from lockgen.model.errors import Undecided
+from lockgen.model.origin import DEFAULT_INDEX
 from lockgen.model.stack import Stack
 from lockgen.scan.binary.inspect import worth_reading
 from lockgen.solver.search.candidate import Candidate
@@ -34,7 +35,7 @@ class Completion:
 
     def resolve(self) -> UvResult:
         finder, chosen, options = self._finder, self._choice.candidates, self._finder.options
-        from_index = {name for name, each in self.pinned.items() if each.file and not each.file.index.variant}
+        from_index = {name for name, each in self.pinned.items() if each.file and each.file.index == DEFAULT_INDEX}
         from_index -= {name for name, each in self.pinned.items() if each.route == "source"}
         given = {**finder.roots.direct, **{name: present_candidate(options.present[name]) for name in options.fixed}}
         stubs = given | {name: each for name, each in self.pinned.items() if name not in from_index}
@@ -58,7 +59,11 @@ class Completion:
             preferences=dict(options.shared)
             | {build.name: build.version for build in preferred if build.name not in options.upgrade}
             | {name: each.version for name, each in chosen.items() if name not in stubs},
-            pinned=list(filter(None, map(finder.metadata, stubs.values()))),
+            pinned=[
+                replace(metadata, version=each.version) if each.labels else metadata
+                for each in stubs.values()
+                if (metadata := finder.metadata(each))
+            ],
             available=list(filter(None, (present_candidate(build).metadata for build in staying))),
             known_sdists=list(
                 filter(None, (finder.metadata(each) for each in chosen.values() if each.route == "source"))
@@ -105,8 +110,10 @@ class Completion:
         finder = self._finder
 
         def surprising(package: UvPackage) -> bool:
-            if finder.is_coupled(package.name):
+            if finder.is_coupled(package.name) or (package.file and finder.catalogue.spellings.of(package.file)):
                 return True
+            if package.file and not package.file.is_wheel and finder.find(package.name, package.version, wheel=True):
+                return True  # A site has the wheel.
             candidate = self._candidate(package)
             unweighed = package.name not in self._choice.candidates
             return bool(candidate and (finder.links_torch(candidate) or (candidate.compiles and unweighed)))
@@ -148,7 +155,9 @@ class Completion:
     def _must_pin(self, candidate: Candidate) -> bool:
         finder, name = self._finder, candidate.name
         coupled = finder.is_coupled(name) or finder.links_torch(candidate)
-        return coupled or name in finder.roots.direct or name in finder.options.fixed
+        # uv knows of no site, and would take any label for the newest.
+        is_beyond_uv = candidate.labels or candidate.is_from_site or (candidate.route == "wheel" and not candidate.file)
+        return coupled or bool(is_beyond_uv) or name in finder.roots.direct or name in finder.options.fixed
 
     def _candidate(self, package: UvPackage) -> Candidate | None:
         """For a package that deserves a closer look than its file name."""

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -16,9 +15,10 @@ from lockgen.indexes.metadata import read_sdist, wheel_metadata
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.rules import SkipsBinary
 from lockgen.model.causes.solver import NeedsOtherPython
+from lockgen.model.causes.sources import SiteFileUnreachable
 from lockgen.model.errors import Refusal, Undecided, Unreachable
 from lockgen.model.libraries import name_for_cuda
-from lockgen.model.markers import requirements_with
+from lockgen.model.markers import python_allows, requirements_with
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
 from lockgen.model.problem import Code, Problem
@@ -34,9 +34,11 @@ from lockgen.solver.hashes import lacks_hash
 from lockgen.solver.options import Options
 from lockgen.solver.search.candidate import Candidate, Constraint, required
 from lockgen.solver.search.direct import Roots
+from lockgen.solver.search.labelled import merit, with_true_labels
 from lockgen.solver.search.learnt import LearntImports, code_of
 from lockgen.solver.search.limits import Limits
 from lockgen.solver.search.listing import Listing, present_candidate
+from lockgen.solver.search.sites import MakersSites
 
 Codes = frozenset[str]
 
@@ -45,6 +47,7 @@ _READ_AHEAD = 8
 
 class CandidateFinder:
     def __init__(self, session: Session, spec: Spec, options: Options, roots: Roots) -> None:
+        session = session.using(spec.indexes, spec.folder)
         self.session, self.spec, self.roots = session, spec, roots
         self.target, self.catalogue = spec.target, session.catalogue
         self.assumptions = tuple(roots.assumptions)
@@ -54,7 +57,11 @@ class CandidateFinder:
             self.assumptions = (*image.assumptions, *self.assumptions)
         self.options, self.limits = options, Limits(spec)
         self.index, self.completer = session.source(), session.completer
-        self._listing = Listing(self.catalogue, session.source, spec, options)
+        self.sites = MakersSites(session, spec, options.present)
+        self._elsewhere = session.chain.elsewhere if session.chain else lambda _: None
+        self._listing = Listing(self.catalogue, session.source, spec, options, self.sites, self._elsewhere)
+        self.unusable: dict[Candidate, Problem] = {}
+        """What only reading a file has shown."""
         self.is_coupled = self._listing.is_coupled
         self.followed = {*roots.names, *roots.direct, *options.fixed}
         """Packages besides the coupled ones whose requirements resolvelib follows. uv's answers add to them."""
@@ -74,6 +81,10 @@ class CandidateFinder:
 
     def follows(self, name: str) -> bool:
         return name in self.followed or self.is_coupled(name)
+
+    def is_elsewhere(self, name: str) -> bool:
+        """A further index owns it."""
+        return self._elsewhere(name) is not None
 
     def candidates(self, name: str, variant: str | None = None) -> Iterator[Candidate]:
         if name in self.roots.direct:
@@ -199,6 +210,8 @@ class CandidateFinder:
             if candidate.is_absent or candidate.route == "source":
                 return None
             builds = self._glance(candidate) if at_a_glance else self.builds(candidate)
+            if not at_a_glance and candidate in self.unusable:
+                return self.unusable[candidate]
             first = None
             for build in builds:
                 if not (error := self._first_error(audit_build(build, self.target, self.catalogue), ignored)):
@@ -213,9 +226,20 @@ class CandidateFinder:
 
         def find() -> Build | None:
             fitting = [build for build, error in self.trials(candidate, torch, ignored) if error is None]
-            return max(fitting, key=lambda build: _merit(build, self.builds(torch)[0]), default=None)
+            return max(fitting, key=lambda build: merit(build, self.builds(torch)[0]), default=None)
 
         return self._known.get(("fit", candidate, torch, ignored, self.hashed_only), find)
+
+    def may_fit(self, candidate: Candidate, torch: Candidate, ignored: Codes) -> bool:
+        """By its label alone, which fetches nothing."""
+        return self._known.get(
+            ("may fit", candidate, torch, ignored),
+            lambda: not self._error(self._describe(candidate, ()), self.builds(torch)[0], ignored),
+        )
+
+    def _error(self, build: Build, torch: Build, ignored: Codes) -> Problem | None:
+        error = self._first_error(audit_pair(build, torch, self.target, self.catalogue), ignored)
+        return error or self._first_error(audit_build(build, self.target, self.catalogue), ignored)
 
     def idleness(self, candidate: Candidate, torch: Candidate) -> Problem | None:
         """Why it would run without its binary beside this torch."""
@@ -240,15 +264,17 @@ class CandidateFinder:
                 )
             elif self.hashed_only and isinstance(build.origin, Url) and lacks_hash(build):
                 continue
-            problems = audit_pair(build, torch_build, self.target, self.catalogue)
-            error = self._first_error(problems, ignored)
-            yield build, error or self._first_error(audit_build(build, self.target, self.catalogue), ignored)
+            if candidate.labels and build.needs is None and not self._error(build, torch_build, ignored):
+                # The symbols confirm a label, but only one that fits: there may be hundreds.
+                build = with_wheel_needs(self.session, build, folder=self.spec.folder)
+            yield build, self._error(build, torch_build, ignored)
 
     def _wheel_in_place_of(self, candidate: Candidate, torch: Build) -> Build | None:
         """Its hash is not on record, so it is no choice where such wheels cannot be fetched."""
         if (
             candidate.route != "source"
             or not candidate.file
+            or candidate.file.index.url
             or candidate.name in self.options.build
             or self.hashed_only
         ):
@@ -284,13 +310,17 @@ class CandidateFinder:
         return image
 
     def _listed(self, name: str, variant: str | None) -> list[Candidate]:
-        if not self.is_coupled(name):
+        if not (self.is_coupled(name) or self.sites.of(name)) or self.is_elsewhere(TORCH):
             variant = None
-        return self._known.get(("listed", name, variant), lambda: self._listing.candidates(name, variant))
+
+        def find() -> list[Candidate]:
+            return with_true_labels(self.session, self._listing.candidates(name, variant), self.spec.folder)
+
+        return self._known.get(("listed", name, variant), find)
 
     def _read_ahead(self, candidate: Candidate) -> None:
         """A second version of one package means that resolvelib is walking down its list."""
-        if not candidate.file or ("metadata", candidate) in self._known:
+        if not candidate.file or candidate.labels or ("metadata", candidate) in self._known:
             return
         if candidate.name in self._read_before and candidate.route == "wheel":
             listed = self._listed(candidate.name, candidate.file.index.variant)
@@ -309,9 +339,16 @@ class CandidateFinder:
         try:
             metadata = self._listing.source(candidate.file.index).metadata(candidate.file)
         except Undecided as error:
+            if candidate.is_from_site:
+                cause = SiteFileUnreachable(candidate.file.filename, error.problems[0].cause)
+                self.unusable[candidate] = Problem(Code.OUT_OF_REACH, cause, "note", candidate.name)
+                return None
             if isinstance(error, Unreachable) or candidate.file.is_wheel:
                 raise
             return None
+        if candidate.file.index.url and not python_allows(metadata.requires_python, self.target):
+            needs = NeedsOtherPython(candidate.file.filename, metadata.requires_python, self.target)
+            self.unusable[candidate] = Problem(Code.NO_SOLUTION, needs, "note", candidate.name)
         if candidate.cuda is None:
             return metadata
         return replace(metadata, requires=tuple(name_for_cuda(each, candidate.cuda) for each in metadata.requires))
@@ -326,6 +363,7 @@ class CandidateFinder:
             artifact=candidate.file.artifact,
             requires=requires,
             platform=self.target.platform,
+            labels=candidate.labels,
         )
 
     def _glance(self, candidate: Candidate) -> tuple[Build, ...]:
@@ -343,7 +381,10 @@ class CandidateFinder:
         metadata = self.metadata(candidate)
         requires = metadata.requires if metadata else ()
         if candidate.file:
-            return (self._describe(candidate, requires),)
+            build = self._describe(candidate, requires)
+            # Some put the label in the file's name alone, and installers go by the metadata.
+            is_bare = metadata and candidate.labels and metadata.version == candidate.rank
+            return (replace(build, version=candidate.rank) if is_bare else build,)
         return tuple(replace(build, requires=requires) for build in candidate.builds)
 
     def _inspected(self, build: Build) -> Build:
@@ -357,14 +398,3 @@ class CandidateFinder:
         ):
             return with_wheel_needs(self.session, build, folder=self.spec.folder)
         return build
-
-
-def _merit(build: Build, torch: Build) -> tuple[Any, ...]:
-    """Among wheels that fit: the torch's own minor and CUDA, a known hash, then a label that tells the truth."""
-    built_for, artifact, facts = build.built_for, build.artifact, torch.torch
-    if not (built_for and artifact and facts):
-        return ()
-    same_minor = bool(built_for.torch and built_for.torch.release[:2] == facts.version.release[:2])
-    distance = abs(built_for.cuda.minor - facts.cuda.minor) if built_for.cuda and facts.cuda else 0
-    honest = f"cxx11abi{built_for.cxx11_abi}".lower() in (artifact.filename or "").lower()
-    return same_minor, bool(artifact.sha256), -distance, honest, artifact.filename or ""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -14,7 +16,8 @@ from lockgen.model.problem import Code, Problem
 from lockgen.rules.rocm import is_rocm
 from lockgen.solver.search.candidate import Candidate, Constraint, exactly, required
 from lockgen.solver.search.finder import CandidateFinder
-from lockgen.solver.search.resolve import Choice, Conflict, Query, search, shortest_paths
+from lockgen.solver.search.labelled import closeness
+from lockgen.solver.search.resolve import Choice, Conflict, Query, offered, search, shortest_paths
 from lockgen.solver.search.rocm import is_unbeaten, rocm_variants
 
 _CPU = "cpu"
@@ -22,6 +25,8 @@ _CPU = "cpu"
 
 def choose(finder: CandidateFinder, query: Query) -> tuple[Choice | Conflict, list[Problem]]:
     """A variant is used where it is named or locked, on a target with no GPU, or where the default index fails."""
+    if finder.is_elsewhere(TORCH):
+        return _best_choice(finder, query), []
     if named := named_variant(finder):
         return _best_choice(finder, replace(query, variant=named)), []
     notes: list[Problem] = []
@@ -86,6 +91,7 @@ def _best_choice(finder: CandidateFinder, query: Query) -> Choice | Conflict:
     improver.share()
     improver.prefer_newest()
     improver.prefer_loading()
+    improver.prefer_closest()
     return replace(improver.choice, query=query)
 
 
@@ -195,7 +201,25 @@ class _Improver:
                     break
                 self.choice = found
             if current:
-                self._query = self._query.also(exactly(current, optional=True))
+                self._query = self._query.also(_same_release(current))
+
+    def prefer_closest(self) -> None:
+        """Of a release's labelled builds, the best that fits. torch's own is settled first."""
+        finder, options = self._finder, self._finder.options
+        for name in self._names(torch_first=True):
+            chosen = self.choice.candidates
+            if not chosen[name].labels:
+                continue
+            torch = finder.builds(chosen[TORCH])[0] if name != TORCH and TORCH in chosen else None
+            locked = None if name in options.upgrade else options.previous.get(name)
+            limits = [each for each in self._query.constraints if each.name == name]
+            builds = (each for each in offered(finder, self._query, name, limits) if each.rank == chosen[name].rank)
+            for build in sorted(
+                filter(attrgetter("labels"), builds), key=partial(closeness, torch, locked), reverse=True
+            ):
+                self._prefer(exactly(build, optional=True), keeping=name)
+                if self.choice.candidates.get(name) is build:
+                    break
 
     def prefer_loading(self) -> None:
         """A package whose binary would sit idle goes back to a release that loads. Nothing else moves for that."""
@@ -225,7 +249,7 @@ class _Improver:
         if current.route == "present" and current.name not in self._finder.options.upgrade:
             return False
         listed = self._finder.candidates(current.name, self._query.variant)
-        return any(each.version > current.version and all(limit.is_met_by(each) for limit in limits) for each in listed)
+        return any(each.rank > current.rank and all(limit.is_met_by(each) for limit in limits) for each in listed)
 
     def _names(self, only: frozenset[str] | None = None, *, torch_first: bool | None = None) -> Iterable[str]:
         """The user's in their order, then torch, then the rest; also those that a later choice brings in."""
@@ -263,9 +287,21 @@ class _Improver:
 def _same_as(locked: Build) -> Constraint:
     """A wheel that would have to become a source build is not what the lock had."""
     was_wheel = bool(locked.artifact and (locked.artifact.is_wheel or locked.artifact.is_provided))
-    return Constraint(
-        locked.name, lambda each: each.version == locked.version and not (was_wheel and each.compiles), optional=True
-    )
+    release = Version(locked.version.public)
+
+    def accepts(each: Candidate) -> bool:
+        return (each.rank == release if each.labels else each.version == locked.version) and not (
+            was_wheel and each.compiles
+        )
+
+    return Constraint(locked.name, accepts, optional=True)
+
+
+def _same_release(current: Candidate) -> Constraint:
+    """Which of its labelled builds is left open, since that follows from the torch."""
+    if not current.labels:
+        return exactly(current, optional=True)
+    return Constraint(current.name, lambda each: bool(each.labels) and each.rank == current.rank, optional=True)
 
 
 def _no_older_than(current: Candidate | Build) -> Constraint:
@@ -274,7 +310,7 @@ def _no_older_than(current: Candidate | Build) -> Constraint:
 
 
 def _newer_than(current: Candidate) -> Constraint:
-    return Constraint(current.name, lambda candidate: candidate.version > current.version, optional=True)
+    return Constraint(current.name, lambda candidate: candidate.rank > current.rank, optional=True)
 
 
 def could_be_for_any_torch(build: Build) -> bool:
@@ -289,6 +325,10 @@ def named_variant(finder: CandidateFinder) -> str | None:
     """As in torch==2.5.1+cu118. A build that is there already needs no index."""
     for requirement in (*finder.roots.requirements, *finder.limits.overrides, *finder.limits.constraints):
         present = finder.options.present.get(requirement.name)
+        if "+" in str(requirement.specifier) and (
+            finder.is_elsewhere(requirement.name) or finder.sites.of(requirement.name)
+        ):
+            continue
         for specifier in requirement.specifier:
             label = specifier.version.partition("+")[2]
             if (label == _CPU or label.startswith(("cu", "rocm"))) and not (present and present.version in specifier):

@@ -114,6 +114,8 @@ def constraints_of(finder: CandidateFinder, query: Query, candidate: Candidate) 
         binds = bound.severity == "error" or (query.tidy and bound.prefer)
         if binds and code_of(bound) not in query.ignored and finder.follows(bound.dependency):
             yield bounded(bound)
+    if candidate.labels and candidate.labels.torch and candidate.name != TORCH:
+        yield Constraint(TORCH, lambda torch: finder.may_fit(candidate, torch, query.ignored))
     requirements = finder.requirements(candidate)
     yield from map(required, requirements)
     if candidate.name in query.presuming and (presumed := finder.presumed_torch(candidate)):

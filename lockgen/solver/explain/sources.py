@@ -1,0 +1,112 @@
+"""Notes on where else wheels are published, and on indexes that gave nothing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from lockgen.catalogue.labels import read_label
+from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.solver import HeldBack, NoWheelForTorch
+from lockgen.model.causes.sources import NotOnItsIndex, OthersPublish, SiteNotAsked, UnusedIndex
+from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
+from lockgen.model.origin import ExtraIndex
+from lockgen.model.problem import Cause, Code, Problem
+from lockgen.model.stack import Stack
+from lockgen.solver.search.finder import CandidateFinder
+
+_MOST_NOTES = 3
+
+
+def with_sources(finder: CandidateFinder, stack: Stack, problems: Sequence[Problem]) -> list[Problem]:
+    """A solution's problems, with the offers and the notes."""
+    notes: list[Problem] = []
+    cuda = stack.torch.torch.cuda if stack.torch and stack.torch.torch else None
+    for name, build in stack.items():
+        skipped, is_wheel = finder.sites.skipped.get(name), bool(build.artifact and build.artifact.is_wheel)
+        is_provided = bool(build.artifact and build.artifact.is_provided)
+        if skipped and not is_provided and not (is_wheel and skipped.site.for_sdists):
+            notes.append(_not_asked(finder, name))
+        was_asked_for = name in (*finder.options.build, *finder.spec.build, *finder.roots.direct)
+        if build.compiled and not was_asked_for and (offer := _offer(finder, name, cuda)):
+            notes.append(Problem(Code.OTHER_SOURCE, replace(offer, compiled=build), "note", name))
+    return [*(_with_offer(finder, each) for each in problems), *notes, *_out_of_reach(finder), *_unused(finder, stack)]
+
+
+def with_sources_in(finder: CandidateFinder, error: LockgenError) -> LockgenError:
+    """A package that only a site has is not unknown for the site's being down."""
+    first = error.problems[0]
+    if isinstance(error, BadInput) and (name := first.package):
+        if name in finder.sites.skipped:
+            return Undecided(replace(_not_asked(finder, name), severity="error"))
+        own = next((each for each in finder.spec.indexes if name in each.packages), None)
+        if own and not finder.index.files(name):
+            error.problems = (replace(first, cause=NotOnItsIndex(name, own), fixes=()),)
+    if isinstance(error, Refusal):
+        error.problems += tuple(_not_asked(finder, name) for name in sorted(finder.sites.skipped))
+        error.problems += tuple(finder.unusable.values())[:_MOST_NOTES]
+        for name in dict.fromkeys(_unfitting(first.cause)):
+            if offer := _offer(finder, name, finder.catalogue.newest_cuda(finder.target)):
+                error.problems += (Problem(Code.OTHER_SOURCE, offer, "note", name),)
+    return error
+
+
+def _out_of_reach(finder: CandidateFinder) -> list[Problem]:
+    return [each for each in finder.unusable.values() if each.code == Code.OUT_OF_REACH][:_MOST_NOTES]
+
+
+def _not_asked(finder: CandidateFinder, name: str) -> Problem:
+    skipped = finder.sites.skipped[name]
+    cause = SiteNotAsked(name, "/".join(skipped.site.url.split("/")[:3]), skipped.error.problems[0].cause)
+    return Problem(Code.OUT_OF_REACH, cause, "note", name)
+
+
+def _with_offer(finder: CandidateFinder, problem: Problem) -> Problem:
+    if not isinstance(cause := problem.cause, HeldBack):
+        return problem
+    newest = (
+        finder.catalogue.torches.default(cause.newest, finder.target.platform) if problem.package == TORCH else None
+    )
+    limits = (newest.cuda if newest else None, finder.catalogue.newest_cuda(finder.target))
+    cuda = min(filter(None, limits), default=None)
+    offer = next(filter(None, (_offer(finder, name, cuda) for name in _unfitting(cause.because))), None)
+    return replace(problem, cause=replace(cause, offer=offer)) if offer else problem
+
+
+def _unfitting(cause: object) -> Iterator[str]:
+    """The extensions of which a cause, or one inside it, says that no wheel fits."""
+    if isinstance(cause, NoWheelForTorch):
+        yield from (build.name for build in cause.extensions)
+    elif isinstance(cause, Build):
+        yield from [cause.name] if cause.built_for else []
+    elif isinstance(cause, Cause | tuple):
+        for part in cause if isinstance(cause, tuple) else vars(cause).values():
+            yield from _unfitting(part)
+
+
+def _offer(finder: CandidateFinder, name: str, cuda: Version | None) -> OthersPublish | None:
+    """`cuda` is the newest that would do, if that is known."""
+    target, indexes = finder.target, []
+    if target.cpu_only or target.is_amd or finder.is_elsewhere(name):
+        return None
+    for site in finder.catalogue.sites:
+        by_cuda = {found: each for each in site.variants if (found := read_label(each).cuda)}
+        # A newer minor of the same major runs there too.
+        usable = [each for each in by_cuda if cuda is None or each.major <= cuda.major]
+        best = max(usable, key=lambda each: (each.major, cuda is None or each <= cuda, each), default=None)
+        if not site.makers and site.has(name) and (best or "{" not in site.url):
+            url = site.page(Version("0"), by_cuda[best] if best else "").url
+            indexes.append(ExtraIndex(site.name, str(url), site.flat, (name,)))
+    return OthersPublish(name, tuple(indexes), as_flags=not finder.options.for_lock) if indexes else None
+
+
+def _unused(finder: CandidateFinder, stack: Stack) -> Iterator[Problem]:
+    """A mistyped URL answers 404 for every package, and a mistyped name leaves the real one unbound."""
+    spec = finder.spec
+    if spec.targets or not spec.indexes:
+        return
+    used = {file.index.name for name in stack if finder.is_elsewhere(name) for file in finder.index.files(name)}
+    for index in spec.indexes:
+        if index.name not in used:
+            strays = tuple(name for name in index.packages if name not in stack)
+            yield Problem(Code.UNUSED_SETTINGS, UnusedIndex(index, strays), "warning")

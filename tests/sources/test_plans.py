@@ -1,0 +1,77 @@
+"""`check` and `import` of plans that name indexes."""
+
+from pathlib import Path
+
+import pytest
+import tomli
+
+from tests.support.pages import add_torches, basic, built, notes, put_page
+from tests.support.wheels import make_wheel
+from tests.support.world import MINOR
+
+TARGET = ("--python", MINOR, "--gpu", "A100", "--driver", "550", "--json")
+
+
+def check(world, text, name="setup.sh", status=0):
+    Path(name).write_text(text)
+    return world.call("check", name, *TARGET, "--no-import-check", status=status)
+
+
+def imported(world, text, *words, name="requirements.txt", status=0):
+    Path(name).write_text(text)
+    result = world.call("import", name, "new", *TARGET, *words, status=status)
+    spec = Path("envs/new/env.toml").read_text()
+    return result, tomli.loads(spec).get("indexes", {}), spec
+
+
+def test_check_reads_a_page_and_chooses_as_the_installer_does(world, corp):
+    add_torches(world.index, "2.5.1", "2.6.0")
+    page = put_page(corp, "/links.html", [built("ext", f"1.0+pt{minor}cu124") for minor in (25, 26)])
+    assert check(world, f"pip install torch==2.6.0 ext -f {page}\npip install alpha").versions["ext"] == "1.0+pt26cu124"
+    # pip takes the highest label, whatever the torch.
+    broken = check(world, f"pip install torch==2.5.1 ext -f {page}", status=1)
+    assert [(each["code"], each["package"]) for each in broken.errors] == [("torch-mismatch", "ext")]
+    check(world, f"pip install torch==2.5.1 ext==1.0+pt25cu124 -f {page}")
+
+
+def test_pip_takes_a_higher_namesake_and_uv_does_not(world, corp):
+    corp.add("alpha", "0.1")
+    by_pip = check(world, f"pip install alpha --extra-index-url {corp.url}")
+    assert by_pip.versions["alpha"] == "2.0"
+    assert notes(by_pip, "wrong-package")[0]["package"] == "alpha"
+    assert check(world, f"uv pip install --system alpha --extra-index-url {corp.url}").versions["alpha"] == "0.1"
+    assert check(world, f"pip install alpha -i {corp.url}").versions["alpha"] == "0.1"
+    check(world, f"pip install alpha beta -i {corp.url}", status=1)
+
+
+@pytest.mark.parametrize("option", ["-f {page}", "--extra-index-url {index}", "-i {index}", "--find-links wheels"])
+def test_import_keeps_the_line_and_locks_no_namesake(world, corp, option, monkeypatch):
+    filename, content = make_wheel("alpha", "0.1")
+    corp.add_file("alpha", filename, content)
+    page = put_page(corp, "/links.html", [(filename, content)])
+    Path("wheels").mkdir()
+    Path("wheels", filename).write_bytes(content)
+    result, indexes, _ = imported(world, option.format(page=page, index=corp.url) + "\nalpha\n")
+    assert result.versions["alpha"] == "0.1"
+    ((_, table),) = indexes.items()
+    assert table["url"] in (page, corp.url, "../../wheels")
+    assert table.get("packages") == (None if option[:2] == "-i" else ["alpha"])
+
+
+def test_import_uses_a_typed_login_once_and_writes_none(world, corp):
+    corp.authorization = basic("me", "hunter2")
+    corp.add("ours", "1.0")
+    result, _, spec = imported(world, f"--extra-index-url {corp.url.replace('://', '://me:hunter2@')}\nours\n")
+    assert result.versions["ours"] == "1.0"
+    assert notes(result, "secret")
+    assert "hunter2" not in result.text + "".join(file.read_text() for file in Path("envs/new").glob("*.*"))
+
+
+def test_import_does_not_pass_over_a_page_that_it_cannot_read(world):
+    text = "-i https://pypi.tuna.tsinghua.edu.cn/simple\n-f https://wheels.invalid/all.html\nalpha\n"
+    _, indexes, _ = imported(world, text, status=3)
+    assert indexes == {"wheels-invalid": {"url": "https://wheels.invalid/all.html", "flat": True}}
+    Path("envs/new/env.toml").unlink()
+    _, indexes, spec = imported(world, text, "--stand-ins")
+    assert not indexes
+    assert "the index https://wheels.invalid/all.html" in spec
