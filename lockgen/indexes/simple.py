@@ -25,7 +25,9 @@ class SimpleIndex:
 
     def __init__(self, runtime: Runtime, index: Index, known: Callable[[IndexFile], Metadata | None]) -> None:
         self._runtime, self._index, self._known = runtime, index, known
-        self._url = f"{PYTORCH_INDEX_URL}/{index.variant}" if index.variant else runtime.index_url
+        self._url = (
+            f"{PYTORCH_INDEX_URL}/{index.variant}" if index.variant else (index.url or runtime.index_url).rstrip("/")
+        )
 
     def files(self, name: str) -> list[IndexFile]:
         name = canonicalize_name(name)
@@ -76,7 +78,7 @@ class SimpleIndex:
             response = self._runtime.http.get(page, headers={"Accept": ACCEPTED})
         except HttpError as error:
             # The PyTorch index answers 403 for a path that it lacks.
-            if error.code == 404 or (error.code == 403 and self._index.variant):
+            if error.code == 404 or (error.code == 403 and page.startswith(PYTORCH_INDEX_URL)):
                 return []
             raise
         return [row for link in links_in(response, name) if (row := _row(name, link))]

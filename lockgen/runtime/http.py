@@ -16,6 +16,7 @@ from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.problem import Code, Problem
 from lockgen.model.progress import Advance, Progress
 from lockgen.model.urls import host_of, redact
+from lockgen.runtime.logins import Logins
 from lockgen.runtime.partial import Part, arriving
 from lockgen.runtime.pip_settings import certificate_file, proxy_variables
 from lockgen.runtime.ranged import RangedFile
@@ -61,6 +62,7 @@ class Http:
         self._progress = progress
         self._index_url = index_url
         self._registry_hosts: set[str] = set()
+        self.logins = Logins()
         self._retries = Retries(settings.retries, progress)
         self._failed_twins: set[str] = set()
         self._copies: dict[str, Path] = {}
@@ -225,7 +227,9 @@ class Http:
             if url.startswith("file:"):
                 response = _local_response(url)
             else:
-                response = self._client.get(url, headers=headers, stream=True, timeout=timeouts, verify=self._verify)
+                response = self._client.get(
+                    url, auth=self.logins.of(url), headers=headers, stream=True, timeout=timeouts, verify=self._verify
+                )
         if response.status_code >= 400:
             response.close()
             raise HttpError(url, response.status_code, response.headers)
