@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from lockgen.diagnose.doctor import doctor as _doctor
 from lockgen.diagnose.logs.explain import explain as _explain
 from lockgen.formats.hints import parse_hints
+from lockgen.formats.index_tables import indexes_from_flags
 from lockgen.formats.values import parse_as_of
 from lockgen.model.errors import BadInput, Refusal, Undecided
 from lockgen.model.finding import Finding
@@ -80,6 +81,8 @@ def solve(
     build: Sequence[str] = (),
     no_build: bool = False,
     import_check: bool = True,
+    indexes: Sequence[str] = (),
+    find_links: Sequence[str] = (),
 ) -> Result:
     """Find builds that fit together, as `lockgen solve` does."""
     options = Options(
@@ -87,7 +90,12 @@ def solve(
     )
     return _run(
         lambda session: solve_requirements(
-            session, _several(requirements), _hints(session, target), _moment(as_of), options
+            session,
+            _several(requirements),
+            _hints(session, target),
+            _moment(as_of),
+            options,
+            indexes=indexes_from_flags(_several(indexes), _several(find_links)),
         )
     )
 

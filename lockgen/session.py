@@ -24,7 +24,7 @@ class Session(Runtime):
     chain: "IndexChain | None" = None
     """The further indexes in force."""
     folder = Path()
-    """Where the paths of those that are folders start."""
+    """Where the paths of local indexes and of their files start."""
 
     @classmethod
     def open(
@@ -48,8 +48,14 @@ class Session(Runtime):
 
         for each in indexes:
             admit(self, each.index, each.login)
+        session = self.at(folder)
+        session.chain = IndexChain(indexes, session.source, merged, has_default)
+        return session
+
+    def at(self, folder: Path) -> "Session":
+        """The same run, for a spec in that folder."""
         session = copy(self)
-        session.chain, session.folder = IndexChain(indexes, session.source, merged, has_default), folder
+        session.folder = folder
         return session
 
     def source(self, index: Index | None = None) -> "PackageSource":

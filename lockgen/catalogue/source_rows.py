@@ -1,15 +1,18 @@
 """The rows that say where wheels are published, and how their builds are spelt."""
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from lockgen.catalogue.labels import read_label
 from lockgen.catalogue.rows import Sourced
 from lockgen.catalogue.schema import checked
-from lockgen.model.origin import Index
+from lockgen.model.origin import ExtraIndex, Index
+from lockgen.model.target import Target
 
 _GROUPS = {"torch_major", "torch_minor", "cuda_major", "cuda_minor", "rocm", "any_rocm", "xpu", "cpu", "abi"}
 
@@ -54,6 +57,20 @@ class SiteRow(Sourced):
     def covers(self, url: str) -> bool:
         """Whether that is one of its pages, or lies under one."""
         return url.partition("://")[2].startswith(self.url.partition("://")[2].partition("{")[0])
+
+
+def offers(sites: Iterable[SiteRow], name: str, target: Target, cuda: Version | None) -> tuple[ExtraIndex, ...]:
+    """Third parties' sites with wheels for NVIDIA's GPUs, as they would be named. `cuda` is the newest that would do."""
+    indexes = []
+    for site in () if target.cpu_only or target.is_amd else sites:
+        by_cuda = {found: each for each in site.variants if (found := read_label(each).cuda)}
+        # A newer minor of the same major runs there too.
+        usable = [each for each in by_cuda if cuda is None or each.major <= cuda.major]
+        best = max(usable, key=lambda each: (each.major, -abs(each.minor - cuda.minor) if cuda else 0), default=None)
+        if not site.makers and site.has(name) and (best or "{" not in site.url):
+            url = site.page(Version("0"), by_cuda[best] if best else "").url
+            indexes.append(ExtraIndex(site.name, str(url), site.flat, (name,)))
+    return tuple(indexes)
 
 
 KINDS: dict[str, tuple[type, tuple[str, ...]]] = {

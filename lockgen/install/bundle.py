@@ -50,7 +50,7 @@ def make_bundle(
     files += fetch_conda(session, [package for packages in selection.conda.values() for package in packages])
     later = _build_here(session, selection, provider)
     for name in later:
-        files += _sources(session, selection, name)
+        files += _sources(session.at(folder), selection, name)
         message = f"{name} is bundled as source: it can be built only inside {resolution.target.base}"
         problems.append(Problem.plain(Code.BUILT_LATER, message, "note", name))
     wheels = {name: wheel for name, item in items.items() if item.from_source and (wheel := provider.built(name))}

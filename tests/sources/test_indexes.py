@@ -189,6 +189,26 @@ def test_the_path_alone_may_tell_the_torch(world, corp):
     assert world.python("import ext; print(ext.SAYS)") == "2.5.1"
 
 
+def test_a_build_requirement_comes_from_its_index_too(world, corp):
+    world.index.add_real("setuptools")
+    world.index.add("tool", "9.0")
+    corp.add("tool", "1.0")
+    (world.folder / "wheels").mkdir(parents=True)
+    filename, content = make_wheel("other-tool", "1.0")
+    (world.folder / "wheels" / filename).write_bytes(content)
+    system = (
+        '[build-system]\nrequires = ["setuptools", "tool", "other-tool"]\nbuild-backend = "setuptools.build_meta"\n'
+    )
+    setup = "import other_tool, tool, setuptools\nassert tool.__version__ == '1.0'\n"
+    setup += "setuptools.setup(name='ours', version='1.0', packages=['ours'])"
+    corp.add_sdist("ours", "1.0", files={"pyproject.toml": system, "setup.py": setup})
+    tables = f'[indexes.corp]\nurl = "{corp.url}"\npackages = ["ours", "tool"]\n[indexes.here]\nurl = "wheels"\n'
+    world.write_spec("ours", more=tables)
+    assert not notes(lock(world), "unused-settings")
+    world.create()
+    assert world.python("import ours; print(ours.__version__)") == synced(world, "import ours; print('1.0')")
+
+
 def test_torch_itself_may_come_from_a_further_index(world, corp):
     for label in ("cpu", "cu118", "cu124"):
         corp.add("torch", f"2.5.1+{label}", tag=LINUX)

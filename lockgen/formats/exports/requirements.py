@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from lockgen.formats.exports.export import Export, Request
 from lockgen.formats.foreign.limits import beyond_python, left_out, limit
-from lockgen.formats.foreign.packages import PipPackage, packages_of, urls_of
+from lockgen.formats.foreign.packages import PipPackage, build_tools_of, packages_of, urls_of
 from lockgen.model.errors import BadInput
 from lockgen.model.origin import FROM_DEFAULT_INDEX, is_editable
 from lockgen.model.problem import Problem
@@ -51,7 +51,9 @@ def install_afterwards(file: str, request: Request, package: PipPackage, urls: M
     words.append(_requirement(request, package, urls))
     if not package.needs_torch_to_build or package.recipe is None:
         return left_out(file, package, fix=shlex.join(words))
-    tools = [f"{tool.name}=={tool.version}" for tool in package.recipe.requires]
+    elsewhere = build_tools_of([package])
+    placed = {one.name: _requirement(request, one, urls_of(request.session, elsewhere)) for one in elsewhere}
+    tools = [placed.get(tool.name, f"{tool.name}=={tool.version}") for tool in package.recipe.requires]
     variables = "".join(f"{name}={shlex.quote(text)} " for name, text in package.recipe.env.items())
     words[3:3] = ["--no-build-isolation", "--no-cache-dir"]
     steps = [*([shlex.join(["pip", "install", *tools])] if tools else []), variables + shlex.join(words)]

@@ -14,7 +14,7 @@ from lockgen.formats.safe import normal_path
 from lockgen.model.build import Artifact
 from lockgen.model.groups import comes_with
 from lockgen.model.lock import Recipe, Resolution
-from lockgen.model.origin import Git, Local, Origin, Url, subdirectory_of
+from lockgen.model.origin import FROM_DEFAULT_INDEX, Git, Local, Origin, Url, subdirectory_of
 from lockgen.model.problem import Problem
 from lockgen.model.urls import public_text
 from lockgen.runtime.concurrency import in_parallel
@@ -58,6 +58,16 @@ class PipPackage:
         fragments = [f"sha256={self.artifact.sha256}"] if self.artifact.is_download else []
         fragments += [f"subdirectory={inside}"] if (inside := subdirectory_of(self.origin)) else []
         return pinned + ("#" + "&".join(fragments) if fragments else "")
+
+
+def build_tools_of(packages: Iterable[PipPackage]) -> list[PipPackage]:
+    """The build requirements that are not the default index's."""
+    tools = (tool for package in packages if package.recipe for tool in package.recipe.requires)
+    return [
+        PipPackage(one.name, one.version, one.artifact)
+        for one in tools
+        if one.artifact and one.origin != FROM_DEFAULT_INDEX
+    ]
 
 
 def packages_of(resolution: Resolution) -> list[PipPackage]:

@@ -18,6 +18,7 @@ from lockgen.formats.consistency import drift, in_target
 from lockgen.formats.foreign.packages import (
     Facts,
     PipPackage,
+    build_tools_of,
     differences,
     filename_in,
     packages_of,
@@ -46,6 +47,7 @@ def uv_project(session: Session, resolution: Resolution, python: str) -> Table:
     packages = packages_of(resolution)
     urls = urls_of(session, [package for package in packages if package.url or _is_on_a_page(package)])
     built = [package for package in packages if package.recipe]
+    tools_elsewhere = [tool for tool in build_tools_of(built) if tool.name not in resolution.stack]
     has_torch = any(package.name == TORCH for package in packages)
     settings = {
         "package": False,
@@ -53,8 +55,9 @@ def uv_project(session: Session, resolution: Resolution, python: str) -> Table:
         "no-binary-package": [package.name for package in built if isinstance(package.origin, FromIndex)],
         "no-build-isolation-package": [one.name for one in built if one.needs_torch_to_build and not has_torch],
         "dependency-metadata": [_metadata(package) for package in packages],
-        "index": _indexes(session, packages),
-        "sources": {package.name: source for package in packages if (source := _source(package))},
+        "index": _indexes(session, [*packages, *tools_elsewhere]),
+        "sources": {one.name: _tools_source(one) for one in tools_elsewhere}
+        | {package.name: source for package in packages if (source := _source(package))},
         "extra-build-dependencies": {
             package.name: tools for package in built if (tools := _build_tools(session, package, packages))
         },
@@ -109,6 +112,10 @@ def _source(package: PipPackage) -> Table | None:
     if index := further_index(package):
         return None if index.flat else {"index": index.name}
     return {"index": _index_name(package.artifact.variant)} if package.artifact.variant else None
+
+
+def _tools_source(tool: PipPackage) -> Table | None:
+    return {"index": index.name} if (index := further_index(tool)) else _source(tool)
 
 
 def _indexes(session: Session, packages: Sequence[PipPackage]) -> list[Table]:

@@ -4,9 +4,14 @@ import math
 import os
 from pathlib import Path
 
+from lockgen.catalogue.source_rows import offers
 from lockgen.install.build.cache import locked_archs
 from lockgen.install.build.jobs import GB, available_resources, requested_jobs
+from lockgen.model.causes.sources import OthersPublish
 from lockgen.model.lock import Resolution
+from lockgen.model.origin import FROM_DEFAULT_INDEX
+from lockgen.model.spec import BuildSettings
+from lockgen.report.wording import wording_of
 from lockgen.session import Session
 
 _GB_PER_JOB = 2.0
@@ -36,6 +41,11 @@ def announce_build(session: Session, resolution: Resolution, name: str, project:
     else:
         files = sum(file.suffix in _COMPILED_SUFFIXES for file in project.rglob("*.c*"))
         say(f"{what}: up to {files} files, {pace}; a file that includes torch takes a minute or so.")
+    torch = resolution.stack.torch.torch if resolution.stack.torch else None
+    others = offers(session.catalogue.sites, name, resolution.target, torch.cuda if torch else None)
+    if others and recipe.source.origin == FROM_DEFAULT_INDEX and recipe.settings == BuildSettings() and not finished:
+        offer = wording_of(OthersPublish(name, others, as_flags=False))
+        say("\n  ".join([offer.message, *offer.detail]))
     if recipe.settings.disable:
         say(f"Left out, so that calls which use them will raise: {', '.join(recipe.settings.disable)}.")
     if jobs * gb_per_job * GB > resources.memory:

@@ -34,7 +34,9 @@ def build_wheel(
     if wheel := cached_wheel(session, resolution, name, folder):
         return wheel
     entry = session.writable_cache(cache.BUILDS) / f"{name}-{cache.build_key(resolution, name, folder)}"
-    workspace = Workspace(session, resolution, name, session.writable_cache(cache.UNFINISHED) / entry.name, local)
+    workspace = Workspace(
+        session.at(folder), resolution, name, session.writable_cache(cache.UNFINISHED) / entry.name, local
+    )
     editable = _editable_project(resolution, name, folder)
     with exclusively(lock_file_of(workspace.root), session.progress, f"building {name}"):
         if wheel := cache.find_build(entry, editable):

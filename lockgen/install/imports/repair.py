@@ -59,7 +59,8 @@ class Repair:
         while verdict.broken:
             failure = verdict.broken[0]
             self.session.progress.say(f"`{failure.entry}` fails ({failure.error}); trying earlier releases")
-            suspects = Suspects(self.session, draft.spec.for_target(draft.lock.focus), draft.lock.pick(), self.prefix)
+            session = self.session.using(draft.spec.indexes, draft.spec.folder)
+            suspects = Suspects(session, draft.spec.for_target(draft.lock.focus), draft.lock.pick(), self.prefix)
             hopeless = len(held) == MOST_REPAIRS or failure.hangs
             tried = [] if hopeless else list(islice(suspects.of(failure), MOST_SUSPECTS))
             if not (found := self._search(draft, failure, suspects, tried)):

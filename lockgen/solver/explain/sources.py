@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from lockgen.catalogue.labels import read_label
+from lockgen.catalogue.source_rows import offers
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import HeldBack, NoWheelForTorch
 from lockgen.model.causes.sources import NotOnItsIndex, OthersPublish, SiteNotAsked, UnusedIndex
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
-from lockgen.model.origin import ExtraIndex
 from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.solver.search.finder import CandidateFinder
@@ -85,19 +84,8 @@ def _unfitting(cause: object) -> Iterator[str]:
 
 
 def _offer(finder: CandidateFinder, name: str, cuda: Version | None) -> OthersPublish | None:
-    """`cuda` is the newest that would do, if that is known."""
-    target, indexes = finder.target, []
-    if target.cpu_only or target.is_amd or finder.is_elsewhere(name):
-        return None
-    for site in finder.catalogue.sites:
-        by_cuda = {found: each for each in site.variants if (found := read_label(each).cuda)}
-        # A newer minor of the same major runs there too.
-        usable = [each for each in by_cuda if cuda is None or each.major <= cuda.major]
-        best = max(usable, key=lambda each: (each.major, cuda is None or each <= cuda, each), default=None)
-        if not site.makers and site.has(name) and (best or "{" not in site.url):
-            url = site.page(Version("0"), by_cuda[best] if best else "").url
-            indexes.append(ExtraIndex(site.name, str(url), site.flat, (name,)))
-    return OthersPublish(name, tuple(indexes), as_flags=not finder.options.for_lock) if indexes else None
+    indexes = () if finder.is_elsewhere(name) else offers(finder.catalogue.sites, name, finder.target, cuda)
+    return OthersPublish(name, indexes, as_flags=not finder.options.for_lock) if indexes else None
 
 
 def _unused(finder: CandidateFinder, stack: Stack) -> Iterator[Problem]:

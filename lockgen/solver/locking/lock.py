@@ -75,7 +75,7 @@ def lock_environment(
     options = options or Options()
     catalogue = session.catalogue
     spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
-    session, previous = session.using(spec.indexes, spec.folder), read_lock(folder)
+    previous = read_lock(folder)
     if previous:
         _check_upgrades(options, previous)
     start, floors = None if upgrade_all else previous, previous if upgrade_all or options.upgrade else None
@@ -141,7 +141,7 @@ def _new_lock(
     # Imported here, since a lock with nothing to change must not pay for it.
     from lockgen.solver.locking.resolutions import new_lock
 
-    return new_lock(session, spec, options, old, floors, fixed)
+    return new_lock(session.using(spec.indexes, spec.folder), spec, options, old, floors, fixed)
 
 
 def _changes(previous: Lock | None, lock: Lock, name: str, dry_run: bool) -> list[dict[str, str | None]]:
