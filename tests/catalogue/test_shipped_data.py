@@ -9,6 +9,7 @@ import pytest
 import tomli
 from packaging.utils import parse_wheel_filename
 
+from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.catalogue.rows import BuildRow, ReleasesRow
 from lockgen.catalogue.store import KINDS, SHIPPED
 from lockgen.tables.schema import structure

@@ -171,6 +171,7 @@ def test_the_best_label_is_chosen_and_the_symbols_have_the_last_word(world, corp
     assert not [path for _, path, _ in corp.requests if "pt24" in path or "cu118" in path]
     assert solve(world, "late", "--find-links", page).versions["torch"] == "2.10.0"
     assert solve(world, "ext==1.0+pt24cu121", "--find-links", page).versions["torch"] == "2.4.1"
+    assert notes(solve(world, "ext==1.0+pt26cpu", "--find-links", page), "gpu-arch")[0]["severity"] == "warning"
     assert solve(world, "liar", "--find-links", page).versions["torch"] == "2.4.1"
     refused = solve(world, "liar", "torch==2.5.1", "--find-links", page, status=1).errors[0]
     assert refused["code"] == "torch-mismatch"

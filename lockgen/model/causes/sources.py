@@ -26,6 +26,10 @@ class OthersPublish(Cause):
     compiled: Build | None = None
 
 
+class CpuBuild(Cause):
+    build: Build
+
+
 class NotOnItsIndex(Cause):
     package: str
     index: ExtraIndex

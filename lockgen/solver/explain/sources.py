@@ -1,17 +1,21 @@
 """Notes on where else wheels are published, and on indexes that gave nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from packaging.version import Version
 
 from lockgen.catalogue.source_rows import offers
+from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import HeldBack, NoWheelForTorch
-from lockgen.model.causes.sources import NotOnItsIndex, OthersPublish, SiteNotAsked, UnusedIndex
+from lockgen.model.causes.sources import CpuBuild, NotOnItsIndex, OthersPublish, SiteNotAsked, UnusedIndex
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
+from lockgen.model.markers import parse_requirement
 from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
+from lockgen.solver.locking.build_requirements import read_needs
 from lockgen.solver.search.finder import CandidateFinder
 
 _MOST_NOTES = 3
@@ -26,6 +30,8 @@ def with_sources(finder: CandidateFinder, stack: Stack, problems: Sequence[Probl
         is_provided = bool(build.artifact and build.artifact.is_provided)
         if skipped and not is_provided and not (is_wheel and skipped.site.for_sdists):
             notes.append(_not_asked(finder, name))
+        if finder.target.gpus and build.built_for and _is_for_cpu(finder, build):
+            notes.append(Problem(Code.GPU_ARCH, CpuBuild(build), "warning", name))
         was_asked_for = name in (*finder.options.build, *finder.spec.build, *finder.roots.direct)
         if build.compiled and not was_asked_for and (offer := _offer(finder, name, cuda)):
             notes.append(Problem(Code.OTHER_SOURCE, replace(offer, compiled=build), "note", name))
@@ -48,6 +54,12 @@ def with_sources_in(finder: CandidateFinder, error: LockgenError) -> LockgenErro
             if offer := _offer(finder, name, finder.catalogue.newest_cuda(finder.target)):
                 error.problems += (Problem(Code.OTHER_SOURCE, offer, "note", name),)
     return error
+
+
+def _is_for_cpu(finder: CandidateFinder, build: Build) -> bool:
+    files = (each for each in finder.candidates(build.name) if each.file and each.file.artifact.origin == build.origin)
+    same = (each.labels for each in files if each.file and each.file.filename == build.filename)
+    return finder.is_elsewhere(build.name) and any(labels and labels.accelerator == CPU for labels in same)
 
 
 def _out_of_reach(finder: CandidateFinder) -> list[Problem]:
@@ -93,7 +105,16 @@ def _unused(finder: CandidateFinder, stack: Stack) -> Iterator[Problem]:
     spec = finder.spec
     if spec.targets or not spec.indexes:
         return
-    used = {file.index.name for name in stack if finder.is_elsewhere(name) for file in finder.index.files(name)}
+
+    def owners(names: Iterable[str]) -> set[str]:
+        return {file.index.name for name in names if finder.is_elsewhere(name) for file in finder.index.files(name)}
+
+    used = owners(stack)
+    for build in stack.values() if len(used) < len(spec.indexes) else ():
+        if (source := build.artifact) and not (source.is_wheel or source.is_provided):
+            with suppress(LockgenError):
+                needs = map(parse_requirement, read_needs(finder.session, spec, build, source).requires)
+                used |= owners(each.name for each in needs if each)
     for index in spec.indexes:
         if index.name not in used:
             strays = tuple(name for name in index.packages if name not in stack)
