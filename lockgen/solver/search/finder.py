@@ -10,13 +10,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Bound
-from lockgen.catalogue.images import Image
 from lockgen.indexes.metadata import read_sdist, wheel_metadata
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.rules import SkipsBinary
 from lockgen.model.causes.solver import NeedsOtherPython
 from lockgen.model.causes.sources import SiteFileUnreachable
-from lockgen.model.errors import Refusal, Undecided, Unreachable
+from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.libraries import name_for_cuda
 from lockgen.model.markers import python_allows, requirements_with
 from lockgen.model.metadata import Metadata
@@ -28,7 +27,6 @@ from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.runtime.once import Once
 from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
 from lockgen.scan.binary.picks import with_wheel_picks
-from lockgen.scan.machine import unknown_image
 from lockgen.session import Session
 from lockgen.solver.hashes import lacks_hash
 from lockgen.solver.options import Options
@@ -37,7 +35,7 @@ from lockgen.solver.search.direct import Roots
 from lockgen.solver.search.labelled import merit, with_true_labels
 from lockgen.solver.search.learnt import LearntImports, code_of
 from lockgen.solver.search.limits import Limits
-from lockgen.solver.search.listing import Listing, present_candidate
+from lockgen.solver.search.listing import Listing, present_candidate, usable_image
 from lockgen.solver.search.sites import MakersSites
 
 Codes = frozenset[str]
@@ -52,7 +50,7 @@ class CandidateFinder:
         self.target, self.catalogue = spec.target, session.catalogue
         self.assumptions = tuple(roots.assumptions)
         if self.target.base:
-            image = self._usable_image(self.target.base)
+            image = usable_image(self.catalogue, self.target, self.target.base)
             options = replace(options, present=image.stack, fixed=frozenset({TORCH} & image.stack.keys()))
             self.assumptions = (*image.assumptions, *self.assumptions)
         self.options, self.limits = options, Limits(spec)
@@ -301,13 +299,6 @@ class CandidateFinder:
         if built_for and (built_for.torch or built_for.torch_range):
             return None
         return self.catalogue.torches.current_at(candidate.file.uploaded)
-
-    def _usable_image(self, reference: str) -> Image:
-        if not (image := self.catalogue.images.find(reference)):
-            raise unknown_image(reference, self.catalogue)
-        if image.python.release[:2] != self.target.python.release[:2]:
-            raise Refusal(Problem(Code.NO_SOLUTION, NeedsOtherPython(reference, str(image.python), self.target)))
-        return image
 
     def _listed(self, name: str, variant: str | None) -> list[Candidate]:
         if not (self.is_coupled(name) or self.sites.of(name)) or self.is_elsewhere(TORCH):

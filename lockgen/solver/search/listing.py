@@ -8,14 +8,20 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
 from lockgen.catalogue.catalogue import Catalogue
+from lockgen.catalogue.images import Image
 from lockgen.catalogue.labels import Labels, label_in
 from lockgen.indexes.releases import releases_for
 from lockgen.model.build import TORCH, Build
+from lockgen.model.causes.solver import NeedsOtherPython
+from lockgen.model.errors import Refusal
 from lockgen.model.markers import wheel_rank
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import DEFAULT_INDEX, Index, Url, pytorch_index
+from lockgen.model.problem import Code, Problem
 from lockgen.model.source import IndexFile, PackageSource
 from lockgen.model.spec import Spec
+from lockgen.model.target import Target
+from lockgen.scan.machine import unknown_image
 from lockgen.solver.options import Options
 from lockgen.solver.search.candidate import Candidate
 from lockgen.solver.search.labelled import best_first, for_gpus
@@ -115,3 +121,11 @@ class Listing:
 def present_candidate(build: Build) -> Candidate:
     metadata = Metadata(build.name, build.version, build.requires)
     return Candidate(build.name, build.version, "present", builds=(build,), metadata=metadata)
+
+
+def usable_image(catalogue: Catalogue, target: Target, reference: str) -> Image:
+    if not (image := catalogue.images.find(reference)):
+        raise unknown_image(reference, catalogue)
+    if image.python.release[:2] != target.python.release[:2]:
+        raise Refusal(Problem(Code.NO_SOLUTION, NeedsOtherPython(reference, str(image.python), target)))
+    return image
