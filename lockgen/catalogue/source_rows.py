@@ -60,7 +60,7 @@ class SiteRow(Sourced):
 
 
 def offers(sites: Iterable[SiteRow], name: str, target: Target, cuda: Version | None) -> tuple[ExtraIndex, ...]:
-    """Third parties' sites with wheels for NVIDIA's GPUs, as they would be named. `cuda` is the newest that would do."""
+    """Third parties' sites for NVIDIA's GPUs, as a spec would name them. `cuda` is the newest that would do."""
     indexes = []
     for site in () if target.cpu_only or target.is_amd else sites:
         by_cuda = {found: each for each in site.variants if (found := read_label(each).cuda)}

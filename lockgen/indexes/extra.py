@@ -25,26 +25,39 @@ def open_index(runtime: Runtime, index: Index, start: Path) -> PackageSource:
     if index.is_local:
         return FlatFolder(runtime, index, start)
     admit(runtime, index, login_from_variables(index.name))
-    return _RemoteIndex(index, FlatPage(runtime, index) if index.flat else SimpleIndex(runtime, index, lambda _: None))
+    return _RemoteIndex(
+        runtime, index, FlatPage(runtime, index) if index.flat else SimpleIndex(runtime, index, lambda _: None)
+    )
 
 
 def admit(runtime: Runtime, index: Index, login: Login | None = None) -> None:
-    """No firewall stands before this machine itself. Any other host is contacted only as the settings allow."""
-    url = str(index.url)
-    if urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1"):
-        runtime.http.trust(url)
+    _trust_if_here(runtime, str(index.url))
     if login:
-        runtime.http.logins.add(runtime.settings.rewrite(url), login)
+        runtime.http.logins.add(runtime.settings.rewrite(str(index.url)), login)
+
+
+def _trust_if_here(runtime: Runtime, url: str) -> None:
+    """No firewall stands before this machine itself. Any other host is contacted only as the settings allow."""
+    if _is_here(url):
+        runtime.http.trust(url)
+
+
+def _is_here(url: str) -> bool:
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 @dataclass(frozen=True)
 class _RemoteIndex:
+    runtime: Runtime
     index: Index
     source: PackageSource
 
     def files(self, name: str) -> list[IndexFile]:
         with self._naming_the_login():
-            return self.source.files(name)
+            files = self.source.files(name)
+        for file in files if _is_here(str(self.index.url)) else ():
+            _trust_if_here(self.runtime, file.url)
+        return files
 
     def metadata(self, file: IndexFile) -> Metadata:
         with self._naming_the_login():
@@ -52,7 +65,10 @@ class _RemoteIndex:
 
     def url_of(self, name: str, artifact: Artifact, *, afresh: bool = False) -> str:
         with self._naming_the_login():
-            return self.source.url_of(name, artifact, afresh=afresh)
+            url = self.source.url_of(name, artifact, afresh=afresh)
+        if _is_here(str(self.index.url)):
+            _trust_if_here(self.runtime, url)
+        return url
 
     @contextmanager
     def _naming_the_login(self) -> Iterator[None]:

@@ -117,9 +117,7 @@ def test_a_login_does_not_follow_a_redirect_or_a_link_to_another_host(world, cor
     corp.put("/links.html", f'<a href="{one}">a</a><a href="{server.put(f"/{other}", second)}">b</a>'.encode())
     corp.fail(one, (302, b"", {"Location": server.put(f"/{one}", first)}))
     page = corp.root.replace("://", "://me:hunter2@") + "/links.html"
-    result = solve(
-        world, "moved", "linked", "--find-links", page, "--verbose", "--mirror", f"{server.root}={server.root}"
-    )
+    result = solve(world, "moved", "linked", "--find-links", page, "--verbose")
     assert result.versions == {"moved": "1.0", "linked": "1.0"}
     assert {one, other} <= {path[1:] for _, path, _ in server.requests}
     assert not [headers for _, _, headers in server.requests if "Authorization" in headers]

@@ -16,7 +16,7 @@ def word(cause: Cause) -> Wording:
         case sources.OthersPublish(package, indexes, as_flags, compiled):
             start = f"{compiled} will be compiled. " if compiled else ""
             where = "add this flag" if as_flags else "put this line in the spec, above its first [table]"
-            message = f"{start}Third parties publish wheels of {package} for more torches; if you trust one, {where}:"
+            message = f"{start}Third parties publish wheels of {package}; if you trust one, {where}:"
             return Wording(message, detail=tuple(_flag(each) if as_flags else _line(each) for each in indexes))
         case sources.CpuBuild(build):
             message = f"{build.filename} is built for the CPU alone, and will refuse tensors on the target's GPUs."

@@ -33,7 +33,7 @@ def with_sources(finder: CandidateFinder, stack: Stack, problems: Sequence[Probl
         if finder.target.gpus and build.built_for and _is_for_cpu(finder, build):
             notes.append(Problem(Code.GPU_ARCH, CpuBuild(build), "warning", name))
         was_asked_for = name in (*finder.options.build, *finder.spec.build, *finder.roots.direct)
-        if build.compiled and not was_asked_for and (offer := _offer(finder, name, cuda)):
+        if build.compiled and not (was_asked_for or skipped) and (offer := _offer(finder, name, cuda)):
             notes.append(Problem(Code.OTHER_SOURCE, replace(offer, compiled=build), "note", name))
     return [*(_with_offer(finder, each) for each in problems), *notes, *_out_of_reach(finder), *_unused(finder, stack)]
 
