@@ -18,8 +18,8 @@ from lockgen.model.fixes import Advice
 from lockgen.model.lock import DEFAULT_TARGET, Edit, Inputs, Lock, Resolution, with_compat
 from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem
-from lockgen.report.findings import render
 from lockgen.model.source import release_of
+from lockgen.report.findings import render
 from lockgen.rules.allow import as_allowed
 from lockgen.rules.audit import audit
 

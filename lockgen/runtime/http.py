@@ -228,7 +228,7 @@ class Http:
                 response = _local_response(url)
             else:
                 response = self._client.get(
-                    url, auth=self.logins.of(url), headers=headers, stream=True, timeout=timeouts, verify=self._verify
+                    url, auth=self.logins.auth(url), headers=headers, stream=True, timeout=timeouts, verify=self._verify
                 )
         if response.status_code >= 400:
             response.close()

@@ -38,16 +38,17 @@ class Logins:
         """The first for an index stays: one that was typed goes before the variables."""
         self._by_index = {**self._by_index, index_url: self._by_index.get(index_url, login)}
 
-    def of(self, url: str) -> "AuthBase | None":
+    def of(self, url: str) -> Login | None:
         """That of the nearest index with the same scheme, host and port."""
+        near = [index for index in self._by_index if _realm(index) == _realm(url)]
+        nearest = max(near, key=lambda index: len(os.path.commonpath([index, url])), default="")
+        return self._by_index.get(nearest)
+
+    def auth(self, url: str) -> "AuthBase | None":
         from requests.auth import HTTPBasicAuth
 
-        near = [index for index in self._by_index if _realm(index) == _realm(url)]
-        if not near:
-            return None
-        user, password = self._by_index[max(near, key=lambda index: len(os.path.commonpath([index, url])))]
         # As UTF-8, which uv sends. requests would encode text as Latin-1.
-        return HTTPBasicAuth(os.fsencode(user), os.fsencode(password))
+        return HTTPBasicAuth(*map(os.fsencode, login)) if (login := self.of(url)) else None
 
 
 def _realm(url: str) -> list[str]:

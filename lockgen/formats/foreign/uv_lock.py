@@ -73,9 +73,9 @@ def _make(
         variables = {"UV_CONFIG_FILE": "", "XDG_CONFIG_HOME": str(stage), "UV_NO_GITHUB_FAST_PATH": "1"}
         for index in filter(None, map(further_index, packages)):
             # uv obeys no firewall switch, so the URL is vetted here.
-            admit(session, index)
+            admit(session, index, login_from_variables(index.name))
             url = session.http.route(str(index.url))
-            variables |= login_variables(index.name, login_from_variables(index.name) or login_in(url))
+            variables |= login_variables(index.name, session.http.logins.of(url) or login_in(url))
         try:
             session.uv.run(["lock", "--python", _interpreter(session, target)], cwd=stage, env=variables)
         except UvConflict as conflict:

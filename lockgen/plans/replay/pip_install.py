@@ -285,11 +285,14 @@ class _Installer:
     def _warn_of_namesake(self, package: UvPackage) -> None:
         """pip takes the highest version, whoever publishes it."""
         session, name = self.demands.indexes.session, package.name
-        if session and package.file and not package.file.index.url and name in self.demands.root_names:
-            if passed := next((file.index.url for file in session.source().files(name) if file.index.url), None):
-                message = f"{name} {package.version} comes from the default index, although {passed} has a {name} too"
-                fix = "pin the version that is meant, or name that index alone, with --index-url or --no-index"
-                self.demands.world.log.warn(Code.WRONG_PACKAGE, message, self.step.root_of(name).word.place, fix, name)
+        if not (session and package.file and name in self.demands.root_names) or package.file.index.url:
+            return
+        offered = [file for file in session.source().files(name) if file.index.url]
+        # A proxy of the default index has that very release.
+        if offered and not any(file.version == package.version for file in offered):
+            message = f"{name} {package.version} comes from the default index, though {offered[0].index.url} has it too"
+            fix = "pin the version that is meant, or name that index alone, with --index-url or --no-index"
+            self.demands.world.log.warn(Code.WRONG_PACKAGE, message, self.step.root_of(name).word.place, fix, name)
 
     def _is_from_labelled_page(self, package: UvPackage, file: IndexFile | None) -> bool:
         indexes, source = self.demands.indexes, self.demands.sources.get(package.name)
