@@ -6,16 +6,20 @@ from dataclasses import replace
 
 from packaging.version import Version
 
+from lockgen.artifacts import fetch_artifact
+from lockgen.backends.git import checkout_artifact
 from lockgen.catalogue.source_rows import offers
+from lockgen.indexes.metadata import unpack_descriptions
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import HeldBack, NoWheelForTorch
 from lockgen.model.causes.sources import CpuBuild, NotOnItsIndex, OthersPublish, SiteNotAsked, UnusedIndex
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
 from lockgen.model.markers import parse_requirement
+from lockgen.model.origin import Git, Local
 from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
-from lockgen.solver.locking.build_requirements import read_needs
+from lockgen.projects.build_system import read_build_system
 from lockgen.solver.search.finder import CandidateFinder
 
 _MOST_NOTES = 3
@@ -111,11 +115,23 @@ def _unused(finder: CandidateFinder, stack: Stack) -> Iterator[Problem]:
 
     used = owners(stack)
     for build in stack.values() if len(used) < len(spec.indexes) else ():
-        if (source := build.artifact) and not (source.is_wheel or source.is_provided):
-            with suppress(LockgenError):
-                needs = map(parse_requirement, read_needs(finder.session, spec, build, source).requires)
-                used |= owners(each.name for each in needs if each)
+        with suppress(LockgenError):
+            used |= owners(each.name for each in map(parse_requirement, _build_requires(finder, build)) if each)
     for index in spec.indexes:
         if index.name not in used:
             strays = tuple(name for name in index.packages if name not in stack)
             yield Problem(Code.UNUSED_SETTINGS, UnusedIndex(index, strays), "warning")
+
+
+def _build_requires(finder: CandidateFinder, build: Build) -> Sequence[str]:
+    source, spec = build.artifact, finder.spec
+    if source is None or source.is_wheel or source.is_provided:
+        return ()
+    if isinstance(source.origin, Git):
+        folder = checkout_artifact(finder.session, source)
+    elif isinstance(source.origin, Local) and source.filename is None:
+        folder = spec.folder / source.origin.path
+    else:
+        folder = unpack_descriptions(finder.session, fetch_artifact(finder.session.at(spec.folder), build.name, source))
+    settings = spec.build.get(build.name)
+    return [*read_build_system(folder)["requires"], *(settings.requires if settings else ())]
