@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tests.support.pages import add_torches, built, notes, put_page
+from tests.support.wheels import make_wheel
 from tests.support.world import MINOR
 
 TARGET = ("--python", MINOR, "--gpu", "A100", "--driver", "550", "--json")
@@ -30,4 +31,15 @@ def test_pip_takes_a_higher_namesake_and_uv_does_not(world, corp):
     assert notes(by_pip, "wrong-package")[0]["package"] == "alpha"
     assert check(world, f"uv pip install --system alpha --extra-index-url {corp.url}").versions["alpha"] == "0.1"
     assert check(world, f"pip install alpha -i {corp.url}").versions["alpha"] == "0.1"
+    page = put_page(corp, "/links.html", [make_wheel("alpha", "0.2")])
+    assert check(world, f"pip install alpha --no-index -f {page}").versions["alpha"] == "0.2"
     check(world, f"pip install alpha beta -i {corp.url}", status=1)
+
+
+def test_a_projects_explicit_index_gives_only_what_is_tied_to_it(world, corp):
+    for name in ("alpha", "beta"):
+        corp.add(name, "0.1")
+    project = '[project]\nname = "it"\nversion = "1"\ndependencies = ["alpha", "beta"]\n'
+    project += f'[[tool.uv.index]]\nname = "corp"\nurl = "{corp.url}"\nexplicit = true\n'
+    result = check(world, project + '[tool.uv.sources]\nalpha = { index = "corp" }\n', "pyproject.toml")
+    assert (result.versions["alpha"], result.versions["beta"]) == ("0.1", "2.0")

@@ -1,7 +1,8 @@
 """An index or a page of links that a step names, other than PyTorch's. It is read where that is allowed and works."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -49,6 +50,26 @@ def step_index(session: Session, request: PipRequest, text: str, *, flat: bool, 
         return None
 
     return StepIndex(index, is_main, session.once(f"step index {index} {bool(index.login)}", failure))
+
+
+def reading_session(
+    session: Session, request: PipRequest, named: Sequence[StepIndex], tied: frozenset[str] | None, *, is_whole: bool
+) -> Session | None:
+    """With those that are read, if any is. Unless they are the whole, the default index stands in for the rest."""
+    read = [each.index for each in named if not each.failure]
+    if tied is not None:
+        free, bound = set(tied), []
+        for index in read:
+            source = session.using([index], Path()).source(index.index)
+            if own := sorted(name for name in free if source.files(name)):
+                bound.append(replace(index, packages=tuple(own)))
+                free -= {*own}
+        return session.using(bound, Path()) if bound else None
+    is_replaced = request.has("no-index") or any(each.is_main and not each.failure for each in named)
+    takes_best = request.tool == "pip" or request.has("find-links") or "best" in (request.last("index-strategy") or "")
+    has_default = not (is_replaced and is_whole)
+    merged = takes_best and not (is_replaced and has_default)
+    return session.using(read, Path(), merged=merged, has_default=has_default) if read else None
 
 
 def _named(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import unquote
 
 from packaging.requirements import Requirement
@@ -16,7 +15,7 @@ from lockgen.model.origin import Index, pytorch_index
 from lockgen.model.platform import Platform
 from lockgen.model.urls import without_credentials
 from lockgen.plans.read.pip_request import PipRequest
-from lockgen.plans.replay.further_indexes import StepIndex, step_index
+from lockgen.plans.replay.further_indexes import StepIndex, reading_session, step_index
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.session import Session
 
@@ -51,7 +50,8 @@ class Indexes:
         return self.pytorch.variant if self.pytorch else None
 
 
-def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
+def read_indexes(world: SimulatedMachine, request: PipRequest, tied: frozenset[str] | None = None) -> Indexes:
+    """`tied` are the only packages that the other indexes are asked for, as in a project. None is all."""
     main = request.options.get("index-url", [])[-1:]
     extra = request.options.get("extra-index-url", [])
     pytorch = label = None
@@ -87,13 +87,9 @@ def read_indexes(world: SimulatedMachine, request: PipRequest) -> Indexes:
             world.log.assume(f"{name} is not read. The default index is used in its place.")
     if (backend := request.last("torch-backend")) and re.fullmatch(_FOLDER, backend):
         pytorch, binding = pytorch_index(backend), True
-    read = [each for each in named if not each.failure]
-    merged = request.tool == "pip" or bool(pages) or "best" in (request.last("index-strategy") or "")
-    has_default = (
-        bool(others or pytorch) or not any(each.is_main for each in read) or len(read) < len([*pages, *extra, *main])
-    )
-    session = world.session.using([each.index for each in read], Path(), merged=merged, has_default=has_default)
-    return Indexes(pytorch, nightly, binding, label, others, page, tuple(named), session if read else None)
+    is_whole = not (others or pytorch) and len(named) == len([*pages, *extra, *main])
+    session = reading_session(world.session, request, named, tied, is_whole=is_whole)
+    return Indexes(pytorch, nightly, binding, label, others, page, tuple(named), session)
 
 
 def _is_default(world: SimulatedMachine, url: str) -> bool:

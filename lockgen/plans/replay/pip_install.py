@@ -50,7 +50,7 @@ def install(
     excludes: tuple[str, ...] = (),
 ) -> bool:
     """False if the installer would fail. With `exact`, what the request does not name is removed."""
-    demands = Demands(world, environment, request, read_indexes(world, request), tied=tied, excludes=excludes)
+    demands = Demands(world, environment, request, read_indexes(world, request, tied), tied=tied, excludes=excludes)
     environment.indexes += demands.indexes.named
     first_request = len(environment.requested)
     for item in request.items:

@@ -80,13 +80,14 @@ class Demands:
             self.roots.append(Root(requirement, word))
 
     def _in_folders(self, requirement: Requirement) -> str | None:
-        """A wheel in a folder that --find-links names."""
+        """A wheel in a folder that --find-links names, unless the resolver is shown it."""
         workspace, stem = self.world.workspace, requirement.name.replace("-", "_")
         folders = (absolute(self.request.command.cwd, each) for each in self.request.options.get("find-links", ()))
         for folder in folders:
             for name in sorted(workspace.names_in(folder), reverse=True):
                 found = re.fullmatch(rf"{stem}-(\d[\w.+]*)-.*\.whl", name, re.IGNORECASE)
-                if found and requirement.specifier.contains(found[1], prereleases=True):
+                is_read = self.indexes.lists(requirement.name) and isinstance(workspace.find(f"{folder}/{name}"), Path)
+                if found and not is_read and requirement.specifier.contains(found[1], prereleases=True):
                     return f"{folder}/{name}"
         return None
 
