@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Literal
 
@@ -25,6 +25,11 @@ Meaning = Literal[
     "conda-cuda",
     "conda-toolkit",
     "conda-implied",
+    "conda-exported",
+    "conda-system",
+    "conda-own",
+    "torch-library",
+    "system-package",
     "usually-there",
     "bare-image",
     "index-mirror",
@@ -61,6 +66,10 @@ class ProjectRow(Sourced):
     repositories: tuple[str, ...] = ()
     needs_torch: bool = False
     source_only_extension: bool = False
+    source_url: str | None = None
+    """Where the releases are that the index lacks. {version} stands for the one that is pinned."""
+    default_reference: str | None = None
+    """What to put after the URL's last @ where none is."""
     compiles_only_with: Regex | None = None
     imported_unasked: bool = False
     on_pytorch_index: bool = False
@@ -75,10 +84,29 @@ class MilestoneRow(Sourced):
     released: datetime
 
 
+class PythonRow(Sourced):
+    version: Version
+    released: datetime
+
+    @property
+    def usual(self) -> datetime:
+        """By when most packages had wheels for it."""
+        return self.released + timedelta(days=180)
+
+
+class OldVariantsRow(Sourced):
+    """The CUDA 11 folders of the PyTorch index, oldest first, for a minor that the default index has for CUDA 10."""
+
+    torch: Version
+    names: tuple[str, ...]
+
+
 KINDS: dict[str, tuple[type, tuple[str, ...]]] = {
     "system": (SystemRow, ("name", "release")),
     "names": (NamesRow, ("means", "group")),
     "project": (ProjectRow, ("package",)),
+    "python": (PythonRow, ("version",)),
+    "old_variants": (OldVariantsRow, ("torch",)),
     "milestone": (MilestoneRow, ("event",)),
 }
 
@@ -88,6 +116,19 @@ class PlanFacts:
     names: list[NamesRow]
     projects: list[ProjectRow]
     milestones: Mapping[Event, MilestoneRow]
+    pythons: list[PythonRow]
+    variants: list[OldVariantsRow]
+
+    def python(self, version: Version) -> PythonRow | None:
+        return next((row for row in self.pythons if row.version.release == version.release[:2]), None)
+
+    def python_in_use(self, day: datetime) -> Version:
+        """The newest that had been out for a year."""
+        settled = (row.version for row in self.pythons if row.released + timedelta(days=365) <= day)
+        return max(settled, default=min(row.version for row in self.pythons))
+
+    def old_variants(self, torch: Version) -> tuple[str, ...]:
+        return next((row.names for row in self.variants if row.torch.release == torch.release[:2]), ())
 
     def matches(self, meaning: Meaning, text: str) -> bool:
         patterns = (pattern for row in self.names if row.means == meaning for pattern in row.patterns)

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from lockgen.formats.safe import Shape
@@ -81,7 +82,7 @@ def writable_environment(name: str, progress: Progress) -> Path:
     return copy
 
 
-def new_environment(name: str) -> Path:
+def new_environment(name: str, may_replace: Callable[[Path], bool] = lambda folder: False) -> Path:
     """Where a new spec goes: ./envs/NAME, or the folder itself if NAME is written as a path. Makes nothing."""
     if _PLAIN_NAME.fits(name):
         folder = LOCAL_FOLDER / name
@@ -93,7 +94,7 @@ def new_environment(name: str) -> Path:
         folder = Path(name)
     else:
         raise BadInput(f"{name!r} is not an environment name", fix="use letters, digits, - and _, or a ./path")
-    if os.path.lexists(folder / SPEC_FILE):
+    if os.path.lexists(folder / SPEC_FILE) and not may_replace(folder):
         fix = "choose another name, or change it with `lockgen add`"
         raise BadInput(f"{folder / SPEC_FILE} exists already", fix=fix)
     return folder

@@ -57,7 +57,7 @@ class PlanOptions:
 
 
 class Plan:
-    def __init__(self, session: Session, path: Path, options: PlanOptions) -> None:
+    def __init__(self, session: Session, path: Path, options: PlanOptions, kind: Kind | None = None) -> None:
         if not path.is_file():
             raise BadInput(f"{path} is not a file" if path.exists() else f"{path} does not exist")
         folder = Path(os.path.abspath(path)).parent
@@ -68,7 +68,7 @@ class Plan:
         self.disk = Disk(path, _roots(folder, cwd), cwd)
         # A lock may be far larger than a plan, and is never quoted.
         self.text = Text("", Place(str(path), 1)) if is_project_file(path) else self.disk.read(path)
-        self.kind: Kind = "project" if is_project_file(path) else kind_of(path, self.text.content)
+        self.kind: Kind = kind or ("project" if is_project_file(path) else kind_of(path, self.text.content))
         if self.kind != "project" and options.parts != Parts():
             message = "--extra, --group and --environment are for a lock file or a pyproject.toml"
             raise BadInput(message, fix="give them to the plan's own commands", file=path)
@@ -136,7 +136,7 @@ class Plan:
         return replays
 
     def _replay(self, choices: Choices, edits: Mapping[str, str], then: str) -> SimulatedMachine:
-        disk = replace(self.disk, edits=edits)
+        disk = replace(self.disk, edits={**self.disk.edits, **edits})
         world = SimulatedMachine(self.setting, ReplayLog(choices), PlanWorkspace(disk), self.setting.machine)
         text, options = self.text if self.kind == "project" else disk.read(disk.plan), self.options
         try:

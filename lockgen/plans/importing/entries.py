@@ -8,29 +8,14 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockgen.model.markers import parse_requirement
-from lockgen.model.spec import Wanted
+from lockgen.plans.importing.conda_names import FROM_CONDA, for_pip
+from lockgen.plans.importing.draft import SpecEntry
 from lockgen.plans.read.conda import CondaSpec
 from lockgen.plans.replay.conda_install import brings_torch
 from lockgen.plans.replay.environment import PlanEnvironment, RequestedPackage
 from lockgen.session import Session
 
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
-_FROM_CONDA = "The plan took it from conda."
-
-
-@dataclass
-class SpecEntry:
-    wanted: Wanted
-    notes: list[str] = field(default_factory=list)
-    relaxed: Requirement | None = None
-    """What to ask for instead if the plan's pins contradict each other."""
-    unreachable: RequestedPackage | None = None
-
-    def given_way(self) -> "SpecEntry":
-        return SpecEntry(
-            self.relaxed or self.wanted, [*self.notes, f"Was {self.wanted}, which conflicts with the rest."]
-        )
 
 
 @dataclass
@@ -46,35 +31,36 @@ class Entries:
         by_name: dict[str, list[RequestedPackage]] = {}
         for asked in (*self._from_conda(), *self.environment.requested):
             by_name.setdefault(asked.name, []).append(asked)
-        entries = (self._entry(name, requested) for name, requested in by_name.items())
-        return [entry for entry in entries if entry and str(entry.wanted) not in _INSTALLERS]
+        return [
+            replace(entry, place=requested[-1].word.place, from_conda=all(e.note == FROM_CONDA for e in requested))
+            for name, requested in by_name.items()
+            if (entry := self._entry(name, requested)) and str(entry.wanted) not in _INSTALLERS
+        ]
 
-    def conda_side(self) -> list[str]:
-        """Without build strings, which belong to one channel."""
+    def conda_side(self) -> list[CondaSpec]:
         taken = {asked.name for asked in (*self._from_conda(), *self.environment.requested)}
         specs = [spec for spec in self.environment.conda_specs.values() if spec.distribution not in taken]
         implied = [spec for spec in specs if self.session.catalogue.plans.matches("conda-implied", spec.name)]
         if names := [spec.name for spec in implied if spec.name not in ("python", "pip")]:
             self.dropped.append(f"conda packages that the lock brings where they are needed: {', '.join(names)}")
-        return [f"{spec.name} {spec.versions}".strip() for spec in specs if spec not in implied]
+        return [spec for spec in specs if spec not in implied]
 
     def _from_conda(self) -> Iterator[RequestedPackage]:
         """torch and what stands on it come from the index, where their builds are known."""
         for spec in self.environment.conda_specs.values():
             if brings_torch(self.session.catalogue, spec.distribution):
-                yield RequestedPackage(self._for_pip(spec), spec.word, spec.distribution, note=_FROM_CONDA)
+                yield RequestedPackage(self._for_pip(spec), spec.word, spec.distribution, note=FROM_CONDA)
 
     def _for_pip(self, spec: CondaSpec) -> Requirement:
         """pip has no "or", so a spec that it cannot say becomes the version that the replay chose."""
-        limits = re.sub(r"(==\d+\.\d+\.\d+)\.\*", r"\1", re.sub(r"(^|,)(?=\d)", r"\1==", spec.versions))
-        if requirement := parse_requirement(spec.distribution + limits):
+        if requirement := for_pip(spec, spec.distribution):
             return requirement
         chosen = self.environment.stack.get(spec.distribution)
         return Requirement(spec.distribution + (f"=={chosen.version}" if chosen and not chosen.version.local else ""))
 
     def _entry(self, name: str, requested: list[RequestedPackage]) -> SpecEntry | None:
         places = ", ".join(dict.fromkeys(str(asked.word.place) for asked in requested))
-        notes = [places, *dict.fromkeys(asked.note for asked in requested if asked.note)]
+        notes = (places, *dict.fromkeys(asked.note for asked in requested if asked.note))
         named = [asked.wanted for asked in requested if isinstance(asked.wanted, Requirement) and not asked.wanted.url]
         located = [asked for asked in requested if asked.wanted not in named]
         installed = self.environment.packages.get(name)
@@ -83,27 +69,27 @@ class Entries:
             return self._located(located[-1], requested, notes)
         entry = self._named(name, named, installed.build.version if installed else None, notes)
         pin = re.fullmatch(r"(.*==\d+\.\d+)\.\d+", str(entry.wanted))
-        if pin and not entry.relaxed and all(asked.note == _FROM_CONDA for asked in requested):
+        if pin and not entry.relaxed and all(asked.note == FROM_CONDA for asked in requested):
             # conda has releases that the index has withdrawn.
-            entry.relaxed = Requirement(f"{pin[1]}.*")
+            return replace(entry, relaxed=Requirement(f"{pin[1]}.*"))
         return entry
 
-    def _named(self, name: str, named: list[Requirement], final: Version | None, notes: list[str]) -> SpecEntry:
+    def _named(self, name: str, named: list[Requirement], final: Version | None, notes: tuple[str, ...]) -> SpecEntry:
         """Limits that hold together at the end are all kept; of those that do not, the last."""
         limits = [each.specifier for each in named if each.specifier]
         held = [each for each in limits if final is not None and each.contains(final, prereleases=True)]
         kept = held or limits[-1:]
-        notes += [f"The plan also asks for {name}{each}, and overrules it." for each in limits if each not in kept]
+        notes += tuple(f"The plan also asks for {name}{each}, and overrules it." for each in limits if each not in kept)
         wanted = Requirement(f"{name}[{','.join(sorted({extra for each in named for extra in each.extras}))}]")
         bare, clauses = Requirement(str(wanted)), ",".join(map(str, kept))
         if self.stand_ins and "+" in clauses:
-            notes.append(f"A substitute for {name}{clauses}")
+            notes += (f"A substitute for {name}{clauses}",)
             clauses = re.sub(r"\+[\w.]+", "", clauses)
         wanted.specifier = SpecifierSet(clauses)
         return SpecEntry(wanted, notes, bare if kept and not held and final is not None else None)
 
     def _located(
-        self, asked: RequestedPackage, requested: list[RequestedPackage], notes: list[str]
+        self, asked: RequestedPackage, requested: list[RequestedPackage], notes: tuple[str, ...]
     ) -> SpecEntry | None:
         wanted, installed = asked.wanted, self.environment.packages.get(asked.name)
         extras = {extra for each in requested for extra in each.wanted.extras}
@@ -114,9 +100,9 @@ class Entries:
             plain = Requirement(f"{asked.name}=={installed.build.version.public}")
         substitute = asked.substitute or (plain if not self.session.http.permits(url) else None)
         if plain and asked.name in self.incompatible:
-            return SpecEntry(plain, [*notes, f"Was {wanted}, which does not fit the plan's torch."])
+            return SpecEntry(plain, (*notes, f"Was {wanted}, which does not fit the plan's torch."))
         if self.stand_ins and substitute:
-            return SpecEntry(substitute, [*notes, f"A substitute for {wanted}"])
+            return SpecEntry(substitute, (*notes, f"A substitute for {wanted}"))
         if self.stand_ins and asked.unreachable and not asked.nested:
             self.dropped.append(
                 f"{asked.word.place}: {wanted} is unreachable, and the index has no release to use instead"
