@@ -16,7 +16,7 @@ from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
 from lockgen.catalogue.labels import Labels, label_in, minor_of, read_label
 from lockgen.catalogue.libraries import CudaLibraries
 from lockgen.catalogue.log_rows import LogPattern, ModuleRow
-from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, PlanFacts, ProjectRow, SystemRow
+from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, OldVariantsRow, PlanFacts, ProjectRow, PythonRow, SystemRow
 from lockgen.catalogue.rows import Bound, BuildRow, CudaRow, LockstepRow, PackageRow, ReleasesRow
 from lockgen.catalogue.schema import Name
 from lockgen.catalogue.source_rows import SiteRow
@@ -124,7 +124,9 @@ class Catalogue:
     @cached_property
     def plans(self) -> PlanFacts:
         milestones = {row.event: row for row in self.store.rows("milestone", MilestoneRow)}
-        return PlanFacts(self.store.rows("names", NamesRow), self.store.rows("project", ProjectRow), milestones)
+        names, projects = self.store.rows("names", NamesRow), self.store.rows("project", ProjectRow)
+        pythons, variants = self.store.rows("python", PythonRow), self.store.rows("old_variants", OldVariantsRow)
+        return PlanFacts(names, projects, milestones, pythons, variants)
 
     def provider_of(self, module: str) -> str | None:
         return next((row.package for row in self.modules if {module, module.partition(".")[0]} & {*row.names}), None)

@@ -14,6 +14,9 @@ from lockgen.model.target import DEFAULT_TARGET as DEFAULT_TARGET
 from lockgen.model.target import Target
 from lockgen.model.versions import version_or_none
 
+CUDA_HOME = "CUDA_HOME"
+"""In a package's build settings, it names the user's own toolkit, which then takes the place of a locked nvcc."""
+
 
 @dataclass(frozen=True)
 class CondaPackage:

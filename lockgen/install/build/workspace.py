@@ -17,10 +17,11 @@ from lockgen.backends.git import checkout_artifact
 from lockgen.install.build.cache import project_folder
 from lockgen.install.build.failure import OFFLINE_PROXY
 from lockgen.install.build.local_source import copy_source
+from lockgen.install.build.own_toolkit import check_own_toolkit
 from lockgen.install.build.toolkit import copy_once, lay_out_toolkit
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import Undecided
-from lockgen.model.lock import CondaPackage, Resolution
+from lockgen.model.lock import CUDA_HOME, CondaPackage, Resolution
 from lockgen.model.origin import Git, Local, is_editable, subdirectory_of
 from lockgen.model.problem import Code, Problem
 from lockgen.projects.project import UNKNOWN_VERSION
@@ -98,6 +99,10 @@ class Workspace:
             env |= {"LDSHARED": "gcc -shared", "LDCXXSHARED": "g++ -shared"}
             env["LIBRARY_PATH"] = f"{home}/lib64:{home}/lib64/stubs"
             path.insert(0, home / "bin")
+            if (own := recipe.settings.env.get(CUDA_HOME)) and (cuda := resolution.stack.cuda):
+                check_own_toolkit(Path(own), resolution.stack[self.name], cuda, self.session.catalogue)
+                env["LIBRARY_PATH"] += f":{own}/lib64:{own}/lib64/stubs:{own}/lib"
+                path.insert(1, Path(own, "bin"))
         elif resolution.target.base:
             env |= {name: os.environ[name] for name in _KEPT_ON_IMAGES if name in os.environ}
             env["CUDA_HOME"] = _IMAGE_CUDA_HOME

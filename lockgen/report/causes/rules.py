@@ -130,7 +130,8 @@ def word(cause: Cause) -> Wording:
             newer = f", {minimum} or newer," if minimum else ""
             able = f" that can compile for {listed(f'sm_{arch}' for arch in archs)}" if archs else ""
             message = f"conda-forge has no nvcc{newer} for torch's CUDA {cuda.major}{able}."
-            return Wording(message, "use a torch built for another CUDA, or a base image that has nvcc")
+            own = f'name a toolkit of your own: env = {{ CUDA_HOME = "/usr/local/cuda-{cuda}" }} under [build.PACKAGE]'
+            return Wording(message, f"use a torch built for another CUDA, or a base image that has nvcc; or {own}")
         case rules.CompilesAtRunTime(packages, cuda, because):
             return Wording(
                 f"{listed(packages)} {'compile' if packages[1:] else 'compiles'} CUDA code at run time. "

@@ -1,6 +1,6 @@
 """What a source needs in order to be built, read without running it and locked by hash."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from lockgen.artifacts import fetch_artifact
 from lockgen.backends.git import checkout_artifact
 from lockgen.indexes.metadata import unpack_descriptions
 from lockgen.model.build import TORCH, Artifact, Build
-from lockgen.model.completion import UvConflict, UvRequest
+from lockgen.model.completion import UvConflict, UvPackage, UvRequest
 from lockgen.model.errors import BadInput, Refusal, Undecided
 from lockgen.model.imports import NeededName
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Git, Local, is_editable, subdirectory_of
@@ -26,6 +26,7 @@ from lockgen.projects.project import read_project
 from lockgen.projects.setup_script.script import read_script
 from lockgen.runtime.files import sha256_of
 from lockgen.session import Session
+from lockgen.solver.locking.old_sources import day_of_its_tools
 
 # Backends ask for these only once they run, which is too late for a lock.
 _ASKED_FOR_LATER = {
@@ -110,8 +111,16 @@ def lock_requirements(
         preferences=preferences,
         only_binary=[":all:"],
     )
+
+    def complete(asked: UvRequest) -> Mapping[str, UvPackage]:
+        return session.once(f"build requirements {asked}", lambda: session.completer.complete(asked)).packages
+
     try:
-        packages = session.once(f"build requirements {request}", lambda: session.completer.complete(request)).packages
+        packages = complete(request)
+        # A lock that has its tools keeps them.
+        if not kept and (day := day_of_its_tools(session, spec, stack, build, [*packages, *supplied])):
+            with suppress(UvConflict):
+                packages = complete(replace(request, as_of=day))
     except UvConflict as conflict:
         message = f"its build requirements cannot be met by wheels: {conflict.proof.explanation}"
         raise Refusal(Problem.plain(Code.NO_SOLUTION, message)) from None

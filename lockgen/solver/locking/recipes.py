@@ -11,7 +11,7 @@ from lockgen.model.accelerator import Arch, amd_archs, nvidia_archs
 from lockgen.model.build import Artifact, Build
 from lockgen.model.causes.locks import NoRecipe, NoRuntimeToolchain
 from lockgen.model.errors import Refusal, did_you_mean
-from lockgen.model.lock import CondaPackage, Recipe, Resolution
+from lockgen.model.lock import CUDA_HOME, CondaPackage, Recipe, Resolution
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.spec import BuildSettings, Spec
 from lockgen.model.stack import Stack
@@ -105,7 +105,9 @@ class _Planner:
         if build.built_for is not None or name in spec.build:
             row, archs = session.catalogue.package(name, version), _archs(session, spec, resolution, build, source)
             min_nvcc = row.build.min_nvcc if row and row.build else None
-            toolchain = choose_toolchain(session, resolution, previous, nvidia_archs(archs), min_nvcc)
+            toolchain = choose_toolchain(
+                session, resolution, previous, nvidia_archs(archs), min_nvcc, has_toolkit=CUDA_HOME in settings.env
+            )
             env = _variables(session, name, version, settings, archs if toolchain.cuda else amd_archs(archs))
         needs = read_needs(session, spec, build, source)
         uses_torch = resolution.stack.torch is not None and (toolchain is not None or needs.imports_torch)

@@ -38,8 +38,13 @@ def choose_toolchain(
     previous: Resolution | None,
     archs: Sequence[int],
     min_nvcc: Version | None = None,
+    *,
+    has_toolkit: bool = False,
 ) -> Toolchain:
-    """Refuses if none suit. The as-of date does not apply: nothing of a toolchain is imported by the environment."""
+    """Refuses if none suit. The as-of date does not apply: nothing of a toolchain is imported by the environment.
+
+    With `has_toolkit` nvcc is the user's, and is taken to be of torch's CUDA until the build can ask it.
+    """
     target, torch = resolution.target, resolution.stack.torch
     if not target.platform.is_linux:
         return Toolchain(None, (), None)
@@ -50,6 +55,8 @@ def choose_toolchain(
     kept = list(previous.toolchains.values()) if previous and previous.target.platform == target.platform else []
     if cuda is None:
         return _solve(session, resolution, None, kept)
+    if has_toolkit:
+        return _solve(session, resolution, cuda, kept, with_nvcc=False)
     offered = {_minor(version) for version in conda_versions(session, "cuda-nvcc", target.platform)}
     choices = nearest_nvccs(session.catalogue, cuda, sorted(offered), archs, min_nvcc)
     if previous and previous.stack.torch == torch and previous.target == target:
@@ -80,13 +87,18 @@ def nearest_nvccs(
 
 
 def _solve(
-    session: Session, resolution: Resolution, cuda: Version | None, kept: Sequence[tuple[CondaPackage, ...]]
+    session: Session,
+    resolution: Resolution,
+    cuda: Version | None,
+    kept: Sequence[tuple[CondaPackage, ...]],
+    *,
+    with_nvcc: bool = True,
 ) -> Toolchain:
     target = resolution.target
     gcc = min(_GCC, (cuda and session.catalogue.hardware.max_gcc(cuda)) or _GCC)
     specs = [f"gxx_{target.platform} {gcc}.*", f"sysroot_{target.platform} <={target.glibc or DEFAULT_GLIBC}"]
     key = f"gcc{gcc}"
-    if cuda:
+    if cuda and with_nvcc:
         key = f"cuda{cuda}-{key}"
         specs += [f"cuda-nvcc {cuda}.*", f"cuda-version {cuda}.*", "cuda-cudart-dev"]
         if not any(name.startswith(_HEADER_WHEEL) for name in resolution.stack):
