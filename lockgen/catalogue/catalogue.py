@@ -16,7 +16,15 @@ from lockgen.catalogue.images import IMAGE_TAG_VARIABLE, Image, Images
 from lockgen.catalogue.labels import Labels, label_in, minor_of, read_label
 from lockgen.catalogue.libraries import CudaLibraries
 from lockgen.catalogue.log_rows import LogPattern, ModuleRow
-from lockgen.catalogue.plan_rows import MilestoneRow, NamesRow, OldVariantsRow, PlanFacts, ProjectRow, PythonRow, SystemRow
+from lockgen.catalogue.plan_rows import (
+    MilestoneRow,
+    NamesRow,
+    OldVariantsRow,
+    PlanFacts,
+    ProjectRow,
+    PythonRow,
+    SystemRow,
+)
 from lockgen.catalogue.rows import Bound, BuildRow, CudaRow, LockstepRow, PackageRow, ReleasesRow
 from lockgen.catalogue.schema import Name
 from lockgen.catalogue.source_rows import SiteRow

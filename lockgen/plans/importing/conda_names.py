@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.model.markers import parse_requirement
@@ -67,20 +66,22 @@ def _may_be_python(session: Session, spec: CondaSpec) -> bool:
 def _same_release(session: Session, spec: CondaSpec) -> Requirement | None:
     """A name proves little, so the index must have the version too, or another patch of it."""
     for name in _spellings(spec):
-        row = session.catalogue.package(name)
-        if (row and row.unrelated_on_index) or not (files := session.source().files(name)):
-            continue
-        versions = {file.version for file in files}
-        if (version := spec.version) and len(version.release) > 1:
-            # As opencv 4.5.2 is opencv-python 4.5.2.54.
-            for same in (_starting(versions, version.release), _starting(versions, version.release[:2])):
-                is_exact = version in versions and (bool(spec.build) or len(version.release) > 2)
-                if same:
-                    return Requirement(f"{name}=={version if is_exact else max(same)}")
-        elif (wanted := for_pip(spec, name) or Requirement(name)) and any(file.is_wheel for file in files):
-            if any(SpecifierSet(str(wanted.specifier)).filter(versions)):
-                return wanted
+        files = session.source().files(name)
+        versions = {file.version for file in files if not _is_unrelated(session, name, file.version)}
+        wanted = for_pip(spec, name) or Requirement(name)
+        if (version := spec.version) and (spec.build or len(version.release) > 2):
+            # opencv 4.5.2 is opencv-python 4.5.2.54.
+            near = _starting(versions, version.release) or _starting(versions, version.release[:2])
+            if version in versions or near:
+                return Requirement(f"{name}=={version if version in versions else max(near)}")
+        elif any(wanted.specifier.filter(versions)) and (version or any(file.is_wheel for file in files)):
+            return wanted
     return None
+
+
+def _is_unrelated(session: Session, name: str, version: Version) -> bool:
+    row = session.catalogue.package(name, version)
+    return bool(row and row.unrelated_on_index)
 
 
 def _starting(versions: set[Version], release: tuple[int, ...]) -> list[Version]:

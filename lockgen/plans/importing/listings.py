@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 
 from packaging.requirements import Requirement
@@ -10,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.indexes.releases import Release, releases_for
-from lockgen.model.errors import Undecided
+from lockgen.model.errors import BadInput, Undecided, Unreachable
 from lockgen.model.markers import requirements_with
 from lockgen.model.target import Target
 from lockgen.session import Session
@@ -55,6 +54,9 @@ def declared_by(session: Session, wanted: Requirement, version: Version, target:
     files = [each for each in session.source().files(wanted.name) if each.version == Version(version.public)]
     listed = releases_for((replace(each, requires_python=None) for each in files), target)
     file = (listed[0].wheel if listed else None) or max(files, key=lambda each: each.is_wheel, default=None)
-    with suppress(Undecided) if file and not file.is_wheel else suppress():
+    try:
         return requirements_with(session.source().metadata(file), target, wanted.extras) if file else []
-    return []
+    except Unreachable:
+        raise
+    except (BadInput, Undecided):
+        return []

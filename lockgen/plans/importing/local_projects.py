@@ -45,7 +45,7 @@ def from_their_sources(session: Session, draft: SpecDraft, root: Path | None) ->
             wanted = _at_its_makers(session, entry) or wanted
         if wanted != entry.wanted:
             noted = noted.noting(f"The spec asks for {wanted}, the source of the plan's {entry.wanted}.", name)
-            entry = SpecEntry(wanted, (*entry.notes, f"Was {entry.wanted}."), place=entry.place)  # noqa: PLW2901
+            entry = SpecEntry(wanted, (*entry.notes, f"Was {entry.wanted}."), place=entry.place)
         entries.append(entry)
     return noted.with_entries(entries)
 

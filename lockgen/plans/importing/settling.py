@@ -150,7 +150,9 @@ class Settler:
         if draft.spec.target.base or not (self.relax or (draft.date_is_free and draft.spec.as_of)):
             return None
         old = torches.planned_torch(self.session, draft)
-        return old and torches.fitting(self.session, draft, old, relax=self.relax, compiles=compiles, onward=onward)
+        if old is None:
+            return None
+        return torches.fitting(self.session, draft, old, relax=self.relax, compiles=compiles, onward=onward)
 
     def _with_toolkit(self, draft: SpecDraft, names: list[str]) -> SpecDraft:
         if not self.cuda_home:

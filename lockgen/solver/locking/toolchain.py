@@ -19,6 +19,8 @@ from lockgen.session import Session
 
 _GCC = 12
 """New enough for every torch's headers, and old enough for every nvcc since 12.0 and for old extensions' code."""
+_OLD_GCC = {10: 7, 11: 9}
+"""One that every nvcc of that major takes, for those whose limit the catalogue does not have."""
 _LIBRARY_HEADERS = ("libcublas-dev", "libcurand-dev", "libcusolver-dev", "libcusparse-dev")
 _HEADER_WHEEL = "nvidia-cublas"
 
@@ -95,7 +97,7 @@ def _solve(
     with_nvcc: bool = True,
 ) -> Toolchain:
     target = resolution.target
-    gcc = min(_GCC, (cuda and session.catalogue.hardware.max_gcc(cuda)) or _GCC)
+    gcc = min(_GCC, (cuda and (session.catalogue.hardware.max_gcc(cuda) or _OLD_GCC.get(cuda.major))) or _GCC)
     specs = [f"gxx_{target.platform} {gcc}.*", f"sysroot_{target.platform} <={target.glibc or DEFAULT_GLIBC}"]
     key = f"gcc{gcc}"
     if cuda and with_nvcc:
