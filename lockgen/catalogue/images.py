@@ -20,6 +20,7 @@ from lockgen.model.versions import is_snapshot, same_snapshot
 
 IMAGE_TAG_VARIABLE = "NVIDIA_PYTORCH_VERSION"
 FAMILY_TAG = re.compile(r"(\d+\.\d+(?:\.\d+)?)-cuda(\d+\.\d+)(?:\.\d+)?-cudnn\d+-(devel|runtime)")
+RELEASE_TAG = re.compile(r"v?(\d+(?:\.\d+){2,3}(?:\.post\d+)?)(?:-x86_64)?(?:-cu(1\d)(\d))?(?:-ubuntu\d{4})?")
 FROM_IMAGE = Artifact(FromImage())
 
 
@@ -34,6 +35,9 @@ class Image:
     assumptions: tuple[str, ...]
     env: Mapping[str, str]
     """Variables that are set inside it, and tell it from others."""
+    pip_constraint: str | None = None
+    constraints: tuple[str, ...] | None = None
+    """What that file holds, where it is on record."""
 
 
 def short_reference(reference: str) -> str:
@@ -77,14 +81,19 @@ class Images:
 
     def _from_tag(self, name: str) -> Image | None:
         repository, _, tag = name.rpartition(":")
-        match = FAMILY_TAG.fullmatch(tag)
+        match = FAMILY_TAG.fullmatch(tag) or RELEASE_TAG.fullmatch(tag)
         if match is None:
             return None
-        version, cuda = Version(match[1]), Version(match[2])
-        families = [row for row in self._families if row.repository == repository and version in row.versions]
-        if not families:
+        tagged, is_of_torch = Version(match[1]), match.re is FAMILY_TAG
+        rows = (row for row in reversed(self._families) if row.repository == repository and tagged in row.versions)
+        if not (family := next((row for row in rows if is_of_torch != bool(row.package)), None)):
             return None
-        family = families[-1]
+        version, cuda = tagged if is_of_torch else family.torch, family.cuda
+        if match[2]:
+            cuda = Version(match[2] if is_of_torch else f"{match[2]}.{match[3]}")
+        if version is None or cuda is None:
+            return None
+        own = {family.package: tagged} if family.package else {}
         torch = self._torches.describe(Version(f"{version}+{variant_of(cuda)}"), None, (), Platform.LINUX_64)
         release = self._torches.releases.get((version, Platform.LINUX_64))
         row = ImageRow(
@@ -95,15 +104,16 @@ class Images:
             cxx11_abi=torch.torch.cxx11_abi if torch.torch else None,
             gpu_archs=torch.gpu_archs,
             glibc=family.glibc,
-            has_nvcc=match[3] == "devel",
-            packages={**release.companions, **release.pins} if release else {},
+            has_nvcc=match[3] == "devel" or family.has_nvcc,
+            packages={**release.companions, **release.pins, **own} if release else own,
+            requires=dict.fromkeys(own, (f"{TORCH}=={version}",)),
         )
         image = self._image(row)
         if family.confidence == "read":
             return image
-        assumed = (
-            f"{name} is taken to have Python {family.python}{f' and glibc {family.glibc}' if family.glibc else ''}."
-        )
+        torchs = f", torch {version} for CUDA {cuda}" if own else ""
+        glibc = f" and glibc {family.glibc}" if family.glibc else ""
+        assumed = f"{name} is taken to have Python {family.python}{torchs}{glibc}."
         return replace(image, assumptions=(assumed, *image.assumptions))
 
     def _presumed(self, row: ImageRow) -> dict[Name, Version]:
@@ -140,5 +150,14 @@ class Images:
                 "`lockgen catalogue record-image`, run inside it, records all."
             )
         return Image(
-            row.reference, row.python, row.glibc, row.cuda, row.has_nvcc, Stack(builds), tuple(assumptions), row.env
+            row.reference,
+            row.python,
+            row.glibc,
+            row.cuda,
+            row.has_nvcc,
+            Stack(builds),
+            tuple(assumptions),
+            row.env,
+            row.pip_constraint,
+            row.constraints,
         )

@@ -23,6 +23,8 @@ class LogPattern(Sourced):
     beside: Regex | None = None
     rules: tuple[FindingCode, ...] = ()
     severity: Severity = "error"
+    on_rocm: bool = False
+    """It holds only for the user of an AMD GPU, and then goes first."""
     vague: bool = False
     dependency: Name | None = None
 

@@ -304,14 +304,25 @@ class ImageRow(Sourced):
     requires: Mapping[Name, tuple[RequirementText, ...]] = field(default_factory=dict)
     complete: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
+    pip_constraint: str | None = None
+    """The file that its PIP_CONSTRAINT names."""
+    constraints: tuple[RequirementText, ...] | None = None
+    """What that file holds."""
     recalled: tuple[str, ...] = ()
 
 
 class ImageFamilyRow(Sourced):
-    """Images whose tag, TORCH-cudaX.Y-cudnnN-devel or -runtime, says what they hold."""
+    """Images whose tag, TORCH-cudaX.Y-cudnnN-devel or -runtime, says what they hold.
+
+    With `package` the tag is vVERSION or vVERSION-cuXYZ, `versions` are that package's, and the row gives the rest.
+    """
 
     repository: str
     versions: SpecifierSet = field(default_factory=SpecifierSet)
+    package: Name | None = None
+    torch: Version | None = None
+    cuda: Version | None = None
+    has_nvcc: bool = False
     python: Version
     glibc: Version | None = None
     tags: tuple[str, ...] = ()

@@ -12,7 +12,7 @@ from lockgen.model.accelerator import CPU, Arch, Rocm, cuda_or_none
 from lockgen.model.build import TORCH, Artifact, Build, TorchBuild
 from lockgen.model.origin import Conda
 from lockgen.model.platform import Platform
-from lockgen.model.versions import is_snapshot, same_snapshot
+from lockgen.model.versions import image_tag_in, is_snapshot, same_snapshot
 
 
 class Torches:
@@ -86,7 +86,7 @@ class Torches:
         elif version.dev is not None:
             torch = self._nightly(version, read_label(label or ""), requires, platform)
         elif is_snapshot(version):
-            facts = next((row for row in self.images if same_snapshot(row.torch, version)), None)
+            facts = self._image_of(version)
             unlisted = TorchBuild(version, read_label(label or "").accelerator, kind="vendor", catalogued=False)
             torch = torch_of_image(facts, version) if facts else unlisted
         else:
@@ -105,6 +105,12 @@ class Torches:
     @cached_property
     def images(self) -> list[ImageRow]:
         return self._store.rows("image", ImageRow)
+
+    def _image_of(self, version: Version) -> ImageRow | None:
+        """By the tag in its label, since a vendor's notes may give another commit than the image has."""
+        tag = image_tag_in(version)
+        tagged = (row for row in self.images if tag in row.env.values() and row.torch.public == version.public)
+        return next(tagged, None) or next((row for row in self.images if same_snapshot(row.torch, version)), None)
 
     @cached_property
     def _last_patches(self) -> dict[tuple[tuple[int, ...], Platform], TorchRow]:

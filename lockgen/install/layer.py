@@ -8,14 +8,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from lockgen.catalogue.images import IMAGE_TAG_VARIABLE
 from lockgen.install.removal import uninstall
 from lockgen.install.state import is_ours
-from lockgen.model.accelerator import CPU, Cuda
+from lockgen.model.accelerator import CPU, Accelerator, Cuda, Rocm
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.fixes import RunCommand
 from lockgen.model.lock import Resolution
 from lockgen.model.problem import Code, Message, Problem
+from lockgen.model.versions import image_tag_in
 from lockgen.runtime.files import head_of, write_atomically
 from lockgen.scan.distribution import Distribution
 from lockgen.scan.installed import Environment, pip_packages, read_environment
@@ -35,16 +37,18 @@ def find_image(session: Session, resolution: Resolution, known_python: str | Non
         for name, value in (image.env if image else {}).items()
         if os.environ.get(name, value) != value
     ]
+    tag = image.env.get(IMAGE_TAG_VARIABLE) if image else None
     for python in () if reasons else _pythons(known_python):
         try:
             environment = read_environment(python, outside=False)
         except BadInput:
             continue
-        if (reason := _difference(environment, resolution)) is None:
+        if (reason := _difference(environment, resolution, tag)) is None:
             return environment
         reasons.append(f"{python} {reason}")
+    gpus = "--device /dev/kfd --device /dev/dri" if resolution.target.is_amd else "--gpus all"
     fixes = (
-        RunCommand(f'docker run --gpus all -it -v "$PWD:$PWD" -w "$PWD" {shlex.quote(base)}', "then run lockgen there"),
+        RunCommand(f'docker run {gpus} -it -v "$PWD:$PWD" -w "$PWD" {shlex.quote(base)}', "then run lockgen there"),
         RunCommand("lockgen export NAME --format dockerfile", "build an image; --format apptainer on a cluster"),
     )
     cause = Message(f"this environment is a layer on the image {base}, and this is not that image")
@@ -60,7 +64,7 @@ def image_problems(image: Environment, resolution: Resolution) -> list[Problem]:
             found = image.distributions.get(build.name)
             if found is None:
                 problems.append(Problem.plain(Code.DRIFT, f"the image lacks {build}", package=build.name, fix=fix))
-            elif not _same_version(found.version, build.version):
+            elif not (build.torch or _same_version(found.version, build.version)):
                 message = f"the image has {found}, but the lock expects {build.version}"
                 problems.append(Problem.plain(Code.DRIFT, message, "warning", build.name, fix))
     return problems
@@ -122,7 +126,7 @@ def _pythons(known: str | None) -> list[Path]:
     return list(dict.fromkeys(filter(None, [Path(known) if known else None, *found])))
 
 
-def _difference(environment: Environment, resolution: Resolution) -> str | None:
+def _difference(environment: Environment, resolution: Resolution, tag: str | None) -> str | None:
     if environment.python_version.release[:2] != resolution.target.python.release[:2]:
         return f"is Python {environment.python_version}, not {resolution.target.python_minor}"
     locked = resolution.stack.torch
@@ -131,13 +135,23 @@ def _difference(environment: Environment, resolution: Resolution) -> str | None:
     found = environment.distributions.get(TORCH)
     if found is None:
         return "has no torch"
-    if not _same_version(found.version, locked.version):
+    # A label that names the image settles it: the vendor's notes, which the lock goes by, may give another commit.
+    named = image_tag_in(found.version) if tag else None
+    if named not in (None, tag):
+        return f"has {found}, which is that of {named}"
+    if not (found.version.public == locked.version.public if named else _same_version(found.version, locked.version)):
         return f"has {found}, not {locked.version}"
     # One release has images for several CUDAs.
-    stated, expected = read_torch_version(found).accelerator, locked.torch.cuda if locked.torch else None
-    if stated and expected and not (isinstance(stated, Cuda) and stated.version.release[:2] == expected.release[:2]):
-        return f"has a torch for {'the CPU' if stated == CPU else stated}, not for CUDA {expected}"
+    stated, expected = read_torch_version(found).accelerator, locked.torch.accelerator if locked.torch else None
+    if stated and isinstance(expected, Cuda | Rocm) and not _same_runtime(stated, expected):
+        return f"has a torch for {'the CPU' if stated == CPU else stated}, not for {expected}"
     return None
+
+
+def _same_runtime(stated: Accelerator, expected: Cuda | Rocm) -> bool:
+    if not isinstance(stated, Cuda | Rocm) or type(stated) is not type(expected):
+        return False
+    return not (stated.version and expected.version) or stated.version.release[:2] == expected.version.release[:2]
 
 
 def _same_version(found: Version, locked: Version) -> bool:

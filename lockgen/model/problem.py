@@ -53,6 +53,7 @@ class Code(str, Enum):
     STALE_BUILD = "stale-build"
     WRONG_WHEEL = "wrong-wheel"
     IMAGE_TORCH_REPLACED = "image-torch-replaced"
+    IMAGE_CONSTRAINT = "image-constraint"
     NO_INDEX = "no-index"
     NOT_ON_INDEX = "not-on-index"
     UNQUOTED_BOUND = "unquoted-bound"

@@ -1,5 +1,6 @@
 """Reading and comparing versions."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from packaging.specifiers import SpecifierSet
@@ -28,6 +29,12 @@ def same_snapshot(one: Version, other: Version) -> bool:
         return True
     first, second = ((version.local or "").partition(".")[0] for version in (one, other))
     return first == second or (bool(first and second) and (first.startswith(second) or second.startswith(first)))
+
+
+def image_tag_in(version: Version) -> str | None:
+    """NVIDIA ends a label with its image's tag: 25.02 from 2.7.0a0+ecf3bae40a.nv25.2."""
+    match = re.search(r"(?:^|\.)nv(\d\d)\.(\d\d?)(?:\.|$)", version.local or "")
+    return f"{match[1]}.{match[2]:0>2}" if match else None
 
 
 def tightest(ranges: Iterable[SpecifierSet]) -> SpecifierSet:

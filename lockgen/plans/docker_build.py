@@ -11,6 +11,7 @@ from functools import partial
 from lockgen.model.errors import BadInput
 from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.read.dockerfile import Instruction, Stage, read_stages
+from lockgen.plans.replay.image_constraints import lay_constraints
 from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine
 from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.shell.interpreter import Interpreter
@@ -94,7 +95,8 @@ class DockerBuild:
             world.log.cannot_read(message, place, "give it with --build-arg NAME=VALUE")
         world.start_from(shown(reference))
         image = world.session.catalogue.images.find(shown(reference))
-        return _Built(world, dict(image.env) if image else {}, cwd="/workspace" if image else "/")
+        env = {**image.env, **lay_constraints(world, image)} if image else {}
+        return _Built(world, env, cwd="/workspace" if image else "/")
 
     def _apply(self, built: _Built, instruction: Instruction, index: int) -> None:
         place, words = instruction.body.place, instruction.words

@@ -12,7 +12,7 @@ from lockgen.formats.lock_format import build_from_table
 from lockgen.model.accelerator import CPU, Rocm
 from lockgen.model.build import TORCH, Build
 from lockgen.model.errors import BadInput
-from lockgen.model.markers import active_requirements
+from lockgen.model.markers import active_requirements, parse_requirement
 from lockgen.model.platform import Platform
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -63,9 +63,21 @@ def _row(session: Session, reference: str, environment: Environment, stack: Stac
         "source": "lockgen catalogue record-image",
         "confidence": "read",
         "env": {IMAGE_TAG_VARIABLE: tag} if (tag := os.environ.get(IMAGE_TAG_VARIABLE)) else None,
+        **_constraints(),
         "packages": {name: str(build.version) for name, build in others.items()},
         "requires": {name: caps for name, build in others.items() if (caps := _caps(build, target))} or None,
     }
+
+
+def _constraints() -> dict[str, Any]:
+    """The file with which the image holds its packages in place. A line that names a URL may hold a secret."""
+    named = [
+        path for path in os.environ.get("PIP_CONSTRAINT", "").split() if os.path.isabs(path) and os.path.isfile(path)
+    ]
+    if not named:
+        return {}
+    lines = (parse_requirement(line.partition("#")[0].strip()) for line in read_text(Path(named[0])).splitlines())
+    return {"pip_constraint": named[0], "constraints": [str(each) for each in lines if each and not each.url]}
 
 
 def _caps(build: Build, target: Target) -> list[str]:

@@ -45,7 +45,7 @@ from lockgen.rules.kernel_fixes import kernel_fixes
 from lockgen.rules.pair import audit_pair
 from lockgen.rules.picks import pick_fixes
 from lockgen.rules.rocm import wants_rocm
-from lockgen.rules.rocm_fixes import kept_on_rocm, overrides, rocm_builds
+from lockgen.rules.rocm_fixes import kept_on_rocm, overrides, rocm_builds, solve_on_rocm
 from lockgen.rules.single import audit_build
 
 _FIXED_BY_ANOTHER_BUILD = {
@@ -172,7 +172,9 @@ def replacements(
         return [Rebuild(Requirement(f"{name}=={older}")), compiled] if older else [compiled]
     fixes: list[Fix] = []
     is_unreleased = torch and torch.torch and torch.torch.kind in ("vendor", "nightly")
-    if torch and not is_unreleased:
+    if wants_rocm(target, torch) and (target.gpus or not is_unreleased):
+        fixes.append(solve_on_rocm(name, torch, target, catalogue))
+    elif torch and not is_unreleased:
         # The default index's build calls itself 2.7.0+cu126 too, but only the PyTorch index lists that version.
         default = catalogue.describe(TORCH, Version(torch.version.public), platform=target.platform)
         pin = default.version if default.torch == torch.torch else torch.version

@@ -1,5 +1,6 @@
 """Keeps the fixes for an AMD user on ROCm: the default index's torch and its companions are CUDA builds."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -8,8 +9,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
+from lockgen.model.accelerator import arch_name
 from lockgen.model.build import TORCH, Build
-from lockgen.model.fixes import Advice, Fix, Reinstall, Require, UpgradeDriver, UseImage
+from lockgen.model.fixes import Advice, Fix, Reinstall, Require, RunCommand, UpgradeDriver, UseImage
 from lockgen.model.libraries import cuda_in_name
 from lockgen.model.origin import pytorch_index
 from lockgen.model.target import Target
@@ -36,6 +38,15 @@ def overrides(target: Target, catalogue: Catalogue) -> Iterator[Fix]:
         if arch := catalogue.hardware.amd.stand_in(gpu):
             version = f"{arch[3:-2]}.{arch[-2]}.{int(arch[-1], 16)}"
             yield Advice(f"export HSA_OVERRIDE_GFX_VERSION={version}   # unsupported by AMD; give the GPU as {arch}")
+
+
+def solve_on_rocm(name: str, torch: Build | None, target: Target, catalogue: Catalogue) -> RunCommand:
+    """AMD's own builds have labels that the PyTorch index lacks."""
+    is_listed = torch and torch.version.local in catalogue.torches.rocm_variants(target.platform)
+    pin = f"=={torch.version}" if torch and is_listed else ""
+    gpu = f" --gpu {arch_name(target.gpus[0].arch)}" if target.gpus else "" if pin else " --gpu NAME"
+    wanted = f"{TORCH}{pin}" if name == TORCH else f"{TORCH}{pin} {shlex.quote(name)}"
+    return RunCommand(f"lockgen solve {wanted}{gpu}", "names a ROCm build, if there is one")
 
 
 def _for_rocm(fix: Fix, torch: Build | None, target: Target, catalogue: Catalogue) -> Fix | None:

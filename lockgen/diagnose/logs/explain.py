@@ -20,6 +20,7 @@ from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.rules.audit import audit
 from lockgen.rules.fixes import keeping_fixes, replacements
+from lockgen.rules.rocm_fixes import kept_on_rocm
 from lockgen.session import Session
 
 MAX_LOG_BYTES = 64 * 2**20
@@ -84,7 +85,7 @@ def _diagnosed(facts: LogFacts, symptom: Symptom) -> Problem:
     target = Target(python or Version("3.11"), facts.platform, facts.glibc, facts.driver, gpus)
 
     line = facts.log.line_at(symptom.position)
-    library = None if facts.links_torch(seen.package) else symptom.library
+    library = None if facts.links_torch(seen.package) or facts.on_rocm else symptom.library
     if library and (cause := library_cause(facts, library, symptom.position, target)):
         return replace(cause, line=line)
 
@@ -104,7 +105,8 @@ def _diagnosed(facts: LogFacts, symptom: Symptom) -> Problem:
             target = replace(target, glibc=Version(f"{lacking.major}.{max(lacking.minor - 1, 0)}"))
         fixes = [*(fixes or replacements(seen, stack, target, facts.catalogue, is_usable)), _DOCTOR, *seen.fixes]
     fixes += keeping_fixes(seen, stack) if found is seen else ()
-    return replace(seen, code=found.code, cause=found.cause, fixes=tuple(fixes) or seen.fixes, line=line)
+    kept = kept_on_rocm(fixes, stack.torch, target, facts.catalogue)
+    return replace(seen, code=found.code, cause=found.cause, fixes=kept or seen.fixes, line=line)
 
 
 def _stack(facts: LogFacts, problems: list[Problem]) -> Stack:

@@ -10,13 +10,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from lockgen.catalogue.catalogue import Catalogue, Image
+from lockgen.diagnose.logs.gpus import amd_gpu, nvidia_gpu, shows_rocm_error
 from lockgen.diagnose.logs.text import LogText
 from lockgen.model.build import TORCH, Build
-from lockgen.model.errors import BadInput
 from lockgen.model.machine import Nvcc
 from lockgen.model.platform import Platform
 from lockgen.model.problem import Code, Problem
 from lockgen.model.target import Gpu
+from lockgen.rules.rocm import is_rocm
 
 _MOST_MENTIONS = 2000
 _VERSION = (
@@ -46,9 +47,6 @@ _BUILT_PACKAGE = re.compile(
     r"(?:pip-(?:install|wheel|download)-\w{1,20}/(?=[\w.-]{1,80}_[0-9a-f]{32}/)|sdists-v\d+/\w{1,20}/"
     r"|(?:Failed to (?:download and )?build|[Bb]uilding wheel for) '?|Collecting (?!git\+|https?:)|for dependency "
     r"|[-•] Installing )([A-Za-z][\w-]{0,80}?)(?:_[0-9a-f]{32})?(?![\w-])"
-)
-_GPU = re.compile(
-    r"\b(?:(?:rtx|gtx) ?(?:pro )?a?\d{3,4}(?: ada| ti)?|g?[abhv]\d00|[abhlt]\d0?s?|[pv]\d{2,3}|\d0[6-9]0)\b"
 )
 
 
@@ -151,11 +149,18 @@ class LogFacts:
 
     @cached_property
     def gpu(self) -> Gpu | None:
-        stated = re.findall(r"(?:cuda|compute)\scapability\W{1,3}(?:cc\) )?(sm_\d{2,3}|\d\d?\.\d)\b", self.lower)
-        for text in (*stated[:1], *(match[0] for match in islice(_GPU.finditer(self.lower), 50))):
-            with suppress(BadInput):
-                return self.catalogue.hardware.gpu(text)
-        return None
+        amd = amd_gpu(self.lower, self.catalogue.hardware)
+        return amd if self._runs_rocm else nvidia_gpu(self.lower, self.catalogue.hardware) or amd
+
+    @cached_property
+    def on_rocm(self) -> bool:
+        """Its user has an AMD GPU."""
+        return self._runs_rocm or bool(self.gpu and self.gpu.is_amd)
+
+    @cached_property
+    def _runs_rocm(self) -> bool:
+        listed = [build for build, weight in self.torches() if weight]
+        return shows_rocm_error(self.lower) or any(map(is_rocm, listed[:1]))
 
     def python(self, near: int) -> Version | None:
         pattern = r"(?:cpython-|-cp|python[ :=/]{0,3}(?:version[ :]{1,20})?)3\.?([6-9]|[12]\d)(?!\d)"

@@ -12,7 +12,7 @@ from packaging.version import Version
 from lockgen.catalogue.log_rows import LogPattern
 from lockgen.diagnose.logs.facts import LogFacts, Symptom
 from lockgen.diagnose.logs.text import phrase
-from lockgen.model.accelerator import Cuda
+from lockgen.model.accelerator import Cuda, arch_name
 from lockgen.model.build import TORCH, Build, BuiltFor, TorchBuild
 from lockgen.model.causes.logs import DriverTooOld, LoggedBound, LoggedError, filled
 from lockgen.model.fixes import Advice, RunCommand
@@ -31,7 +31,8 @@ _OLD_DRIVER = phrase(
 def pattern_symptoms(facts: LogFacts) -> Iterator[Symptom]:
     """Where several rows match at one place, the first speaks."""
     taken, text = set(), facts.log.text
-    for row in facts.catalogue.log_patterns:
+    rows = (row for row in facts.catalogue.log_patterns if facts.on_rocm or not row.on_rocm)
+    for row in sorted(rows, key=lambda row: not row.on_rocm):
         found = [match for pattern in row.patterns for match in islice(phrase(pattern).finditer(text), _MOST)]
         for match in sorted(found, key=lambda m: version_or_none(m.groupdict().get("needed") or "") or 0, reverse=True):
             at, words = match.start(), {key: " ".join(part.split()) for key, part in match.groupdict("").items()}
@@ -86,7 +87,7 @@ def _symptom(facts: LogFacts, row: LogPattern, words: dict[str, str], package: s
     here = facts.glibc if glibc and facts.glibc and facts.glibc < glibc else None
     stated = {"package": package, "subject": package and facts.label(package, at), "here": here, "gpu": facts.gpu}
     cause = LoggedError(row.message, {key: str(value) for key, value in (words | stated).items() if value}, builds)
-    words |= {"package": shlex.quote(package or "PACKAGE"), "gpu": f"sm_{facts.gpu.arch}" if facts.gpu else "NAME"}
+    words |= {"package": shlex.quote(package or "PACKAGE"), "gpu": arch_name(facts.gpu.arch) if facts.gpu else "NAME"}
     words["pin"] = f"=={torch.version.public}" if torch else ""
     fixes = tuple(Advice(filled(text, words)) for text in (row.fix, row.alternative and f"# {row.alternative}") if text)
     if nvcc and cuda:
@@ -99,7 +100,7 @@ def _symptom(facts: LogFacts, row: LogPattern, words: dict[str, str], package: s
 
 def driver_symptoms(facts: LogFacts) -> Iterator[Symptom]:
     matches = list(islice(_OLD_DRIVER.finditer(facts.log.text), _MOST))
-    for match in sorted(matches, key=lambda match: not match["version"])[:1]:
+    for match in () if facts.on_rocm else sorted(matches, key=lambda match: not match["version"])[:1]:
         torch, driver, hardware = facts.torch(match.start()), facts.driver, facts.catalogue.hardware
         cuda, supported, first = torch.torch.cuda if torch and torch.torch else None, None, None
         if number := int(match["version"] or 0):

@@ -15,7 +15,9 @@ from lockgen.formats.foreign.limits import limit
 from lockgen.formats.foreign.packages import packages_of
 from lockgen.formats.names import LOCK_FILE, SPEC_FILE
 from lockgen.model.errors import BadInput
+from lockgen.model.lock import Resolution
 from lockgen.model.problem import Problem
+from lockgen.rules.rocm import is_rocm
 from lockgen.runtime.files import write_atomically
 
 HOME = "/opt/lockgen"
@@ -38,13 +40,16 @@ class _Plan:
     steps: list[_Step]
     run: list[str]
     verify: list[str]
+    variables: dict[str, str]
     problems: list[Problem]
 
 
 def export_dockerfile(request: Request) -> Export:
     plan = _plan(request)
     lines = [f"FROM {plan.image}", f"ENV LOCKGEN_CACHE_DIR={_CACHE}"]
-    if not request.resolution.target.base and not request.resolution.target.cpu_only:
+    if not request.resolution.target.base and not (
+        request.resolution.target.cpu_only or request.resolution.target.is_amd
+    ):
         lines.append("ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility")
     run = f"RUN --mount=type=cache,target={_CACHE} "
     for step in plan.steps:
@@ -52,6 +57,8 @@ def export_dockerfile(request: Request) -> Export:
         lines.append(run + " \\\n && ".join(map(shlex.join, step.commands)))
     lines += [
         "",
+        "# For whatever skips the entry point: docker exec, a Kubernetes command, a later RUN.",
+        *(f'ENV {name}="{value}"' for name, value in plan.variables.items()),
         f"ENTRYPOINT {json.dumps(plan.run, ensure_ascii=False)}",
         'CMD ["bash"]',
         run + shlex.join(plan.verify),
@@ -66,11 +73,13 @@ def export_apptainer(request: Request) -> Export:
     commands = map(shlex.join, [*plan.steps[0].commands, *plan.steps[-1].commands, ["rm", "-rf", _CACHE]])
     sections = {
         "files": copies,
+        "environment": [f'export {name}="{value}"' for name, value in plan.variables.items()],
         "runscript": ['[ "$#" -gt 0 ] || set -- bash', f'exec {shlex.join(plan.run)} "$@"'],
         "post": ["set -e", f"export LOCKGEN_CACHE_DIR={_CACHE}", *commands, shlex.join(plan.verify)],
     }
     body = "".join(f"\n%{name}\n" + "".join(f"    {line}\n" for line in lines) for name, lines in sections.items())
-    usage = request.header("apptainer build env.sif env.def && apptainer run --nv env.sif python", [])
+    gpus = "--rocm" if request.resolution.target.is_amd else "--nv"
+    usage = request.header(f"apptainer build env.sif env.def && apptainer run {gpus} env.sif python", [])
     return f"Bootstrap: docker\nFrom: {plan.image}\n\n{usage}{body}", plan.problems
 
 
@@ -106,8 +115,28 @@ def _plan(request: Request) -> _Plan:
     if local:
         copies = [(path, os.path.normpath(f"{_SOURCES}/{path}")) for path in sorted(set(local.values()))]
         steps.append(_Step("Local projects come last, since they change most often.", copies, create()))
-    note = limit(f"build it from {context}, which now holds lockgen's own wheel in {STAGING}/", severity="note")
-    return _Plan(image, steps, [_LOCKGEN, "run", *place, "--"], [_LOCKGEN, "verify", *place], [note])
+    notes = [limit(f"build it from {context}, which now holds lockgen's own wheel in {STAGING}/", severity="note")]
+    if compiled and is_rocm(resolution.stack.torch) and not resolution.target.base:
+        notes.append(
+            limit(f"{image} has no hipcc to compile {compiled[0]} with: start FROM one of AMD's rocm/dev images")
+        )
+    return _Plan(
+        image, steps, [_LOCKGEN, "run", *place, "--"], [_LOCKGEN, "verify", *place], _variables(resolution), notes
+    )
+
+
+def _variables(resolution: Resolution) -> dict[str, str]:
+    """What activation sets, as far as the lock alone tells. Docker and sh expand these alike."""
+    is_layer, guard = resolution.target.base is not None, f"file://{_PREFIX}/.lockgen/constraints.txt"
+    conda = _PREFIX if not is_layer else f"{_PREFIX}/opt/conda" if resolution.conda else None
+    cuda = f"{_PREFIX}/opt/cuda" if resolution.runtime_toolchain else None
+    homes = dict.fromkeys(filter(None, (cuda, _PREFIX, conda)))
+    variables = {"PATH": "".join(f"{home}/bin:" for home in homes) + "${PATH}", "PYTHONNOUSERSITE": "1"}
+    variables |= {"CONDA_PREFIX": conda, "CONDA_DEFAULT_ENV": conda.rpartition("/")[2]} if conda else {}
+    variables |= {"CUDA_HOME": cuda} if cuda and resolution.stack.cuda else {}
+    # An image's own PIP_CONSTRAINT would override the guard in pip.conf.
+    variables |= {"VIRTUAL_ENV": _PREFIX, "PIP_CONSTRAINT": f"{guard} ${{PIP_CONSTRAINT:-}}"} if is_layer else {}
+    return variables | {"UV_CONSTRAINT": guard}
 
 
 def _install_lockgen(wheel: str) -> list[list[str]]:

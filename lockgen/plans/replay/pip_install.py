@@ -24,6 +24,7 @@ from lockgen.plans.read.pip_request import PipRequest
 from lockgen.plans.replay.building import Builder
 from lockgen.plans.replay.choosing import Chooser
 from lockgen.plans.replay.environment import Installed, PlanEnvironment, RequestedPackage, Root, Step, StepFailure
+from lockgen.plans.replay.image_constraints import warn_of_held
 from lockgen.plans.replay.indexes import is_on_pytorch_index, links_torch, may_have_variant, read_indexes
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import is_cuda_library
@@ -76,6 +77,7 @@ def install(
     except UvConflict as conflict:
         _refuse(demands, step, conflict)
         return False
+    warn_of_held(world, request, step)
     for item in request.constraints:
         if (limit := demands.parse(item.word)).name in step.resolved and applies(limit, environment.target):
             environment.requested.append(RequestedPackage(limit, item.word, limit.name, is_constraint=True))
