@@ -38,3 +38,19 @@ def test_a_pytorch_image_is_read_from_its_tag(form):
 )
 def test_other_images_are_unknown(reference):
     assert CATALOGUE.images.find(reference) is None
+
+
+def test_an_image_named_for_a_release_has_that_releases_torch():
+    images = CATALOGUE.images
+    image = images.find("docker.io/vllm/vllm-openai:v0.11.0")
+    versions = [str(image.stack[name].version) for name in ("vllm", "torch", "torchvision")]
+    assert (str(image.python), str(image.cuda), versions) == ("3.12", "12.8", ["0.11.0", "2.8.0", "0.23.0"])
+    assert image.stack["vllm"].built_for.torch == image.stack["torch"].version
+    assert str(images.find("vllm/vllm-openai:v0.15.1-cu130").cuda) == "13.0"
+    for reference in ("vllm/vllm-openai:latest", "vllm/vllm-openai:v9.0.0", "pytorch/pytorch:2.5.1"):
+        assert images.find(reference) is None
+
+
+def test_a_label_that_names_its_image_goes_before_its_commit():
+    torch = CATALOGUE.describe("torch", Version("2.7.0a0+0123456789.nv25.02")).torch
+    assert torch.catalogued and str(torch.cuda) == "12.8"

@@ -1,10 +1,12 @@
 """A venv with a torch stands in for a container image."""
 
+import re
 import subprocess
 
 import pytest
 from uv import find_uv_bin
 
+from lockgen.install.state import CONSTRAINTS
 from tests.support.world import BASE_PYTHON, MINOR, SITE
 
 IMAGE = "registry.example/torch:24.01"
@@ -131,3 +133,26 @@ def test_a_layer_without_conda_packages_may_have_any_name(world, image, tmp_path
     world.lock("alpha==1.0", base=IMAGE)
     world.create()
     assert run(world, "torchrun").stdout == "1.0\n" and not (tmp_path / "RAN").exists()
+
+
+def test_a_label_that_names_the_image_goes_before_the_commit_in_its_notes(world, image, catalogue_rows):
+    for tag, commit in (("24.01", "fff999"), ("24.02", "abc123")):
+        row = ROW.replace(IMAGE, f"ngc:{tag}").replace("abc123", commit)
+        catalogue_rows(row.replace('TOY_IMAGE_VERSION = "24.01"', f'NVIDIA_PYTORCH_VERSION = "{tag}"'))
+    world.lock("alpha==1.0", base="ngc:24.02")
+    assert "which is that of 24.01" in world.create(status=1).stdout
+    world.lock("alpha==1.0", base="ngc:24.01")
+    assert not world.create().json["findings"]
+
+
+@pytest.mark.parametrize("kind", ["dockerfile", "apptainer"])
+def test_an_exported_image_has_the_environment_without_its_entry_point(world, image, kind):
+    world.channel.add("tool", "1.0", files={"bin/tool": "#!/bin/sh\necho tool\n"})
+    world.lock("alpha==1.0", base=IMAGE, conda=["tool"])
+    world.create()
+    text = world.call("export", "toy", "--format", kind).stdout.replace("/opt/lockgen/env", str(world.prefix))
+    lines = re.findall(r'^(?:ENV|    export) (\w+=".*")$', text, re.M)
+    code = "import alpha, torch, os; print(os.environ['UV_CONSTRAINT'])"
+    script = "".join(f"export {line}\n" for line in lines) + f'tool; python -c "{code}"'
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["tool", f"file://{world.prefix / CONSTRAINTS}"], done.stderr

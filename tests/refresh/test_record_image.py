@@ -60,3 +60,12 @@ def test_a_broken_file_or_an_image_without_torch_changes_nothing(session):
     with pytest.raises(BadInput, match="not valid TOML"):
         record_image(session, "a:1", PREFIX, ROWS)
     assert ROWS.read_text() == "[[image]\n"
+
+
+def test_its_rocm_and_its_constraint_file_are_recorded(session, monkeypatch, tmp_path):
+    install("torch", "2.9.0a0+git1c57644", files={"torch/version.py": "cuda = None\nhip = '7.0.51831'\n"})
+    (tmp_path / "pins.txt").write_text("# ours\nnumpy==1.26.4  # why\ntool @ https://me:secret@host.example/t.whl\n")
+    monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "pins.txt"))
+    record_image(session, "team/amd:1", PREFIX, ROWS)
+    image = load_catalogue([ROWS]).images.find("team/amd:1")
+    assert (str(image.stack.torch.torch.accelerator), image.constraints) == ("ROCm 7.0", ("numpy==1.26.4",))

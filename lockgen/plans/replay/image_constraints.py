@@ -1,5 +1,7 @@
 """The constraint file with which an image holds its packages in place, and the pip steps that run into it."""
 
+from functools import cache
+
 from packaging.specifiers import SpecifierSet
 
 from lockgen.catalogue.images import Image
@@ -17,13 +19,14 @@ def lay_constraints(world: SimulatedMachine, image: Image | None) -> dict[str, s
     """Writes the file, and returns the variable that names it. Its pins bind as any do, where they are on record."""
     if not (image and image.pip_constraint):
         return {}
-    world.workspace.put(image.pip_constraint, _file_of(image))
+    world.workspace.put(image.pip_constraint, _file(image.pip_constraint, image.constraints))
     return {_VARIABLE: image.pip_constraint}
 
 
-def _file_of(image: Image) -> Text:
-    lines = ["# The image's own." if image.constraints is None else "", *(image.constraints or ())]
-    return Text("".join(f"{line}\n" for line in lines), Place(image.pip_constraint or "", 1), exact=False)
+@cache
+def _file(path: str, pins: tuple[str, ...] | None) -> Text:
+    """The same object each time, so that an edit shows even where there is no line to change."""
+    return Text("".join(f"{pin}\n" for pin in pins or ()), Place(path, 1), exact=False)
 
 
 def warn_of_held(world: SimulatedMachine, request: PipRequest, step: Step) -> None:
@@ -31,7 +34,9 @@ def warn_of_held(world: SimulatedMachine, request: PipRequest, step: Step) -> No
     image = world.session.catalogue.images.find(world.system_cuda.image or "")
     if not (image and (path := image.pip_constraint) and image.constraints is None and request.tool == "pip"):
         return
-    if path not in request.command.env.get(_VARIABLE, "").split() or world.workspace.read(path) != _file_of(image):
+    if path not in request.command.env.get(_VARIABLE, "").split() or world.workspace.read(path) is not _file(
+        path, None
+    ):
         return
     world.log.assume(f"What {path} pins in {image.reference} is not on record. pip refuses to change those packages.")
     bounds = world.session.catalogue.bounds_of(TORCH, image.stack[TORCH].version)
