@@ -138,7 +138,9 @@ def target_options(function: Callable[..., Any]) -> Callable[..., Any]:
     @_with(
         click.option("--python", metavar="X.Y", help="The target's Python."),
         click.option("--platform", metavar="NAME", help="linux-64, linux-aarch64 or osx-arm64. A GH200 implies one."),
-        click.option("--gpu", "gpus", multiple=True, metavar="NAME", help="H100, sm_90 or none. Repeat for several."),
+        click.option(
+            "--gpu", "gpus", multiple=True, metavar="NAME", help="H100, sm_90, MI300X, gfx942 or none. Repeatable."
+        ),
         click.option("--driver", metavar="VERSION", help="The oldest NVIDIA driver, such as 550."),
         click.option("--glibc", metavar="VERSION", help="The oldest glibc, such as 2.28."),
         click.option("--base", metavar="IMAGE", help="A container image that provides Python and torch."),

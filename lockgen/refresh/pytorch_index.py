@@ -45,7 +45,7 @@ def _variant_names(session: Session, shipped: Catalogue) -> list[str]:
     # A mirror may lack the top page.
     with suppress(HttpError):
         page = session.http.get(f"{PYTORCH_INDEX_URL}/").text
-        names.update(re.findall(r"""href=["'](?:[^"']*/)?(cu1\d{2})/""", page))
+        names.update(re.findall(r"""href=["'](?:[^"']*/)?(cu1\d{2}|rocm\d+(?:\.\d+)+)/""", page))
     return sorted(names)
 
 

@@ -3,6 +3,7 @@ import pytest
 from lockgen.plans.check import check
 from lockgen.plans.plan import PlanOptions
 from lockgen.scan.machine import TargetHints
+from tests.support.wheels import LINUX
 
 NGC = "nvcr.io/nvidia/pytorch:25.04-py3"
 
@@ -46,3 +47,11 @@ def test_recorded_pins_bind(checked, numpy, catalogue_rows):
         f"FROM {NGC}\nRUN pip install numpy==2.2.6\n", "Dockerfile", hints=TargetHints(), import_check=False
     )
     assert [each.code for each in report.problems] == ["no-solution"]
+
+
+def test_a_rocm_folder_gives_its_own_last_torch_and_companions(checked, stack):
+    stack.add("torchaudio", "2.5.1", ["torch==2.5.1"], tag=LINUX)
+    stack.add("torchaudio", "2.11.0", tag=LINUX)
+    report = checked("pip install torch torchaudio --index-url https://download.pytorch.org/whl/rocm6.2\n")
+    assert not report.problems
+    assert {str(report.stack[name].version) for name in ("torch", "torchaudio")} == {"2.5.1+rocm6.2"}

@@ -85,6 +85,10 @@ def test_a_recipe_gets_the_architectures_as_it_spells_them():
         ("RX 9070 XT, torch 2.5.1+rocm6.2\nRuntimeError: HIP error: invalid device function", "torch", "+rocm6.3"),
         ("On my MI250X:\nRuntimeError: Found no NVIDIA driver on your system.", "torch", "--gpu gfx90a"),
         ("RX 7800 XT\nAssertionError: Torch not compiled with CUDA enabled", "torch", "--gpu gfx1101"),
+        ("RX 7600XT\nRuntimeError: HIP error: invalid device function", "torch", "--gpu gfx1102"),
+        ("7900XTX, torch 2.6.0+rocm6.2.4\nHIP error: invalid device function", "torch", "HIP_VISIBLE_DEVICES"),
+        ("from .../whl/rocm6.1\nOSError: libtorch_cuda.so: cannot open shared object file", None, "ROCm build"),
+        (f"{FRAME.format('torch')}ImportError: libMIOpen.so.1: cannot open shared object file", "torch", "ROCm"),
         ("RuntimeError: No HIP GPUs are available", "torch", "/dev/kfd"),
         (
             f"torch 2.6.0+rocm6.1\n{FRAME.format('vllm')}ImportError: libcudart.so.12: cannot open shared object file",

@@ -155,7 +155,7 @@ class LogFacts:
     @cached_property
     def on_rocm(self) -> bool:
         """Its user has an AMD GPU."""
-        return self._runs_rocm or bool(self.gpu and self.gpu.is_amd)
+        return self._runs_rocm or (self.gpu.is_amd if self.gpu else "/whl/rocm" in self.lower)
 
     @cached_property
     def _runs_rocm(self) -> bool:

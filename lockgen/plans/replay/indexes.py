@@ -126,7 +126,10 @@ def variant_constraint(
         for version in versions
         if held[-1] < version <= newest and str(version) != (keep and keep.public)
     ]
-    return [Requirement(f"{TORCH}{','.join([f'<={newest}', *later])}")]
+    # A companion that has stopped pinning torch would otherwise come in a release that the folder lacks.
+    row = catalogue.torches.releases.get((newest, platform)) if newest == held[-1] else None
+    companions = [Requirement(f"{name}<={version}") for name, version in (row.companions.items() if row else ())]
+    return [Requirement(f"{TORCH}{','.join([f'<={newest}', *later])}"), *companions]
 
 
 def is_on_pytorch_index(catalogue: Catalogue, name: str) -> bool:
