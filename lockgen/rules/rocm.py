@@ -7,6 +7,7 @@ from lockgen.model.accelerator import Accelerator, Cuda, Rocm
 from lockgen.model.build import Build, TorchBuild
 from lockgen.model.causes.rocm import CudaOnlySource, DoubtfulGfx, ForOtherMaker, OtherKernels
 from lockgen.model.causes.rules import OtherAccelerator
+from lockgen.model.errors import BadInput
 from lockgen.model.needs import Binary
 from lockgen.model.problem import Code, Problem
 from lockgen.model.symbols import CUDA_BACKEND, HIP_BACKEND
@@ -21,6 +22,12 @@ def is_rocm(build: Build | None) -> bool:
 def wants_rocm(target: Target, torch: Build | None) -> bool:
     """Where no GPU is stated, a ROCm torch tells whose it is."""
     return target.is_amd or (not target.gpus and is_rocm(torch))
+
+
+def require_stated_gpu(torch: Build | None, target: Target) -> None:
+    """Before a stack is solved again: with no GPU stated, a CUDA torch would take its ROCm one's place."""
+    if is_rocm(torch) and target.gpus is None:
+        raise BadInput(f"this installs {torch}, which is for AMD's GPUs", fix="name yours, as with --gpu MI300X")
 
 
 def other_backend(extension: Build, torch: Build) -> Problem | None:

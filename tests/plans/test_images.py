@@ -55,3 +55,9 @@ def test_a_rocm_folder_gives_its_own_last_torch_and_companions(checked, stack):
     report = checked("pip install torch torchaudio --index-url https://download.pytorch.org/whl/rocm6.2\n")
     assert not report.problems
     assert {str(report.stack[name].version) for name in ("torch", "torchaudio")} == {"2.5.1+rocm6.2"}
+
+
+def test_a_rocm_plan_is_not_imported_as_a_cuda_one(lockgen, stack, tmp_path):
+    (tmp_path / "setup.sh").write_text("pip install torch --index-url https://download.pytorch.org/whl/rocm6.2\n")
+    result = lockgen("import", "setup.sh", "amd", "--python", "3.11", status=2)
+    assert "--gpu MI300X" in result.text and not (tmp_path / "envs/amd").exists()

@@ -13,6 +13,7 @@ from lockgen.plans.importing.draft import SpecEntry
 from lockgen.plans.read.conda import CondaSpec
 from lockgen.plans.replay.conda_install import brings_torch
 from lockgen.plans.replay.environment import PlanEnvironment, RequestedPackage
+from lockgen.rules.rocm import require_stated_gpu
 from lockgen.session import Session
 
 _INSTALLERS = ("pip", "setuptools", "wheel", "uv")
@@ -28,6 +29,7 @@ class Entries:
     dropped: list[str] = field(default_factory=list)
 
     def python_side(self) -> list[SpecEntry]:
+        require_stated_gpu(self.environment.torch, self.environment.target)
         by_name: dict[str, list[RequestedPackage]] = {}
         for asked in (*self._from_conda(), *self.environment.requested):
             by_name.setdefault(asked.name, []).append(asked)
