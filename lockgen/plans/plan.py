@@ -22,6 +22,7 @@ from lockgen.plans.installers.venvs import activate
 from lockgen.plans.make import Makefile
 from lockgen.plans.read.conda import read_conda_file
 from lockgen.plans.read.kinds import Kind, is_project_file, kind_of, repository_names
+from lockgen.plans.replay.image_constraints import lay_constraints
 from lockgen.plans.replay.machine import SYSTEM, ReplaySetting, SimulatedMachine
 from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog, Unreadable
 from lockgen.plans.shell.interpreter import Interpreter
@@ -142,14 +143,16 @@ class Plan:
         try:
             if self.kind == "dockerfile":
                 return DockerBuild(world, text, str(self.cwd), options.build_args).run(options.make_target)
-            if options.hints.base:
-                world.start_from(options.hints.base)
+            variables = dict(options.build_args)
+            if base := options.hints.base:
+                world.start_from(base)
+                variables = lay_constraints(world, world.session.catalogue.images.find(base)) | variables
             if self.kind == "project":
                 from lockgen.plans.syncing.alone import install_alone
 
                 install_alone(world, text.place, options.parts)
                 return world
-            state = ShellState.starting(str(self.cwd), options.build_args)
+            state = ShellState.starting(str(self.cwd), variables)
             shell = Interpreter(state, world.workspace, world.log, world.facts, Dispatcher(world), text)
             self._run(world, shell, text)
             shell.run(Text(then, Place("the added commands", 1)))
