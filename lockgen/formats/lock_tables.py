@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, TypeVar
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from lockgen.catalogue.schema import Gfx, GpuArch
+from lockgen.catalogue.schema import GpuArch
 from lockgen.formats import safe
 from lockgen.formats.index_tables import INDEX_NAME, LockedIndexTable, locked_indexes
 from lockgen.formats.last_word import parse_override
-from lockgen.formats.lock_rocm import RocmKey, rocm_text
+from lockgen.formats.lock_rocm import GpuTable, RocmKey, rocm_text
 from lockgen.formats.spec_file import BuildSettingsTable, driver_text, settings_table, variables_table
 from lockgen.formats.values import as_of_value, parse_as_of, parse_python
 from lockgen.model.accelerator import CPU, cuda_or_none
@@ -303,23 +303,13 @@ def target_table(target: Target) -> Data:
     return _written(_TargetTable, target, driver=target.driver and driver_text(target.driver), gpus=rows)
 
 
-class _GpuTable(Table):
-    name: safe.Line
-    sm: int | None = None
-    gfx: Gfx | None = None
-
-    def __post_init__(self) -> None:
-        if self.sm is None and self.gfx is None:
-            raise MissingKey("sm")
-
-
 class _TargetTable(Table):
     python: Annotated[Version, parse_python]
     platform: Platform
     glibc: Version | None = None
     macos: Version | None = None
     driver: Version | None = None
-    gpus: Sequence[_GpuTable] | None = None
+    gpus: Sequence[GpuTable] | None = None
     base: Annotated[str, safe.IMAGE] | None = None
     seal: Any = None
 
