@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -190,6 +191,11 @@ class Catalogue:
     def build_env(self, name: str, version: Version, archs: Iterable[Arch], disable: Iterable[str]) -> dict[str, str]:
         """The variables for a source build. `archs` are the GPUs', which need not be those that it emits."""
         return build_variables(name, self._build_row(name, version), archs, disable, self.hardware)
+
+    def add_wheels(self, name: str, rows: list[dict[str, Any]]) -> None:
+        """For this run alone."""
+        self.wheels(name).add(rows)
+        self._release_wheels = {key: kept for key, kept in list(self._release_wheels.items()) if key[0] != name}
 
     def release_wheels(
         self, name: str, target: Target, as_of: datetime | None = None, *, torch: Version | None = None

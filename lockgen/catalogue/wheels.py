@@ -15,6 +15,7 @@ from lockgen.catalogue.store import Store, WrittenRow, merged
 from lockgen.model.build import Artifact
 from lockgen.model.origin import FromIndex, Url, pytorch_index
 from lockgen.model.target import Target
+from lockgen.tables.document import Document
 from lockgen.tables.schema import FieldError, structure
 
 
@@ -54,6 +55,17 @@ class WheelList:
     @property
     def names(self) -> list[str]:
         return list(self._mentions)
+
+    def add(self, rows: list[dict[str, Any]]) -> None:
+        """Rows that this run has found, over those of the files. What is None is unknown."""
+
+        def known(table: dict[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in table.items() if value is not None}
+
+        for position, row in enumerate(rows):
+            table = known(row) | {"files": list(map(known, row["files"]))}
+            self._entries.append(WrittenRow("wheel", table, Document("", row["url"]), position))
+        vars(self).pop("_mentions", None)
 
     def named(self, filename: str) -> ListedWheel | None:
         mentions = self._mentions.get(filename)

@@ -74,6 +74,8 @@ class Proof(Value):
     """The same for releases with no wheel for the target."""
     yanked_pins: Sequence[str] = ()
     """Yanked releases that some package pins, as NAME==VERSION."""
+    absent: Sequence[str] = ()
+    """Packages whose pages showed no file."""
     is_about_python: bool = False
 
 

@@ -39,6 +39,7 @@ class Code(str, Enum):
     OUT_OF_REACH = "out-of-reach"
     OTHER_SOURCE = "other-source"
     UNKNOWN_HASH = "unknown-hash"
+    UNDATED = "undated"
     NO_HASH = "no-hash"
     NO_FALLBACK = "no-fallback"
     UNKNOWN_EXTRA = "unknown-extra"

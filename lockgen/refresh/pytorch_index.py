@@ -2,20 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.labels import glibc_in, minor_of
+from lockgen.indexes.variants import listed_variants
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
 from lockgen.model.origin import PYTORCH_INDEX_URL, pytorch_index
 from lockgen.model.source import IndexFile
 from lockgen.refresh.default_index import platform_of
 from lockgen.refresh.writing import Rows
-from lockgen.runtime.http import HttpError
 from lockgen.session import Session
 
 
@@ -41,12 +40,7 @@ def pytorch_index_rows(session: Session, shipped: Catalogue) -> Rows:
 
 
 def _variant_names(session: Session, shipped: Catalogue) -> list[str]:
-    names = {row.name for row in shipped.torches.variants.values()}
-    # A mirror may lack the top page.
-    with suppress(HttpError):
-        page = session.http.get(f"{PYTORCH_INDEX_URL}/").text
-        names.update(re.findall(r"""href=["'](?:[^"']*/)?(cu1\d{2}|rocm\d+(?:\.\d+)+)/""", page))
-    return sorted(names)
+    return sorted({*(row.name for row in shipped.torches.variants.values()), *listed_variants(session)})
 
 
 def _linux_wheels(session: Session, variant: str, oldest: Version) -> list[IndexFile]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from lockgen.catalogue.catalogue import load_catalogue
+from lockgen.catalogue.catalogue import Catalogue, load_catalogue
 from lockgen.catalogue.store import WHEELS_FOLDER
+from lockgen.indexes.github import GITHUB_API, GitHub
+from lockgen.indexes.release_rows import release_wheel_rows
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.origin import PYTORCH_INDEX_URL
@@ -14,9 +16,7 @@ from lockgen.model.problem import Code, Message, Problem
 from lockgen.model.report import Report
 from lockgen.model.urls import host_of
 from lockgen.refresh.default_index import default_index_rows
-from lockgen.refresh.github import GITHUB_API, GitHub
 from lockgen.refresh.pytorch_index import pytorch_index_rows
-from lockgen.refresh.release_wheels import release_wheel_rows
 from lockgen.refresh.writing import Rows, render_rows
 from lockgen.runtime.files import read_text, write_atomically
 from lockgen.session import Session
@@ -73,6 +73,10 @@ def refresh(session: Session, folder: Path, *, github_api: str = GITHUB_API, tok
     return Report(tuple(problems), undecided=failed, data={"folder": str(folder), "added": added})
 
 
+def _release_rows(github: GitHub, repository: str, name: str, shipped: Catalogue) -> Rows:
+    return {"wheel": release_wheel_rows(github.assets(repository), repository, name, shipped)}
+
+
 def _sources(session: Session, folder: Path, github: GitHub) -> Iterator[_Source]:
     shipped, wheels = load_catalogue(), folder / WHEELS_FOLDER
     index_files = dict.fromkeys(("torch", "package"), folder / "default-index.toml")
@@ -84,7 +88,7 @@ def _sources(session: Session, folder: Path, github: GitHub) -> Iterator[_Source
     for name in session.catalogue.package_names:
         row = session.catalogue.package(name)
         if row and row.releases and (repository := row.releases.github):
-            read = partial(release_wheel_rows, github, repository, name, shipped)
+            read = partial(_release_rows, github, repository, name, shipped)
             yield _Source(
                 f"{name}'s releases", github.releases_url(repository), {"wheel": wheels / f"{name}.toml"}, read
             )

@@ -31,8 +31,12 @@ class Runtime:
         self.settings = settings
         self.progress = progress or Progress()
         self._made = Once()
-        self.asks_again: Callable[[str], bool] = lambda name: False
-        """Whether what an earlier run heard of this package is too old, however recent: it is being upgraded."""
+        self.upgrading: frozenset[str] | None = frozenset()
+        """Packages that are being upgraded. None for all."""
+
+    def asks_again(self, name: str) -> bool:
+        """Whether what an earlier run heard of this package is too old, however recent."""
+        return self.upgrading is None or name in self.upgrading
 
     def close(self) -> None:
         if "scratch" in self._made:

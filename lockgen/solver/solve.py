@@ -32,6 +32,7 @@ from lockgen.solver.search.direct import read_roots
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.learnt import for_the_record, providers
 from lockgen.solver.search.resolve import Choice
+from lockgen.solver.undated import undated_warning
 
 
 def solve_requirements(
@@ -96,6 +97,7 @@ def _solve(finder: CandidateFinder) -> Solution:
     if finder.options.explain:
         trials = Trials(finder, solved.stack)
         problems += [*attempts.passed_over, *map(trials.with_tried_fix, solved.warnings), *attempts.notes]
+        problems += [*undated_warning(finder.spec, solved), *finder.live.notes.values()]
         problems += [*_unknown_extras(finder, solved.choice), *held_back(finder, solved, trials)]
         problems = with_sources(finder, solved.stack, problems)
     stack = for_the_record(solved.stack, finder.options.previous)

@@ -30,6 +30,12 @@ class DiskFull(UvFailed):
     pass
 
 
+class RateLimited(UvFailed):
+    def __init__(self, stderr: str, url: str) -> None:
+        super().__init__(stderr)
+        self.url = url
+
+
 class BuildFailed(UvFailed):
     def __init__(self, stderr: str, name: str, version: Version) -> None:
         super().__init__(stderr)
@@ -44,6 +50,11 @@ class BadWheel(UvFailed):
         self.name = name
 
 
+def undated_files(stderr: str) -> list[str]:
+    """Those that uv passed over, whether or not it then failed."""
+    return re.findall(r"([\w.+!-]+)`? is missing an upload date", stderr)
+
+
 def error_from(stderr: str) -> LockgenError:
     stderr = redact(stderr)
     if heading := re.search(r"No solution found.*\n?", stderr):
@@ -53,6 +64,8 @@ def error_from(stderr: str) -> LockgenError:
         return Unreachable(barred[0]) if barred else UvConflict(_proof(proof.removeprefix("cause:").strip()))
     if re.search(r"No space left|[Qq]uota exceeded|File too large", stderr):
         return DiskFull(stderr)
+    if limited := re.search(r"429 Too Many Requests\) for url \((\S+)\)", stderr):
+        return RateLimited(stderr, limited[1])
     if built := re.search(r"Failed to (?:download and )?build `([\w.-]+)==([^`\s]+)`", stderr):
         return BuildFailed(stderr, canonicalize_name(built[1]), Version(built[2]))
     if wheel := re.search(r"Failed to (?:download|read|extract)[^`\n]*`([\w.-]+)", stderr):
@@ -73,5 +86,6 @@ def _proof(text: str) -> Proof:
         missing={one or other: "" for one, other in others} | dict(pinned),
         without_wheels=dict(re.findall(r"([\w.-]+)(?:==(\S+)|[<>]\S+)? has no wheels with a matching", text)),
         yanked_pins=[pin for pin in yanked if re.search(rf"(on|and) {re.escape(pin)}(?! was)", text)],
+        absent=re.findall(r"there are no versions of ([\w.-]*\w)", text),
         is_about_python="Python" in text,
     )

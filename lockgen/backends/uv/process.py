@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from uv import find_uv_bin
 
-from lockgen.backends.uv.errors import error_from
+from lockgen.backends.uv.errors import RateLimited, error_from
 from lockgen.indexes.metadata import wheel_metadata
 from lockgen.model.metadata import Metadata
 from lockgen.model.urls import redact
@@ -38,6 +38,7 @@ class Uv:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.executable = find_uv_bin()
+        self._is_throttled = False
 
     def index_config(self, table: str = "index") -> str:
         """The index as TOML. Without `cache-control`, uv refetches everything from an index that sends none."""
@@ -75,6 +76,8 @@ class Uv:
             "FORCE_COLOR": "",
             "UV_NO_WRAP": "1",
         }
+        if self._is_throttled:
+            variables["UV_CONCURRENT_DOWNLOADS"] = "2"
         login = urlsplit(settings.rewrite(self._runtime.index_url + "/"))
         prefix = "UV_INDEX_" + INDEX_NAME.upper().replace("-", "_")
         variables[f"{prefix}_USERNAME"] = unquote(login.username or "")
@@ -91,6 +94,25 @@ class Uv:
         downloaded: Callable[[str], None] | None = None,
     ) -> subprocess.CompletedProcess[str]:
         """By default in the scratch folder. `check` raises a failure; `downloaded` is told each package at once."""
+        for _ in range(self._runtime.settings.retries + 1):
+            done = self._run(args, cwd, env, downloaded)
+            if not (done.returncode and isinstance(error := error_from(done.stderr), RateLimited)):
+                break
+            # uv ignores Retry-After. lockgen waits, or says how long to; uv then goes on from its cache.
+            self._is_throttled = True
+            self._runtime.http.trust(error.url)
+            self._runtime.http.probe(self._runtime.with_login(error.url))
+        if done.returncode and check:
+            raise error_from(done.stderr)
+        return done
+
+    def _run(
+        self,
+        args: Sequence[str | Path],
+        cwd: Path | None,
+        env: Mapping[str, str] | None,
+        downloaded: Callable[[str], None] | None,
+    ) -> subprocess.CompletedProcess[str]:
         self._runtime.progress.debug(redact(shlex.join(["uv", *map(str, args)])))
         stderr = ""
         with (
@@ -114,8 +136,7 @@ class Uv:
             except BaseException:
                 process.kill()
                 raise
-            if process.wait() and check:
-                raise error_from(stderr)
+            process.wait()
             stdout.seek(0)
             return subprocess.CompletedProcess(args, process.returncode, stdout.read(), stderr)
 

@@ -8,7 +8,10 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import count
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,7 +20,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.backends.uv.errors import BuildFailed
+from lockgen.backends.uv.errors import BuildFailed, error_from, undated_files
+from lockgen.backends.uv.gaps import IndexGaps
 from lockgen.backends.uv.process import Uv
 from lockgen.backends.uv.stub_wheels import plain_requirements, write_stub_wheel
 from lockgen.indexes.downloads import download
@@ -67,6 +71,7 @@ class _Compilation:
         self._for_this_run: list[Metadata] = []
         self._preferences = [f"{name}=={version}" for name, version in request.preferences.items()]
         self.assumptions: list[str] = []
+        self._gaps = runtime.once(f"index gaps {runtime.upgrading}", lambda: IndexGaps(runtime, self._source))
 
     def resolve(self) -> dict[str, UvPackage]:
         request = self._request
@@ -105,23 +110,41 @@ class _Compilation:
             *("pip", "compile", *arguments, "--no-header", "--no-build-isolation"),
             *("--python", str(_python_without_backends(self._runtime))),
             *("--python-version", str(full_python(request.target)), "--python-platform", uv_platform(request.target)),
-            *(["--exclude-newer", request.as_of.isoformat()] if request.as_of else []),
         ]
         for _ in range(MAX_SDISTS):
             config = {"UV_CONFIG_FILE": str(self._folder / self._write("uv.toml", self._config()))}
             try:
-                return self._uv.run(command, cwd=self._folder, env=config | uv_variables(request.target)).stdout
+                return self._run(command, config | uv_variables(request.target))
             except UvConflict as conflict:
+                if self._gaps.doubt(conflict.proof.absent):
+                    continue
                 # pip takes a yanked release that a dependency pins, as PEP 592 allows. uv does so if it is preferred.
                 if not (pins := {*conflict.proof.yanked_pins} - {*self._preferences}):
                     raise
                 self._preferences += sorted(pins)
-                self._write("resolved.txt", self._preferences)
             except BuildFailed as failure:
                 self._learn(failure)
         raise Undecided(
             Problem.plain(Code.GAVE_UP, f"gave up after reading {MAX_SDISTS} sdists", fix="pin more versions")
         )
+
+    def _run(self, command: list[str], config: Mapping[str, str]) -> str:
+        def run(as_of: datetime | None) -> CompletedProcess[str]:
+            if "--output-file" in command:
+                self._write("resolved.txt", self._preferences)
+            too_new = self._write("too-new.in", self._gaps.constraints(as_of))
+            arguments = [*command, *self._gaps.arguments(as_of), "--constraints", too_new]
+            return self._uv.run(arguments, cwd=self._folder, env=config, check=False)
+
+        for round_ in count():
+            exempt, done = self._gaps.undated, run(self._request.as_of)
+            if self._gaps.learn_undated(undated_files(done.stderr)) <= exempt:
+                break
+            if round_ == 1:
+                self._gaps.look_for_undated(run(None).stdout)
+        if done.returncode:
+            raise error_from(done.stderr)
+        return done.stdout
 
     def _learn(self, failure: BuildFailed) -> None:
         """Read the sdist that uv wanted to build."""

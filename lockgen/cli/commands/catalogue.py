@@ -1,6 +1,5 @@
 """`lockgen catalogue`."""
 
-import os
 from pathlib import Path
 
 import click
@@ -49,10 +48,10 @@ def refresh(session: Session, folder: Path | None, github_api: str | None) -> Ou
     Example:
       lockgen catalogue refresh
     """
-    from lockgen.refresh.github import GITHUB_API
+    from lockgen.indexes.github import GITHUB_API, token_from_environment
     from lockgen.refresh.refresh import refresh
 
-    token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+    token = token_from_environment()
     folder = folder or session.settings.refreshed_catalogue
     report = refresh(session, folder, github_api=github_api or GITHUB_API, token=token)
 

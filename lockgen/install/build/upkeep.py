@@ -28,6 +28,7 @@ _ANSWERS = (
     "locked-files-[0-9]",
     "locks-written",
     "metadata",
+    "releases",
     "replay-recipes-[0-9]",
     "replays-[0-9]",
     "sdists-met",

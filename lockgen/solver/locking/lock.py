@@ -76,6 +76,7 @@ def lock_environment(
     catalogue = session.catalogue
     spec = read_spec(folder, catalogue) if spec_text is None else parse_spec(spec_text, folder, catalogue)
     previous = read_lock(folder)
+    session.upgrading = None if upgrade_all else options.upgrade
     if previous:
         _check_upgrades(options, previous)
     start, floors = None if upgrade_all else previous, previous if upgrade_all or options.upgrade else None

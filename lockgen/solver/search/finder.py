@@ -36,6 +36,7 @@ from lockgen.solver.search.labelled import merit, with_true_labels
 from lockgen.solver.search.learnt import LearntImports, code_of
 from lockgen.solver.search.limits import Limits
 from lockgen.solver.search.listing import Listing, present_candidate, usable_image
+from lockgen.solver.search.live import LiveReleases
 from lockgen.solver.search.sites import MakersSites
 
 Codes = frozenset[str]
@@ -56,6 +57,7 @@ class CandidateFinder:
         self.options, self.limits = options, Limits(spec)
         self.index, self.completer = session.source(), session.completer
         self.sites = MakersSites(session, spec, options.present)
+        self.live = LiveReleases(session, spec)
         self._elsewhere = session.chain.elsewhere if session.chain else lambda _: None
         self._listing = Listing(self.catalogue, session.source, spec, options, self.sites, self._elsewhere)
         self.unusable: dict[Candidate, Problem] = {}
@@ -305,6 +307,8 @@ class CandidateFinder:
             variant = None
 
         def find() -> list[Candidate]:
+            if not self.is_elsewhere(name):
+                self.live.learn_wheels(name, self.options.previous.get(name))
             return with_true_labels(self.session, self._listing.candidates(name, variant), self.spec.folder)
 
         return self._known.get(("listed", name, variant), find)

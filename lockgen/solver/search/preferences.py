@@ -359,6 +359,7 @@ def _other_variants(finder: CandidateFinder) -> list[str]:
     versions = [each.version for each in finder.candidates(TORCH) if all(each.version in one for one in wanted)]
     torches, platform = finder.catalogue.torches, finder.target.platform
     variants = {variant for version in versions for variant in torches.other_variants(version, platform)}
+    variants |= finder.live.variants(versions)
     return sorted((each for each in variants if (each == _CPU) == finder.target.cpu_only), reverse=True)
 
 

@@ -1,20 +1,27 @@
 """The assets of a repository's releases, from GitHub's API."""
 
+import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
 from lockgen.model.errors import Unreachable
 from lockgen.model.urls import host_of
 from lockgen.runtime.http import HttpError
-from lockgen.session import Session
+from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
 
 GITHUB_API = "https://api.github.com"
 # A release lists its assets in full, and flash-attn's have a hundred each: larger pages are many megabytes.
 _PER_PAGE = 30
 _MAX_PAGES = 100
+_RECENT_PAGES = 2
+_MOMENTS = ("uploaded", "released")
+_BELIEVED_SECONDS = 6 * 3600
+"""Long, since an address may ask only 60 times an hour, and a cluster shares one."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +35,12 @@ class Asset:
     released: datetime
 
 
+def token_from_environment() -> str | None:
+    return (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip() or None
+
+
 class GitHub:
-    def __init__(self, session: Session, api: str, token: str | None) -> None:
+    def __init__(self, session: Runtime, api: str, token: str | None) -> None:
         self._session = session
         self._api = api.rstrip("/")
         self._token = token
@@ -37,9 +48,28 @@ class GitHub:
     def releases_url(self, repository: str) -> str:
         return f"{self._api}/repos/{quote(repository)}/releases?per_page={_PER_PAGE}"
 
-    def assets(self, repository: str) -> list[Asset]:
+    def recent_assets(self, repository: str, *, afresh: bool) -> list[Asset]:
+        """Of the newest releases. An old answer stands in for a failure, which is itself remembered for a while."""
+        store, key = self._session.store("releases"), self._session.settings.rewrite(self.releases_url(repository))
+        kept = store.get(key) or {"until": 0, "assets": None}
+        if afresh or kept["until"] < time.time():
+            try:
+                assets = map(vars, self.assets(repository, _RECENT_PAGES))
+                rows = [each | {key: each[key].isoformat() for key in _MOMENTS} for each in assets]
+                kept = {"until": time.time() + _BELIEVED_SECONDS, "assets": rows}
+            except Unreachable as error:
+                if kept["assets"] is None and error.problems[0].fixes:
+                    raise  # The user may act on it at once.
+                kept |= {"until": time.time() + FRESH_SECONDS, "failure": str(error)}
+            store.put(key, kept)
+        if kept["assets"] is None:
+            raise Unreachable(kept["failure"])
+        return [Asset(**row | {key: _moment(row[key]) for key in _MOMENTS}) for row in kept["assets"]]
+
+    def assets(self, repository: str, pages: int | None = None) -> list[Asset]:
         try:
-            return [asset for page in self._pages(repository) for release in page for asset in _assets_of(release)]
+            releases = (release for page in islice(self._pages(repository), pages) for release in page)
+            return [asset for release in releases for asset in _assets_of(release)]
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise Unreachable(f"the answer for {repository} is not a list of releases") from error
 

@@ -9,14 +9,13 @@ from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.catalogue.labels import label_in, read_label
-from lockgen.refresh.github import Asset, GitHub
-from lockgen.refresh.writing import Rows
+from lockgen.indexes.github import Asset
 
 _BUILD_TIME = timedelta(days=3)
 
 
-def release_wheel_rows(github: GitHub, repository: str, name: str, shipped: Catalogue) -> Rows:
-    versions = {asset: version for asset in github.assets(repository) if (version := _wheel_version(asset, name))}
+def release_wheel_rows(assets: list[Asset], repository: str, name: str, shipped: Catalogue) -> list[dict[str, Any]]:
+    versions = {asset: version for asset in assets if (version := _wheel_version(asset, name))}
     # One name can lie under two tags; setup.py looks under the tag of its version.
     by_name = {asset.name: asset for asset in sorted(versions, key=lambda asset: asset.tag == f"v{versions[asset]}")}
     newest = shipped.package(name, max(versions.values(), default=None))
@@ -39,7 +38,7 @@ def release_wheel_rows(github: GitHub, repository: str, name: str, shipped: Cata
         }
         file = {"name": asset.name, "sha256": asset.sha256, "size": asset.size, "published": asset.uploaded}
         rows.setdefault((folder, is_late and is_new), row)["files"].append(file)
-    return {"wheel": list(rows.values())}
+    return list(rows.values())
 
 
 def _wheel_version(asset: Asset, name: str) -> Version | None:
