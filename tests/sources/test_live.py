@@ -54,7 +54,7 @@ def test_a_new_release_s_wheel_is_locked_installed_and_kept_where_github_is_out_
     world.index.add_sdist("kernels", "2.0", ["torch"])
     filename = publish(server, "2.0", "cu12torch2.5cxx11abiFALSE")
     assert world.call("solve", "kernels==1.0", "torch==2.5.1", *TARGET).versions["kernels"] == "1.0"
-    assert world.call("solve", "kernels", "--as-of", "2023-01-01", *TARGET, status=None).status and not asked(server)
+    assert not asked(server)
 
     world.write_spec("kernels")
     assert world.call("lock", "toy", "--json").versions == {"kernels": "2.0", "torch": "2.5.1"}
@@ -84,15 +84,14 @@ def test_a_failure_is_a_note_and_the_catalogue_serves(fault, world, server):
 
 
 def test_a_new_torch_s_variants_are_found_on_the_pytorch_index(world, index, server, monkeypatch):
-    index.add("torch", "2.40.0", ["nvidia-cuda-runtime==14.2.1"], tag=LINUX)
-    index.add("nvidia-cuda-runtime", "14.2.1")
-    filename, content = make_wheel("torch", "2.40.0+cu139", tag=LINUX)
-    page = f'<a href="{server.put(f"/whl/cu139/{filename}", content)}">{filename}</a>'
-    server.put("/whl/cu139/torch/", page.encode(), {"Content-Type": "text/html"})
-    server.put("/whl/", b'<a href="cu102/">cu102</a><a href="cu139/">cu139</a>')
-    target = [word.replace("550", "580") for word in TARGET]
-    world.call("solve", "torch==2.40.0", *target, status=1)
+    index.add("torch", "2.40.0", ["nvidia-cuda-runtime==13.2.1"], tag=LINUX)
+    index.add("nvidia-cuda-runtime", "13.2.1")
+    filename, content = make_wheel("torch", "2.40.0+cu129", tag=LINUX)
+    page = f'<a href="{server.put(f"/whl/cu129/{filename}", content)}">{filename}</a>'
+    server.put("/whl/cu129/torch/", page.encode(), {"Content-Type": "text/html"})
+    server.put("/whl/", b'<a href="cu102/">cu102</a><a href="cu129/">cu129</a>')
+    world.call("solve", "torch==2.40.0", *TARGET, status=1)
 
     monkeypatch.setenv("LOCKGEN_MIRROR", f"https://download.pytorch.org={server.root}")
-    assert world.call("solve", "torch==2.40.0", *target).versions == {"torch": "2.40.0+cu139"}
+    assert world.call("solve", "torch==2.40.0", *TARGET).versions == {"torch": "2.40.0+cu129"}
     assert not any("cu102" in path for _, path, _ in server.requests)

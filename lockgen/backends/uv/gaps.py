@@ -19,15 +19,18 @@ class IndexGaps:
         self._is_all_stale = runtime.upgrading is None
         self._doubted: set[str] = set()
 
-    def arguments(self, as_of: datetime | None) -> list[str]:
-        """uv takes a file with no upload time for a new one, so it is not left to date such a package."""
-        stale, self._stale = self._stale, set()
-        arguments = ["--refresh"] if self._is_all_stale else [f"--refresh-package={name}" for name in sorted(stale)]
-        self._is_all_stale = False
-        if as_of:
-            arguments += ["--exclude-newer", as_of.isoformat()]
-            arguments += [f"--exclude-newer-package={name}=false" for name in sorted(self.undated)]
+    def take_refreshes(self) -> list[str]:
+        """The arguments with which the next run of uv asks the index again."""
+        arguments = (
+            ["--refresh"] if self._is_all_stale else [f"--refresh-package={name}" for name in sorted(self._stale)]
+        )
+        self._stale, self._is_all_stale = set(), False
         return arguments
+
+    def dating(self, as_of: datetime | None) -> list[str]:
+        """uv takes a file with no upload time for a new one, so it is not left to date such a package."""
+        exempt = [f"--exclude-newer-package={name}=false" for name in sorted(self.undated)]
+        return ["--exclude-newer", as_of.isoformat(), *exempt] if as_of else []
 
     def constraints(self, as_of: datetime | None) -> list[str]:
         """Of those packages, the releases that are known to be too new."""
@@ -54,7 +57,7 @@ class IndexGaps:
         """Whether uv should ask again for packages of which it saw no file. It reads a sign-in page as an empty one,
         and keeps it. Raises Unreachable if the index still gives one."""
         new = set(absent) - self._doubted
-        self._doubted |= new
         listed = {name for name in new if self._source.files(name)}
+        self._doubted |= new
         self._stale |= listed
         return bool(listed)

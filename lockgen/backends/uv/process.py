@@ -40,12 +40,15 @@ class Uv:
         self.executable = find_uv_bin()
         self._is_throttled = False
 
-    def index_config(self, table: str = "index") -> str:
-        """The index as TOML. Without `cache-control`, uv refetches everything from an index that sends none."""
-        url = self._runtime.public_index_url
+    def index_config(self, table: str = "index", *, refreshing: bool = False) -> str:
+        """The index as TOML. Without `cache-control`, uv refetches everything from an index that sends none.
+
+        With it for listings, uv ignores --refresh.
+        """
+        url, api = self._runtime.public_index_url, "" if refreshing else f'api = "max-age={FRESH_SECONDS}", '
         return (
             f"[[{table}]]\nname = {json.dumps(INDEX_NAME)}\nurl = {json.dumps(url)}\ndefault = true\n"
-            f'cache-control = {{ api = "max-age={FRESH_SECONDS}", files = "max-age=365000000, immutable" }}\n'
+            f'cache-control = {{ {api}files = "max-age=365000000, immutable" }}\n'
         )
 
     @property

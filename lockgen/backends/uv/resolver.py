@@ -112,9 +112,8 @@ class _Compilation:
             *("--python-version", str(full_python(request.target)), "--python-platform", uv_platform(request.target)),
         ]
         for _ in range(MAX_SDISTS):
-            config = {"UV_CONFIG_FILE": str(self._folder / self._write("uv.toml", self._config()))}
             try:
-                return self._run(command, config | uv_variables(request.target))
+                return self._run(command)
             except UvConflict as conflict:
                 if self._gaps.doubt(conflict.proof.absent):
                     continue
@@ -128,13 +127,16 @@ class _Compilation:
             Problem.plain(Code.GAVE_UP, f"gave up after reading {MAX_SDISTS} sdists", fix="pin more versions")
         )
 
-    def _run(self, command: list[str], config: Mapping[str, str]) -> str:
+    def _run(self, command: list[str]) -> str:
         def run(as_of: datetime | None) -> CompletedProcess[str]:
             if "--output-file" in command:
                 self._write("resolved.txt", self._preferences)
             too_new = self._write("too-new.in", self._gaps.constraints(as_of))
-            arguments = [*command, *self._gaps.arguments(as_of), "--constraints", too_new]
-            return self._uv.run(arguments, cwd=self._folder, env=config, check=False)
+            refreshes = self._gaps.take_refreshes()
+            config = self._folder / self._write("uv.toml", self._config(refreshing=bool(refreshes)))
+            variables = {"UV_CONFIG_FILE": str(config)} | uv_variables(self._request.target)
+            arguments = [*command, *refreshes, *self._gaps.dating(as_of), "--constraints", too_new]
+            return self._uv.run(arguments, cwd=self._folder, env=variables, check=False)
 
         for round_ in count():
             exempt, done = self._gaps.undated, run(self._request.as_of)
@@ -172,8 +174,8 @@ class _Compilation:
         every = (*self._met, *self._for_this_run, *request.known_sdists, *request.available, *request.pinned)
         return list({(each.name, each.version): each for each in every}.values())
 
-    def _config(self) -> list[str]:
-        lines = [self._uv.index_config(), *self._more_config]
+    def _config(self, *, refreshing: bool) -> list[str]:
+        lines = [self._uv.index_config(refreshing=refreshing), *self._more_config]
         for each in self._declared():
             lines += [
                 "[[dependency-metadata]]",

@@ -53,10 +53,11 @@ class LiveReleases:
     def variants(self, versions: Sequence[Version]) -> set[str]:
         """The parts of the PyTorch index that have a torch for which the catalogue confirms none."""
         torches, target = self._catalogue.torches, self._spec.target
-        rows = [row for row in torches.variants.values() if row.confirmed and row.platform == target.platform]
-        newest = max((minor_of(row.torch) for row in rows), default=None)
+        minors = {row.torch for row in torches.variants.values()}
+        confirmed = (each for each in minors if any(map(_is_cuda, torches.other_variants(each, target.platform))))
+        newest = max(confirmed, default=None)
         new = {each.public for each in versions if newest and minor_of(each) > newest and not each.is_prerelease}
-        if not new:
+        if not new or target.cpu_only:
             return set()
         last = {row.name for row in torches.variants.values() if newest and minor_of(row.torch) >= newest}
         # The index keeps every part that it ever had, and no new torch returns to an old CUDA.
@@ -65,8 +66,8 @@ class LiveReleases:
             names = last | {name for name in listed_variants(self._session) if _cuda_of(name) >= oldest}
         except Unreachable:
             # The attempts that follow will say so.
-            return last
-        wanted = sorted(name for name in names if _cuda_of(name) >= oldest and not target.cpu_only)
+            return set(filter(_is_cuda, last))
+        wanted = sorted(name for name in names if _cuda_of(name) >= oldest)
 
         def has_new(name: str) -> bool:
             with suppress(Unreachable):
@@ -108,6 +109,10 @@ class LiveReleases:
                 file = {"name": filename, "sha256": artifact.sha256, "size": artifact.size}
                 row = {"package": locked.name, "url": folder, "glibc": locked.glibc and str(locked.glibc)}
                 self._catalogue.add_wheels(locked.name, [row | {"files": [file]}])
+
+
+def _is_cuda(variant: str) -> bool:
+    return read_label(variant).cuda is not None
 
 
 def _cuda_of(variant: str) -> Version:
