@@ -11,8 +11,9 @@ def undated_warning(spec: Spec, solved: Solved) -> list[Problem]:
     """One, however many packages it concerns."""
     if spec.as_of is None:
         return []
-    chosen = (*solved.choice.candidates.values(), *solved.result.packages.values())
-    names = sorted({each.name for each in chosen if each.file and not each.file.upload_time} & solved.stack.keys())
+    files = [each.file for each in solved.choice.candidates.values()]
+    files += [each.file for each in solved.result.packages.values()]
+    names = sorted({file.name for file in files if file and not file.upload_time} & solved.stack.keys())
     if not names:
         return []
     shown = ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
