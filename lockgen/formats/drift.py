@@ -41,6 +41,8 @@ def _spec_changes(spec: Spec, lock: Lock, skipped_paths: set[str]) -> Iterator[P
     for key, label in labels.items():
         for name, change in _changes(now.get(key, ()), then.get(key, ()), label):
             yield drift(f"{SPEC_FILE} {change}", name)
+    if now.get("conda-channels") != then.get("conda-channels"):
+        yield drift(f"the conda channels of {SPEC_FILE} have changed since locking")
     if now.get("indexes") != then.get("indexes"):
         yield drift(f"the [indexes] of {SPEC_FILE} have changed since locking")
     for key in ("groups", "allow"):
@@ -113,6 +115,7 @@ def inputs_of(spec: Spec, skipped_paths: Collection[str] = ()) -> Inputs:
     return Inputs(
         requires=tuple(sorted(set(map(canonical, spec.requires)))),
         conda=tuple(sorted(set(spec.conda))),
+        conda_channels=spec.conda_channels,
         build={name: _canonical_settings(settings) for name, settings in sorted(spec.build.items())},
         as_of=spec.as_of,
         projects={path: _project_facts(spec, path) for path in paths if path not in skipped_paths},

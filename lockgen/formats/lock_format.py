@@ -84,7 +84,9 @@ def _sections(lock: Lock) -> list[tuple[TablePath, Data]]:
     is_for_mac = not lock.pick().target.platform.is_linux
     is_for_amd = names_rocm(lock.pick())
     is_newer = further or is_for_amd or is_for_mac or has_imports or lock.inputs.has_last_word or lock.inputs.indexes
-    top = toml_text.present({"format": 2 if is_newer else 1, "target-names": further or None})
+    top = toml_text.present(
+        {"format": 2 if is_newer or lock.inputs.conda_channels else 1, "target-names": further or None}
+    )
     sections = [((), top | head), target, (("spec",), lock_tables.inputs_table(lock.inputs)), *rest]
     for name in further:
         sections += [(_prefix(name) + path, table) for path, table in _resolution_sections(lock.resolutions[name])]

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.schema import GpuArch
 from lockgen.formats import safe
+from lockgen.formats.channels import bound_requirement, parse_channel
 from lockgen.formats.index_tables import INDEX_NAME, LockedIndexTable, locked_indexes
 from lockgen.formats.last_word import parse_override
 from lockgen.formats.lock_rocm import GpuTable, RocmKey, rocm_text
@@ -274,7 +275,7 @@ class _CondaTable(Table):
     version: safe.Word
     build: safe.Word
     build_number: int
-    channel: safe.Word = CondaPackage.channel
+    channel: Annotated[str, parse_channel] = CondaPackage.channel
     subdir: Annotated[str, safe.SUBDIR]
     file: safe.Word
     sha256: Annotated[str, safe.SHA256]
@@ -333,6 +334,7 @@ def inputs_table(inputs: Inputs) -> Data:
         projects={path: _plain(facts) for path, facts in sorted(inputs.projects.items())},
         groups={name: _plain(texts) for name, texts in sorted(inputs.groups.items())},
         allow={name: _plain(codes) for name, codes in sorted(inputs.allow.items())},
+        conda_channels=list(inputs.conda_channels),
         indexes=locked_indexes(inputs.indexes),
     )
 
@@ -345,7 +347,8 @@ def _named_requirement(text: str) -> str:
 class _InputsTable(Table):
     as_of: Annotated[datetime, parse_as_of] | None = None
     requires: Sequence[safe.Line] = ()
-    conda: Sequence[Annotated[str, safe.CONDA_SPEC]] = ()
+    conda: Sequence[Annotated[str, bound_requirement]] = ()
+    conda_channels: Sequence[Annotated[str, parse_channel]] = ()
     build: Mapping[safe.Name, BuildSettingsTable] = field(default_factory=dict)
     projects: Mapping[Annotated[str, safe.PATH], Sequence[safe.Line]] = field(default_factory=dict)
     constraints: Sequence[Annotated[str, _named_requirement]] = ()
@@ -359,7 +362,9 @@ class _InputsTable(Table):
         build = {name: table.value() for name, table in self.build.items()}
         projects = {path: tuple(sorted(facts)) for path, facts in self.projects.items()}
         indexes = tuple(table.value(table.name) for table in self.indexes)
-        return _read(Inputs, self, indexes=indexes, build=build, projects=projects)
+        return _read(
+            Inputs, self, conda_channels=tuple(self.conda_channels), indexes=indexes, build=build, projects=projects
+        )
 
 
 class _ResolutionTable(Table):

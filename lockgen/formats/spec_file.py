@@ -1,5 +1,6 @@
 """Read and write an env.toml."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
@@ -12,6 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.formats import safe, toml_text
+from lockgen.formats.channels import bound_requirement, parse_channel
 from lockgen.formats.index_tables import IndexTable, index_table, read_indexes
 from lockgen.formats.last_word import by_name, parse_allowed, parse_constraint, parse_override
 from lockgen.formats.names import SPEC_FILE
@@ -23,7 +25,7 @@ from lockgen.formats.values import (
     parse_requirement,
     parse_wanted,
 )
-from lockgen.model.errors import BadInput
+from lockgen.model.lock import CondaPackage
 from lockgen.model.problem import Problem
 from lockgen.model.spec import BuildSettings, Spec, Wanted
 from lockgen.model.target import DEFAULT_TARGET, Target
@@ -37,13 +39,16 @@ if TYPE_CHECKING:
     from lockgen.model.lock import Lock
 
 
-def _conda_requirement(text: str) -> str:
-    plain = " ".join(text.split()).removeprefix("conda-forge::")
-    if "::" in plain:
-        raise BadInput(f"{text!r} names a channel other than conda-forge", fix="drop the channel")
-    if not safe.CONDA_SPEC.fits(plain):
-        raise BadInput(f"{text!r} is not {safe.CONDA_SPEC.what}", fix='write it as "ffmpeg" or "ffmpeg >=6,<8"')
-    return plain
+def _conda_side(table: "_SpecConda") -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The requirements and the channels. conda-forge alone goes without saying."""
+    channels = tuple(dict.fromkeys(table.channels)) or (CondaPackage.channel,)
+    for position, text in enumerate(table.requires):
+        if (channel := text.rpartition("::")[0]) and channel not in channels:
+            fix = f"drop the channel, or set channels = {json.dumps([*channels, channel])}"
+            raise FieldError(f"{text!r} names a channel that is not listed", fix, ("requires", position))
+    if channels == (CondaPackage.channel,):
+        return tuple(text.rpartition("::")[2] for text in table.requires), ()
+    return tuple(table.requires), channels
 
 
 class BuildSettingsTable(Table):
@@ -58,7 +63,8 @@ class BuildSettingsTable(Table):
 
 class _SpecConda(Table):
     advice = MOVE_UP
-    requires: Sequence[Annotated[str, _conda_requirement]] = ()
+    requires: Sequence[Annotated[str, bound_requirement]] = ()
+    channels: Sequence[Annotated[str, parse_channel]] = ()
 
 
 class _SpecFile(Table):
@@ -118,7 +124,9 @@ def parse_spec(text: str, folder: Path, catalogue: "Catalogue", lock: "Lock | No
         build[name] = table.value()
     with document.at():
         groups, allow = by_name("groups", top.groups), by_name("allow", top.allow)
-    spec = Spec(target, tuple(top.requires), top.as_of, tuple(top.conda.requires), build, folder, targets=targets)
+    with document.at("conda"):
+        conda, channels = _conda_side(top.conda)
+    spec = Spec(target, tuple(top.requires), top.as_of, conda, build, folder, targets=targets, conda_channels=channels)
     with document.at("indexes"):
         spec = replace(spec, indexes=read_indexes(top.indexes))
     return replace(spec, constraints=tuple(top.constraints), overrides=tuple(top.overrides), groups=groups, allow=allow)
@@ -166,8 +174,9 @@ def render_spec(
         text += note(key) + ("" if item is None else toml_text.assignment(key, item))
     for key, lists in (("groups", spec.groups), ("allow", spec.allow)):
         text += toml_text.section((key,), {name: list(map(str, lists[name])) for name in lists}) if lists else ""
-    if spec.conda:
-        text += toml_text.section(("conda",), {"requires": spec.conda})
+    if spec.conda or spec.conda_channels:
+        table = {"channels": spec.conda_channels or None, "requires": spec.conda or None}
+        text += toml_text.section(("conda",), toml_text.present(table))
     for index in spec.indexes:
         text += toml_text.section(("indexes", index.name), index_table(index))
     for name, settings in spec.build.items():

@@ -71,6 +71,7 @@ class Inputs:
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     allow: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     indexes: tuple[ExtraIndex, ...] = ()
+    conda_channels: tuple[str, ...] = ()
 
     @property
     def has_last_word(self) -> bool:

@@ -43,7 +43,7 @@ _Listed = TypeVar("_Listed", bound=Wanted | str)
 def name_in(wanted: Wanted | str) -> str | None:
     """Text is a conda requirement. A path or a bare URL does not tell its package."""
     if isinstance(wanted, str):
-        return canonicalize_name(re.split(r"[^\w.-]", wanted)[0])
+        return canonicalize_name(re.split(r"[^\w.-]", wanted.rpartition("::")[2])[0])
     return canonicalize_name(wanted.name) if isinstance(wanted, Requirement) else None
 
 
@@ -89,6 +89,8 @@ class Spec:
     """In the order in which they are asked."""
     targets: Mapping[str, NamedTarget] = field(default_factory=dict)
     """Those beside `target`."""
+    conda_channels: tuple[str, ...] = ()
+    """Names or URLs, strongest first. None at all stands for conda-forge alone."""
 
     @property
     def every_target(self) -> dict[str, NamedTarget]:

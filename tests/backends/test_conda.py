@@ -212,8 +212,8 @@ def test_a_bundle_installs_offline_and_is_checked(channel, server, session, tmp_
         install_conda(session, packages, tmp_path / "other", "linux-64", local=tmp_path)
 
 
-@pytest.mark.parametrize("change", [{"filename": "../../x.conda"}, {"subdir": ".."}, {"channel": "other"}])
-def test_a_strangers_lock_cannot_leave_the_cache_or_the_channel(channel, session, tmp_path, change):
+@pytest.mark.parametrize("change", [{"filename": "../../x.conda"}, {"subdir": ".."}])
+def test_a_strangers_lock_cannot_leave_the_cache(channel, session, tmp_path, change):
     with pytest.raises(BadInput):
         install_conda(session, [replace(solved(["lib"])[0], **change)], tmp_path / "env", "linux-64")
 

@@ -8,10 +8,10 @@ from datetime import datetime, timezone
 
 
 class ToyChannel:
-    """Serves conda-forge's place on `server`. Set CONDA_CHANNEL_ALIAS to `server.root` to use it."""
+    """Serves a channel's place on `server`. Set CONDA_CHANNEL_ALIAS to `server.root` to use it."""
 
-    def __init__(self, server):
-        self.server = server
+    def __init__(self, server, name="conda-forge"):
+        self.server, self.name = server, name
         self._records = {"linux-64": {}, "noarch": {}}
         self._publish()
 
@@ -39,8 +39,8 @@ class ToyChannel:
         hashes = {"sha256": _sha256(content), "md5": hashlib.md5(content).hexdigest(), "size": len(content)}
         self._records.setdefault(subdir, {})[filename] = record | hashes
         self._publish()
-        self.server.put(f"/conda-forge/{subdir}/{filename}", content)
-        return f"/conda-forge/{subdir}/{filename}"
+        self.server.put(f"/{self.name}/{subdir}/{filename}", content)
+        return f"/{self.name}/{subdir}/{filename}"
 
     def add_compilers(self, nvccs=()):
         """A gcc that is this machine's under conda's names, and nvccs that only tell their version."""
@@ -59,7 +59,7 @@ class ToyChannel:
     def _publish(self):
         for subdir, records in self._records.items():
             repodata = {"info": {"subdir": subdir}, "packages": records, "packages.conda": {}}
-            self.server.put(f"/conda-forge/{subdir}/repodata.json", json.dumps(repodata).encode())
+            self.server.put(f"/{self.name}/{subdir}/repodata.json", json.dumps(repodata).encode())
 
 
 def _sha256(content):

@@ -1,4 +1,4 @@
-"""Where conda-forge is for this user: rattler's default URL, unless conda's own settings name a mirror."""
+"""Where a channel is for this user: at rattler's default host, unless conda's own settings name another."""
 
 import os
 import re
@@ -7,39 +7,67 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from lockgen.model.errors import BadInput
+from lockgen.model.errors import BadInput, Unreachable
 from lockgen.model.lock import CondaPackage
 from lockgen.model.urls import redact, without_credentials
 from lockgen.runtime.files import read_text
+from lockgen.runtime.runtime import Runtime
 
 CHANNEL = "conda-forge"
 _PLAIN_NAME = re.compile(r"\w[\w.+!-]*", re.ASCII)
 
 
-def channel_url() -> str:
-    """The channel as the user's settings give it, credentials included. It ends in a slash."""
+def channel_url(channel: str = CHANNEL) -> str:
+    """As the user's settings give it, credentials included. It ends in a slash."""
     from rattler import Channel
 
-    settings = conda_settings()
-    mirrors = _of_channel(settings, "mirrored_channels")
-    if mirrors:
-        url = str(mirrors[0] if isinstance(mirrors, list) else mirrors)
-    elif host := _of_channel(settings, "custom_channels") or settings.get("channel_alias"):
-        url = f"{str(host).rstrip('/')}/{CHANNEL}"
-    else:
-        url = Channel(CHANNEL).base_url
-    url = os.path.expandvars(url)
+    if "://" in channel:
+        return f"{channel}/"
+    url = os.path.expandvars(
+        _configured_url(channel) or Channel(CHANNEL).base_url.removesuffix(f"{CHANNEL}/") + channel
+    )
     if urlsplit(url).scheme not in ("http", "https", "file"):
         raise BadInput(
-            f"conda's settings give {CHANNEL} a URL that is not http, https or file",
+            f"conda's settings give {channel} a URL that is not http, https or file",
             fix="correct channel_alias, custom_channels or mirrored_channels in your .condarc",
         )
     return url.rstrip("/") + "/"
 
 
-def public_channel_url() -> str:
+def _configured_url(channel: str) -> str | None:
+    settings = conda_settings()
+    if mirrors := _of_channel(settings, "mirrored_channels", channel):
+        return str(mirrors[0] if isinstance(mirrors, list) else mirrors)
+    host = _of_channel(settings, "custom_channels", channel.partition("/")[0]) or settings.get("channel_alias")
+    return f"{str(host).rstrip('/')}/{channel}" if host else None
+
+
+def is_permitted(runtime: Runtime, channel: str) -> bool:
+    """Behind `registries-only`, conda-forge does not vouch for its neighbours on the same host."""
+    url, settings = channel_url(channel), runtime.settings
+    if channel == CHANNEL or not settings.registries_only or settings.rewrite(url) != url:
+        return True
+    if urlsplit(url).hostname in (None, "localhost", "127.0.0.1", "::1"):
+        return True
+    own = conda_settings()
+    return any(_of_channel(own, key, channel.partition("/")[0]) for key in ("custom_channels", "mirrored_channels"))
+
+
+def reach(runtime: Runtime, channel: str) -> str:
+    """Its URL, before mirrors, which lockgen may now contact."""
+    url = channel_url(channel)
+    if not is_permitted(runtime, channel):
+        raise Unreachable(
+            f"the conda channel {channel} is not a registry, and lockgen is set to contact registries only",
+            fix=f"--mirror {public_channel_url(channel)}=URL",
+        )
+    runtime.http.trust(url)
+    return url
+
+
+def public_channel_url(channel: str = CHANNEL) -> str:
     """To name in a file: no login, no /t/TOKEN, and none of lockgen's own mirrors."""
-    return public_url(channel_url()).rstrip("/")
+    return public_url(channel_url(channel)).rstrip("/")
 
 
 def package_path(package: CondaPackage) -> str:
@@ -47,8 +75,6 @@ def package_path(package: CondaPackage) -> str:
     parts = (package.name, package.version, package.build, package.subdir, package.filename)
     if not all(map(_PLAIN_NAME.fullmatch, parts)) or not re.fullmatch("[0-9a-f]{64}", package.sha256):
         raise BadInput(f"the locked conda package {package.name!r} has a malformed name or hash")
-    if package.channel != CHANNEL:
-        raise BadInput(f"{package.name} is locked from the channel {package.channel!r}; lockgen uses only {CHANNEL}")
     return f"{package.subdir}/{package.filename}"
 
 
@@ -69,11 +95,11 @@ def conda_settings() -> dict[str, Any]:
     return merged
 
 
-def _of_channel(settings: dict[str, Any], key: str) -> Any:
+def _of_channel(settings: dict[str, Any], key: str, channel: str) -> Any:
     table = settings.get(key) or {}
     if not isinstance(table, dict):
         raise BadInput(f"{key} in your .condarc must be a table by channel name")
-    return table.get(CHANNEL)
+    return table.get(channel)
 
 
 def _settings_files() -> Iterator[Path]:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from lockgen.backends.conda.channel import channel_url, package_path, public_channel_url
+from lockgen.backends.conda.channel import package_path, public_channel_url, reach
 from lockgen.backends.conda.rattler_calls import run_rattler
 from lockgen.model.errors import BadInput, Undecided
 from lockgen.model.lock import CondaPackage
@@ -35,12 +35,11 @@ def fetch_conda(runtime: Runtime, packages: Sequence[CondaPackage], *, local: Pa
         files[package] = runtime.writable_cache(_ARCHIVES) / package_path(package)
     missing = [package for package, file in files.items() if not file.is_file() or sha256_of(file) != package.sha256]
     if missing:
-        channel = channel_url()
-        runtime.http.trust(channel)
+        channels = {channel: reach(runtime, channel) for channel in {package.channel for package in missing}}
 
         def download(package: CondaPackage, advance: Advance) -> None:
             files[package] = runtime.writable_cache(_ARCHIVES) / package_path(package)
-            url = channel + package_path(package)
+            url = channels[package.channel] + package_path(package)
             runtime.http.download(url, files[package], sha256=package.sha256, advance=advance)
 
         task = runtime.progress.task("Downloading conda packages", sum(one.size for one in missing), in_bytes=True)
@@ -74,12 +73,12 @@ def install_conda(
     for package in packages:
         if package.name in reinstall:
             shutil.rmtree(unpacked / _stem(package), ignore_errors=True)
-    channel = public_channel_url()
+    channels = {channel: public_channel_url(channel) for channel in {package.channel for package in packages}}
     changed = [package for package in packages if installed.get(package.name) != package.sha256]
     with runtime.progress.task(f"Installing {label}"):
-        run_rattler(_link(dict(zip(packages, files, strict=True)), prefix, platform, unpacked, channel, reinstall))
+        run_rattler(_link(dict(zip(packages, files, strict=True)), prefix, platform, unpacked, channels, reinstall))
     for package in packages:
-        _name_origin(prefix, package, channel)
+        _name_origin(prefix, package, channels[package.channel])
     history.parent.mkdir(parents=True, exist_ok=True)
     with history.open("a", encoding="utf-8") as log:
         log.write(time.strftime("==> %Y-%m-%d %H:%M:%S <==\n# cmd: lockgen create\n"))
@@ -112,7 +111,7 @@ async def _link(
     prefix: Path,
     platform: Platform,
     unpacked: Path,
-    channel: str,
+    channels: dict[str, str],
     reinstall: Collection[str],
 ) -> None:
     from rattler import RepoDataRecord, Subdir, exceptions, install
@@ -123,7 +122,7 @@ async def _link(
             record = await RepoDataRecord.from_package_archive(file.absolute())
             # The channel patches dependencies after upload; the archive has the old ones.
             record.depends = list(package.depends)
-            record.channel = channel + "/"
+            record.channel = channels[package.channel] + "/"
             records.append(record)
         await install(
             records,

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from packaging.version import Version
 
 from lockgen import __version__
-from lockgen.backends.conda.channel import CHANNEL, channel_url, public_url
+from lockgen.backends.conda.channel import CHANNEL, channel_url, public_url, reach
 from lockgen.backends.conda.prefix import cached_prefix
 from lockgen.backends.conda.rattler_calls import run_rattler
 from lockgen.model.errors import BadInput, Refusal, Undecided, Unreachable, did_you_mean
@@ -51,20 +51,26 @@ def solve_conda(
     as_of: datetime | None = None,
     prefer: Sequence[CondaPackage] = (),
     cuda: Version | None = None,
+    channels: Sequence[str] = (),
 ) -> tuple[CondaPackage, ...]:
     """The packages that meet `specs` on the target, in name order. Those of `prefer` stay wherever they can.
 
-    `cuda` is the newest that the target's driver runs.
+    `cuda` is the newest that the target's driver runs. A package comes from the first of `channels` that has its
+    name; by default there is only conda-forge.
     """
-    question = (specs, target, as_of, prefer, cuda)
-    rows = _remembered(runtime, question, lambda: [astuple(each) for each in _solve(runtime, *question)])
+    channels = tuple(channels) or (CHANNEL,)
+    question = (specs, target, as_of, prefer, cuda, channels)
+    rows = _remembered(runtime, channels, question, lambda: [astuple(each) for each in _solve(runtime, *question)])
     return tuple(replace(each, depends=tuple(each.depends)) for each in starmap(CondaPackage, rows))
 
 
-def _remembered(runtime: Runtime, question: object, answer: Callable[[], list[Any]]) -> list[Any]:
+def _remembered(
+    runtime: Runtime, channels: Sequence[str], question: object, answer: Callable[[], list[Any]]
+) -> list[Any]:
     """For as long as the channel's index is believed. It spares loading that index."""
-    store, key = runtime.store("conda/answers"), f"{__version__} {runtime.settings.rewrite(channel_url())} {question}"
-    if (kept := store.get(key, max_age=FRESH_SECONDS)) is None:
+    urls = [runtime.settings.rewrite(channel_url(channel)) for channel in channels]
+    store, key = runtime.store("conda/answers"), f"{__version__} {urls} {question}"
+    if (kept := store.get(key, max_age=FRESH_SECONDS if runtime.upgrading == frozenset() else 0)) is None:
         store.put(key, kept := answer())
     return list(kept)
 
@@ -76,28 +82,31 @@ def _solve(
     as_of: datetime | None,
     prefer: Sequence[CondaPackage],
     cuda: Version | None,
+    channels: tuple[str, ...],
 ) -> tuple[CondaPackage, ...]:
     from rattler import solve
     from rattler.exceptions import SolverError
 
-    parsed = [match_spec(spec) for spec in specs]
-    channel = _channel(runtime, target.platform)
+    channel = _channel(runtime, target.platform, channels)
+    parsed = [channel.bound(spec) for spec in specs]
+    subject = f"{CHANNEL} has" if channels == (CHANNEL,) else f"the channels ({', '.join(channels)}) have"
+    lacking = None if CHANNEL in channels else f'add "{CHANNEL}" to the channels'
 
     async def solution() -> list["RepoDataRecord"]:
         names = [spec.name.normalized for spec in parsed]
         offered = await channel.records([*names, *(package.name for package in prefer)])
         known = {record.name.normalized for record in offered}
         if name := next((name for name in names if name not in known and not name.startswith("__")), None):
-            message = f"{CHANNEL} has no package named {name} for {target.platform}"
-            raise BadInput(message, fix=did_you_mean(name, await channel.names()), package=name)
-        kept = {package.filename for package in prefer}
+            message = f"{subject} no package named {name} for {target.platform}"
+            raise BadInput(message, fix=lacking or did_you_mean(name, await channel.names()), package=name)
+        kept = {(package.channel, package.filename) for package in prefer}
         in_time = [record for record in offered if not (as_of and record.timestamp and record.timestamp > as_of)]
         return await solve(
-            [channel.url],
+            [*channel.urls.values()],
             parsed,
             gateway=channel.gateway,
             platforms=channel.subdirs,
-            locked_packages=[record for record in in_time if record.file_name in kept],
+            locked_packages=[record for record in in_time if (channel.name_of(record), record.file_name) in kept],
             virtual_packages=_virtual_packages(target, cuda),
             exclude_newer=as_of,
             timestamp_policy="allow-missing",
@@ -110,10 +119,11 @@ def _solve(
     except SolverError as error:
         when = f" as of {as_of:%Y-%m-%d}" if as_of else ""
         lines = tuple(line[:160] for line in redact(str(error)).splitlines() if line.strip())
-        message = f"{CHANNEL} has no set of packages for {', '.join(specs)} on this target{when}"
-        fix = f"change the target's Python{', as-of' if as_of else ''} or the conda requirements"
+        message = f"{subject} no set of packages for {', '.join(specs)} on this target{when}"
+        fix = lacking or f"change the target's Python{', as-of' if as_of else ''} or the conda requirements"
         raise CondaConflict(Problem.plain(Code.NO_SOLUTION, message, fix=fix, detail=lines[:_CONFLICT_LINES])) from None
-    return tuple(sorted(map(_package_of, records), key=lambda package: package.name))
+    packages = (_package_of(record, channel.name_of(record)) for record in records)
+    return tuple(sorted(packages, key=lambda package: package.name))
 
 
 def conda_versions(runtime: Runtime, name: str, platform: Platform) -> list[str]:
@@ -125,7 +135,7 @@ def conda_versions(runtime: Runtime, name: str, platform: Platform) -> list[str]
             records = run_rattler(channel.records([name]))
         return list(dict.fromkeys(str(version) for version in sorted(record.version for record in records)))
 
-    return _remembered(runtime, (name, platform), versions)
+    return _remembered(runtime, [CHANNEL], (name, platform), versions)
 
 
 def conda_python(runtime: Runtime, target: Target) -> Path:
@@ -144,19 +154,21 @@ def conda_python(runtime: Runtime, target: Target) -> Path:
 
 
 class _Channel:
-    """The channel's index for one platform. Rattler keeps what it has parsed, so a run shares one."""
+    """The index of some channels for one platform. Rattler keeps what it has parsed, so a run shares one."""
 
-    def __init__(self, runtime: Runtime, platform: Platform) -> None:
+    def __init__(self, runtime: Runtime, platform: Platform, channels: Sequence[str]) -> None:
         from rattler import Client, Config, Gateway, SourceConfig
 
         self._runtime, settings = runtime, runtime.settings
-        self.url = settings.rewrite(channel_url())
+        self._asked = {channel: reach(runtime, channel) for channel in channels}
+        self.urls = {channel: settings.rewrite(url) for channel, url in self._asked.items()}
         self.subdirs: Any = [platform, "noarch"]
-        key = hashlib.sha256(public_url(self.url).encode()).hexdigest()[:16]
+        key = hashlib.sha256(" ".join(map(public_url, self.urls.values())).encode()).hexdigest()[:16]
         folder = runtime.writable_cache(f"conda/repodata/{key}-{platform}")
         self._stamp = folder / "checked"
         # A sharded index comes name by name, so it cannot be trusted to be complete; its cache headers keep it quick.
-        is_whole = len(list(folder.glob("*.info.json"))) == len(self.subdirs)
+        is_whole = len(list(folder.glob("*.info.json"))) == len(self.subdirs) * len(channels)
+        is_whole &= runtime.upgrading == frozenset()
         self._is_fresh = is_whole and self._stamp.exists() and time.time() - self._stamp.stat().st_mtime < FRESH_SECONDS
         config = Config()
         for variable, proxy in proxy_variables().items():
@@ -167,22 +179,40 @@ class _Channel:
             client=Client.from_config(config, max_retries=settings.retries, timeout=math.ceil(settings.timeout * 4)),
         )
 
+    def bound(self, text: str) -> "MatchSpec":
+        """With the URL of the channel that it names."""
+        from rattler import MatchSpec
+
+        channel, _, plain = text.strip().rpartition("::")
+        if channel and channel not in self.urls:
+            message = f"the conda requirement {redact(text)!r} names a channel that is not listed"
+            raise BadInput(message, fix="add it to channels under [conda]")
+        spec = match_spec(plain)
+        return MatchSpec(f"{self.urls[channel].rstrip('/')}::{plain}") if channel and len(self.urls) > 1 else spec
+
+    def name_of(self, record: "RepoDataRecord") -> str:
+        from rattler import Channel
+
+        place = public_url(record.channel or "").rstrip("/")
+        names = (name for name, url in self.urls.items() if public_url(Channel(url).base_url).rstrip("/") == place)
+        return next(names) if len(self.urls) > 1 else next(iter(self.urls))
+
     async def records(self, names: Sequence[str]) -> list["RepoDataRecord"]:
         import asyncio
 
         query = asyncio.ensure_future(
             self.gateway.query(
-                [self.url], self.subdirs, sorted(set(names)), recursive=False, channel_relations="disabled"
+                [*self.urls.values()], self.subdirs, sorted(set(names)), recursive=False, channel_relations="disabled"
             )
         )
         # Rattler would spend a dozen whole timeouts on a silent server, so ask whether it is slow or gone.
         while not (await asyncio.wait([query], timeout=self._runtime.settings.timeout / 3))[0]:
-            self._runtime.http.trust(self.url)
-            await asyncio.to_thread(self._runtime.http.probe, f"{channel_url()}noarch/repodata.json")
+            for url in self._asked.values():
+                await asyncio.to_thread(self._runtime.http.probe, f"{url}noarch/repodata.json")
         return [record for subdir in query.result() for record in subdir]
 
     async def names(self) -> list[str]:
-        found = await self.gateway.names([self.url], self.subdirs, channel_relations="disabled")
+        found = await self.gateway.names([*self.urls.values()], self.subdirs, channel_relations="disabled")
         return sorted(name.normalized for name in found)
 
     @contextmanager
@@ -197,25 +227,25 @@ class _Channel:
                 record.unlink(missing_ok=True)
             cause = redact(str(error)).strip().splitlines()[-1].strip().removeprefix("Caused by: ")
             raise Unreachable(
-                f"could not read the conda channel at {public_url(self.url)}: {cause}",
+                f"could not read the conda channel at {' or '.join(map(public_url, self.urls.values()))}: {cause}",
                 fix="check the network, or name a mirror with channel_alias in ~/.condarc or with --mirror",
             ) from None
         if not self._is_fresh:
             self._stamp.touch()
 
 
-def _channel(runtime: Runtime, platform: Platform) -> _Channel:
-    return runtime.once(f"conda channel {platform}", lambda: _Channel(runtime, platform))
+def _channel(runtime: Runtime, platform: Platform, channels: Sequence[str] = (CHANNEL,)) -> _Channel:
+    return runtime.once(f"conda channels {platform} {channels}", lambda: _Channel(runtime, platform, channels))
 
 
 def match_spec(text: str) -> "MatchSpec":
     from rattler import MatchSpec
     from rattler.exceptions import InvalidMatchSpecError
 
-    plain = text.strip().removeprefix(f"{CHANNEL}::")
-    if "::" in plain or "://" in plain or "channel" in plain.partition("[")[2]:
+    plain = text.strip().rpartition("::")[2]
+    if "://" in plain or "channel" in plain.partition("[")[2]:
         shown = redact(text)
-        raise BadInput(f"the conda requirement {shown!r} names a channel; lockgen uses only {CHANNEL}")
+        raise BadInput(f"the conda requirement {shown!r} names a channel", fix="write it as CHANNEL::NAME")
     try:
         return MatchSpec(plain)
     except InvalidMatchSpecError as error:
@@ -239,7 +269,7 @@ def _virtual_packages(target: Target, cuda: Version | None) -> list["GenericVirt
     ]
 
 
-def _package_of(record: "RepoDataRecord") -> CondaPackage:
+def _package_of(record: "RepoDataRecord", channel: str) -> CondaPackage:
     if record.sha256 is None or record.md5 is None:
         message = f"the conda channel gives no hash for {record.file_name}, so it cannot be locked"
         raise Undecided(Problem.plain(Code.NO_HASH, message, package=record.name.normalized))
@@ -254,4 +284,5 @@ def _package_of(record: "RepoDataRecord") -> CondaPackage:
         md5=record.md5.hex(),
         size=record.size or 0,
         depends=tuple(record.depends),
+        channel=channel,
     )

@@ -33,11 +33,15 @@ def export_environment_yml(request: Request) -> Export:
     problems += beyond_python(file, request.inputs, resolution, holds_conda=True)
     problems += [install_afterwards(file, request, one, urls) for one in packages if one.needs_torch_to_build]
     pip = [_line(request, package, urls) for package in packages if not package.needs_torch_to_build]
+    channels = dict.fromkeys((*request.inputs.conda_channels, *(one.channel for one in resolution.conda)))
     document = {
         "name": request.folder.resolve().name,
-        "channels": ["conda-forge", "nodefaults"],
+        "channels": [*channels, "nodefaults"],
         "dependencies": [
-            *(f"{one.name}={one.version}={one.build}" for one in resolution.conda),
+            *(
+                f"{one.channel}::" * (len(channels) > 1) + f"{one.name}={one.version}={one.build}"
+                for one in resolution.conda
+            ),
             *([{"pip": pip}] if pip else []),
         ],
     }

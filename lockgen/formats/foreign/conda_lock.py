@@ -32,15 +32,17 @@ def render_conda_lock(session: Session, parts: Mapping[str, Resolution], digest:
     """`parts` has a target for each platform. `known` are URLs, by file name, that the index need not be asked for."""
     import yaml
 
-    platforms, channel = [resolution.target.platform.value for resolution in parts.values()], public_channel_url()
-    entries = [entry for resolution in parts.values() for entry in _entries(session, resolution, channel, known)]
+    platforms = [resolution.target.platform.value for resolution in parts.values()]
+    used = {package.channel for resolution in parts.values() for package in resolution.conda}
+    channels = {channel: public_channel_url(channel) for channel in sorted(used)}
+    entries = [entry for resolution in parts.values() for entry in _entries(session, resolution, channels, known)]
     packages = (package for resolution in parts.values() for package in packages_of(resolution))
     left_out = " ".join(dict.fromkeys(package.name for package in packages if not is_held(package)))
     document = {
         "version": 1,
         "metadata": {
             "content_hash": dict.fromkeys(platforms, digest),
-            "channels": [{"url": channel, "used_env_vars": []}],
+            "channels": [{"url": url, "used_env_vars": []} for url in channels.values()],
             "platforms": platforms,
             "sources": [SPEC_FILE],
             "custom_metadata": {MARK: "true"} | ({"left-out": left_out} if left_out else {}),
@@ -51,11 +53,13 @@ def render_conda_lock(session: Session, parts: Mapping[str, Resolution], digest:
     return toml_text.comment(_HEADER) + yaml.dump(document, Dumper=dumper, sort_keys=False, width=10_000)
 
 
-def _entries(session: Session, resolution: Resolution, channel: str, known: Mapping[str, str]) -> list[Table]:
+def _entries(
+    session: Session, resolution: Resolution, channels: Mapping[str, str], known: Mapping[str, str]
+) -> list[Table]:
     platform, held = resolution.target.platform.value, list(filter(is_held, packages_of(resolution)))
     urls = urls_of(session, held, {one.name: known.get(one.artifact.filename or "", "") for one in held})
     conda = sorted(resolution.conda, key=lambda one: one.name)
-    entries = [_conda_entry(one, f"{channel}/{package_path(one)}", _dependencies(one)) for one in conda]
+    entries = [_conda_entry(one, f"{channels[one.channel]}/{package_path(one)}", _dependencies(one)) for one in conda]
     entries = [entry | {"platform": platform, **_ALWAYS} for entry in entries]
     return entries + [each for one in held for each in _pip_entries(one, urls[one.name], platform)]
 

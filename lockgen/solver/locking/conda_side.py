@@ -25,9 +25,8 @@ def solve_conda_side(session: Session, spec: Spec, kept: Sequence[CondaPackage])
     if spec.target.base:
         return ()
     specs = [python_spec(spec.target), "pip", *spec.conda]
-    return solve_conda(
-        session, specs, spec.target, as_of=spec.as_of, prefer=kept, cuda=session.catalogue.newest_cuda(spec.target)
-    )
+    cuda, channels = session.catalogue.newest_cuda(spec.target), spec.conda_channels
+    return solve_conda(session, specs, spec.target, as_of=spec.as_of, prefer=kept, cuda=cuda, channels=channels)
 
 
 def provided_by(session: Session, spec: Spec, packages: Sequence[CondaPackage]) -> Stack:

@@ -92,10 +92,12 @@ class _Planner:
         names = {package.name for package in conda}
         if "python" not in names or names & {_CXX_RUNTIME, "libstdcxx"}:
             return conda
-        pins = [f"{package.name} =={package.version} {package.build}" for package in conda]
+        pins = [f"{package.channel}::{package.name} =={package.version} {package.build}" for package in conda]
         kept = [package for package in (self.previous.conda if self.previous else ()) if package.name not in names]
         cuda = self.session.catalogue.newest_cuda(target)
-        return solve_conda(self.session, [*pins, _CXX_RUNTIME], target, as_of=self.spec.as_of, prefer=kept, cuda=cuda)
+        specs, channels = [*pins, _CXX_RUNTIME], [*dict.fromkeys((*self.spec.conda_channels, CondaPackage.channel))]
+        as_of = self.spec.as_of
+        return solve_conda(self.session, specs, target, as_of=as_of, prefer=kept, cuda=cuda, channels=channels)
 
     def _add_recipe(self, build: Build, source: Artifact) -> None:
         session, spec, resolution, previous = self.session, self.spec, self.resolution, self.previous
