@@ -99,7 +99,13 @@ def _solve(
         if name := next((name for name in names if name not in known and not name.startswith("__")), None):
             message = f"{subject} no package named {name} for {target.platform}"
             raise BadInput(message, fix=lacking or did_you_mean(name, await channel.names()), package=name)
-        kept = {(package.channel, package.filename) for package in prefer}
+        # A preference must not outrank the order of the channels.
+        first = {
+            record.name.normalized: channel.name_of(record)
+            for record in sorted(offered, key=channel.rank, reverse=True)
+        }
+        first |= {name: text.rpartition("::")[0] for name, text in zip(names, specs, strict=True) if "::" in text}
+        kept = {(one.channel, one.filename) for one in prefer if first.get(one.name) == one.channel}
         in_time = [record for record in offered if not (as_of and record.timestamp and record.timestamp > as_of)]
         return await solve(
             [*channel.urls.values()],
@@ -157,11 +163,12 @@ class _Channel:
     """The index of some channels for one platform. Rattler keeps what it has parsed, so a run shares one."""
 
     def __init__(self, runtime: Runtime, platform: Platform, channels: Sequence[str]) -> None:
-        from rattler import Client, Config, Gateway, SourceConfig
+        from rattler import Channel, Client, Config, Gateway, SourceConfig
 
         self._runtime, settings = runtime, runtime.settings
         self._asked = {channel: reach(runtime, channel) for channel in channels}
         self.urls = {channel: settings.rewrite(url) for channel, url in self._asked.items()}
+        self._places = [public_url(Channel(url).base_url).rstrip("/") for url in self.urls.values()]
         self.subdirs: Any = [platform, "noarch"]
         key = hashlib.sha256(" ".join(map(public_url, self.urls.values())).encode()).hexdigest()[:16]
         folder = runtime.writable_cache(f"conda/repodata/{key}-{platform}")
@@ -190,12 +197,11 @@ class _Channel:
         spec = match_spec(plain)
         return MatchSpec(f"{self.urls[channel].rstrip('/')}::{plain}") if channel and len(self.urls) > 1 else spec
 
-    def name_of(self, record: "RepoDataRecord") -> str:
-        from rattler import Channel
+    def rank(self, record: "RepoDataRecord") -> int:
+        return self._places.index(public_url(record.channel or "").rstrip("/")) if len(self.urls) > 1 else 0
 
-        place = public_url(record.channel or "").rstrip("/")
-        names = (name for name, url in self.urls.items() if public_url(Channel(url).base_url).rstrip("/") == place)
-        return next(names) if len(self.urls) > 1 else next(iter(self.urls))
+    def name_of(self, record: "RepoDataRecord") -> str:
+        return list(self.urls)[self.rank(record)]
 
     async def records(self, names: Sequence[str]) -> list["RepoDataRecord"]:
         import asyncio
