@@ -53,7 +53,8 @@ def test_the_first_channel_with_a_name_serves_it_unless_a_requirement_says_other
     assert "format = 1" in (world.folder / "lockgen.lock").read_text()
 
 
-def test_a_channel_behind_a_password_goes_through_create_and_a_bundle(world, server, tmp_path, cache_dir):
+def test_a_channel_behind_a_password_goes_through_create_and_a_bundle(world, server, tmp_path, cache_dir, monkeypatch):
+    monkeypatch.setattr("lockgen.install.bundle.add_tool", lambda *_: None)
     private = LoopbackIndex()
     private.authorization = "Basic " + base64.b64encode(b"me:s3cret").decode()
     ToyChannel(private, "team/stable").add("secret-tool", "1.0", files={"share/secret.txt": "ours"})

@@ -47,9 +47,9 @@ class IndexGaps:
         self.undated |= names
         return names
 
-    def look_for_undated(self, resolved: str) -> None:
-        """Among all the packages of a resolution, since uv stops at the first that it cannot date."""
-        names = set(re.findall(r"(?m)^([\w.-]+)(?:\[\S*\])?==", resolved)) - self.undated
+    def look_for_undated(self, resolved: str, others: set[str]) -> None:
+        """In a whole resolution, since uv stops at the first. `others` may not be the index's."""
+        names = set(re.findall(r"(?m)^([\w.-]+)(?:\[\S*\])?==", resolved)) - self.undated - others
         listings = in_parallel(self._source.files, names)
         self.learn_undated(file.filename for files in listings for file in files if not file.upload_time)
 

@@ -115,7 +115,8 @@ class _Compilation:
             try:
                 return self._run(command)
             except UvConflict as conflict:
-                if self._gaps.doubt(conflict.proof.absent):
+                # With further indexes, the name may be a private one, which the default index must not hear.
+                if not self._more_config and self._gaps.doubt(conflict.proof.absent):
                     continue
                 # pip takes a yanked release that a dependency pins, as PEP 592 allows. uv does so if it is preferred.
                 if not (pins := {*conflict.proof.yanked_pins} - {*self._preferences}):
@@ -143,7 +144,7 @@ class _Compilation:
             if self._gaps.learn_undated(undated_files(done.stderr)) <= exempt:
                 break
             if round_ == 1:
-                self._gaps.look_for_undated(run(None).stdout)
+                self._gaps.look_for_undated(run(None).stdout, {each.name for each in self._declared()})
         if done.returncode:
             raise error_from(done.stderr)
         return done.stdout
