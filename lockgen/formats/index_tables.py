@@ -55,7 +55,7 @@ class IndexTable(Table):
             raise FieldError("holds a login or a token", fix, ("url",))
         if self.packages is not None and not self.packages:
             raise FieldError("is empty", "name a package, or remove the line to ask this index for all", ("packages",))
-        flat = self.flat or self.url.endswith(_PAGES)
+        flat = self.flat or self.url.lower().endswith(_PAGES)
         return ExtraIndex(name, self.url, flat, tuple(sorted(set(self.packages or ()))))
 
 
@@ -110,4 +110,4 @@ def typed_index(name: str, url: str, *, flat: bool) -> ExtraIndex:
     """A login in the URL serves for this run."""
     if "://" not in url:
         return ExtraIndex(name, url, flat)
-    return ExtraIndex(name, public_text(url), flat or url.endswith(_PAGES), login=login_in(url))
+    return ExtraIndex(name, public_text(url), flat or url.lower().endswith(_PAGES), login=login_in(url))

@@ -25,6 +25,14 @@ from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
 _MARKDOWN_LINK = re.compile(r"\]\((https?://[^\s()]+\.whl)\)")
 
 
+class EmptyPage(Unreachable):
+    """Taken at its word, it would leave its packages to their namesakes on the default index."""
+
+    def __init__(self, url: str) -> None:
+        fix = "check the URL; for a simple index, which has a page for each package, drop flat or use --index"
+        super().__init__(f"{url} has no link to a wheel or an sdist", fix=fix)
+
+
 @dataclass(frozen=True)
 class PlacedFile(IndexFile):
     """One whose index and name do not tell where it is."""
@@ -71,10 +79,12 @@ class FlatPage:
         rows: list[Any] | None = None if afresh else store.get(key, max_age=FRESH_SECONDS)
         if rows is None:
             response = self._runtime.http.get(self._url, headers={"Accept": "text/html, */*;q=0.1"})
-            if urlsplit(self._url).path.endswith(".md"):
+            if urlsplit(self._url).path.lower().endswith(".md"):
                 rows = [_bare_link(url) for url in _MARKDOWN_LINK.findall(response.content.decode(errors="replace"))]
             else:
                 rows = list(links_in(response))
+            if not rows:
+                raise EmptyPage(self._url)
             store.put(key, rows)
         return [Link(*row) for row in rows]
 

@@ -105,6 +105,7 @@ def test_an_index_that_fails_or_lacks_a_bound_package_is_never_replaced(world, c
     world.write_spec("alpha", more=f'[indexes.corp]\nurl = "{corp.url}"\npackages = ["alpha"]\n')
     assert "alpha is bound to the index corp" in lock(world, status=2).errors[0]["message"]
     assert "Nothing comes from the index corp" in solve(world, "beta", "--index", f"corp={corp.url}").text
+    assert "no link to a wheel" in solve(world, "beta", "--find-links", corp.put("/cut.html", b""), status=3).text
     corp.fail("/again/", 503)
     solve(world, "beta", "--index", f"corp={corp.root}/again", status=3)
     refused = solve(world, "beta", "--index", "corp=https://corp.invalid/simple", status=3)

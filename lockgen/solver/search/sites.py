@@ -9,7 +9,7 @@ from packaging.version import Version
 from lockgen.catalogue.labels import variant_for
 from lockgen.catalogue.source_rows import SiteRow
 from lockgen.indexes.extra import LoginRefused
-from lockgen.indexes.flat import PlacedFile
+from lockgen.indexes.flat import EmptyPage, PlacedFile
 from lockgen.model.build import TORCH
 from lockgen.model.errors import Unreachable
 from lockgen.model.origin import Index, Url
@@ -77,9 +77,9 @@ class MakersSites:
             return []
         try:
             files = session.source(page).files(name)
-        except (HttpError, LoginRefused) as error:
+        except (HttpError, LoginRefused, EmptyPage) as error:
             # A bucket answers 403 for what it lacks.
-            if error.code not in (403, 404):
+            if not isinstance(error, EmptyPage) and error.code not in (403, 404):
                 raise
             store.put(key, True)
             return []
