@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from tests.support.pages import add_torches, built, notes, put_page
+import pytest
+import tomli
+
+from tests.support.pages import add_torches, basic, built, notes, put_page
 from tests.support.wheels import make_wheel
 from tests.support.world import MINOR
 
@@ -12,6 +15,13 @@ TARGET = ("--python", MINOR, "--gpu", "A100", "--driver", "550", "--json")
 def check(world, text, name="setup.sh", status=0):
     Path(name).write_text(text)
     return world.call("check", name, *TARGET, "--no-import-check", status=status)
+
+
+def imported(world, text, *words, name="requirements.txt", status=0):
+    Path(name).write_text(text)
+    result = world.call("import", name, "new", *TARGET, "--no-import-check", *words, status=status)
+    spec = Path("envs/new/env.toml").read_text()
+    return result, tomli.loads(spec).get("indexes", {}), spec
 
 
 def test_check_reads_a_page_and_chooses_as_the_installer_does(world, corp):
@@ -43,3 +53,36 @@ def test_a_projects_explicit_index_gives_only_what_is_tied_to_it(world, corp):
     project += f'[[tool.uv.index]]\nname = "corp"\nurl = "{corp.url}"\nexplicit = true\n'
     result = check(world, project + '[tool.uv.sources]\nalpha = { index = "corp" }\n', "pyproject.toml")
     assert (result.versions["alpha"], result.versions["beta"]) == ("0.1", "2.0")
+
+
+@pytest.mark.parametrize("option", ["-f {page}", "--extra-index-url {index}", "-i {index}", "--find-links wheels"])
+def test_import_keeps_the_line_and_locks_no_namesake(world, corp, option, monkeypatch):
+    filename, content = make_wheel("alpha", "0.1")
+    corp.add_file("alpha", filename, content)
+    page = put_page(corp, "/links.html", [(filename, content)])
+    Path("wheels").mkdir()
+    Path("wheels", filename).write_bytes(content)
+    result, indexes, _ = imported(world, option.format(page=page, index=corp.url) + "\nalpha\n")
+    assert result.versions["alpha"] == "0.1"
+    ((_, table),) = indexes.items()
+    assert table["url"] in (page, corp.url, "../../wheels")
+    assert table.get("packages") == (None if option[:2] == "-i" else ["alpha"])
+
+
+def test_import_uses_a_typed_login_once_and_writes_none(world, corp):
+    corp.authorization = basic("me", "hunter2")
+    corp.add("ours", "1.0")
+    result, _, _ = imported(world, f"--extra-index-url {corp.url.replace('://', '://me:hunter2@')}\nours\n")
+    assert result.versions["ours"] == "1.0"
+    assert notes(result, "secret")
+    assert "hunter2" not in result.text + "".join(file.read_text() for file in Path("envs/new").glob("*.*"))
+
+
+def test_import_does_not_pass_over_a_page_that_it_cannot_read(world):
+    text = "-i https://pypi.tuna.tsinghua.edu.cn/simple\n-f https://wheels.invalid/all.html\nalpha\n"
+    _, indexes, _ = imported(world, text, status=3)
+    assert indexes == {"wheels-invalid": {"url": "https://wheels.invalid/all.html", "flat": True}}
+    Path("envs/new/env.toml").unlink()
+    _, indexes, spec = imported(world, text, "--stand-ins")
+    assert not indexes
+    assert "the index https://wheels.invalid/all.html" in spec

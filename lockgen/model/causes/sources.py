@@ -26,6 +26,11 @@ class OthersPublish(Cause):
     compiled: Build | None = None
 
 
+class UnreadIndex(Cause):
+    url: str
+    because: Cause
+
+
 class CpuBuild(Cause):
     build: Build
 

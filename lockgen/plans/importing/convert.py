@@ -18,6 +18,7 @@ from lockgen.plans.importing import dumps
 from lockgen.plans.importing.conda_names import from_the_index, is_export
 from lockgen.plans.importing.draft import SpecDraft, some_of
 from lockgen.plans.importing.entries import Entries
+from lockgen.plans.importing.indexes import imported_indexes
 from lockgen.plans.importing.local_projects import from_their_sources, with_inner_requirements
 from lockgen.plans.importing.moves import moves_between
 from lockgen.plans.importing.own_code import code_folder, for_own_code
@@ -59,12 +60,17 @@ def import_plan(
     read = read_plan(session, path, options, dated=choices.dated)
     writer.plan, log, code = read.path, read.replay.log, code_folder(read.plan)
     imports = own_imports(code, session.catalogue) if code else []
+    further = imported_indexes(session, read.environment, writer.folder, stand_ins=choices.stand_ins)
+    session = session.using([each for each in further.kept if each.url not in further.unread], writer.folder)
     draft = _first_draft(session, read, writer.folder, choices, imports)
+    draft = replace(
+        draft, spec=replace(draft.spec, indexes=further.kept), left_out=(*draft.left_out, *further.left_out)
+    )
     parse_spec(writer.text(draft), writer.folder, session.catalogue)
     writer.save_unlocked(draft)
     conda_specs = tuple(read.environment.conda_specs.values())
     settler = Settler(session, writer, conda_specs, choices.relax, options.import_check, choices.cuda_home)
-    settled = _settled(settler, draft, choices)
+    settled = Settled(draft, further.report(writer.folder)) if further.unread else _settled(settler, draft, choices)
     if settled.lock and code and options.import_check:
         settled = for_own_code(settler, settled, code, imports)
     report, as_of, unread = settled.report, settled.draft.spec.as_of, list(log.unread)

@@ -18,6 +18,8 @@ def word(cause: Cause) -> Wording:
             where = "add this flag" if as_flags else "put this line in the spec, above its first [table]"
             message = f"{start}Third parties publish wheels of {package}; if you trust one, {where}:"
             return Wording(message, detail=tuple(_flag(each) if as_flags else _line(each) for each in indexes))
+        case sources.UnreadIndex(url, because):
+            return Wording(f"The plan takes packages from {url}, which cannot be read: {_why(because)}.")
         case sources.CpuBuild(build):
             message = f"{build.filename} is built for the CPU alone, and will refuse tensors on the target's GPUs."
             return Wording(message, "name the index or the page of its GPU builds")
