@@ -24,6 +24,7 @@ SECTIONS = {
         "list": "List the specs here and those that are shipped",
     },
     "Any project": {
+        "adopt": "Make a uv project lock builds that load",
         "solve": "Find builds that fit, writing nothing",
         "check": "Replay an install plan without running it",
         "import": "Turn an install plan into a spec and lock it",

@@ -1,6 +1,7 @@
 """Find an environment's folder by its name."""
 
 import os
+import re
 import shlex
 import shutil
 import tempfile
@@ -15,6 +16,7 @@ SPEC_FILE = "env.toml"
 LOCK_FILE = "lockgen.lock"
 PYPROJECT_FILE = "pyproject.toml"
 UV_LOCK_FILE = "uv.lock"
+UV_CONFIG_FILE = "uv.toml"
 CONDA_LOCK_FILE = "conda-lock.yml"
 
 LOCAL_FOLDER = Path("envs")
@@ -31,6 +33,33 @@ def environments_in(folder: Path) -> list[Path]:
     return sorted(spec.parent for spec in folder.glob(f"*/{SPEC_FILE}"))
 
 
+def adopted_project(name: str) -> Path | None:
+    """The folder NAME, if its pyproject.toml has [tool.lockgen]. That beside an env.toml is one that lockgen wrote."""
+    folder = Path(name)
+    if not name or not os.path.isfile(folder / PYPROJECT_FILE) or os.path.exists(folder / SPEC_FILE):
+        return None
+    # By its text, so that a file that is not valid TOML gets that message.
+    content = (folder / PYPROJECT_FILE).read_bytes()
+    found = re.search(rb"""(?m)^[ \t\[]*(["']?tool["']? *\. *)["']?lockgen["']? *[.\]=]|^lockgen\.""", content)
+    return folder if found else None
+
+
+def project_around(folder: Path) -> Path | None:
+    """As uv does, from any folder inside it."""
+    return next(filter(None, (adopted_project(str(each)) for each in (folder, *folder.parents))), None)
+
+
+def is_own_environment(name: str) -> bool:
+    """A project or a spec of the user's, not a shipped one."""
+    places = (Path(name) / SPEC_FILE, LOCAL_FOLDER / name / SPEC_FILE)
+    return Path(name).name in (SPEC_FILE, LOCK_FILE) or any(map(os.path.isfile, places)) or bool(adopted_project(name))
+
+
+def command_in(verb: str, folder: Path) -> str:
+    is_here = adopted_project(str(folder)) and project_around(Path.cwd()) == Path(os.path.abspath(folder))
+    return f"lockgen {verb}" if is_here else f"lockgen {verb} {shlex.quote(name_of(folder))}"
+
+
 def find_environment(name: str) -> Path:
     path = Path(name)
     places = [path.parent if path.name in (SPEC_FILE, LOCK_FILE) else path]
@@ -39,6 +68,12 @@ def find_environment(name: str) -> Path:
     for place in places:
         if name and os.path.isfile(place / SPEC_FILE):
             return place
+    if adopted_project(name):
+        raise BadInput(
+            f"{name} is a uv project, and this command needs an {SPEC_FILE}", fix=f"lockgen init NAME -e {name}"
+        )
+    if name and os.path.isfile(path / PYPROJECT_FILE):
+        raise BadInput(f"the folder {name} holds no {SPEC_FILE}", fix=f"lockgen adopt {shlex.quote(name)}")
     if name and os.path.isdir(path):
         raise BadInput(f"the folder {name} holds no {SPEC_FILE}", fix="`lockgen init NAME` starts one")
     known = [folder.name for root in (LOCAL_FOLDER, shipped_folder()) for folder in environments_in(root)]
@@ -53,7 +88,7 @@ def name_of(folder: Path) -> str:
 
 
 def relock_command(folder: Path) -> str:
-    return f"lockgen lock {shlex.quote(name_of(folder))}"
+    return command_in("lock", folder)
 
 
 def is_shipped(folder: Path) -> bool:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from lockgen.catalogue.catalogue import Catalogue
 from lockgen.formats.names import SPEC_FILE, new_environment
+from lockgen.formats.own_settings import with_uv_settings
 from lockgen.formats.safe import normal_path
 from lockgen.formats.spec_file import parse_spec, render_spec
 from lockgen.formats.transaction import replace_together
 from lockgen.formats.values import parse_wanted, public_wanted
 from lockgen.model.errors import BadInput
+from lockgen.model.report import Report
 from lockgen.model.spec import LocalRequirement, Spec, Wanted
 from lockgen.scan.amd import parse_amd_tools
 from lockgen.scan.machine import TargetHints, complete_target, parse_nvidia_smi
@@ -49,11 +51,12 @@ def _plain_line(line: str) -> str:
 
 def start_spec(
     session: Session, name: str, requirements: Sequence[str], hints: TargetHints, as_of: datetime | None
-) -> tuple[Path, list[str]]:
-    """The file that was written, and what was taken from this machine."""
+) -> tuple[Path, Report]:
+    """The file that was written, and what was taken from this machine and from local projects."""
     folder = new_environment(name)
     target, assumptions = complete_target(hints, session.catalogue, to_install=True)
     spec = Spec(target, tuple(seen_from(folder, parse_wanted(text)) for text in requirements), as_of, folder=folder)
+    spec, taken = with_uv_settings(session, spec)
     comments = {
         "requires": 'PEP 508 requirements, git URLs, "./path" and "-e ./path" (from this folder).',
         "target": "The oldest machine that it must run on.",
@@ -65,7 +68,7 @@ def start_spec(
     text = render_spec(spec, comments=comments)
     parse_spec(text, folder, session.catalogue)
     replace_together(folder, {SPEC_FILE: text}, read={SPEC_FILE: None})
-    return folder / SPEC_FILE, assumptions
+    return folder / SPEC_FILE, replace(taken, assumptions=(*assumptions, *taken.assumptions))
 
 
 def seen_from(folder: Path, wanted: Wanted) -> Wanted:

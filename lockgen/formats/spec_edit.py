@@ -20,9 +20,9 @@ from lockgen.model.stack import Stack
 from lockgen.projects.project import read_project
 
 
-def add_requirements(text: str, wanted: Iterable[Wanted], folder: Path | None = None) -> str:
+def add_requirements(text: str, wanted: Iterable[Wanted], folder: Path | None = None, group: str | None = None) -> str:
     """A package that is there already has its line replaced. With `folder`, local projects are known by name too."""
-    document, requires = _parse(text, folder)
+    document, requires = _parse(text, folder, group)
     added: list[Wanted] = []
     for new in wanted:
         same = [
@@ -41,10 +41,10 @@ def add_requirements(text: str, wanted: Iterable[Wanted], folder: Path | None = 
 
 
 def remove_requirements(
-    text: str, names: Iterable[str], folder: Path | None = None, locked: Stack | None = None
+    text: str, names: Iterable[str], folder: Path | None = None, locked: Stack | None = None, group: str | None = None
 ) -> str:
     """Each of `names` is a package, or a path or URL as the spec has it. `locked` tells what a URL holds."""
-    document, requires = _parse(text, folder)
+    document, requires = _parse(text, folder, group)
     labels = [_labels(old, folder) for old in map(parse_wanted, requires.unwrap())]
     doomed: set[int] = set()
     for name in names:
@@ -53,17 +53,33 @@ def remove_requirements(
         matches = {index for index, known in enumerate(labels) if known & asked}
         if not matches:
             fix = did_you_mean(name, set().union(*labels)) or "`lockgen why NAME PKG` says what brings a package in"
-            raise BadInput(f"the spec does not ask for {min(asked)}", fix=fix, file=(folder or Path()) / SPEC_FILE)
+            holding = [
+                key
+                for key, listed in document.get("groups", {}).items()
+                if key != group and any(_labels(parse_wanted(each), folder) & asked for each in listed)
+            ]
+            fix = f"it is in a group: add --group {holding[0]}" if holding else fix
+            raise BadInput(
+                f"{f'the group {group}' if group else 'the spec'} does not ask for {min(asked)}",
+                fix=fix,
+                file=(folder or Path()) / SPEC_FILE,
+            )
         doomed |= matches
     for index in sorted(doomed, reverse=True):
         del requires[index]
     return _saved_like(text, document)
 
 
-def _parse(text: str, folder: Path | None) -> tuple[tomlkit.TOMLDocument, Array]:
+def _parse(text: str, folder: Path | None, group: str | None) -> tuple[tomlkit.TOMLDocument, Array]:
     check_requires(text, folder or Path())
     document = tomlkit.parse(text.removeprefix("\ufeff").replace("\r\n", "\n"))
-    requires = document.setdefault("requires", tomlkit.array())
+    table = document.setdefault("groups", tomlkit.table()) if group else document
+    key = (
+        next((each for each in table if canonicalize_name(each) == canonicalize_name(group)), group)
+        if group
+        else "requires"
+    )
+    requires = table.setdefault(key, tomlkit.array())
     if not requires and "#" not in requires.as_string():
         requires.multiline(True)
     return document, requires

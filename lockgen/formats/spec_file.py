@@ -106,7 +106,10 @@ def placed_in_spec(problem: Problem, folder: Path) -> Problem:
 
 
 def parse_spec(text: str, folder: Path, catalogue: "Catalogue", lock: "Lock | None" = None) -> Spec:
-    document = Document(text, folder / SPEC_FILE)
+    return spec_in(Document(text, folder / SPEC_FILE), folder, catalogue, lock)
+
+
+def spec_in(document: Document, folder: Path, catalogue: "Catalogue", lock: "Lock | None" = None) -> Spec:
     top = document.read(_SpecFile)
     locked = {name: resolution.target for name, resolution in lock.resolutions.items()} if lock else {}
     with document.at("target"):
@@ -136,7 +139,7 @@ def check_requires(text: str, folder: Path) -> None:
     """All that an edit of the requirements needs of a spec."""
     document = Document(text, folder / SPEC_FILE)
     with document.at():
-        structure(_SpecFile, {"requires": document.data.get("requires", [])})
+        structure(_SpecFile, {key: document.data[key] for key in document.data.keys() & {"requires", "groups"}})
 
 
 def settings_table(settings: BuildSettings) -> dict[str, object]:
@@ -170,7 +173,7 @@ def render_spec(
     for key, listed in (("constraints", spec.constraints), ("overrides", spec.overrides)):
         text += note(key) + toml_text.assignment(key, list(map(str, listed))) if listed else ""
     text += f"\n{note('target')}[target]\n"
-    for key, item in _target_table(spec.target).items():
+    for key, item in spec_target_table(spec.target).items():
         text += note(key) + ("" if item is None else toml_text.assignment(key, item))
     for key, lists in (("groups", spec.groups), ("allow", spec.allow)):
         text += toml_text.section((key,), {name: list(map(str, lists[name])) for name in lists}) if lists else ""
@@ -184,7 +187,7 @@ def render_spec(
     return text + ("\n" if footer else "") + "".join(map(toml_text.comment, footer))
 
 
-def _target_table(target: Target) -> dict[str, object]:
+def spec_target_table(target: Target) -> dict[str, object]:
     return {
         "python": str(target.python),
         "platform": target.platform,

@@ -1,8 +1,9 @@
 """A TOML file, with errors that name the file, the line and the field."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +26,7 @@ class Document:
         self, text: str, file: Path | str, *, fix: str | None = None, decimal: Callable[[str], Any] = Digits
     ) -> None:
         self.text, self.file, self._fix = text.removeprefix("\ufeff"), file, fix
+        self._root: FieldPath = ()
         try:
             self.data = tomli.loads(self.text, parse_float=decimal)
         except tomli.TOMLDecodeError as error:
@@ -32,6 +34,16 @@ class Document:
             raise BadInput(f"not valid TOML: {error.msg}", fix=advice, file=file, line=error.lineno) from None
         except (RecursionError, ValueError) as error:
             raise BadInput(f"not valid TOML: {error}", fix=fix, file=file) from None
+
+    def within(self, *path: str) -> "Document":
+        """One of its tables, read as if it were the whole file."""
+        inner = copy(self)
+        any_table: Any = Mapping[str, Any]
+        for depth, key in enumerate(path, 1):
+            with self.at(*path[:depth]):
+                inner.data = structure(any_table, inner.data.get(key, {}))
+        inner._root = path
+        return inner
 
     def read(self, kind: type[T]) -> T:
         with self.at():
@@ -43,7 +55,7 @@ class Document:
         try:
             yield
         except FieldError as error:
-            error.path = (*path, *error.path)
+            error.path = (*self._root, *path, *error.path)
             fix = error.fix if isinstance(error, Unrecognised) else self._fix or error.fix
             line = line_of(self.text, error.path, error.item)
             raise BadInput(str(error), fix=fix, file=self.file, line=line) from None

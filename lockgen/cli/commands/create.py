@@ -6,16 +6,19 @@ import click
 
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, environment_names, reporting, target_option
+from lockgen.cli.projects import InProject
+from lockgen.formats.names import adopted_project
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
 from lockgen.session import Session
 
 
-@click.command("create")
+@click.command("create", cls=InProject)
 @click.argument("name", required=False, shell_complete=environment_names)
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where to put the environment.")
 @target_option
 @click.option("--group", "groups", multiple=True, metavar="NAME", help="Install this group too.")
+@click.option("--extra", "extras", multiple=True, metavar="NAME", help="In a project: install this extra too.")
 @click.option("--build", multiple=True, metavar="PKG", help="Compile this in place of its locked wheel.")
 @click.option("--without", multiple=True, metavar="PKG", help="Leave this package out.")
 @click.option("--from", "source", type=click.Path(path_type=Path), metavar="DIR", help="Install a bundle, offline.")
@@ -28,6 +31,7 @@ def command(
     prefix: Path | None,
     target: str | None,
     groups: tuple[str, ...],
+    extras: tuple[str, ...],
     build: tuple[str, ...],
     without: tuple[str, ...],
     source: Path | None,
@@ -51,6 +55,19 @@ def command(
     from lockgen.install.create import create
     from lockgen.install.preconditions import environment_to_install
 
+    if project := adopted_project(name or ""):
+        from lockgen.adoption.environment import Venv
+        from lockgen.adoption.project import Adopted
+
+        if build or source:
+            raise BadInput(
+                "uv installs a project as it is locked", fix="lockgen lock --build PKG" if build else "leave out --from"
+            )
+        venv = Venv.of(Adopted.at(session, project), prefix, target)
+        report = venv.create(groups, extras, without, bytecode=compile_bytecode, import_test=not no_import_test)
+        return Outcome(report, after=lambda: _last_lines(report))
+    if extras:
+        raise BadInput("a spec has no extras", fix="use --group")
     bundle = read_bundle(source) if source else None
     if bundle and build:
         raise BadInput("--build does not go with --from", fix="give --build to `lockgen bundle`")

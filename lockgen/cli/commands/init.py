@@ -43,8 +43,8 @@ def command(
     if smi:
         text = sys.stdin.buffer.read(MAX_FILE_BYTES).decode(errors="replace") if smi == "-" else read_text(Path(smi))
         hints = hints.over(described_machine(text, smi, session.catalogue))
-    file, assumptions = start_spec(session, name, requirements, hints, flags.date())
+    file, started = start_spec(session, name, requirements, hints, flags.date())
     step = f"lockgen create {shlex.quote(name)}" if requirements else f"lockgen add {shlex.quote(name)} torch"
     warnings = tuple(map(secret_left_out, logins_in(map(parse_wanted, requirements)).values()))
-    report = Report(warnings, assumptions=tuple(assumptions), data={"file": file})
+    report = Report((*warnings, *started.problems), assumptions=started.assumptions, data={"file": file})
     return Outcome(report, after=lambda: output.echo(f"Wrote {file}. Next: {step}"))

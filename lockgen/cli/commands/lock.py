@@ -13,11 +13,12 @@ from lockgen.cli.options import (
     no_build_option,
     reporting,
 )
-from lockgen.formats.names import find_environment, writable_environment
+from lockgen.cli.projects import InProject, project_locked
+from lockgen.formats.names import adopted_project, find_environment, writable_environment
 from lockgen.session import Session
 
 
-@click.command("lock")
+@click.command("lock", cls=InProject)
 @name_argument
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if the spec and the locks disagree. Offline.")
 @click.option(
@@ -56,15 +57,24 @@ def command(
     """
     if target and not test_imports:
         raise click.UsageError("every target is locked; --target only says which one --test-imports installs")
+    project = adopted_project(name)
     if check:
         if upgrade or build or no_build or dry_run:
             raise click.UsageError("--check solves nothing, so it takes no --upgrade, --dry-run, --build or --no-build")
         if test_imports:
             raise click.UsageError("--check installs nothing, so it takes no --test-imports")
-        from lockgen.formats.drift_check import check_locks
+        if project:
+            from lockgen.adoption.checking import check_project
+            from lockgen.adoption.project import Adopted
 
-        report = check_locks(session, find_environment(name))
-        verdict = f"The lock files for {name} are up to date."
+            report = check_project(Adopted.at(session, project), import_check=not no_import_check)
+        else:
+            from lockgen.formats.drift_check import check_locks
+
+            report = check_locks(session, find_environment(name))
+        verdict = (
+            "uv.lock is up to date, and its builds fit." if project else f"The lock files for {name} are up to date."
+        )
         return Outcome(report, after=None if report.status else lambda: output.echo(verdict))
 
     from lockgen.solver.locking.lock import lock_environment
@@ -76,6 +86,16 @@ def command(
         build=frozenset(map(canonicalize_name, build)),
         upgrade=frozenset(map(canonicalize_name, filter(None, upgrade))),
     )
+    if project:
+        from lockgen.adoption.locking import lock_project
+        from lockgen.adoption.project import Adopted
+
+        if test_imports:
+            raise click.UsageError(
+                "in a project, `lockgen create` is what imports the packages; --test-imports needs a spec"
+            )
+        report = lock_project(Adopted.at(session, project), options, upgrade_all="" in upgrade, dry_run=dry_run)
+        return project_locked(report, dry_run=dry_run)
     folder = find_environment(name) if dry_run else writable_environment(name, session.progress)
     amend = None
     if test_imports:

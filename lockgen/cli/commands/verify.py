@@ -6,10 +6,12 @@ import click
 
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, name_argument, reporting, target_option
+from lockgen.cli.projects import InProject
+from lockgen.formats.names import adopted_project
 from lockgen.session import Session
 
 
-@click.command("verify")
+@click.command("verify", cls=InProject)
 @name_argument
 @click.option("--prefix", type=click.Path(path_type=Path), metavar="DIR", help="Where the environment is.")
 @target_option
@@ -29,6 +31,12 @@ def command(
     from lockgen.formats.names import find_environment
     from lockgen.install.verify import verify
 
-    report = verify(session, find_environment(name), prefix, deep=deep, gpu_test=gpu_test, target=target)
+    if project := adopted_project(name):
+        from lockgen.adoption.environment import Venv
+        from lockgen.adoption.project import Adopted
+
+        report = Venv.of(Adopted.at(session, project), prefix, target).verify(deep=deep, gpu_test=gpu_test)
+    else:
+        report = verify(session, find_environment(name), prefix, deep=deep, gpu_test=gpu_test, target=target)
     verdict = f"{report.data['prefix']} matches its lock{', file by file' if deep else ''}."
     return Outcome(report, after=None if report.status else lambda: output.echo(verdict))

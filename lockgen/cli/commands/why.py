@@ -5,6 +5,8 @@ from packaging.utils import canonicalize_name
 
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, name_argument, reporting, target_option
+from lockgen.cli.projects import InProject
+from lockgen.formats.names import adopted_project
 from lockgen.model.errors import BadInput
 from lockgen.model.report import Report
 from lockgen.model.stack import Stack
@@ -12,7 +14,7 @@ from lockgen.report.wording import wording_of
 from lockgen.session import Session
 
 
-@click.command("why")
+@click.command("why", cls=InProject)
 @name_argument
 @click.argument("package", metavar="PKG")
 @target_option
@@ -29,11 +31,17 @@ def command(session: Session, name: str, package: str, target: str | None) -> Ou
     from lockgen.formats.spec_file import read_spec
     from lockgen.solver.locking.why_shared import why_among_targets
 
-    folder = find_environment(name)
-    if not (lock := read_lock(folder)):
+    if folder := adopted_project(name):
+        from lockgen.adoption.explaining import spec_and_lock
+        from lockgen.adoption.project import Adopted
+
+        spec, lock = spec_and_lock(Adopted.at(session, folder), package, target)
+    elif found := read_lock(folder := find_environment(name)):
+        lock = found.focused(target or found.first_with(canonicalize_name(package)))
+        spec = read_spec(folder, session.catalogue, lock)
+    else:
         raise BadInput(f"{name} has no lock yet", fix=relock_command(folder))
-    lock = lock.focused(target or lock.first_with(canonicalize_name(package)))
-    answer = why_among_targets(session, read_spec(folder, session.catalogue, lock), lock, package)
+    answer = why_among_targets(session, spec, lock, package)
     build = lock.pick().stack.get(answer.name)
     holds = [wording_of(cause).message for cause in answer.holds]
 

@@ -17,13 +17,19 @@ from lockgen.solver.options import Options
 
 
 def edit_environment(
-    session: Session, name: str, options: Options, *, add: Sequence[Wanted] = (), remove: Sequence[str] = ()
+    session: Session,
+    name: str,
+    options: Options,
+    *,
+    add: Sequence[Wanted] = (),
+    remove: Sequence[str] = (),
+    group: str | None = None,
 ) -> tuple[Lock, Report]:
     folder = writable_environment(name, session.progress)
     read, text = snapshot(folder, SPEC_FILE, LOCK_FILE), read_spec_text(folder)
     if remove:
         lock = read_lock(folder)
-        text = remove_requirements(text, remove, folder, lock.pick().stack if lock else None)
+        text = remove_requirements(text, remove, folder, lock.pick().stack if lock else None, group)
     else:
-        text = add_requirements(text, [seen_from(folder, each) for each in add], folder)
+        text = add_requirements(text, [seen_from(folder, each) for each in add], folder, group)
     return lock_environment(session, folder, options, spec_text=text, read=read)

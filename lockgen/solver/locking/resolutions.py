@@ -60,6 +60,7 @@ class _Targets:
         )
         self._fixed = {name: self._previous[name] for name in fixed}
         self._specs = {name: spec.for_target(name) for name in self._every if name not in fixed}
+        self._started_from: list[str] = []
         self._conda: Future[dict[str, Packages]]
 
     def lock(self) -> tuple[Lock, Report]:
@@ -82,7 +83,9 @@ class _Targets:
         lock = Lock(self._inputs, {name: resolutions[name] for name in self._every})
         problems |= {name: tuple(audit_lock(lock.alone(name), self._session.catalogue)) for name in self._fixed}
         said = (*once_each({name: problems[name] for name in self._every}), *sharing.notes(), *unused_without(lock))
-        assumptions = tuple(dict.fromkeys(chain(*(solution.assumptions for solution in solutions.values()))))
+        assumptions = tuple(
+            dict.fromkeys(chain(self._started_from, *(solution.assumptions for solution in solutions.values())))
+        )
         return lock, Report((*said, *not_shared(lock, self._fixed)), lock.pick().stack, assumptions)
 
     def _solve(self, name: str, shared: Versions, ceilings: Versions) -> Solution:
@@ -121,6 +124,11 @@ class _Targets:
             lists = (inputs.requires, inputs.constraints, inputs.overrides, *inputs.groups.values())
             urls = git_urls(chain(*lists, *(build.requires for build in previous.stack.values())))
             options = replace(options, previous=previous.stack, previous_urls=urls, same_target=same_target)
+        elif not (self._old or self._floors):
+            from lockgen.formats.own_settings import uv_versions
+
+            stack, urls, self._started_from = uv_versions(self._session, self._specs[name])
+            options = replace(options, previous=stack, previous_urls=urls) if stack else options
         elif self._old and (commits := self._git_builds()):
             # A new target takes the commits that the others have.
             urls = git_urls(map(str, self._spec.all_requires)) & git_urls(
