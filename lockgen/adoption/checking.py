@@ -6,7 +6,7 @@ from pathlib import Path
 from lockgen.adoption.project import Adopted
 from lockgen.adoption.stock_uv import run_uv, staged
 from lockgen.formats.consistency import drift
-from lockgen.formats.foreign.uv_lock import _interpreter as interpreter
+from lockgen.formats.foreign.uv_lock import interpreter
 from lockgen.formats.names import PYPROJECT_FILE, UV_LOCK_FILE, relock_command
 from lockgen.model.completion import UvConflict
 from lockgen.model.fixes import Advice

@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from lockgen.adoption.project import PYTHON_FILE, RECORD, TABLE, Adopted
 from lockgen.adoption.stock_uv import require_permitted, run_uv, staged
-from lockgen.formats.foreign.uv_lock import _interpreter as interpreter
+from lockgen.formats.foreign.uv_lock import interpreter
 from lockgen.formats.marked_toml import MarkedToml
 from lockgen.formats.names import PYPROJECT_FILE, SPEC_FILE
 from lockgen.formats.new_spec import seen_from

@@ -9,24 +9,22 @@ from pathlib import Path
 from lockgen.adoption.checking import staleness
 from lockgen.adoption.project import Adopted, Combination
 from lockgen.adoption.stock_uv import run_uv
-from lockgen.formats.foreign.uv_lock import _interpreter as interpreter
+from lockgen.formats.foreign.uv_lock import interpreter
 from lockgen.formats.names import UV_LOCK_FILE, command_in
 from lockgen.install import selection as installing
-from lockgen.install.preconditions import require_this_machine
+from lockgen.install.choosing import misfit
 from lockgen.lockfiles.contents import NO_VERSION, LockContents, Parts, normalised
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Refusal, did_you_mean
 from lockgen.model.fixes import RunCommand
-from lockgen.model.lock import Inputs, Lock, Resolution
+from lockgen.model.lock import Resolution
 from lockgen.model.origin import Git, Local
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
-from lockgen.model.stack import Stack
-from lockgen.model.target import DEFAULT_TARGET, Target
+from lockgen.model.target import Target
 from lockgen.model.versions import version_or_none
 from lockgen.rules.allow import as_allowed
 from lockgen.scan.installed import pip_packages, site_folders
-from lockgen.scan.machine import local_platform
 
 _SEEDS = ("pip", "setuptools", "wheel")
 """`uv venv --seed` installs them, and `uv sync` then leaves them."""
@@ -43,7 +41,7 @@ class Venv:
         targets = project.settings.every_target
         if target and target not in targets:
             raise BadInput(f"there is no target called {target}", fix=did_you_mean(target, targets))
-        fitting = (name for name, each in targets.items() if each.target.platform == local_platform())
+        fitting = (name for name, each in targets.items() if not misfit(each.target))
         place = prefix or project.folder / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
         return cls(project, Path(os.path.abspath(place.expanduser())), target or next(fitting, next(iter(targets))))
 
@@ -70,7 +68,8 @@ class Venv:
         self, groups: Sequence[str], extras: Sequence[str], without: Sequence[str], *, bytecode: bool, import_test: bool
     ) -> Report:
         project, target = self.project, self.target
-        require_this_machine(Lock(Inputs(), {DEFAULT_TARGET: Resolution(target, Stack())}))
+        if problem := misfit(target):
+            raise Refusal(problem)
         if stale := staleness(project):
             raise Refusal(stale)
         parts = Parts(normalised(extras), normalised(groups))

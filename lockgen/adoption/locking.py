@@ -11,7 +11,7 @@ from lockgen.adoption.checking import audit_uv_lock
 from lockgen.adoption.pins import Pins, SolvedSelection, marker_of
 from lockgen.adoption.project import RECORD, Adopted, Combination
 from lockgen.adoption.stock_uv import run_uv, staged
-from lockgen.formats.foreign.uv_lock import _interpreter as interpreter
+from lockgen.formats.foreign.uv_lock import interpreter
 from lockgen.formats.marked_toml import MarkedToml
 from lockgen.formats.names import PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.formats.transaction import replace_together

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from lockgen.adoption.project import RECORD, Adopted, Combination
 from lockgen.formats.foreign.packages import PipPackage, packages_of
-from lockgen.formats.foreign.uv_project import _build_tools as build_tools
+from lockgen.formats.foreign.uv_project import build_tools
 from lockgen.formats.lock_tables import import_table
 from lockgen.formats.marked_toml import Item, Key, MarkedToml
 from lockgen.formats.names import PYPROJECT_FILE, UV_CONFIG_FILE
@@ -202,18 +202,19 @@ class Pins:
             file.append_table(
                 (*prefix, "index"), {key: item for key, item in table.items() if item}, "from [tool.lockgen]"
             )
-        sources, tables = dict[str, list[Item]](), dict[object, dict[str, object]]()
+        sources, tables = dict[str, dict[str | None, Item]](), dict[object, dict[str, object]]()
         for each in self._solved:
             for build in each.resolution.stack.values():
                 if found := self._source(each, build):
                     tables |= {found["name"]: found} if "url" in found else {}
-                    source = {"index": found["name"], "marker": self._marker(each.spec.target)}
-                    if all(source["marker"] != dict(other)["marker"] for other, _ in sources.get(build.name, ())):  # type: ignore[call-overload]
-                        sources.setdefault(build.name, []).append((source, ""))
+                    # A variant is for one target. An index that the user names is for everyone.
+                    marker = self._marker(each.spec.target) if "url" in found else None
+                    source = {"index": found["name"], **({"marker": marker} if marker else {})}
+                    sources.setdefault(build.name, {}).setdefault(marker, (source, ""))
         for needed in tables.values():
             self._pyproject.append_table((*_UV, "index"), needed)
         for name, items in sorted(sources.items()):
-            self._extend(self._pyproject, self._key(self._pyproject, (*_UV, "sources"), name), items)
+            self._extend(self._pyproject, self._key(self._pyproject, (*_UV, "sources"), name), [*items.values()])
 
     def _builds(self) -> None:
         config, prefix, done = self._config, self._prefix, set[object]()

@@ -11,7 +11,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from lockgen.formats import safe
-from lockgen.formats.lock_tables import _ImportTable as ImportTable
+from lockgen.formats.lock_tables import ImportTable
 from lockgen.formats.marked_toml import MarkedToml, without_marked
 from lockgen.formats.names import PYPROJECT_FILE, UV_CONFIG_FILE, UV_LOCK_FILE
 from lockgen.formats.spec_file import spec_in

@@ -237,10 +237,10 @@ class _RecipeTable(Table):
 
 def import_table(need: NeededName) -> Data:
     ranges = {"provided_by": str(need.provided_by), "needed_by": str(need.needed_by)}
-    return _written(_ImportTable, need, lazy=need.use == "lazy", **ranges)
+    return _written(ImportTable, need, lazy=need.use == "lazy", **ranges)
 
 
-class _ImportTable(Table):
+class ImportTable(Table):
     module: safe.Line
     name: safe.Line | None = None
     file: safe.Line | None = None
@@ -257,7 +257,7 @@ class _ImportTable(Table):
 
 
 class _PackageTable(_BuildTable):
-    imports: Sequence[_ImportTable] = ()
+    imports: Sequence[ImportTable] = ()
     dependencies: Sequence[safe.Name] = ()
     groups: Sequence[safe.Name] = ()
     recipe: _RecipeTable | None = None

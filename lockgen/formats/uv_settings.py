@@ -19,12 +19,12 @@ from lockgen.formats.last_word import parse_override
 from lockgen.formats.names import PYPROJECT_FILE, UV_CONFIG_FILE, UV_LOCK_FILE
 from lockgen.formats.safe import normal_path
 from lockgen.formats.values import parse_as_of, parse_wanted
-from lockgen.lockfiles.contents import NO_VERSION, LockContents, Parts, normalised, well_formed
+from lockgen.lockfiles.contents import NO_VERSION, LockContents, LockEntry, Parts, normalised, well_formed
 from lockgen.lockfiles.manifest import Manifest, located
-from lockgen.model.build import TORCH, Build
+from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput
 from lockgen.model.markers import applies, without_marker
-from lockgen.model.origin import ExtraIndex
+from lockgen.model.origin import FROM_DEFAULT_INDEX, PYTORCH_INDEX_URL, ExtraIndex, FromIndex, pytorch_index
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import LocalRequirement, Wanted
 from lockgen.model.stack import Stack
@@ -246,11 +246,18 @@ def _listed(table: Table, key: str) -> list[Any]:
 def starting_stack(session: Session, contents: LockContents, target: Target) -> Stack:
     """The versions for a solve to keep. It costs no request."""
     entries = (each for each in contents.entries.values() if each.artifact and each.version != NO_VERSION)
-    stack = Stack(Build(each.name, each.version, each.artifact) for each in entries)
+    stack = Stack(Build(each.name, each.version, _artifact(each)) for each in entries)
     if torch := stack.get(TORCH):
         described = session.catalogue.describe(TORCH, torch.version, artifact=torch.artifact, platform=target.platform)
         stack = stack.with_builds(replace(described, requires=()))
     return stack
+
+
+def _artifact(entry: LockEntry) -> Artifact | None:
+    if not (entry.artifact and entry.index):
+        return entry.artifact
+    variant = entry.index.rstrip("/").partition(f"{PYTORCH_INDEX_URL}/")[2]
+    return replace(entry.artifact, origin=FromIndex(pytorch_index(variant)) if variant else FROM_DEFAULT_INDEX)
 
 
 def still_locked(git_urls: frozenset[str], lock_text: str) -> frozenset[str]:

@@ -101,5 +101,6 @@ def unguarded_environment() -> dict[str, str]:
 def inside(prefix: Path, command: Sequence[str]) -> list[str]:
     """The command, behind a shell that activates the environment: conda packages ship activation scripts."""
     shell = shutil.which("bash") or "/bin/sh"
-    script = '_lockgen_enter() { . "$0" >&2 </dev/null; }; _lockgen_enter; exec "$@"'
-    return [shell, "-c", script, str(prefix / SCRIPT), *command]
+    # Not as $0: the script of a plain venv would take that for being run, and refuse.
+    script = '_lockgen_enter() { . "$_lockgen" >&2 </dev/null; }; _lockgen=$1; shift; _lockgen_enter; exec "$@"'
+    return [shell, "-c", script, "lockgen", str(prefix / SCRIPT), *command]

@@ -136,7 +136,14 @@ members = ["libs/*"]
 [tool.uv.sources]
 core = { workspace = true }
 """
-MEMBER = '[project]\nname = "core"\nversion = "0.1"\ndependencies = ["tester", "hub", "sibling"]\n[tool.uv.sources]\nsibling = { path = "../../../sibling" }\n'
+MEMBER = """\
+[project]
+name = "core"
+version = "0.1"
+dependencies = ["tester", "hub", "sibling"]
+[tool.uv.sources]
+sibling = { path = "../../../sibling" }
+"""
 
 
 def test_the_projects_own_settings_and_versions_count(lockgen, index):

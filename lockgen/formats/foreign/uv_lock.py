@@ -77,7 +77,7 @@ def _make(
             url = session.http.route(str(index.url))
             variables |= login_variables(index.name, session.http.logins.of(url) or login_in(url))
         try:
-            session.uv.run(["lock", "--python", _interpreter(session, target)], cwd=stage, env=variables)
+            session.uv.run(["lock", "--python", interpreter(session, target)], cwd=stage, env=variables)
         except UvConflict as conflict:
             raise UvDisagrees(limit(f"uv cannot lock these packages: {conflict.proof.explanation}")) from None
         text = (stage / UV_LOCK_FILE).read_text(encoding="utf-8")
@@ -107,7 +107,7 @@ def _stage(scratch: Path, folder: Path, packages: Sequence[PipPackage]) -> Path:
     return stage
 
 
-def _interpreter(session: Session, target: Target) -> Path:
+def interpreter(session: Session, target: Target) -> Path:
     """uv wants one that meets requires-python, though it runs nothing with it."""
     from lockgen.backends.conda.solve import conda_python
 

@@ -59,7 +59,7 @@ def uv_project(session: Session, resolution: Resolution, python: str) -> Table:
         "sources": {one.name: _tools_source(one) for one in tools_elsewhere}
         | {package.name: source for package in packages if (source := _source(package))},
         "extra-build-dependencies": {
-            package.name: tools for package in built if (tools := _build_tools(session, package, packages))
+            package.name: tools for package in built if (tools := build_tools(session, package, packages))
         },
         "extra-build-variables": {one.name: dict(one.recipe.env) for one in built if one.recipe and one.recipe.env},
     }
@@ -132,7 +132,7 @@ def _indexes(session: Session, packages: Sequence[PipPackage]) -> list[Table]:
     return indexes
 
 
-def _build_tools(session: Session, package: PipPackage, packages: Sequence[PipPackage]) -> list[object]:
+def build_tools(session: Session, package: PipPackage, packages: Sequence[PipPackage]) -> list[object]:
     """The locked build requirements. With match-runtime, uv builds for the locked torch and keys its cache on it."""
     if package.recipe is None:
         return []

@@ -128,7 +128,7 @@ class _Targets:
             from lockgen.formats.own_settings import uv_versions
 
             stack, urls, self._started_from = uv_versions(self._session, self._specs[name])
-            options = replace(options, previous=stack, previous_urls=urls) if stack else options
+            options = replace(options, previous=options.previous.with_builds(*stack.values()), previous_urls=urls)
         elif self._old and (commits := self._git_builds()):
             # A new target takes the commits that the others have.
             urls = git_urls(map(str, self._spec.all_requires)) & git_urls(
