@@ -159,7 +159,8 @@ class _EntryReader:
                 return True
             return False
 
-        return url.startswith("http") and self.session.once(f"answers {host_of(url)}", probe)
+        is_permitted = url.startswith("http") and self.session.http.permits(url)
+        return is_permitted and self.session.once(f"answers {host_of(url)}", probe)
 
     def of_conda(self, entries: tuple[LockEntry, ...]) -> list[LockedBuild]:
         """The Python packages among them. conda's solver has already matched its extensions to its torch."""

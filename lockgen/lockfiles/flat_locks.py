@@ -85,7 +85,6 @@ def read_poetry_lock(text: str, file: Path, target: Target, parts: Parts, manife
     )
     return LockContents(
         _entries(nodes, stated if manifest else None, keep_all=is_marked),
-        tuple(stated),
         requires_python=str(limit) if limit else None,
         assumptions=() if manifest else (alone,),
     )
@@ -152,7 +151,6 @@ def read_pdm_lock(text: str, file: Path, target: Target, parts: Parts, manifest:
     )
     return LockContents(
         _entries(nodes, stated if manifest and not manifest.has_dynamic_requirements else None, keep_all=is_marked),
-        tuple(stated),
         requires_python=pythons.pop() if len(pythons) == 1 else None,
         assumptions=() if manifest else (alone,),
     )

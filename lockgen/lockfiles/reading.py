@@ -2,8 +2,11 @@
 
 import re
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from pathlib import Path
 
+from lockgen import __version__
+from lockgen.lockfiles import kept
 from lockgen.lockfiles.builds import LockedStack, locked_stack
 from lockgen.lockfiles.contents import LockContents, Parts, ProjectTool, tool_of, well_formed
 from lockgen.lockfiles.manifest import Manifest
@@ -46,9 +49,18 @@ class LockFile:
             raise BadInput(f"{self.file.name} has no environments", fix="use --extra or --group", file=self.file)
         if (parts.extras or parts.groups) and self.tool == "pixi":
             raise BadInput(f"{self.file.name} has no extras or groups", fix="use --environment", file=self.file)
-        key = f"lock {self.file} {hash(self.text)} {self.manifest and hash(self.manifest.text)} {target} {parts}"
-        with well_formed(self.file, "lock it again"):
-            return session.once(key, lambda: self._read(session, target, parts))
+        texts = (self.text, self.manifest.text if self.manifest else "")
+        key = f"{__version__} {self.file.name} {[sha256(each.encode()).hexdigest() for each in texts]} {target} {parts}"
+
+        def read() -> LockContents:
+            if row := session.store(kept.STORE).get(key):
+                return kept.from_json(row)
+            with well_formed(self.file, "lock it again"):
+                contents = self._read(session, target, parts)
+            session.store(kept.STORE).put(key, kept.to_json(contents))
+            return contents
+
+        return session.once(f"lock {key}", read)
 
     def _read(self, session: Session, target: Target, parts: Parts) -> LockContents:
         text, file, manifest = self.text, self.file, self.manifest

@@ -25,6 +25,7 @@ _ANSWERS = (
     "imports",
     "interpreters",
     "listings",
+    "lock-contents-[0-9]",
     "locked-files-[0-9]",
     "locks-written",
     "metadata",

@@ -61,10 +61,10 @@ class _Sync:
         if contents:
             for assumption in contents.assumptions:
                 world.log.assume(assumption)
-            if not manifest or manifest.has_dynamic_requirements:
-                wanted.stated = list(contents.stated)
+            is_unstated = not manifest or manifest.has_dynamic_requirements
+            wanted.stated = list(contents.stated) if is_unstated else stated
             wanted.take_lock(contents)
-            if not (wanted.stated or manifest):
+            if is_unstated and not wanted.stated:
                 wanted.stated = _unneeded(wanted.resolved, contents)
         elif project.tool == "pixi":
             self._add_conda_specs(wanted)

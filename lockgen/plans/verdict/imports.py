@@ -1,7 +1,9 @@
 """The import check on what a plan leaves, and how sure of its findings a replay can be."""
 
+import hashlib
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,14 +25,25 @@ from lockgen.scan.imports.stack import ImportCheck
 _EDITS_FILES = re.compile(r"^[^#\n]*\b(?:sed|perl|patch|cp|mv|ln|tee|wget|curl|COPY|cat|echo)\s(?:\\\n|.)*", re.M)
 
 
-class _Importable(ProjectFiles):
+class _Stamped(ProjectFiles):
+    """Named by the size and time of each file, so that a stack is walked again only when the project has changed."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        with suppress(OSError):
+            stats = ((path, self._found[path].stat()) for path in self.paths())
+            stamps = [(self.own_code, path, each.st_size, each.st_ctime_ns, each.st_ino) for path, each in stats]
+            self.key = hashlib.sha256(ascii(stamps).encode()).hexdigest()
+
+
+class _Importable(_Stamped):
     """What installing a project gives: its packages, and not the scripts that lie beside them."""
 
     own_code = False
 
     def __init__(self, root: Path, name: str) -> None:
-        super().__init__(root)
         self._module = f"{name.replace('-', '_')}.py"
+        super().__init__(root)
 
     def paths(self) -> Collection[str]:
         return [path for path in super().paths() if "/" in path or path.lower() == self._module]
@@ -47,7 +60,7 @@ class PlanImports:
             return stack
         read = self._walk({build: _Importable(folder, build.name) for build, folder in self._projects.items()})
         # What `import project` does not run may be dead code.
-        scripts = self._walk({build: ProjectFiles(folder) for build, folder in self._projects.items()})
+        scripts = self._walk({build: _Stamped(folder) for build, folder in self._projects.items()})
         self._note_unread()
         builds = []
         for name, build in stack.items():
