@@ -14,6 +14,7 @@ from lockgen.diagnose.logs.explain import explain as _explain
 from lockgen.formats.hints import parse_hints
 from lockgen.formats.index_tables import indexes_from_flags
 from lockgen.formats.values import parse_as_of
+from lockgen.lockfiles.contents import Parts, normalised
 from lockgen.model.errors import BadInput, Refusal, Undecided
 from lockgen.model.finding import Finding
 from lockgen.model.report import Report
@@ -110,8 +111,11 @@ def check(
     make_target: str | None = None,
     args: Sequence[str] = (),
     import_check: bool = True,
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    environment: str | None = None,
 ) -> Result:
-    """Replay an install plan without running it, as `lockgen check` does."""
+    """Check a lock file, a project or an install plan, as `lockgen check` does."""
 
     def replay(session: Session) -> Report:
         options = PlanOptions(
@@ -121,6 +125,7 @@ def check(
             build_args=build_args or {},
             make_target=make_target,
             args=_several(args),
+            parts=Parts(normalised(_several(extras)), normalised(_several(groups)), environment),
             import_check=import_check,
         )
         return _check(session, Path(file), options)

@@ -34,6 +34,8 @@ class Manifest:
         with well_formed(file):
             self.project: Table = {**self.data.get("project", {})}
             self.tools: Table = {name: {**table} for name, table in self.data.get("tool", {}).items() if name in _TOOLS}
+            if folder and (own := folder / "uv.toml").is_file():
+                self.tools = {**self.tools, "uv": {**self.tools.get("uv", {}), **Document(read_text(own), own).data}}
             name = self.project.get("name") or self.tools.get("poetry", {}).get("name")
             # Poetry once took any text for a name.
             self.name: str | None = "-".join(re.findall(r"[a-z\d]+", (name or "").lower())) or None

@@ -14,24 +14,12 @@ from lockgen.lockfiles.contents import Parts
 from lockgen.model.errors import BadInput
 from lockgen.plans import limits
 from lockgen.plans.choices import Choices, StartOver
-from lockgen.plans.dispatch import Dispatcher
-from lockgen.plans.docker_build import DockerBuild
-from lockgen.plans.installers.conda import CondaCommand
-from lockgen.plans.installers.pip import finish_request, start_request
-from lockgen.plans.installers.venvs import activate
-from lockgen.plans.make import Makefile
-from lockgen.plans.read.conda import read_conda_file
 from lockgen.plans.read.kinds import Kind, is_project_file, kind_of, repository_names
 from lockgen.plans.replay.image_constraints import lay_constraints
-from lockgen.plans.replay.machine import SYSTEM, ReplaySetting, SimulatedMachine
-from lockgen.plans.replay_log import MENTIONS_INSTALL, ReplayLog, Unreadable
-from lockgen.plans.shell.interpreter import Interpreter
-from lockgen.plans.shell.parse import parse
-from lockgen.plans.shell.process import Shell
-from lockgen.plans.shell.scripts import run_file
-from lockgen.plans.shell.state import Break, Continue, Exit, Return, ShellState
-from lockgen.plans.words import Command, Place, Text, Word
-from lockgen.plans.workspace import Clone, Disk, PlanWorkspace, repository_root
+from lockgen.plans.replay.machine import ReplaySetting, SimulatedMachine
+from lockgen.plans.replay_log import ReplayLog
+from lockgen.plans.words import Place, Text
+from lockgen.plans.workspace import Disk, PlanWorkspace, repository_root
 from lockgen.scan.machine import TargetHints, complete_target, local_glibc, local_python
 from lockgen.session import Session
 
@@ -139,81 +127,19 @@ class Plan:
     def _replay(self, choices: Choices, edits: Mapping[str, str], then: str) -> SimulatedMachine:
         disk = replace(self.disk, edits={**self.disk.edits, **edits})
         world = SimulatedMachine(self.setting, ReplayLog(choices), PlanWorkspace(disk), self.setting.machine)
-        text, options = self.text if self.kind == "project" else disk.read(disk.plan), self.options
-        try:
-            if self.kind == "dockerfile":
-                return DockerBuild(world, text, str(self.cwd), options.build_args).run(options.make_target)
-            variables = dict(options.build_args)
-            if base := options.hints.base:
-                world.start_from(base)
-                variables = lay_constraints(world, world.session.catalogue.images.find(base)) | variables
-            if self.kind == "project":
-                from lockgen.plans.syncing.alone import install_alone
+        options, variables = self.options, dict(self.options.build_args)
+        if (base := options.hints.base) and self.kind != "dockerfile":
+            world.start_from(base)
+            variables = lay_constraints(world, world.session.catalogue.images.find(base)) | variables
+        # Each loads only its own code: the shell's would be a sixth of the time that a lock's check takes.
+        if self.kind == "project":
+            from lockgen.plans.syncing.alone import install_alone
 
-                install_alone(world, text.place, options.parts)
-                return world
-            state = ShellState.starting(str(self.cwd), variables)
-            shell = Interpreter(state, world.workspace, world.log, world.facts, Dispatcher(world), text)
-            self._run(world, shell, text)
-            shell.run(Text(then, Place("the added commands", 1)))
-        except Unreadable as step:
-            world.log.skip(step)
-        except Exit as end:
-            if end.status != 0 and MENTIONS_INSTALL.search(text.content):
-                world.log.give_up(end.place)
-        except (Return, Break, Continue):
-            pass
-        except RecursionError:
-            raise limits.DEPTH.error(text.place) from None
-        return world
+            return install_alone(world, self.text.place, options.parts)
+        from lockgen.plans.running import PlanRun
 
-    def _run(self, world: SimulatedMachine, shell: Shell, text: Text) -> None:
-        path, cwd, env = os.path.abspath(self.disk.plan), str(self.cwd), shell.state.environment
-        command = Command((Word("pip", text.place),), env, cwd, fatal=True)
-        match self.kind:
-            case "script":
-                shell.state.variables["0"] = path
-                run_file(shell, text, path, list(self.options.args))
-            case "requirements":
-                request = start_request(world, command, "pip")
-                request.add_text(text, "items", path)
-                finish_request(world, request, world.at(SYSTEM))
-            case "conda":
-                content = read_conda_file(text)
-                words = [Word(each, text.place) for each in ("conda", "create", "-n", content.name or "env")]
-                line = CondaCommand(world, command.with_words(words))
-                line.install_file(content, path)
-                activate(world, shell.state, line.prefix, "CONDA_PREFIX")
-            case "makefile":
-                makefile = Makefile(shell, text, cwd, env, self.options.build_args)
-                makefile.run(makefile.choose_target(self.options.make_target))
-            case "readme":
-                self._run_blocks(world, shell, text)
-
-    def _run_blocks(self, world: SimulatedMachine, shell: Shell, text: Text) -> None:
-        from lockgen.plans.read.markdown import inline_installs, shell_blocks
-
-        world.workspace.fallback = str(self.cwd)
-        blocks = list(shell_blocks(text, world.facts, world.log.choices.marker(text.place)))
-        inline = inline_installs(text)
-        if not any(MENTIONS_INSTALL.search(block.content) for _, block in blocks):
-            blocks = sorted([*blocks, *((0, each) for each in inline)], key=lambda block: block[1].place)
-        elif inline:
-            lines = ", ".join(dict.fromkeys(str(each.place.line) for each in inline))
-            world.log.assume(f"The installs in the running text (line {lines}) are asides, and are not run.")
-        if len(blocks) > 1:
-            lines = ", ".join(str(block.place.line) for _, block in blocks)
-            world.log.assume(f"The blocks at lines {lines} run one after another, in one shell.")
-        previous = 0
-        for section, block in blocks:
-            # A section that went into another repository does not bother to come back.
-            if section != previous and isinstance(world.workspace.find(shell.state.cwd), Clone):
-                shell.state.variables["PWD"] = str(self.cwd)
-            previous = section
-            if (row := parse(block.content)[1]) is None:
-                shell.run(block)
-            elif MENTIONS_INSTALL.search(block.content):
-                world.log.cannot_read("this block is not valid shell", block.place_of(row))
+        run = PlanRun(self.kind, str(self.cwd), options.build_args, options.make_target, options.args)
+        return run.replay(world, disk.read(disk.plan), variables, then)
 
 
 def _roots(folder: Path, cwd: Path) -> tuple[Path, ...]:

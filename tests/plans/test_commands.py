@@ -53,7 +53,7 @@ def test_annotations_keep_a_plans_text_as_text(lockgen, stack, monkeypatch):
 
 def test_the_pre_commit_hook_checks_each_file(lockgen, stack):
     (hook,) = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
-    files = {"requirements.txt": "server\n", "setup.sh": BROKEN, "install.sh": "if\n"}
+    files = {"requirements.txt": "server\n", "setup.sh": BROKEN, "install.sh": "if\n", "uv.lock": "version = 1\n"}
     for name, text in files.items():
         Path(name).write_text(text)
     assert [name for name in (*files, "train.sh", "setup.py") if re.search(hook["files"], name)] == list(files)
@@ -62,6 +62,7 @@ def test_the_pre_commit_hook_checks_each_file(lockgen, stack):
         ("requirements.txt", "no problems"),
         ("setup.sh", "rejected"),
         ("install.sh", "rejected"),
+        ("uv.lock", "no problems"),
     ]
 
 

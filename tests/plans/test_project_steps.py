@@ -82,3 +82,9 @@ def test_a_fault_of_the_lock_is_fixed_in_the_project(checked, stack):
     assert "poetry.lock:8: torchvision 0.21.0" in found.detail
     assert found.fix.endswith('\npoetry add "torchvision==0.20.1"')
     assert checked(f"{script}pip install torchvision==0.20.1\n", import_check=False).status == 0
+
+
+def test_an_export_hands_the_lock_to_pip(checked, stack):
+    files = {"pyproject.toml": POETRY, "poetry.lock": flat_lock(stack, ["torch==2.5.1"], 'groups = ["main"]')}
+    report = checked("poetry export -o r.txt\npip install -r r.txt\n", files=files, import_check=False)
+    assert (report.status, str(report.stack.torch)) == (0, "torch 2.5.1")

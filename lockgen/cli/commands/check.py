@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -62,13 +63,15 @@ def command(
     """
     from lockgen.lockfiles.contents import Parts, normalised
     from lockgen.plans.check import check
+    from lockgen.plans.read.kinds import is_project_file
 
     plan["parts"] = Parts(normalised(extra), normalised(group), environment)
     options = read_options(session, flags, () if each else args, import_check=not no_import_check, **plan)
     reports: dict[Path, Report] = {}
     for path in [file, *map(Path, args)] if each else [file]:
         try:
-            reports[path] = check(session, path, options)
+            is_other = each and not (path.is_file() and is_project_file(path))
+            reports[path] = check(session, path, replace(options, parts=Parts()) if is_other else options)
         except LockgenError as error:
             if not each:
                 raise

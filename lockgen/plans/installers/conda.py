@@ -8,7 +8,8 @@ from packaging.version import Version
 
 from lockgen.plans.installers.pip import finish_request, start_request
 from lockgen.plans.installers.venvs import activate, conda_prefix, deactivate
-from lockgen.plans.read.conda import CondaFile, CondaSpec, parse_spec, read_conda_file
+from lockgen.plans.read.conda import CondaSpec, parse_spec
+from lockgen.plans.read.conda_file import CondaFile, read_conda_file
 from lockgen.plans.read.requirements import requirement_lines
 from lockgen.plans.replay.conda_install import CondaInstall, conda_remove
 from lockgen.plans.replay.environment import PlanEnvironment

@@ -1,13 +1,15 @@
 """uv's project commands, Poetry, PDM and pixi."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 
-from lockgen.lockfiles.contents import ProjectTool, Stated, normalised
+from lockgen.lockfiles.contents import LockEntry, ProjectTool, Stated, normalised
 from lockgen.model.errors import BadInput
 from lockgen.model.markers import parse_requirement
+from lockgen.model.origin import Git, Local, Url
 from lockgen.plans.installers.project_options import ProjectCommandLine
 from lockgen.plans.installers.venvs import activate
 from lockgen.plans.managed import Amendments, ManagedProject, SyncRequest
@@ -49,6 +51,10 @@ def project_tool(world: SimulatedMachine, shell: Shell, command: Command, tool: 
             world.tool_config[f"{tool} {texts[0]}"] = texts[1]
         elif line.verb == "source" and texts[:1] == ["add"] and len(texts) > 2:
             world.tool_config[f"{tool} source {texts[1]}"] = texts[2]
+        elif line.verb == "export" and tool != "pixi":
+            return steps.export()
+        elif line.verb == "python" and texts[:1] == ["pin"] and texts[1:]:
+            world.workspace.put(absolute(command.cwd, ".python-version"), Text(texts[1], command.place))
         elif line.verb == "init" and tool == "uv":
             steps.init()
         elif (line.verb in ("env", "venv") and texts[:1] in (["use"], ["info"], ["activate"])) or line.verb == "shell":
@@ -61,6 +67,23 @@ def project_tool(world: SimulatedMachine, shell: Shell, command: Command, tool: 
             raise
         raise Unreadable(error.problems[0].cause, command.place, *error.problems[0].fixes) from None
     return None
+
+
+def _pinned(entry: LockEntry) -> Iterator[str]:
+    match entry.artifact.origin if entry.artifact else None:
+        case Local(path):
+            yield path if path.startswith((".", "/")) else f"./{path}"
+        case Git(url, commit, subdirectory):
+            yield (
+                f"{entry.name} @ git+{url}"
+                + f"@{commit}" * bool(commit)
+                + f"#subdirectory={subdirectory}" * bool(subdirectory)
+            )
+        case Url(url) if url and not entry.index:
+            yield f"{entry.name} @ {url}"
+        case _:
+            yield from [f"--extra-index-url {entry.index}"] if entry.index and entry.version.local else ()
+            yield f"{entry.name}=={entry.version}"
 
 
 @dataclass
@@ -228,6 +251,24 @@ class _ProjectSteps:
         if line.has("module") or words[0].text.endswith(".py"):
             words = [words[0].saying("python"), *[words[0].saying("-m")] * line.has("module"), *words]
         return call(shell, replace(line.command, words=tuple(words), env=shell.state.environment, cwd=self._cwd))
+
+    def export(self) -> Reply | None:
+        """The lock's pins, for pip. None where there is more to it than that."""
+        world, line, request = self.world, self.line, self._find()
+        if not (request and request.project.lock) or request.project.path in world.amendments:
+            return None
+        if "pylock" in f"{line.last('format')} {line.last('output-file')}":
+            return None
+        # Poetry exports no group unless asked.
+        parts = replace(request.parts, default_groups=False) if line.tool == "poetry" else request.parts
+        target = world.peek("python", line.command).target
+        entries = request.project.lock.contents(world.session, target, parts).entries.values()
+        own = request.project.manifest.name if request.project.manifest else None
+        kept = (each for each in entries if not (each.name == own and line.has("no-emit-project", "no-emit-workspace")))
+        text = "".join(f"{each}\n" for each in dict.fromkeys(text for each in kept for text in _pinned(each)))
+        if file := line.last("output-file"):
+            world.workspace.put(absolute(self._cwd, file), Text(text, line.command.place, exact=False))
+        return Reply(0, text)
 
     def init(self) -> None:
         line = self.line

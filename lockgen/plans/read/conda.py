@@ -1,18 +1,16 @@
-"""conda's requirements, and environment.yml with the line of every entry."""
+"""conda's requirements."""
 
 import re
 from dataclasses import dataclass
 
-import yaml
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.catalogue.plan_rows import PlanFacts
-from lockgen.model.errors import BadInput
 from lockgen.model.versions import version_or_none
 from lockgen.plans.masking import masked
 from lockgen.plans.replay_log import Unreadable
-from lockgen.plans.words import Text, Word, is_known, shown
+from lockgen.plans.words import Word, is_known, shown
 
 _PACKAGE_FILE = re.compile(r"(?:.*/([^/]+)/[^/]+/|.*/)?([^/]+)-([^/-]+)-([^/-]+)\.(?:conda|tar\.bz2)(?:#\w+)?")
 
@@ -57,57 +55,3 @@ def parse_spec(word: Word, facts: PlanFacts) -> CondaSpec:
     name, versions = spec.name.normalized, (spec.version or "").removeprefix("*")
     distribution = canonicalize_name(facts.by_conda_name.get(name, name)).strip("-") or "unnamed"
     return CondaSpec(word, name, distribution, versions, spec.build or "", spec.channel.name if spec.channel else None)
-
-
-@dataclass(frozen=True)
-class CondaFile:
-    name: str | None
-    channels: tuple[str, ...]
-    specs: tuple[Word, ...]
-    pip: tuple[Word, ...]
-    """The lines of the pip section, which conda hands to pip as one requirements file."""
-
-
-def read_conda_file(text: Text) -> CondaFile:
-    def bad(message: str, row: int) -> BadInput:
-        return text.place_of(row).bad_input(message)
-
-    def words(node: yaml.Node | None, what: str) -> list[Word]:
-        for item in items(node, what):
-            if not isinstance(item, yaml.ScalarNode):
-                raise bad(f"each entry of {what} must be text", item.start_mark.line)
-        return [word(item) for item in items(node, what) if item.value]
-
-    def word(node: yaml.Node) -> Word:
-        return Word(node.value.strip(), text.place_of(node.start_mark.line), node.value.strip())
-
-    def items(node: yaml.Node | None, what: str) -> list[yaml.Node]:
-        if node is None or node.value == "":
-            return []
-        if not isinstance(node, yaml.SequenceNode):
-            raise bad(f"{what} must be a list", node.start_mark.line)
-        return list(node.value)
-
-    try:
-        root = yaml.compose(text.content, Loader=yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        raise bad(f"not valid YAML: {error.problem}", error.problem_mark.line if error.problem_mark else 0) from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise bad("not valid YAML", 0) from error
-    keys = _keys(root)
-    if "dependencies" not in keys:
-        raise bad("not a conda environment file: it has no `dependencies`", 0)
-    entries = items(keys["dependencies"], "dependencies")
-    sections = dict.fromkeys(_keys(entry).get("pip") for entry in entries)
-    name = keys.get("name")
-    return CondaFile(
-        name.value if isinstance(name, yaml.ScalarNode) else None,
-        tuple(channel.text for channel in words(keys.get("channels"), "channels")),
-        tuple(word(entry) for entry in entries if isinstance(entry, yaml.ScalarNode) and entry.value),
-        tuple(line for section in sections for line in words(section, "pip")),
-    )
-
-
-def _keys(node: yaml.Node | None) -> dict[str, yaml.Node]:
-    pairs = node.value if isinstance(node, yaml.MappingNode) else ()
-    return {key.value: value for key, value in pairs if isinstance(key, yaml.ScalarNode)}

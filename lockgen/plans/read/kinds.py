@@ -9,6 +9,7 @@ from typing import Literal
 
 from lockgen.lockfiles.contents import tool_of
 from lockgen.model.errors import BadInput
+from lockgen.runtime.files import read_text
 
 Kind = Literal["script", "dockerfile", "requirements", "conda", "makefile", "readme", "project"]
 
@@ -23,6 +24,9 @@ _NOT_PLANS = (".py", ".toml", ".cfg", ".json", ".ipynb", ".lock", ".rst", ".bat"
 
 def is_project_file(path: Path) -> bool:
     """Another tool's lock file or manifest."""
+    if tool_of(path) == "conda-lock":
+        # What `conda env export` prints is often saved under such a name too.
+        return not re.search(r"(?m)^dependencies:", read_text(path))
     return tool_of(path) is not None or path.name.lower().endswith(("pyproject.toml", "pixi.toml"))
 
 

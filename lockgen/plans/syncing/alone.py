@@ -6,6 +6,7 @@ from dataclasses import replace
 from lockgen.lockfiles.contents import Parts
 from lockgen.plans.managed import SyncRequest
 from lockgen.plans.replay.machine import SimulatedMachine
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.syncing.environments import environment_at
 from lockgen.plans.syncing.finding import project_of_file, workspace_of
 from lockgen.plans.syncing.sync import sync
@@ -14,7 +15,15 @@ from lockgen.plans.workspace import absolute
 from lockgen.report.wording import listed
 
 
-def install_alone(world: SimulatedMachine, place: Place, parts: Parts) -> None:
+def install_alone(world: SimulatedMachine, place: Place, parts: Parts) -> SimulatedMachine:
+    try:
+        _install(world, place, parts)
+    except Unreadable as step:
+        world.log.skip(step)
+    return world
+
+
+def _install(world: SimulatedMachine, place: Place, parts: Parts) -> None:
     project = project_of_file(world, os.path.abspath(place.file), place)
     is_lock = project.lock is not None and str(project.lock.file) == place.file
     if project.tool == "uv" and project.manifest and (root := workspace_of(world, project, place)):

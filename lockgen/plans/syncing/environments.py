@@ -67,6 +67,9 @@ def environment_at(
         version, guess = asked, None
     if key in world.environments or not key.startswith(prefix):
         there = world.at(prefix)
+        if there.python_guess and there.is_fresh and not (there.packages or guess):
+            # `uv venv` went by the project's Python too.
+            there.target, there.python_guess = replace(there.target, python=version), None
         is_right = python_allows(allowed, there.target) and (
             not asked or asked.release[:2] == there.target.python.release[:2]
         )

@@ -175,6 +175,9 @@ class _Sync:
         if request.exact:
             self._remove_others(wanted, step)
         arriving = {name: each for name, each in packages.items() if self._arrives(each, name in wanted.recipes)}
+        torch = packages[TORCH].build if TORCH in packages else None
+        for name in (name for name in wanted.settings.matched if name in packages and name in environment.packages):
+            arriving |= {name: packages[name]} if environment.packages[name].made_for not in (None, torch) else {}
         # Wheels come first, so that a source that is not isolated is built against the project's own torch.
         for name in sorted(arriving, key=lambda name: name in wanted.recipes):
             installed = replace(arriving[name], step=step)

@@ -50,7 +50,10 @@ class WantedSet:
         world, target, project = self.world, self.scratch.target, self.request.project
         folder = project.folder or Path(project.path)
         entries = {name: each for name, each in contents.entries.items() if self._is_at_hand(each.artifact, folder)}
-        locked = locked_stack(world.session, replace(contents, entries=entries), target, folder)
+        key = f"locked stack {id(contents)} {target} {folder} {[*entries]}"
+        locked = world.session.once(
+            key, lambda: locked_stack(world.session, replace(contents, entries=entries), target, folder)
+        )
         for assumption in locked.assumptions:
             world.log.assume(assumption)
         ties = ties_of(locked.packages, target)
