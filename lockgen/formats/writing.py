@@ -38,9 +38,6 @@ def write_locks(
         if refusal is None:
             written.put(_state(session, folder, text), True)
         no_uv = no_uv or refusal
-    if len(lock.resolutions) > 1:
-        # Targets are compared as they are written.
-        lock = parse_lock(text, folder / LOCK_FILE)
     return list(limits.limits_of_locks(lock, no_uv, no_conda))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from lockgen.formats.foreign.packages import PipPackage, packages_of
+from lockgen.formats.foreign.packages import packages_of
 from lockgen.model.lock import Lock, Resolution
 
 
@@ -23,7 +23,8 @@ def uv_coverage(lock: Lock) -> Coverage:
 
 def conda_lock_coverage(lock: Lock) -> Coverage:
     def is_twin(one: Resolution, other: Resolution) -> bool:
-        return (one.target.platform, {*one.conda}, _pip(one)) == (other.target.platform, {*other.conda}, _pip(other))
+        files = [{(package.subdir, package.filename) for package in each.conda} for each in (one, other)]
+        return files[0] == files[1] and _pip(one) == _pip(other)
 
     def clash(name: str, one: Resolution, other: Resolution) -> str | None:
         same = one.target.platform == other.target.platform
@@ -59,16 +60,29 @@ def _is_uv_twin(one: Resolution, other: Resolution) -> bool:
 def _uv_clash(name: str, one: Resolution, other: Resolution) -> str | None:
     if _is_uv_twin(one, other):
         return f"uv cannot tell its machines from those of {name}, whose packages differ"
-    ours, theirs = _pip(one), _pip(other)
-    for package in sorted(ours.keys() & theirs.keys()):
-        if _build_settings(ours[package]) != _build_settings(theirs[package]):
+    for package in sorted({*one.recipes, *other.recipes} & one.stack.keys() & other.stack.keys()):
+        if _build_settings(one, package) != _build_settings(other, package):
             return f"uv has one way to build {package} for all machines, that of {name}"
     return None
 
 
-def _build_settings(package: PipPackage) -> tuple[bool, Mapping[str, str]]:
-    return package.compiled, package.recipe.env if package.recipe else {}
+def _build_settings(resolution: Resolution, name: str) -> tuple[bool, Mapping[str, str]]:
+    """A wheel's recipe is only a fallback, which uv is not told of."""
+    build, recipe = resolution.stack[name], resolution.recipes.get(name)
+    return build.compiled, recipe.env if recipe and build.artifact and not build.artifact.is_wheel else {}
 
 
-def _pip(resolution: Resolution) -> dict[str, PipPackage]:
-    return {package.name: package for package in packages_of(resolution)}
+def _pip(resolution: Resolution) -> list[object]:
+    """What an installer is told of its Python packages."""
+    packages = sorted(packages_of(resolution), key=lambda one: one.name)
+    return [
+        (
+            one.name,
+            one.version,
+            one.artifact.filename,
+            one.artifact.sha256,
+            one.dependencies,
+            _build_settings(resolution, one.name),
+        )
+        for one in packages
+    ]

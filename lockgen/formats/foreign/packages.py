@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import unquote, urlsplit
 
 from packaging.utils import parse_wheel_filename
@@ -75,7 +76,7 @@ def packages_of(resolution: Resolution) -> list[PipPackage]:
     return [
         PipPackage(
             name,
-            parse_wheel_filename(artifact.filename or "")[1] if artifact.is_wheel else resolution.stack[name].version,
+            _wheel_version(artifact.filename or "") if artifact.is_wheel else resolution.stack[name].version,
             artifact,
             tuple(
                 sorted(
@@ -90,6 +91,11 @@ def packages_of(resolution: Resolution) -> list[PipPackage]:
         )
         for name, artifact in artifacts.items()
     ]
+
+
+@cache
+def _wheel_version(filename: str) -> Version:
+    return parse_wheel_filename(filename)[1]
 
 
 def urls_of(session: Session, packages: Iterable[PipPackage], known: Mapping[str, str] | None = None) -> dict[str, str]:
