@@ -157,7 +157,9 @@ def complete_target(hints: TargetHints, catalogue: Catalogue, *, to_install: boo
         assumptions.append(f"Python {python}, as on this machine (--python).")
     system = _platform_of(hints, catalogue, to_install)
     if not hints.platform and system != Platform.LINUX_64:
-        assumptions.append(f"Platform {system} (--platform).")
+        assumptions.append(
+            f"{system}, as {'the GPU implies' if system != local_platform() else 'on this machine'} (--platform)."
+        )
     if not system.is_linux:
         macos = local_macos() or DEFAULT_MACOS
         return Target(python, system, gpus=(), macos=macos), [*assumptions, f"macOS {macos} or later."]

@@ -113,7 +113,8 @@ def word(cause: Cause) -> Wording:
 
 
 def _machine(target: Target) -> str:
-    return f"Python {target.python} on {target.platform}" + (f" with glibc {target.glibc}" if target.glibc else "")
+    system = f" with glibc {target.glibc}" if target.glibc else f" with macOS {target.macos}" if target.macos else ""
+    return f"Python {target.python} on {target.platform}{system}"
 
 
 def _torch_would_move(cause: solver.TorchWouldMove) -> Wording:

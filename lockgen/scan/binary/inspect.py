@@ -38,13 +38,14 @@ def worth_reading(build: Build, catalogue: Catalogue, *, requested: bool, on_roc
     """A platform wheel that may link torch, and whose torch neither a pin nor the catalogue gives.
 
     A pin does not tell CUDA from ROCm. That matters on a ROCm torch, and for a wheel that is from no index.
+    The catalogue gives the CUDA of x86-64 wheels alone.
     """
     if build.name == TORCH or build.needs is not None or not (artifact := readable_wheel(build)):
         return False
     if str(artifact.filename).endswith("-any.whl"):
         return False
     if build.built_for is not None:
-        is_doubtful = (on_rocm or isinstance(build.origin, Local)) and not build.version.local
+        is_doubtful = (on_rocm or isinstance(build.origin, Local) or _is_for_arm(build)) and not build.version.local
         is_untold = build.built_for.torch is None and build.built_for.torch_range is None
         return is_untold or (is_doubtful and build.built_for.accelerator is None)
     if (row := catalogue.package(build.name)) is not None:
@@ -76,7 +77,14 @@ def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -
             store.put(key, _json().unstructure(needs))
         return needs
 
-    return with_needs(build, session.once(key, read))
+    found = with_needs(build, session.once(key, read))
+    # Its torch is declared, so its symbols are not worth downloading each aarch64 torch for: the index has none.
+    is_declared = build.built_for is not None and (build.built_for.torch or build.built_for.torch_range)
+    return replace(found, needs=None) if is_declared and _is_for_arm(build) else found
+
+
+def _is_for_arm(build: Build) -> bool:
+    return isinstance(build.origin, FromIndex) and str(build.filename).endswith("aarch64.whl")
 
 
 def with_exports(session: Session, torch: Build, *, platform: Platform = Platform.LINUX_64) -> Build:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from lockgen.model.errors import Refusal
-from lockgen.model.lock import CondaPackage, Resolution
+from lockgen.model.errors import BadInput, Refusal
+from lockgen.model.fixes import Advice
+from lockgen.model.lock import DEFAULT_TARGET, CondaPackage, Resolution
 from lockgen.model.spec import Spec, name_in
 from lockgen.session import Session
 from lockgen.solver.locking.conda_side import solve_conda_side
@@ -44,7 +45,7 @@ def solve_conda_sides(
         model = [package for packages in (*solved.values(), *(each.conda for each in fixed)) for package in packages]
         with failing_in(target):
             if (found := like(target, model) if pins(target, model) else None) is None:
-                found = solve_conda_side(session, spec, kept[target])
+                found = _plainly(session, target, spec, kept[target])
                 odd += [target] if pins(target, model) and not fixed else []
         solved[target] = found
     for model_target in odd:
@@ -52,3 +53,15 @@ def solve_conda_sides(
         if None not in trials.values():
             return solved | {target: packages or () for target, packages in trials.items()}
     return solved
+
+
+def _plainly(session: Session, target: str, spec: Spec, kept: Sequence[CondaPackage]) -> Packages:
+    """A package that the channel lacks for one platform, such as a CUDA library for a Mac, can be left out there."""
+    try:
+        return solve_conda_side(session, spec, kept)
+    except BadInput as error:
+        first, *others = error.problems
+        if target != DEFAULT_TARGET and first.package in map(name_in, spec.conda):
+            fix = Advice(f'add "{first.package}" to without under [targets.{target}]')
+            error.problems = (replace(first, fixes=(fix, *first.fixes)), *others)
+        raise
