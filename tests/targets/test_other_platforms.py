@@ -3,6 +3,7 @@
 import os
 import platform
 
+from lockgen.model.origin import PYTORCH_INDEX_URL
 from tests.support.elves import ALWAYS, extension, torch_files
 from tests.support.index import LoopbackIndex
 from tests.support.wheels import LINUX
@@ -35,16 +36,16 @@ def test_a_gh200_on_x86_64_is_warned_of(world):
     assert "a GH200 is always linux-aarch64" in world.call("lock", "toy", "--no-import-check").stdout
 
 
-def test_an_old_cluster_shares_the_release_of_a_new_one_as_built_for_its_cuda(world, monkeypatch):
+def test_an_old_cluster_shares_the_release_of_a_new_one_as_built_for_its_cuda(world):
     other = LoopbackIndex()
     try:
         world.index.add("torch", "2.11.0", tag=LINUX)
         other.add("torch", "2.11.0+cu128", tag=LINUX)
-        monkeypatch.setenv("LOCKGEN_MIRROR", f"https://download.pytorch.org/whl/cu128={other.url}")
+        mirrors = [f"--mirror={PYTORCH_INDEX_URL}{each}" for each in (f"/cu128={other.url}", f"={other.root}/none")]
         world.write_spec("torch", more='[targets.old]\ndriver = "570"')
         spec = world.folder / "env.toml"
         spec.write_text(spec.read_text().replace('"550"', '"580"'))
-        result = world.call("lock", "toy", "--no-import-check", "--json").json
+        result = world.call("lock", "toy", "--no-import-check", "--json", *mirrors).json
     finally:
         other.close()
     assert [each["packages"]["torch"]["version"] for each in result["targets"].values()] == ["2.11.0", "2.11.0+cu128"]
