@@ -38,6 +38,7 @@ def adopted(session: Session, folder: Path, hints: TargetHints, as_of: datetime 
             hints.over(TargetHints(python=_python(project))), session.catalogue, to_install=True
         )
         table = spec_target_table(target)
+        file.start_table(TABLE, "Yours to edit. `lockgen lock` writes the lines that are marked as managed.")
     else:
         given = {key for key, value in vars(hints).items() if value is not None}
         target = replace(project.settings.target, **{key: getattr(hints, key) for key in given})

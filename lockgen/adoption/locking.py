@@ -24,6 +24,7 @@ from lockgen.model.lock import Resolution
 from lockgen.model.origin import Git, Local, Url
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
+from lockgen.model.spec import name_in
 from lockgen.model.stack import Stack
 from lockgen.model.urls import git_urls
 from lockgen.solver.changes import changes_between
@@ -104,6 +105,10 @@ def _solve(
         previous_urls=still_locked(urls, project.texts.get(UV_LOCK_FILE, "")),
         floors=locked if upgrade_all or options.upgrade else Stack(),
         imports=known,
+        # The spec has the project's requirements already, and has them as `add` and `remove` have left them.
+        declared={}
+        if project.uv.manifest.has_dynamic_requirements
+        else {".": (*filter(None, map(name_in, spec.requires)),)},
     )
     solution = solve(session, spec, options)
     resolution = Resolution(spec.target, solution.stack, solution.roots, solution.dependencies)

@@ -124,6 +124,9 @@ class MarkedToml:
         else:
             self._add_key(path, [(toml_text.value(value), reason)])
 
+    def start_table(self, path: Key, reason: str) -> None:
+        self._append(path, [(f"[{_dotted(path)}]  # {reason}", "")])
+
     def extend(self, path: Key, items: Sequence[Item]) -> None:
         lines = [(f"    {toml_text.value(value)},", reason) for value, reason in items]
         if not lines:

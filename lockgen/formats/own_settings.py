@@ -41,10 +41,10 @@ def with_uv_settings(session: Session, spec: Spec, *also: Path) -> tuple[Spec, R
     return spec, Report(tuple(dict.fromkeys(problems)), assumptions=tuple(said))
 
 
-def uv_versions(session: Session, spec: Spec) -> tuple[Stack, frozenset[str], list[str]]:
+def uv_versions(session: Session, spec: Spec, *also: Path) -> tuple[Stack, frozenset[str], list[str]]:
     """What the projects' uv.lock files hold, the git URLs that they have commits for, and what to say of that."""
     stack, urls, said = Stack(), frozenset[str](), []
-    for project, _, parts in _projects(spec, ()):
+    for project, _, parts in _projects(spec, also):
         if (file := project.folder / UV_LOCK_FILE).is_file():
             try:
                 contents = project.locked(session, parts, spec.target, text := read_text(file, limit=LARGEST_LOCK))

@@ -48,6 +48,8 @@ class Options:
     """For this run alone: URLs as they were typed, secrets included, by the URL that the spec has."""
     torch_yields: bool = False
     """Where `present` cannot all stay, move torch sooner than its extensions."""
+    declared: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By a local project's path: what to take for its requirements, in place of those in its files."""
     explain: bool = True
     """False where only the stack is wanted: no fix is tried, and nothing says what was held back."""
 

@@ -10,6 +10,7 @@ import tomli
 from uv import find_uv_bin
 
 from tests.support.builds import add_build_tools
+from tests.support.channel import ToyChannel
 from tests.support.imports import publish, publish_hub
 from tests.support.repositories import write_files
 from tests.support.universe import TARGET, WORLD
@@ -146,7 +147,12 @@ sibling = { path = "../../../sibling" }
 """
 
 
-def test_the_projects_own_settings_and_versions_count(lockgen, index):
+def test_the_projects_own_settings_and_versions_count(lockgen, index, server, monkeypatch, cache_dir):
+    (cache_dir / "conda").unlink()
+    channel = ToyChannel(server)
+    channel.add("python", "3.11.9")
+    channel.add("pip", "1.0")
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", server.root)
     index.add("tight", "1.0", ["models==4.0"])
     index.add("tight", "2.0", uploaded="2025-06-01")
     write_files(Path("sibling"), {"pyproject.toml": '[project]\nname = "sibling"\nversion = "3"\n'})
@@ -156,15 +162,8 @@ def test_the_projects_own_settings_and_versions_count(lockgen, index):
     expected = {"models": "5.0", "tight": "1.0", "tester": "1.0", "hub": "7.0", "core": "0.1", "sibling": "3"}
 
     assert "does not follow prerelease" in lockgen("init", "cluster", "-e", ".", *TARGET).stdout
-    from lockgen.formats.own_settings import uv_versions
-    from lockgen.formats.spec_file import read_spec
-    from lockgen.session import Session
-    from lockgen.solver.options import Options
-    from lockgen.solver.solve import solve
-
-    spec = read_spec(Path("envs/cluster"), (session := Session.open()).catalogue)
-    stack = solve(session, spec, Options(previous=uv_versions(session, spec)[0], import_check=False)).stack
-    assert {name: str(stack[name].version) for name in expected} == expected
+    assert expected.items() <= lockgen("lock", "cluster", "--dry-run", "--no-import-check", "--json").versions.items()
+    assert expected.items() <= lockgen("import", "pyproject.toml", "imported", *TARGET, "--json").versions.items()
 
     assert "member of the workspace" in lockgen("adopt", "libs/core", status=2).stderr
     assert "does not follow prerelease" in lockgen("adopt", *TARGET).stdout

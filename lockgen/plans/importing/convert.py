@@ -26,6 +26,7 @@ from lockgen.plans.importing.own_imports import OwnImport, own_imports
 from lockgen.plans.importing.reading import ReadPlan, read_plan
 from lockgen.plans.importing.settling import Settled, Settler
 from lockgen.plans.importing.torches import as_the_plan_means
+from lockgen.plans.importing.uv_projects import with_uv_projects
 from lockgen.plans.importing.writer import SpecWriter
 from lockgen.plans.plan import Plan, PlanOptions
 from lockgen.plans.replay.environment import PlanEnvironment
@@ -119,6 +120,7 @@ def _first_draft(
         draft = from_the_index(session, draft, conda, exported=True)
     if names := [str(entry.wanted) for entry in entries if entry.from_conda]:
         draft = draft.noting(f"These come from the index, where their builds are known: {some_of(names)}.")
+    draft = with_uv_projects(session, draft, read.path)
     draft = from_their_sources(session, dumps.marked(session, draft, read.pathless, exports), code_folder(plan))
     draft = dumps.with_constraints(session, dumps.without_leftovers(session, draft), {e.distribution for e in imports})
     return as_the_plan_means(session, with_inner_requirements(draft), environment.torch)

@@ -183,6 +183,8 @@ class _Reader:
                 raise
             metadata, compiles = self._session.uv.metadata_from_backend(whole or folder), False
             self._roots.assumptions.append(f"The requirements of {metadata.name} come from running its build backend.")
+        if isinstance(artifact.origin, Local) and artifact.origin.path in self._options.declared:
+            metadata = replace(metadata, requires=self._options.declared[artifact.origin.path])
         if not python_allows(metadata.requires_python, self._spec.target):
             cause = NeedsOtherPython(metadata.name, metadata.requires_python, self._spec.target)
             raise Refusal(Problem(Code.NO_SOLUTION, cause, package=metadata.name))
