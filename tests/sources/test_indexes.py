@@ -78,6 +78,8 @@ def test_a_page_behind_a_password_gives_the_build_for_each_torch(world, corp, ca
     world.create()
     assert world.python("import ext; print(ext.SAYS)") == "1.0+pt24cu124"
     world.verify()
+    # The copy of lockgen itself takes seconds, and is not at issue.
+    monkeypatch.setattr("lockgen.install.bundle.add_tool", lambda *_: None)
     world.call("bundle", "toy", tmp_path / "bundle")
     assert (tmp_path / "bundle/files" / wheels[0][0]).read_bytes() == wheels[0][1]
     assert not holders_of_the_password(world.prefix, tmp_path / "bundle/envs", cache_dir)
@@ -206,7 +208,8 @@ def test_a_build_requirement_comes_from_its_index_too(world, corp):
     world.write_spec("ours", more=tables)
     assert not notes(lock(world), "unused-settings")
     world.create()
-    assert world.python("import ours; print(ours.__version__)") == synced(world, "import ours; print('1.0')")
+    assert world.python("import ours; print(ours.__version__)") == "1.0"
+    assert 'tool = { index = "corp" }' in (world.folder / "pyproject.toml").read_text()
 
 
 def test_torch_itself_may_come_from_a_further_index(world, corp):

@@ -110,14 +110,13 @@ def pytorch(world, mirror):
 
 
 def astral(mirror):
-    wheels = [
-        built("flash-attn", f"9.0+cu.12.8.torch.{m}", requires=[f"torch=={m}.*"], **CP311) for m in ("2.8", "2.9")
-    ]
+    labels = {"2.8": "cu.12.8.torch.2.8", "2.9": "cu12.8torch2.9.1cxx11abitrue"}
+    wheels = [built("flash-attn", f"9.0+{labels[m]}", requires=[f"torch=={m}.*"], **CP311) for m in labels]
     for wheel in wheels:
         mirror.add_file("flash-attn", *wheel)
     page, headers = mirror._find("/simple/flash-attn/", "json")
     mirror.put("/wheels.astral.sh/simple/cu128/flash-attn/", page, headers)
-    return "9.0+cu.12.8.torch.2.9"
+    return "9.0+cu12.8torch2.9.1cxx11abitrue"
 
 
 def mjun0812(mirror):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.artifacts import fetch_artifact
@@ -15,7 +16,7 @@ from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import HeldBack, NoWheelForTorch
 from lockgen.model.causes.sources import CpuBuild, NotOnItsIndex, OthersPublish, SiteNotAsked, UnusedIndex
 from lockgen.model.errors import BadInput, LockgenError, Refusal, Undecided
-from lockgen.model.markers import parse_requirement
+from lockgen.model.markers import applies, parse_requirement
 from lockgen.model.origin import Git, Local
 from lockgen.model.problem import Cause, Code, Problem
 from lockgen.model.stack import Stack
@@ -107,7 +108,9 @@ def _offer(finder: CandidateFinder, name: str, cuda: Version | None) -> OthersPu
 def _unused(finder: CandidateFinder, stack: Stack) -> Iterator[Problem]:
     """A mistyped URL answers 404 for every package, and a mistyped name leaves the real one unbound."""
     spec = finder.spec
-    if spec.targets or not spec.indexes:
+    # What this target leaves out may be all that an index is for.
+    named = (each for each in spec.requires if isinstance(each, Requirement))
+    if not spec.indexes or finder.limits.excluded or not all(applies(each, finder.target) for each in named):
         return
 
     def owners(names: Iterable[str]) -> set[str]:

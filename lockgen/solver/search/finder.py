@@ -378,8 +378,8 @@ class CandidateFinder:
         if candidate.file:
             build = self._describe(candidate, requires)
             # Some put the label in the file's name alone, and installers go by the metadata.
-            is_bare = metadata and candidate.labels and metadata.version == candidate.rank
-            return (replace(build, version=candidate.rank) if is_bare else build,)
+            is_stated = metadata and candidate.labels and metadata.version in (candidate.rank, candidate.version)
+            return (replace(build, version=metadata.version) if metadata and is_stated else build,)
         return tuple(replace(build, requires=requires) for build in candidate.builds)
 
     def _inspected(self, build: Build) -> Build:
