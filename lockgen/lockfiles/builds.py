@@ -17,12 +17,13 @@ from lockgen.lockfiles.contents import LockContents, LockEntry
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import BadInput, Undecided, Unreachable
 from lockgen.model.metadata import Metadata
-from lockgen.model.origin import PYTORCH_INDEX_URL, FromIndex, Git, Local, Url, pytorch_index
+from lockgen.model.origin import PYTORCH_INDEX_URL, FromIndex, Git, Index, Local, Url, pytorch_index
 from lockgen.model.source import IndexFile
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
-from lockgen.model.urls import host_of, without_credentials
+from lockgen.model.urls import host_of, public_text, without_credentials
 from lockgen.report.wording import listed
+from lockgen.runtime.http import HttpError
 from lockgen.runtime.runtime import FRESH_SECONDS
 from lockgen.session import Session
 
@@ -106,9 +107,11 @@ class _EntryReader:
                 artifact = file.artifact
                 metadata = self.session.source().metadata(file) if file.is_wheel else None
             case Url(url):
+                url = url or self._url_on(entry, artifact)
+                artifact = replace(artifact, origin=Url(url))
                 metadata = self._remote_metadata(url, artifact)
                 if not (metadata or (not artifact.is_wheel and self._answers(url))):
-                    unread = entry.index or (host_of(url) if url else "A file that the default index no longer has")
+                    unread = entry.index or (host_of(url) if url else "An index that the lock does not name")
                 if variant := _VARIANT.match(entry.index or url):
                     artifact = replace(artifact, origin=FromIndex(pytorch_index(variant[1])))
                 elif unread:
@@ -143,6 +146,19 @@ class _EntryReader:
         session.http.trust(row[0])
         return IndexFile(entry.name, entry.version, filename, session.with_login(row[0]), row[1], row[2])
 
+    def _url_on(self, entry: LockEntry, artifact: Artifact) -> str:
+        """Poetry names only the index and the file."""
+        if not (entry.index and self.session.http.permits(entry.index)):
+            return ""
+        store, key = self.session.store(_STORE), f"{entry.index} {artifact.filename}"
+        if (url := store.get(key, max_age=FRESH_SECONDS)) is None:
+            url = ""
+            with suppress(Undecided):
+                files = self.session.source(Index(host_of(entry.index), url=entry.index)).files(entry.name)
+                url = next((public_text(each.url) for each in files if each.filename == artifact.filename), "")
+            store.put(key, url)
+        return str(url)
+
     def _remote_metadata(self, url: str, artifact: Artifact) -> Metadata | None:
         if artifact.is_wheel and self._answers(url):
             file = IndexFile("", Version("0"), artifact.filename or "", url, artifact.sha256, artifact.size)
@@ -154,10 +170,12 @@ class _EntryReader:
         """Each host is asked once, so that one which is down costs one wait."""
 
         def probe() -> bool:
-            with suppress(Unreachable):
+            try:
                 self.session.http.probe(url)
-                return True
-            return False
+            except Unreachable as error:
+                # The lack of one file says nothing of the others.
+                return isinstance(error, HttpError) and error.code == 404
+            return True
 
         is_permitted = url.startswith("http") and self.session.http.permits(url)
         return is_permitted and self.session.once(f"answers {host_of(url)}", probe)

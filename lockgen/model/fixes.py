@@ -107,7 +107,7 @@ class ProjectAddition(Value):
 
 
 class ChangeProject(Value):
-    """A change to another tool's project, with which it has been locked and checked again."""
+    """A change to another tool's project."""
 
     tool: str
     added: tuple[ProjectAddition, ...]
@@ -116,7 +116,8 @@ class ChangeProject(Value):
     """What an "override" or a "constraint" becomes."""
     unisolated: tuple[str, ...]
     """Packages to be built against the locked torch."""
-    complete: bool
+    complete: bool | None
+    """Whether the project, locked again with it, has no problems. None if that was not tried."""
 
 
 class Advice(Value):

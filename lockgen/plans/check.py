@@ -14,7 +14,7 @@ from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.verdict.editing import diff
 from lockgen.plans.verdict.faults import Fault, Key
-from lockgen.plans.verdict.fixing import Install, PlanDraft, best_draft, untried_fixes
+from lockgen.plans.verdict.fixing import Install, PlanDraft, best_draft
 from lockgen.plans.verdict.timeline import excerpt, lineage, timeline
 from lockgen.plans.words import Place
 from lockgen.session import Session
@@ -98,7 +98,11 @@ def _fixes(plan: Plan, draft: PlanDraft) -> dict[Key, Fix]:
 def _problem(plan: Plan, fault: Fault, verified: Fix | None) -> Problem:
     problem, word, synced = fault.problem, fault.word, fault.synced
     if synced:
-        problem = replace(problem, fixes=(verified,) if verified else untried_fixes(fault, synced))
+        from lockgen.plans.verdict.project_fixes import untried_fixes
+
+        problem = replace(
+            problem, fixes=(verified,) if verified else untried_fixes(fault, synced, plan.setting.session.catalogue)
+        )
         place = synced.places.get(problem.package or "")
         if plan.kind == "project":
             place = place or Place(str(plan.disk.plan), 1)

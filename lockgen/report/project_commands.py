@@ -11,7 +11,10 @@ _WIDTH = 80
 
 def project_commands(change: ChangeProject) -> str:
     verdict = "no problems found" if change.complete else "fixes this, but not everything"
-    return "\n".join([f"# locked again with this change: {verdict}", *_lines(change)])
+    tried = (
+        "not tried, since this is a warning" if change.complete is None else f"locked again with this change: {verdict}"
+    )
+    return "\n".join([f"# {tried}", *_lines(change)])
 
 
 def _lines(change: ChangeProject) -> Iterator[str]:

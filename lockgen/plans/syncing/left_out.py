@@ -1,5 +1,6 @@
 """What the members of a lock require of each other, by their own metadata, and what of that the lock lacks."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -46,7 +47,7 @@ def presumed_wheels(torch: Build, names: Collection[str], target: Target, catalo
     """For a torch of the PyTorch index that could not be read: its CUDA wheels, if the lock has none at all."""
     known, cuda = catalogue.libraries, torch.torch.cuda if torch.torch else None
     first = catalogue.plans.milestones["pytorch-index-needs-cuda-wheels"].version
-    is_official = torch.name == TORCH and torch.artifact and torch.artifact.variant
+    is_official = torch.name == TORCH and re.fullmatch(r"cu\d+", torch.version.local or "")
     if not (cuda and is_official and target.platform == Platform.LINUX_64) or torch.version < first:
         return []
     if any(map(known.cuda_of_wheel, names)):

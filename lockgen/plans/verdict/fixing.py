@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 
@@ -15,7 +14,7 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.build import TORCH
 from lockgen.model.causes.plans import MissingAtBuild, NoTorchAtBuild
 from lockgen.model.errors import LockgenError
-from lockgen.model.fixes import Advice, Fix, KeepOne, Rebuild, Reinstall, Remove, Require, UseWheel
+from lockgen.model.fixes import Fix, KeepOne, Rebuild, Reinstall, Require, UseWheel
 from lockgen.model.markers import parse_requirement
 from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code
@@ -26,10 +25,6 @@ from lockgen.plans.verdict.editing import CannotEdit, Editor
 from lockgen.plans.verdict.faults import Fault, Key, faults_of
 from lockgen.plans.words import Word
 from lockgen.report.findings import word_fix
-from lockgen.report.wording import listed
-
-if TYPE_CHECKING:
-    from lockgen.plans.managed import Synced
 
 _MOST_TRIALS = 16
 _OF_VERSIONS = (Code.MISSING_NAME, Code.KNOWN_CONFLICT)
@@ -103,17 +98,6 @@ Edit = Callable[[Editor], str | None]
 
 Install = Require | UseWheel | Rebuild | Reinstall | KeepOne
 """The fixes that become edits."""
-
-
-def untried_fixes(fault: Fault, synced: "Synced") -> tuple[Fix, ...]:
-    """pip's commands do not suit a project, and a change of packages that has not been seen to work is not offered."""
-    fixes = fault.problem.fixes
-    kept = tuple(fix for fix in fixes if not isinstance(fix, Install | Remove))
-    if kept or not fixes or not fault.is_error:
-        return kept
-    names, tool = listed(dict.fromkeys(each.name for each in fault.problem.related), "or"), synced.request.project.tool
-    how = f"with `{tool} add`" if tool in ("uv", "poetry", "pdm", "pixi") else "in the source of the lock"
-    return (Advice(f"no change that lockgen could try ends this; choose another build of {names} {how}"),)
 
 
 @dataclass

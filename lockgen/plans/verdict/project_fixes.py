@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Catalogue
-from lockgen.lockfiles.contents import Stated
+from lockgen.lockfiles.contents import LOCK_NAMES, Stated
 from lockgen.model.build import TORCH
 from lockgen.model.causes.plans import BuiltInIsolation, NoTorchAtBuild
 from lockgen.model.errors import LockgenError
@@ -19,7 +19,8 @@ from lockgen.model.versions import version_or_none
 from lockgen.plans.managed import Amendments, Synced
 from lockgen.plans.plan import Plan
 from lockgen.plans.verdict.faults import Fault, Key
-from lockgen.plans.verdict.fixing import PlanDraft
+from lockgen.plans.verdict.fixing import Install, PlanDraft
+from lockgen.report.wording import listed
 from lockgen.rules.fixes import extension_fix
 
 _MOST_TRIALS = 8
@@ -44,6 +45,19 @@ def project_fixes(plan: Plan, draft: PlanDraft) -> dict[Key, Fix]:
                 fixes[fault.key] = _change(synced, amendments, complete=not search.best.errors)
                 break
     return fixes
+
+
+def untried_fixes(fault: Fault, synced: Synced, catalogue: Catalogue) -> tuple[Fix, ...]:
+    """pip's commands do not suit a project. For an error, a change that has not been seen to work is not offered."""
+    fixes = fault.problem.fixes
+    if (kept := tuple(fix for fix in fixes if not isinstance(fix, Install | Remove))) or not fixes:
+        return kept
+    if not fault.is_error and (first := next(_candidates(fault, synced, Amendments(), catalogue), None)):
+        return (_change(synced, first, complete=None),)
+    names, tool = listed(dict.fromkeys(each.name for each in fault.problem.related), "or"), synced.request.project.tool
+    how = f"with `{tool} add`" if tool in LOCK_NAMES else "in the source of the lock"
+    start = "no change that lockgen could try ends this; " if fault.is_error else ""
+    return (Advice(f"{start}choose another build of {names} {how}"),)
 
 
 @dataclass
@@ -160,7 +174,7 @@ def _adding(
     return replace(before, added=tuple(added.values()), restated=tuple(restated.values()))
 
 
-def _change(synced: Synced, amendments: Amendments, *, complete: bool) -> ChangeProject:
+def _change(synced: Synced, amendments: Amendments, *, complete: bool | None) -> ChangeProject:
     project = synced.request.project
 
     def told(stated: Stated) -> ProjectAddition:
