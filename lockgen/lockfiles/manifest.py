@@ -16,7 +16,7 @@ from lockgen.model.errors import BadInput
 from lockgen.model.markers import applies
 from lockgen.model.target import Target
 from lockgen.model.urls import public_text
-from lockgen.projects.poetry import poetry_requirement
+from lockgen.projects.poetry import poetry_requirement, poetry_span
 from lockgen.runtime.files import read_text
 from lockgen.tables.document import Document
 
@@ -56,7 +56,10 @@ class Manifest:
 
     @property
     def has_dynamic_requirements(self) -> bool:
-        return "dependencies" in self.project.get("dynamic", ()) and "poetry" not in self.tools
+        return (
+            bool({"dependencies", "optional-dependencies"} & {*self.project.get("dynamic", ())})
+            and "poetry" not in self.tools
+        )
 
     def is_installed_by(self, tool: ProjectTool) -> bool:
         """Whether the tool installs the project itself, besides what it requires."""
@@ -70,7 +73,7 @@ class Manifest:
     def requires_python(self) -> str | None:
         if python := self.tools.get("poetry", {}).get("dependencies", {}).get("python"):
             with well_formed(self.file):
-                return str(Requirement(poetry_requirement("python", python)).specifier)
+                return str(Requirement(poetry_requirement("python", poetry_span(python))).specifier)
         return str(self.project.get("requires-python") or "") or None
 
     def default_groups(self, tool: ProjectTool) -> list[str]:
@@ -102,7 +105,8 @@ class Manifest:
             names = [*members] if parts.all_members or is_virtual else [n for n in parts.members if n in members]
             chosen = [members[name] for name in names]
             chosen += [self] if not parts.members or self.name in parts.members else []
-            extras = parts.extras_among([name for each in chosen for name in each._extras], self.file)
+            unseen = parts.extras if self.has_dynamic_requirements else ()
+            extras = parts.extras_among([*unseen, *(name for each in chosen for name in each._extras)], self.file)
             known = [name for each in chosen for name in each._groups]
             groups = parts.groups_among(known, self.default_groups(tool), self.file)
             waiting = [(each, extras, groups, parts.main) for each in chosen]
@@ -112,6 +116,8 @@ class Manifest:
                     if (member := members.get(each.requirement.name)) is not None:
                         wanted = (member, [*normalised(sorted(each.requirement.extras))], list[str](), True)
                         waiting += [] if wanted in waiting else [wanted]
+                    elif tool == "uv" and self._is_absent_member(each.requirement.name):
+                        continue
                     elif manifest is self:
                         found.append(self._sourced(each, tool, (*extras, *groups), target))
                     else:
@@ -248,7 +254,9 @@ class Manifest:
             for one in declared if isinstance(declared, list) else [declared]:
                 if name != "python" and optional == bool(isinstance(one, dict) and one.get("optional")):
                     index = self.poetry_index(one)
-                    found.append(Stated(self.parsed(poetry_requirement(name, one)), self.line_of(name), index=index))
+                    found.append(
+                        Stated(self.parsed(poetry_requirement(name, poetry_span(one))), self.line_of(name), index=index)
+                    )
         return found
 
     def index_name(self, tool: ProjectTool, url: str) -> str | None:
@@ -267,6 +275,11 @@ class Manifest:
             raise BadInput(message, file=self.file, line=self.line_of(text)) from None
         requirement.name = canonicalize_name(requirement.name)
         return requirement
+
+    def _is_absent_member(self, name: str) -> bool:
+        """As in a submodule that is not checked out."""
+        sources = self.tools.get("uv", {}).get("sources", {})
+        return any("workspace" in each for key, each in sources.items() if canonicalize_name(key) == name)
 
     def _sourced(self, stated: Stated, tool: ProjectTool, chosen: tuple[str, ...], target: Target) -> Stated:
         name, uv = stated.requirement.name, self.tools.get("uv", {})

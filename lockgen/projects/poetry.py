@@ -46,3 +46,15 @@ def poetry_requirement(name: str, declared: str | Mapping[str, Any]) -> str:
     if requirement.url:
         requirement.specifier = SpecifierSet()
     return str(requirement)
+
+
+def poetry_span(declared: Any) -> Any:
+    """With alternatives (`^1 || ^2`) as the one range that spans them, for judging a version that was locked."""
+    version = declared if isinstance(declared, str) else declared.get("version", "")
+    if "|" not in version:
+        return declared
+    from poetry.core.constraints.version import VersionRange, parse_constraint
+
+    ranges = parse_constraint(version).flatten()
+    span = str(VersionRange(ranges[0].min, ranges[-1].max, ranges[0].include_min, ranges[-1].include_max))
+    return span if isinstance(declared, str) else {**declared, "version": span}

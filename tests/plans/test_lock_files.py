@@ -20,6 +20,7 @@ from lockgen.model.target import Target
 from lockgen.plans.check import check
 from lockgen.plans.plan import PlanOptions
 from lockgen.report.findings import findings_of
+from lockgen.scan.libraries.contents import Contents
 from lockgen.scan.machine import TargetHints
 from tests.support.wheels import LINUX, make_wheel
 
@@ -277,3 +278,9 @@ def test_a_damaged_lock_is_bad_input(name, session):
         write({name: text})
         with pytest.raises(BadInput):
             check(session, Path(name), PlanOptions(HINTS))
+
+
+def test_a_cuda_binary_with_a_twin_for_the_cpu_is_optional():
+    both = Contents(dict.fromkeys(["llm/lib/cuda/libllm.so", "llm/lib/avx2/libllm.so"], ""))
+    only = Contents(dict.fromkeys(["llm/lib/cuda/kernels.so", "llm/lib/core.so"], ""))
+    assert (both.has_cpu_twins, only.has_cpu_twins) == (True, False)

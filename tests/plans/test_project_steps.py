@@ -75,7 +75,7 @@ def test_uv_sync_follows_the_lock(checked, stack):
 
 def test_a_fault_of_the_lock_is_fixed_in_the_project(checked, stack):
     lock = flat_lock(stack, ["torch==2.5.1", "torchvision==0.21.0"], 'groups = ["main"]')
-    files = {"pyproject.toml": f'{POETRY}torchvision = "*"', "poetry.lock": lock}
+    files = {"pyproject.toml": f'{POETRY}torchvision = "^0.21 || ^0.22"', "poetry.lock": lock}
     script = "poetry config virtualenvs.create false\npoetry install --no-root\n"
     (found,) = findings_of(checked(script, files=files, import_check=False))
     assert (found.code, found.file, found.line) == ("torch-mismatch", "setup.sh", 2)

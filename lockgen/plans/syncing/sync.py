@@ -55,7 +55,7 @@ class _Sync:
         scratch = PlanEnvironment(self.environment.name, target, {*self.environment.seeds})
         scratch.python_guess = self.environment.python_guess
         wanted = WantedSet(world, request, settings, stated, scratch)
-        stale = stale_requirement(stated, contents, settings) if contents else None
+        stale = stale_requirement(project.tool, stated, contents, settings) if contents else None
         if self._fails_at_once(contents, stale):
             return
         if contents:

@@ -212,11 +212,14 @@ class WantedSet:
         return Word(text, self.request.command.place)
 
 
-def stale_requirement(stated: list[Stated], contents: LockContents, settings: ToolSettings) -> Stated | None:
+def stale_requirement(tool: str, stated: list[Stated], contents: LockContents, settings: ToolSettings) -> Stated | None:
     """One that the lock does not meet."""
     waived = {*settings.excludes, *(each.name for each in settings.overrides)}
     for each in (each for each in stated if each.requirement.name not in waived):
         entry, wanted = contents.entries.get(each.requirement.name), each.requirement
+        # PDM may lock only some groups, and Poetry's markers on extras exclude each other as packaging's cannot.
+        if (tool == "pdm" and entry is None and (each.group or each.extra)) or "extra" in str(wanted.marker):
+            continue
         if entry is None and not contents.conda and not re.match("file:|[./]", wanted.url or ""):
             return each
         is_listed = entry and not (
