@@ -63,7 +63,7 @@ def test_a_page_behind_a_password_gives_the_build_for_each_torch(world, corp, ca
     lock(world, "--check")
     for kind in ("requirements", "pylock", "environment-yml", "dockerfile"):
         said += (exported := world.call("export", "toy", "--format", kind).text)
-        assert kind == "dockerfile" or f"{corp.root}/ext-1.0%2Bpt24cu124" in exported
+        assert ("type=secret" if kind == "dockerfile" else f"{corp.root}/ext-1.0%2Bpt24cu124") in exported
     assert synced(world, "import ext; print(ext.SAYS)") == "1.0+pt24cu124"
     assert "hunter2" not in said
     assert not holders_of_the_password(world.folder, cache_dir)

@@ -52,6 +52,11 @@ def export_dockerfile(request: Request) -> Export:
     ):
         lines.append("ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility")
     run = f"RUN --mount=type=cache,target={_CACHE} "
+    usage = "docker build ."
+    if any(not each.index.is_local for each in request.inputs.indexes):
+        # A secret is in no layer, and may be left out where the index needs no login.
+        run += "--mount=type=secret,id=netrc,target=/root/.netrc "
+        usage += "    (for an index's login, add --secret id=netrc,src=$HOME/.netrc)"
     for step in plan.steps:
         lines += ["", f"# {step.why}", *(f"COPY {json.dumps(copy, ensure_ascii=False)}" for copy in step.copies)]
         lines.append(run + " \\\n && ".join(map(shlex.join, step.commands)))
@@ -63,7 +68,7 @@ def export_dockerfile(request: Request) -> Export:
         'CMD ["bash"]',
         run + shlex.join(plan.verify),
     ]
-    return request.header("docker build .", []) + "\n".join(lines) + "\n", plan.problems
+    return request.header(usage, []) + "\n".join(lines) + "\n", plan.problems
 
 
 def export_apptainer(request: Request) -> Export:
