@@ -12,7 +12,7 @@ from lockgen.adoption.stock_uv import run_uv
 from lockgen.formats.foreign.uv_lock import interpreter
 from lockgen.formats.names import UV_LOCK_FILE, command_in
 from lockgen.install import selection as installing
-from lockgen.install.choosing import misfit
+from lockgen.install.choosing import misfit, target_here
 from lockgen.lockfiles.contents import NO_VERSION, LockContents, Parts, normalised
 from lockgen.model.build import TORCH
 from lockgen.model.errors import BadInput, Refusal, did_you_mean
@@ -41,9 +41,22 @@ class Venv:
         targets = project.settings.every_target
         if target and target not in targets:
             raise BadInput(f"there is no target called {target}", fix=did_you_mean(target, targets))
-        fitting = (name for name, each in targets.items() if not misfit(each.target))
         place = prefix or project.folder / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
-        return cls(project, Path(os.path.abspath(place.expanduser())), target or next(fitting, next(iter(targets))))
+        prefix = Path(os.path.abspath(place.expanduser()))
+        if target or len(targets) == 1:
+            return cls(project, prefix, target or next(iter(targets)))
+        # uv gives the same packages to targets that differ only in their GPUs.
+        fitting = {
+            (each.target.python_minor, each.without): cls(project, prefix, name)
+            for name, each in reversed(targets.items())
+            if not misfit(each.target)
+        }
+        venvs = sorted(fitting.values(), key=lambda each: list(targets).index(each.target_name))
+        if len(venvs) == 1:
+            return venvs[0]
+        if venvs and venvs[0].python_minor:
+            return min(venvs, key=lambda each: len(each.differences()))
+        return cls(project, prefix, target_here(project.session, project.as_lock()))
 
     @property
     def target(self) -> Target:
@@ -72,6 +85,8 @@ class Venv:
             raise Refusal(problem)
         if stale := staleness(project):
             raise Refusal(stale)
+        if project.settings.targets:
+            project.session.progress.say(f"Taking the target {self.target_name}: {target}")
         parts = Parts(normalised(extras), normalised(groups))
         contents, before = project.locked(parts, target), self.installed
         left_out = {*normalised(without), *project.settings.every_target[self.target_name].without}
@@ -101,6 +116,7 @@ class Venv:
             "installed": sorted(name for name in after if before.get(name) != after[name]),
             "removed": sorted(before.keys() - after.keys()),
             "changed": before != after,
+            "target": self.target_name,
         }
         return Report(tuple(problems), project.stack(Combination(self.target_name, target, parts)), data=data)
 
@@ -151,7 +167,11 @@ class Venv:
 
         session = self.project.session
         with session.progress.task("Checking that the binaries link"):
-            found = link_check(session, self.prefix, self.target) if TORCH in self.installed else []
+            found = (
+                link_check(session, self.prefix, self.target)
+                if TORCH in self.installed and self.target.platform.is_linux
+                else []
+            )
         return [as_allowed(each, self.project.settings.allow) for each in found]
 
     def _import_problems(self, contents: LockContents, left_out: set[str]) -> list[Problem]:
@@ -163,7 +183,9 @@ class Venv:
             dict.fromkeys(each.requirement.name for each in contents.stated if each.requirement.name in stack)
         )
         needs = {name: each.dependencies for name, each in contents.entries.items()}
-        resolution = Resolution(self.target, project.described(stack), roots, needs, allow=project.settings.allow)
+        resolution = Resolution(
+            self.target, project.described(stack, self.target), roots, needs, allow=project.settings.allow
+        )
         selection = installing.Selection(resolution, project.folder, {}, {}, tuple(sorted(left_out)))
         fix = command_in("lock", project.folder)
         return import_requested(project.session, selection, self.prefix, None if project.is_sealed else fix).problems
@@ -207,7 +229,9 @@ class Venv:
                 problems.append(Problem.plain(Code.NO_GPU, "the GPU tests were not run: no torch here finds a GPU"))
             else:
                 problems += gpu_tests(project.session, python, stack)
-        return Report(tuple(problems), stack, undecided=undecided, data={"prefix": str(self.prefix)})
+        return Report(
+            tuple(problems), stack, undecided=undecided, data={"prefix": str(self.prefix), "target": self.target_name}
+        )
 
 
 def _unlike(installed: dict[str, str], contents: LockContents) -> list[Problem]:

@@ -11,6 +11,7 @@ from lockgen.adoption.checking import audit_uv_lock
 from lockgen.adoption.pins import Pins, SolvedSelection, marker_of
 from lockgen.adoption.project import RECORD, Adopted, Combination
 from lockgen.adoption.stock_uv import run_uv, staged
+from lockgen.formats.consistency import once_each
 from lockgen.formats.foreign.uv_lock import interpreter
 from lockgen.formats.marked_toml import MarkedToml
 from lockgen.formats.names import PYPROJECT_FILE, UV_LOCK_FILE
@@ -20,15 +21,19 @@ from lockgen.lockfiles.contents import normalised
 from lockgen.model.build import Build
 from lockgen.model.completion import UvConflict
 from lockgen.model.errors import BadInput, Refusal, did_you_mean
-from lockgen.model.lock import Resolution
+from lockgen.model.lock import Inputs, Lock, Resolution
 from lockgen.model.origin import Git, Local, Url
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
-from lockgen.model.spec import name_in
+from lockgen.model.spec import Spec, name_in
 from lockgen.model.stack import Stack
+from lockgen.model.target import DEFAULT_TARGET
 from lockgen.model.urls import git_urls
+from lockgen.report.summary import targets_as_json
 from lockgen.solver.changes import changes_between
-from lockgen.solver.options import Options
+from lockgen.solver.locking.differences import not_shared
+from lockgen.solver.locking.in_target import failing_in
+from lockgen.solver.options import Options, Solution
 
 _MOST_STEERING = 3
 
@@ -47,8 +52,17 @@ def lock_project(project: Adopted, options: Options, *, upgrade_all: bool = Fals
     if files and not dry_run:
         replace_together(project.folder, files, project.read)
     changes = changes_between(_bare(before), _bare(new.versions(first))) if before or dry_run else []
-    data = {"folder": str(project.folder), "changes": [each.as_json() for each in changes], "files": sorted(files)}
-    return replace(report, data=data)
+    data: dict[str, object] = {
+        "folder": str(project.folder),
+        "changes": [each.as_json() for each in changes],
+        "files": sorted(files),
+    }
+    if not new.settings.targets:
+        lock = Lock(Inputs(), {DEFAULT_TARGET: Resolution(first.target, report.stack)})
+    else:
+        lock = new.as_lock()
+    data["targets"] = targets_as_json(lock)
+    return replace(report, problems=(*report.problems, *not_shared(lock)), data=data)
 
 
 def _relocked(project: Adopted, options: Options, upgrade_all: bool) -> tuple[Adopted, Report]:
@@ -56,12 +70,7 @@ def _relocked(project: Adopted, options: Options, upgrade_all: bool) -> tuple[Ad
     asked = options.build | (set() if upgrade_all else {*project.record.build} - options.upgrade)
     build = asked | {*normalised(uv.config.get("no-binary-package", ()))}
     options = replace(options, build=build, no_build=options.no_build or bool(uv.config.get("no-build")), for_lock=True)
-    solved, problems, assumptions = list[SolvedSelection](), list[Problem](), list[str]()
-    for selection in project.selections:
-        one, found, assumed = _solve(project, selection, options, upgrade_all, solved)
-        solved.append(one)
-        problems += (each for each in found if each not in problems)
-        assumptions += assumed
+    solved, problems, assumptions = _solve(project, options, upgrade_all)
     upgrades = ["--upgrade"] if upgrade_all else [f"--upgrade-package={name}" for name in sorted(options.upgrade)]
     with session.progress.task("Running uv lock"):
         try:
@@ -89,12 +98,32 @@ def _relocked(project: Adopted, options: Options, upgrade_all: bool) -> tuple[Ad
 
 
 def _solve(
-    project: Adopted, selection: Combination, options: Options, upgrade_all: bool, earlier: Sequence[SolvedSelection]
-) -> tuple[SolvedSelection, list[Problem], Sequence[str]]:
-    from lockgen.solver.locking.recipes import add_recipes
-    from lockgen.solver.solve import solve
+    project: Adopted, options: Options, upgrade_all: bool
+) -> tuple[list[SolvedSelection], list[Problem], list[str]]:
+    """Each choice of extras in turn, for all targets together."""
+    from lockgen.adoption.targets import solve_together
 
-    session, spec, locked = project.session, project.spec(selection), project.with_imports(project.versions(selection))
+    solved, notes, assumptions = list[SolvedSelection](), list[Problem](), list[str]()
+    problems = {name: list[Problem]() for name in project.settings.every_target}
+    for parts in (each.parts for each in project.selections if each.target_name == DEFAULT_TARGET):
+        selections = {each.target_name: each for each in project.selections if each.parts == parts}
+        earlier = {name: [one for one in solved if one.selection.target_name == name] for name in selections}
+        asked = {name: _asked(project, each, options, upgrade_all, earlier[name]) for name, each in selections.items()}
+        solutions, about_sharing = solve_together(project, asked)
+        notes += (each for each in about_sharing if each not in notes)
+        for name, selection in selections.items():
+            with failing_in(name):
+                one, found = _finished(project, selection, asked[name][0], solutions[name])
+            solved.append(one)
+            problems[name] += (each for each in found if each not in problems[name])
+            assumptions += solutions[name].assumptions
+    return solved, [*once_each(problems), *notes], assumptions
+
+
+def _asked(
+    project: Adopted, selection: Combination, options: Options, upgrade_all: bool, earlier: Sequence[SolvedSelection]
+) -> tuple[Spec, Options]:
+    spec, locked = project.spec(selection), project.with_imports(project.versions(selection))
     # Only versions that any build will do for are shared between selections.
     shared = (Build(b.name, b.version) for one in earlier for b in one.resolution.stack.values() if not b.version.local)
     urls = git_urls(map(str, (*spec.all_requires, *spec.constraints, *spec.overrides)))
@@ -110,18 +139,25 @@ def _solve(
         if project.uv.manifest.has_dynamic_requirements
         else {".": (*filter(None, map(name_in, spec.requires)),)},
     )
-    solution = solve(session, spec, options)
+    return spec, options
+
+
+def _finished(
+    project: Adopted, selection: Combination, spec: Spec, solution: Solution
+) -> tuple[SolvedSelection, list[Problem]]:
+    from lockgen.solver.locking.recipes import add_recipes
+
     resolution = Resolution(spec.target, solution.stack, solution.roots, solution.dependencies)
     problems = list(solution.problems)
     sources = [name for name, file in resolution.to_install.items() if not file.is_wheel]
     if built := [
         name for name in sources if solution.stack[name].compiled or not isinstance(solution.stack[name].origin, Local)
     ]:
-        resolution, about_recipes = add_recipes(session, spec, resolution, None, only=built)
+        resolution, about_recipes = add_recipes(project.session, spec, resolution, None, only=built)
         problems += about_recipes
     if errors := errors_in(problems):
         raise Refusal(*errors)
-    return SolvedSelection(selection, spec, resolution), problems, solution.assumptions
+    return SolvedSelection(selection, spec, resolution), problems
 
 
 def _bare(stack: Stack) -> Stack:

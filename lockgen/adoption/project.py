@@ -20,7 +20,8 @@ from lockgen.formats.uv_settings import UvProject, starting_stack
 from lockgen.lockfiles.contents import LockContents, Parts, well_formed
 from lockgen.lockfiles.reading import LARGEST_LOCK
 from lockgen.model.errors import BadInput
-from lockgen.model.spec import LocalRequirement, Spec
+from lockgen.model.lock import Inputs, Lock, Resolution
+from lockgen.model.spec import LocalRequirement, Spec, name_in
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.runtime.files import read_text
@@ -219,14 +220,23 @@ class Adopted:
         return Stack()
 
     def stack(self, selection: Combination) -> Stack:
-        return self.described(self.versions(selection))
+        return self.described(self.versions(selection), selection.target)
 
-    def described(self, stack: Stack) -> Stack:
+    def described(self, stack: Stack, target: Target | None = None) -> Stack:
         """With what the catalogue knows of each build."""
-        describe, platform = self.session.catalogue.describe, self.settings.target.platform
+        describe, platform = self.session.catalogue.describe, (target or self.settings.target).platform
         return Stack(
             describe(name, each.version, artifact=each.artifact, platform=platform) for name, each in stack.items()
         )
+
+    def as_lock(self) -> Lock:
+        """What uv.lock holds for each target, with no more than the catalogue knows of each build."""
+        firsts, resolutions = {each.target_name: each for each in reversed(self.selections)}, {}
+        for name, named in self.settings.every_target.items():
+            wanted = self.uv.request(firsts[name].parts, named.target).wanted
+            stack = self.stack(firsts[name]).without(*named.without)
+            resolutions[name] = Resolution(named.target, stack, tuple(filter(None, map(name_in, wanted))))
+        return Lock(Inputs(allow=self.settings.allow), resolutions)
 
     def with_imports(self, stack: Stack) -> Stack:
         """A need that is met is not found again."""

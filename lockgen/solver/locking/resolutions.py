@@ -10,7 +10,6 @@ from itertools import chain
 from lockgen.formats.consistency import audit_lock, once_each
 from lockgen.formats.drift import inputs_of
 from lockgen.formats.lock_format import without_edits
-from lockgen.indexes.releases import releases_for
 from lockgen.model.build import Build
 from lockgen.model.causes.solver import Unsatisfiable
 from lockgen.model.errors import LockgenError, Refusal, Undecided
@@ -18,7 +17,7 @@ from lockgen.model.fixes import Advice
 from lockgen.model.imports import merged_needs
 from lockgen.model.linking import evidence
 from lockgen.model.lock import DEFAULT_TARGET, Lock, Resolution, with_compat
-from lockgen.model.origin import FROM_DEFAULT_INDEX, Git
+from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
 from lockgen.model.spec import Spec
@@ -30,7 +29,7 @@ from lockgen.solver.locking.conda_side import provided_by
 from lockgen.solver.locking.differences import not_shared, unused_without
 from lockgen.solver.locking.in_target import failing_in
 from lockgen.solver.locking.recipes import add_recipes
-from lockgen.solver.locking.sharing import Sharing, Versions, public
+from lockgen.solver.locking.sharing import Sharing, Versions, misses_wheel, preferring
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.solve import solve
 
@@ -90,13 +89,7 @@ class _Targets:
 
     def _solve(self, name: str, shared: Versions, ceilings: Versions) -> Solution:
         spec, options = self._with_conda(name), self._options_for(name)
-        stale = [
-            each.name
-            for each in options.previous.values()
-            if each.name not in options.upgrade
-            and (shared.get(each.name, public(each)) != public(each) or each.name in ceilings)
-        ]
-        options = replace(options, previous=options.previous.without(*stale), shared=shared, ceilings=ceilings)
+        options = preferring(options, shared, ceilings)
         if spec.conda:
             provided = provided_by(self._session, spec, self._conda.result()[name])
             options = replace(options, present=provided, fixed=frozenset(provided))
@@ -145,13 +138,7 @@ class _Targets:
         return Stack(build for build in builds if isinstance(build.origin, Git))
 
     def _misses_wheel(self, name: str, build: Build) -> bool:
-        if not build.artifact or build.artifact.is_wheel or build.origin != FROM_DEFAULT_INDEX:
-            return False
-        spec = self._specs[name]
-        releases = releases_for(self._session.source().files(build.name), spec.target, spec.as_of)
-        return build.name not in self._options.build and any(
-            each.wheel and each.version > build.version and not each.version.is_prerelease for each in releases
-        )
+        return misses_wheel(self._session, self._specs[name], self._options, build)
 
     def _leaving_out(self, name: str, error: Problem, options: Options) -> Iterator[Advice]:
         """What one target cannot have at all, it can do without."""

@@ -6,17 +6,21 @@ choosing another, which the rest are then offered.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
+from lockgen.indexes.releases import releases_for
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.targets import TakenToShare
 from lockgen.model.markers import active_requirements
+from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code, Problem
+from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
-from lockgen.solver.options import Solution
+from lockgen.session import Session
+from lockgen.solver.options import Options, Solution
 
 _MOST_ROUNDS = 4
 Versions = Mapping[str, Version]
@@ -183,6 +187,28 @@ class Sharing:
                     others = tuple(each for each in same if each not in lowered)
                     cause = TakenToShare(Build(package, version), highest, lowered, others)
                     yield Problem(Code.HELD_BACK, cause, "note", package)
+
+
+def preferring(options: Options, shared: Versions, ceilings: Versions) -> Options:
+    """What the lock had yields to these."""
+    yielding = [
+        name
+        for name, build in options.previous.items()
+        if name not in options.upgrade and (shared.get(name, public(build)) != public(build) or name in ceilings)
+    ]
+    return replace(options, previous=options.previous.without(*yielding), shared=shared, ceilings=ceilings)
+
+
+def misses_wheel(session: Session, spec: Spec, options: Options, build: Build) -> bool:
+    if (
+        not build.artifact
+        or build.artifact.is_wheel
+        or build.origin != FROM_DEFAULT_INDEX
+        or build.name in options.build
+    ):
+        return False
+    releases = releases_for(session.source().files(build.name), spec.target, spec.as_of)
+    return any(each.wheel and each.version > build.version and not each.version.is_prerelease for each in releases)
 
 
 def public(build: Build) -> Version:
