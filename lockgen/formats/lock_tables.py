@@ -334,7 +334,7 @@ def inputs_table(inputs: Inputs) -> Data:
         projects={path: _plain(facts) for path, facts in sorted(inputs.projects.items())},
         groups={name: _plain(texts) for name, texts in sorted(inputs.groups.items())},
         allow={name: _plain(codes) for name, codes in sorted(inputs.allow.items())},
-        conda_channels=list(inputs.conda_channels),
+        conda_channels=list(inputs.conda_channels) or None,
         indexes=locked_indexes(inputs.indexes),
     )
 
