@@ -12,6 +12,7 @@ from lockgen.model.completion import UvConflict
 from lockgen.model.fixes import Advice
 from lockgen.model.problem import Problem, errors_in
 from lockgen.model.report import Report
+from lockgen.report.summary import targets_as_json
 from lockgen.rules.allow import as_allowed
 from lockgen.scan.machine import TargetHints
 
@@ -19,7 +20,8 @@ from lockgen.scan.machine import TargetHints
 def check_project(project: Adopted, *, import_check: bool = True) -> Report:
     """Offline while nothing has changed since lockgen last locked."""
     if project.is_sealed:
-        return Report(stack=project.stack(project.selections[0]))
+        lock = project.as_lock()
+        return Report(stack=lock.pick().stack, data={"targets": targets_as_json(lock)})
     if stale := staleness(project):
         return Report((stale,))
     report = audit_uv_lock(project, project.folder, import_check=import_check)
