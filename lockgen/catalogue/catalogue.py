@@ -99,6 +99,9 @@ class Catalogue:
             self._packages[name, version] = self._merged(covering) if covering else None
         return self._packages[name, version]
 
+    def may_be_unrelated(self, name: str) -> bool:
+        return any(entry.table.get("unrelated_on_index") for entry in self._package_entries.get(name, ()))
+
     def sdist_metadata(self, file: IndexFile) -> Metadata | None:
         """Where a row gives it, which spares the download."""
         row = self.package(file.name, file.version)

@@ -101,7 +101,9 @@ def _source_build(build: Build, target: Target, catalogue: Catalogue) -> Iterato
 def _doubts(build: Build, target: Target, catalogue: Catalogue) -> Iterator[Problem]:
     row = catalogue.package(build.name, build.version)
     if row and row.unrelated_on_index and build.origin == FROM_DEFAULT_INDEX:
-        yield Problem.of(Code.WRONG_PACKAGE, causes.UnrelatedProject(build, row.note), build, severity="warning")
+        # What is installed with no record of its source may be the real one.
+        severity: Severity = "error" if build.filename else "warning"
+        yield Problem.of(Code.WRONG_PACKAGE, causes.UnrelatedProject(build, row.note), build, severity=severity)
     if build.torch and not build.torch.catalogued:
         yield Problem.of(Code.UNCATALOGUED_TORCH, causes.UncataloguedTorch(build.torch), build, severity="warning")
     for path, reason in build.needs.unreadable if build.needs else ():

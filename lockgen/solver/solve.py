@@ -26,6 +26,7 @@ from lockgen.solver.explain.suggestions import verified
 from lockgen.solver.explain.trials import Trials
 from lockgen.solver.groups import solve_groups
 from lockgen.solver.hashes import lacks_hash, with_hashes
+from lockgen.solver.locking.lockable import check_sources
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.attempts import Attempts, NoVersionHelps
 from lockgen.solver.search.direct import read_roots
@@ -33,6 +34,7 @@ from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.learnt import for_the_record, providers
 from lockgen.solver.search.resolve import Choice
 from lockgen.solver.undated import undated_warning
+from lockgen.solver.wrong_packages import refuse_wrong_packages
 
 
 def solve_requirements(
@@ -58,6 +60,7 @@ def solve_requirements(
     )
     try:
         solution = solve(session, spec, options)
+        assumptions += check_sources(session, spec, solution)
     except LockgenError as error:
         error.assumptions = (*assumptions, *error.assumptions) if error.status == 1 else ()
         raise
@@ -81,6 +84,7 @@ def solve(session: Session, spec: Spec, options: Options | None = None) -> Solut
 
 
 def _solve(finder: CandidateFinder) -> Solution:
+    refuse_wrong_packages(finder)
     attempts = Attempts(finder)
     try:
         solved = attempts.run()

@@ -19,6 +19,7 @@ from lockgen.plans.importing.conda_names import from_the_index, is_export
 from lockgen.plans.importing.draft import SpecDraft, some_of
 from lockgen.plans.importing.entries import Entries
 from lockgen.plans.importing.indexes import imported_indexes
+from lockgen.plans.importing.finding import is_guide
 from lockgen.plans.importing.local_projects import from_their_sources, with_inner_requirements
 from lockgen.plans.importing.moves import moves_between
 from lockgen.plans.importing.own_code import code_folder, for_own_code
@@ -31,7 +32,7 @@ from lockgen.plans.importing.writer import SpecWriter
 from lockgen.plans.plan import Plan, PlanOptions
 from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import SimulatedMachine
-from lockgen.plans.replay_log import Unreadable
+from lockgen.plans.replay_log import MENTIONS_INSTALL, Unreadable
 from lockgen.plans.verdict.faults import faults_of
 from lockgen.plans.words import shown
 from lockgen.report.findings import render
@@ -151,7 +152,7 @@ def _secrets(plan: Plan) -> list[Problem]:
         secret_left_out("this line", file, number)
         for file, text in plan.disk.texts.items()
         for number, line in enumerate(text.split("\n"), 1)
-        if redact(line) != line
+        if redact(line) != line and (not is_guide(Path(file)) or MENTIONS_INSTALL.search(line) or "git clone" in line)
     ]
 
 

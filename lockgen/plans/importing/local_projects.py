@@ -50,6 +50,18 @@ def from_their_sources(session: Session, draft: SpecDraft, root: Path | None) ->
     return noted.with_entries(entries)
 
 
+def with_the_one_meant(session: Session, draft: SpecDraft, name: str) -> SpecDraft:
+    """For a name that the index has given to another project: it may be the module's or conda's name for this one."""
+    other = session.catalogue.plans.by_conda_name.get(name) or session.catalogue.provider_of(name)
+    for entry in draft.of(name):
+        if entry.named and (wanted := Requirement(other) if other else _at_its_makers(session, entry)):
+            meant = SpecEntry(wanted, (*entry.notes, f"Was {entry.wanted}, which is another project."))
+            rest = [each for each in draft.entries if each is not entry]
+            draft = draft.with_entries(rest if other and draft.of(other) else [*rest, meant])
+            draft = draft.noting(f"The spec asks for {wanted} in place of {entry.wanted}, another project.", name)
+    return draft
+
+
 def with_inner_requirements(draft: SpecDraft) -> SpecDraft:
     """What the local projects declare, since their pins count as the plan's."""
     inner: list[SpecEntry] = []

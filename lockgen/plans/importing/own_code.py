@@ -102,7 +102,11 @@ def _with_bounds(settler: Settler, settled: Settled, code: Path) -> Settled:
         bound = f"{need.provider}{need.provided_by}"
         why = f"{need.file}:{need.line} imports {need.dotted}, which needs {bound}."
         draft = _meeting(settled.draft, Requirement(bound), why)
-        draft = draft.noting(f"{why} The spec says so.", need.provider, code=Code.HELD_BACK)
+        if need.provider in settled.report.stack:
+            draft = draft.noting(f"{why} The spec says so.", need.provider, code=Code.HELD_BACK)
+        else:
+            added = f"The code uses {need.file}, which imports {need.dotted}. The spec adds {bound}."
+            draft = draft.noting(added, need.provider)
         message = f"{why} The plan's other requirements rule that out, so that file will fail."
         refused = replace(settled, draft=settled.draft.noting(message, need.provider, "warning", Code.MISSING_NAME))
         settled = _relocked(settler, draft) or refused

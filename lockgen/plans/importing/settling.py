@@ -21,6 +21,7 @@ from lockgen.plans.importing import dumps, torches
 from lockgen.plans.importing.conda_names import from_the_index
 from lockgen.plans.importing.dates import late_enough, moved_to, usable
 from lockgen.plans.importing.draft import SpecDraft
+from lockgen.plans.importing.local_projects import with_the_one_meant
 from lockgen.plans.importing.writer import SpecWriter
 from lockgen.plans.read.conda import CondaSpec
 from lockgen.session import Session
@@ -106,6 +107,9 @@ class Settler:
             return
         if not isinstance(error, Refusal):
             return
+        if problem.code == Code.WRONG_PACKAGE:
+            yield with_the_one_meant(self.session, draft, problem.package) if self.relax and problem.package else None
+            return
         names = _at_issue(problem)
         if problem.code == Code.TOOLKIT_MISMATCH:
             yield self._with_toolkit(draft, [each.package for each in error.problems if each.package])
@@ -113,8 +117,7 @@ class Settler:
             yield self._with_other_torch(draft, compiles=problem.code == Code.TOOLKIT_MISMATCH)
         else:
             yield _overruled(draft, names)
-            if problem.code != Code.WRONG_PACKAGE:
-                yield self._off_conda(draft)
+            yield self._off_conda(draft)
         if self.relax:
             yield from self._loosened(draft, problem, names)
 

@@ -142,8 +142,8 @@ def word(cause: Cause) -> Wording:
             message = f"The sdist of {build} lacks its CUDA sources, so it cannot be compiled."
             return Wording(message, f"use another version of {build.name}")
         case rules.UnrelatedProject(build, note):
-            message = f"The {build.name} on the package index is an unrelated project of the same name. {note or ''}"
-            return Wording(message.strip(), f"require {build.name} by its git URL")
+            message = f"The {build.name} on the package index is a placeholder or an unrelated project. {note or ''}"
+            return Wording(message.strip(), "require the one that is meant, by its own name or its git URL")
         case rules.UncataloguedTorch(torch) if torch.kind == "vendor":
             return Wording(
                 f"The catalogue does not know this build of {torch}, so only what could be read from it was checked.",

@@ -20,6 +20,7 @@ from lockgen.model.origin import Conda, FromImage, Git, Local
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
 from lockgen.runtime.concurrency import in_parallel
+from lockgen.scan.imports.asserted import AssertedBound, asserted_bounds
 from lockgen.scan.imports.dates import suspects_by_date
 from lockgen.scan.imports.files import Files
 from lockgen.scan.imports.history import History
@@ -51,7 +52,8 @@ class ImportCheck:
     def read(self, stack: Stack, requested: Collection[str], dependencies: Mapping[str, Collection[str]]) -> Stack:
         """The same builds, with `imports` and `placeholder` added. Raises Unreachable if the index is."""
         with self.history() as (reader, history):
-            unmet, optional, placeholders = self._walk(reader, history, stack, requested, dependencies)
+            unmet, optional, placeholders, asserted = self._walk(reader, history, stack, requested, dependencies)
+            stack = _with_asserted(stack, asserted)
             for name in dict.fromkeys(need.importer for need in unmet):
                 own = [need for need in unmet if need.importer == name]
                 found = (each for each in self._explained(history, stack, own) if each not in stack[name].imports)
@@ -75,7 +77,7 @@ class ImportCheck:
         stack: Stack,
         requested: Collection[str],
         dependencies: Mapping[str, Collection[str]],
-    ) -> tuple[list[Need], list[Need], dict[str, Placeholder]]:
+    ) -> tuple[list[Need], list[Need], dict[str, Placeholder], list[AssertedBound]]:
         store, python = self.session.store(_STORE), (3, self.target.python.minor)
         on_disk = {build.name: files.key if files else "" for build, files in self.installed.items()}
         contents = [
@@ -83,7 +85,7 @@ class ImportCheck:
         ]
         rows = (self.session.catalogue.package(name, stack[name].version) for name in requested if name in stack)
         also = sorted(module for row in rows if row for module in row.imports if "." in module)
-        key = f"walk-2 {__version__} {FORMAT} {python} {sorted(requested)} {self.session.public_index_url} {contents}"
+        key = f"walk-3 {__version__} {FORMAT} {python} {sorted(requested)} {self.session.public_index_url} {contents}"
         key += "".join(also)
         may_change = any(on_disk[n] is None if n in on_disk else isinstance(stack[n].origin, Local) for n in stack)
         if may_change or (kept := store.get(key)) is None:
@@ -99,12 +101,14 @@ class ImportCheck:
             kept = {
                 "unmet": [asdict(need) | {"met": None} for need in at_run_time],
                 "optional": [asdict(need) | {"met": None} for need in report.optional],
+                "asserted": list(asserted_bounds(code)),
                 "placeholders": {name: astuple(each) for name, each in report.placeholders.items()},
             }
             if not (may_change or any(release.failed for release in code)):
                 store.put(key, kept)
         unmet, optional = ([Need(**row | {"met": Answer.NO}) for row in kept[part]] for part in ("unmet", "optional"))
-        return unmet, optional, {name: Placeholder(*row) for name, row in kept["placeholders"].items()}
+        placeholders = {name: Placeholder(*row) for name, row in kept["placeholders"].items()}
+        return unmet, optional, placeholders, [AssertedBound(*row) for row in kept["asserted"]]
 
     def _files(self, build: Build) -> Files | None:
         return self.installed[build] if build in self.installed else files_of(self.session, build, self.folder)
@@ -204,6 +208,16 @@ def _is_directive(need: Need, files: Files | None) -> bool:
     if files is None or need.module.partition(".")[0] != "cython":
         return False
     return any(path.startswith(need.file.removesuffix("py")) and path.endswith(".so") for path in files.paths())
+
+
+def _with_asserted(stack: Stack, bounds: Sequence[AssertedBound]) -> Stack:
+    for importer, file, line, module, provider, versions in bounds:
+        build, error = stack[importer], f"{file}:{line} asserts {module}{versions}"
+        only = SpecifierSet(f"=={build.version.public}")
+        need = NeededName(module, None, file, line, provider, SpecifierSet(versions), needed_by=only, error=error)
+        if not need.is_met_by(stack[provider].version) and need not in build.imports:
+            stack = stack.with_builds(replace(build, imports=(*build.imports, need)))
+    return stack
 
 
 def _covers(history: History, earlier: NeededName, need: NeededName) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from lockgen.backends.conda.solve import match_spec, python_spec, solve_conda
+from lockgen.backends.conda.solve import CondaConflict, match_spec, python_spec, solve_conda
 from lockgen.model.build import TORCH, Artifact
 from lockgen.model.errors import BadInput
 from lockgen.model.lock import CondaPackage
@@ -26,7 +26,13 @@ def solve_conda_side(session: Session, spec: Spec, kept: Sequence[CondaPackage])
         return ()
     specs = [python_spec(spec.target), "pip", *spec.conda]
     cuda, channels = session.catalogue.newest_cuda(spec.target), spec.conda_channels
-    return solve_conda(session, specs, spec.target, as_of=spec.as_of, prefer=kept, cuda=cuda, channels=channels)
+    try:
+        return solve_conda(session, specs, spec.target, as_of=spec.as_of, prefer=kept, cuda=cuda, channels=channels)
+    except CondaConflict:
+        if spec.conda or not spec.as_of:
+            raise
+    # The date is meant for packages, and must not rule out the target's own Python.
+    return solve_conda(session, specs, spec.target, prefer=kept, cuda=cuda, channels=channels)
 
 
 def provided_by(session: Session, spec: Spec, packages: Sequence[CondaPackage]) -> Stack:
