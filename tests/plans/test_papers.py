@@ -43,6 +43,8 @@ def channel(server, monkeypatch):
     channel = ToyChannel(server)
     for name, version in (("python", f"{PYTHON}.0"), ("pip", "1"), ("libstdcxx-ng", "1"), ("gxx_linux-64", "11.4")):
         channel.add(name, version, uploaded="2020-01-01")
+    for library in ("cublas", "curand", "cusolver", "cusparse"):
+        channel.add(f"lib{library}-dev", "12.1")
     channel.add_compilers(["12.1"])
     monkeypatch.setenv("CONDA_CHANNEL_ALIAS", server.root)
 
@@ -173,6 +175,7 @@ def test_a_cuda_11_extension_takes_a_named_toolkit_or_a_newer_torch(old, importe
     old("2023-06-01", {"install.sh": "pip install torch==1.13.1\npip install ./splat\n", "splat/setup.py": EXTENSION})
     imported(status=1)
     assert "toolkit-mismatch" in imported.said and "moves torch from 1.13.1 to 2.1.2" in imported.said
+    assert "--cuda-home" in imported.said
     assert imported(cuda_home="/opt/cuda-11.7").stack["splat"].compiled
     assert imported.spec["build"] == {"splat": {"env": {"CUDA_HOME": "/opt/cuda-11.7"}}}
     assert imported.versions["torch"] == "1.13.1"

@@ -134,17 +134,24 @@ def _settled(settler: Settler, draft: SpecDraft, choices: ImportOptions) -> Sett
     if settled.lock:
         return settled
     settler.writer.save_unlocked(settled.draft)
-    if choices.relax:
-        return settled
+    first, *others = settled.report.problems
+    flags = [] if choices.relax else _with_relax(settler, draft, settled)
+    if first.code == Code.TOOLKIT_MISMATCH and not choices.cuda_home:
+        flags.append("--cuda-home DIR, a toolkit of torch's CUDA that you have")
+    if flags:
+        usual = first.fixes or map(Advice, filter(None, [render(first).fix]))
+        first = replace(first, fixes=(*(Advice(f"import again with {flag}") for flag in flags), *usual))
+    return replace(settled, report=replace(settled.report, problems=(first, *others)))
+
+
+def _with_relax(settler: Settler, draft: SpecDraft, failed: Settled) -> list[str]:
+    """The flag and what it does, if it helps."""
     with settler.session.progress.task("Trying --relax"):
         trial = replace(settler, relax=True, import_check=False, dry_run=True).settle(draft)
-    moves = moves_between(settler.session, draft, trial)
-    if not trial.lock or (trial.draft.spec, trial.draft.entries) == (settled.draft.spec, settled.draft.entries):
-        return settled
-    which = f", which moves {some_of([str(move) for move in moves])}" if moves else ""
-    first, *others = settled.report.problems
-    first = replace(first, fixes=(Advice(f"import again with --relax{which}"), *first.fixes))
-    return replace(settled, report=replace(settled.report, problems=(first, *others)))
+    if not trial.lock or (trial.draft.spec, trial.draft.entries) == (failed.draft.spec, failed.draft.entries):
+        return []
+    moves = [str(move) for move in moves_between(settler.session, draft, trial)]
+    return ["--relax" + (f", which moves {some_of(moves)}" if moves else "")]
 
 
 def _secrets(plan: Plan) -> list[Problem]:
