@@ -18,15 +18,15 @@ from lockgen.plans.importing import dumps
 from lockgen.plans.importing.conda_names import from_the_index, is_export
 from lockgen.plans.importing.draft import SpecDraft, some_of
 from lockgen.plans.importing.entries import Entries
-from lockgen.plans.importing.indexes import imported_indexes
 from lockgen.plans.importing.finding import is_guide
+from lockgen.plans.importing.indexes import ImportedIndexes, imported_indexes
 from lockgen.plans.importing.local_projects import from_their_sources, with_inner_requirements
 from lockgen.plans.importing.moves import moves_between
 from lockgen.plans.importing.own_code import code_folder, for_own_code
 from lockgen.plans.importing.own_imports import OwnImport, own_imports
 from lockgen.plans.importing.reading import ReadPlan, read_plan
 from lockgen.plans.importing.settling import Settled, Settler
-from lockgen.plans.importing.torches import as_the_plan_means
+from lockgen.plans.importing.torches import as_the_plan_means, is_for_one_torch, without_pages
 from lockgen.plans.importing.uv_projects import with_uv_projects
 from lockgen.plans.importing.writer import SpecWriter
 from lockgen.plans.plan import Plan, PlanOptions
@@ -64,15 +64,12 @@ def import_plan(
     imports = own_imports(code, session.catalogue) if code else []
     further = imported_indexes(session, read.environment, writer.folder, stand_ins=choices.stand_ins)
     session = session.using([each for each in further.kept if each.url not in further.unread], writer.folder)
-    draft = _first_draft(session, read, writer.folder, choices, imports)
-    draft = replace(
-        draft, spec=replace(draft.spec, indexes=further.kept), left_out=(*draft.left_out, *further.left_out)
-    )
+    draft = _first_draft(session, read, writer.folder, choices, imports, further)
     parse_spec(writer.text(draft), writer.folder, session.catalogue)
     writer.save_unlocked(draft)
     conda_specs = tuple(read.environment.conda_specs.values())
     settler = Settler(session, writer, conda_specs, choices.relax, options.import_check, choices.cuda_home)
-    settled = Settled(draft, further.report(writer.folder)) if further.unread else _settled(settler, draft, choices)
+    settled = _settled(settler, draft, choices, further)
     if settled.lock and code and options.import_check:
         settled = for_own_code(settler, settled, code, imports)
     report, as_of, unread = settled.report, settled.draft.spec.as_of, list(log.unread)
@@ -98,7 +95,12 @@ def import_plan(
 
 
 def _first_draft(
-    session: Session, read: ReadPlan, folder: Path, choices: ImportOptions, imports: list[OwnImport]
+    session: Session,
+    read: ReadPlan,
+    folder: Path,
+    choices: ImportOptions,
+    imports: list[OwnImport],
+    further: ImportedIndexes,
 ) -> SpecDraft:
     """The plan as it was meant, before anything gives way."""
     plan, environment = read.plan, read.environment
@@ -109,9 +111,9 @@ def _first_draft(
     # A build string belongs to one channel.
     conda_texts = tuple(f"{spec.name} {spec.versions}".strip() for spec in conda)
     draft = SpecDraft(
-        Spec(target, (), plan.options.as_of or read.day, conda_texts, folder=folder),
+        Spec(target, (), plan.options.as_of or read.day, conda_texts, folder=folder, indexes=further.kept),
         tuple(entries),
-        tuple(_left_out(read.replay, source)),
+        (*_left_out(read.replay, source), *further.left_out),
         date_is_free=read.day is not None,
         python_is_free=not (plan.options.hints.python or target.base),
     )
@@ -127,10 +129,14 @@ def _first_draft(
     return as_the_plan_means(session, with_inner_requirements(draft), environment.torch)
 
 
-def _settled(settler: Settler, draft: SpecDraft, choices: ImportOptions) -> Settled:
+def _settled(settler: Settler, draft: SpecDraft, choices: ImportOptions, further: ImportedIndexes) -> Settled:
+    unread = Settled(draft, further.report(draft.spec.folder)) if further.unread else None
+    if unread and not all(map(is_for_one_torch, further.unread)):
+        return unread
     if report := _unreachable(draft, choices.stand_ins):
-        return Settled(draft, report)
-    settled = settler.settle(draft)
+        return unread or Settled(draft, report)
+    draft = without_pages(draft, further.unread, "pages of wheels that cannot be read")
+    settled = unread if unread and not choices.relax else settler.settle(draft)
     if settled.lock:
         return settled
     settler.writer.save_unlocked(settled.draft)

@@ -24,7 +24,11 @@ def late_enough(session: Session, draft: SpecDraft) -> SpecDraft:
         return draft
     names = list(dict.fromkeys(entry.named.name for entry in draft.entries if entry.named))
     read_ahead(session, names)
-    days = {f"{name}{draft.versions(name)}": _first_day(session, draft, name) for name in names}
+    days = {
+        f"{name}{draft.versions(name)}": _first_day(session, draft, name)
+        for name in names
+        if not draft.may_be_elsewhere(name)
+    }
     if (python := session.catalogue.plans.python(spec.target.python)) and python.released > spec.as_of:
         days[f"Python {python.version}, with wheels for it,"] = python.usual
     later = {what: day for what, day in days.items() if day and day > spec.as_of}

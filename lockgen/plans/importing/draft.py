@@ -78,6 +78,10 @@ class SpecDraft:
         """What the entries allow together, whatever the build."""
         return SpecifierSet(",".join(without_label(each.named.specifier) for each in self.of(name) if each.named))
 
+    def may_be_elsewhere(self, name: str) -> bool:
+        """Another index may have it, so what the default one lacks says nothing."""
+        return any(name in each.packages or not each.packages for each in self.spec.indexes)
+
     def with_entries(self, entries: Iterable[SpecEntry]) -> "SpecDraft":
         return replace(self, entries=tuple(entries))
 

@@ -52,7 +52,8 @@ def without_leftovers(session: Session, draft: SpecDraft) -> SpecDraft:
     system = (entry for name, entry in dumped() if facts.matches("system-package", name))
     draft = draft.dropping(system, "what belongs to the author's system or installer")
     read_ahead(session, (name for name, _ in dumped()))
-    absent = (entry for name, entry in dumped() if not session.source().files(name) and not _is_labelled(entry))
+    expected = ((name, entry) for name, entry in dumped() if not (draft.may_be_elsewhere(name) or _is_labelled(entry)))
+    absent = (entry for name, entry in expected if not session.source().files(name))
     return draft.dropping(absent, "packages that the index does not have", "warning")
 
 
@@ -66,7 +67,7 @@ def with_wheels(session: Session, draft: SpecDraft, *, relax: bool) -> SpecDraft
         if not (entry.named and entry.pin and (relax or entry.from_conda)):
             continue
         name = entry.named.name
-        if brings_torch(session.catalogue, name) or name in draft.spec.build:
+        if brings_torch(session.catalogue, name) or name in draft.spec.build or draft.may_be_elsewhere(name):
             continue
         if has_ready(session, name, SpecifierSet(f"=={entry.pin.public}"), target):
             continue

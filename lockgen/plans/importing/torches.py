@@ -1,6 +1,7 @@
 """The build of torch that a plan means, and the nearest one that runs on the target."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -16,6 +17,7 @@ from lockgen.model.errors import Unreachable
 from lockgen.model.origin import PYTORCH_INDEX_URL, Conda, pytorch_index
 from lockgen.model.problem import errors_in
 from lockgen.model.target import Target
+from lockgen.model.urls import redact
 from lockgen.plans.importing.dates import moved_to, of_its_day
 from lockgen.plans.importing.draft import SpecDraft, SpecEntry, without_label
 from lockgen.plans.importing.listings import declared_by, has_ready
@@ -94,10 +96,21 @@ def follows_torch(session: Session, draft: SpecDraft, entry: SpecEntry) -> bool:
     return any(each.name == TORCH and "==" in str(each.specifier) for each in needs)
 
 
+def is_for_one_torch(url: str) -> bool:
+    return bool(re.search(r"torch[-_]?\d|(?<![a-z])cu\d{2,3}", url))
+
+
+def without_pages(draft: SpecDraft, urls: Collection[str], what: str) -> SpecDraft:
+    kept = tuple(each for each in draft.spec.indexes if each.url not in urls)
+    return replace(draft, spec=replace(draft.spec, indexes=kept)).leaving_out([redact(url) for url in urls], what)
+
+
 def _moved(session: Session, draft: SpecDraft, old: Version, row: TorchRow, why: str) -> SpecDraft:
     new, is_same_minor = row.version, minor_of(row.version) == minor_of(old)
     if new != old:
         draft = moved_to(session, draft, _end_of_its_time(session, row), f"torch moves to {new}")
+    pages = [each.url for each in draft.spec.indexes if is_for_one_torch(each.url)]
+    draft = without_pages(draft, pages, "pages of wheels for the plan's torch")
     followers = [entry for entry in draft.entries if follows_torch(session, draft, entry)]
     draft = _with_torch(draft).asking(TORCH, f"=={new}", why)
     for entry in followers:
@@ -158,7 +171,7 @@ def _rows(session: Session, target: Target) -> list[TorchRow]:
 def _is_free_for(session: Session, draft: SpecDraft, version: Version) -> bool:
     pinned = (entry for entry in draft.entries if not entry.named or entry.named.specifier)
     is_held = any(follows_torch(session, draft, entry) for entry in pinned)
-    return version in draft.versions(TORCH) and not (is_held or _label(draft))
+    return version in draft.versions(TORCH) and not (is_held or _label(draft) or draft.spec.indexes)
 
 
 def _runs(session: Session, version: Version, target: Target) -> bool:
