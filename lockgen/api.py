@@ -25,7 +25,7 @@ from lockgen.report.summary import summary_of
 from lockgen.scan.machine import TargetHints
 from lockgen.session import Session
 from lockgen.solver.options import Options
-from lockgen.solver.solve import solve_requirements
+from lockgen.solver.request import solve_requirements
 
 __all__ = ["BadInput", "Finding", "Package", "Result", "Target", "check", "doctor", "explain", "solve"]
 

@@ -1,23 +1,18 @@
 """From a spec to a stack, or to the reason why there is none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 
-from lockgen.formats.last_word import parse_constraint, parse_override
-from lockgen.formats.values import parse_wanted
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import NoSuchExtra, UnknownHash
 from lockgen.model.completion import UvConflict
 from lockgen.model.errors import LockgenError, Refusal
-from lockgen.model.origin import ExtraIndex, Url
+from lockgen.model.origin import Url
 from lockgen.model.problem import Code, Problem
-from lockgen.model.report import Report
 from lockgen.model.spec import Spec
 from lockgen.model.stack import Stack
-from lockgen.scan.machine import TargetHints, complete_target
 from lockgen.session import Session
 from lockgen.solver.explain.held import held_back
 from lockgen.solver.explain.refusal import refusal, uv_refusal
@@ -26,7 +21,6 @@ from lockgen.solver.explain.suggestions import verified
 from lockgen.solver.explain.trials import Trials
 from lockgen.solver.groups import solve_groups
 from lockgen.solver.hashes import lacks_hash, with_hashes
-from lockgen.solver.locking.lockable import check_sources
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.attempts import Attempts, NoVersionHelps
 from lockgen.solver.search.direct import read_roots
@@ -35,37 +29,6 @@ from lockgen.solver.search.learnt import for_the_record, providers
 from lockgen.solver.search.resolve import Choice
 from lockgen.solver.undated import undated_warning
 from lockgen.solver.wrong_packages import refuse_wrong_packages
-
-
-def solve_requirements(
-    session: Session,
-    requirements: Sequence[str],
-    hints: TargetHints,
-    as_of: datetime | None,
-    options: Options,
-    constraints: Sequence[str] = (),
-    overrides: Sequence[str] = (),
-    indexes: tuple[ExtraIndex, ...] = (),
-) -> Report:
-    """For requirements as they were typed, with no spec."""
-    wanted = tuple(map(parse_wanted, requirements))
-    target, assumptions = complete_target(hints, session.catalogue)
-    spec = Spec(
-        target,
-        wanted,
-        as_of,
-        constraints=tuple(map(parse_constraint, constraints)),
-        overrides=tuple(map(parse_override, overrides)),
-        indexes=indexes,
-    )
-    try:
-        solution = solve(session, spec, options)
-        assumptions += check_sources(session, spec, solution)
-    except LockgenError as error:
-        error.assumptions = (*assumptions, *error.assumptions) if error.status == 1 else ()
-        raise
-    assumed = (*assumptions, *solution.assumptions)
-    return Report(solution.problems, solution.stack, assumed, data={"roots": solution.roots})
 
 
 def solve(session: Session, spec: Spec, options: Options | None = None) -> Solution:

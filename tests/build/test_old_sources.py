@@ -14,7 +14,7 @@ from lockgen.model.target import Gpu
 from lockgen.report.findings import render
 from lockgen.scan.machine import TargetHints
 from lockgen.solver.options import Options
-from lockgen.solver.solve import solve_requirements
+from lockgen.solver.request import solve_requirements
 from tests.support.wheels import LINUX
 
 A100 = (Gpu("A100", 80),)

@@ -9,7 +9,7 @@ from lockgen.model.errors import LockgenError
 from lockgen.model.report import Report
 from lockgen.report.findings import findings_of
 from lockgen.solver.options import Options
-from lockgen.solver.solve import solve_requirements
+from lockgen.solver.request import solve_requirements
 
 FILE = tomli.loads((Path(__file__).parent / "scenarios.toml").read_text())
 

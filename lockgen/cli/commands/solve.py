@@ -50,7 +50,7 @@ def command(
     """
     from lockgen.formats.index_tables import indexes_from_flags
     from lockgen.solver.options import Options
-    from lockgen.solver.solve import solve_requirements
+    from lockgen.solver.request import solve_requirements
 
     options = Options(
         no_build=no_build, import_check=not no_import_check, build=frozenset(map(canonicalize_name, build))
