@@ -14,7 +14,7 @@ def refuse_wrong_packages(finder: CandidateFinder) -> None:
             continue
         listed = list(finder.candidates(wanted.name))
         for best in ([each for each in listed if each.version in wanted.specifier] or listed)[:1]:
-            build = Build(best.name, best.version, best.file and best.file.artifact)
+            build = Build(best.name, best.version, best.file.artifact if best.file else None)
             problems = map(finder.as_weighed, audit_build(build, finder.target, finder.catalogue))
             if errors := [each for each in errors_in(problems) if each.code == Code.WRONG_PACKAGE]:
                 raise Refusal(*errors)
