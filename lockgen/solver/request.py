@@ -25,8 +25,10 @@ def solve_requirements(
     constraints: Sequence[str] = (),
     overrides: Sequence[str] = (),
     indexes: tuple[ExtraIndex, ...] = (),
+    *,
+    with_sources: bool = True,
 ) -> Report:
-    """For requirements as they were typed, with no spec."""
+    """For requirements as they were typed, with no spec. `with_sources` also asks whether each source can be built."""
     wanted = tuple(map(parse_wanted, requirements))
     target, assumptions = complete_target(hints, session.catalogue)
     spec = Spec(
@@ -39,7 +41,7 @@ def solve_requirements(
     )
     try:
         solution = solve(session, spec, options)
-        assumptions += check_sources(session, spec, solution)
+        assumptions += check_sources(session, spec, solution) if with_sources else []
     except LockgenError as error:
         error.assumptions = (*assumptions, *error.assumptions) if error.status == 1 else ()
         raise

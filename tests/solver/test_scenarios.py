@@ -30,12 +30,12 @@ def test_scenario(name, universe, session):
 
     if "refused" in scenario:
         with pytest.raises(LockgenError) as refusal:
-            solve_requirements(session, scenario["requires"], hints, as_of, options)
+            solve_requirements(session, scenario["requires"], hints, as_of, options, with_sources=False)
         findings = findings_of(Report(refusal.value.problems))
         assert findings[0].code == scenario["refused"]
         assert findings[0].fix
     else:
-        report = solve_requirements(session, scenario["requires"], hints, as_of, options)
+        report = solve_requirements(session, scenario["requires"], hints, as_of, options, with_sources=False)
         findings = findings_of(report)
         wanted = scenario.get("versions", {})
         assert {name: str(report.stack[name].version) for name in wanted} == wanted
