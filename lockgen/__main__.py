@@ -1,3 +1,16 @@
-from lockgen.cli.main import main
+"""The entry point. It imports nothing until an interrupt can be caught."""
 
-main()
+_INTERRUPTED = 130
+
+
+def main() -> None:
+    try:
+        from lockgen.cli.main import main as run
+
+        run()
+    except KeyboardInterrupt:
+        raise SystemExit(_INTERRUPTED) from None
+
+
+if __name__ == "__main__":
+    main()

@@ -25,6 +25,7 @@ Meaning = Literal[
     "conda-cuda",
     "conda-toolkit",
     "conda-implied",
+    "conda-replaced-channel",
     "conda-exported",
     "conda-system",
     "conda-own",
@@ -37,7 +38,11 @@ Meaning = Literal[
     "this-system-heading",
 ]
 Event = Literal[
-    "pip-always-isolates", "last-venv-with-old-pip", "last-on-pytorch-channel", "pytorch-index-needs-cuda-wheels"
+    "pip-always-isolates",
+    "pip-keeps-constraints-from-builds",
+    "last-venv-with-old-pip",
+    "last-on-pytorch-channel",
+    "pytorch-index-needs-cuda-wheels",
 ]
 
 
@@ -50,6 +55,9 @@ class SystemRow(Sourced):
     tags: tuple[str, ...] = ()
     """What stands for it in an image's tag."""
     python: Version | None = None
+    pip: Version | None = None
+    externally_managed: bool = False
+    """Its Python refuses pip (PEP 668)."""
 
 
 class NamesRow(Sourced):

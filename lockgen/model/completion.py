@@ -38,6 +38,7 @@ class UvRequest(Value):
     """Names, or ":all:"."""
     no_deps: bool = False
     prereleases: bool = False
+    prereleases_of: Sequence[str] = ()
     files: bool = True
     """False spares a second, short run of uv."""
     may_run_backends: bool = False

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from lockgen.model.errors import Undecided, Unreachable
+from lockgen.model.problem import Code
 from lockgen.plans.installers.conda import conda
 from lockgen.plans.installers.pip import pip, remove_caches
 from lockgen.plans.installers.python import TOOLS, python
@@ -28,11 +29,26 @@ if TYPE_CHECKING:
 _PIP, _PYTHON = re.compile(r"pip(\d(\.\d+)?)?"), re.compile(r"python(\d(\.\d+)?)?")
 _CONDA = ("conda", "mamba", "micromamba")
 _PROJECT_TOOLS: dict[str, "ProjectTool"] = {"uv": "uv", "poetry": "poetry", "pdm": "pdm", "pixi": "pixi"}
+_INSTALLER = re.compile(r"(pip|python)[\d.]*|uv|conda|(micro)?mamba")
 _WRAPPED = re.compile(
     r"(\S*/)?(pip[\d.]* (un)?install|python[\d.]* -m pip|uv (pip|sync|add)|(poetry|pdm|pixi) (install|sync|add)"
     r"|(conda|mamba|micromamba) (install|create)|(ba)?sh -l?c)\b"
 )
 _PRINTS_SHELL_CODE = re.compile(r"ssh-agent|dircolors|\b(init|hook|shellenv|completions?)\b")
+
+
+def _as_meant(shell: Shell, command: Command) -> Command:
+    """`!pip` and `%cd` from a notebook, and the `Pip` of a word processor or of Windows."""
+    first = command.words[0]
+    meant = first.text.lstrip("!%")
+    if _INSTALLER.fullmatch(plain := meant.lower().removesuffix(".exe")):
+        meant = plain
+    if meant in ("", first.text) or first.text in shell.state.functions:
+        return command
+    if "install" in command.args:
+        message = f"a shell knows no command {masked(first.text)}; it was read as {masked(meant)}"
+        shell.log.warn(Code.UNREADABLE_STEP, message, first.place, f"write {masked(meant)}")
+    return command.with_words([first.saying(meant), *command.words[1:]])
 
 
 @dataclass
@@ -42,6 +58,7 @@ class Dispatcher:
     def __call__(self, shell: Shell, command: Command) -> Reply:
         if alias := shell.state.aliases.get(command.words[0].text):
             command = command.with_words([*map(command.words[0].saying, alias.split()), *command.words[1:]])
+        command = _as_meant(shell, command)
         name = command.name
         if command.words[0].text in shell.state.functions:
             return call_function(shell, command)

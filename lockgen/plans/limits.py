@@ -19,10 +19,13 @@ class Limit(NamedTuple):
 
 
 FILE_BYTES = 2**20
+NOTEBOOK_BYTES = 64 * 2**20
+"""Most of a notebook is its outputs."""
 VALUE = Limit(1_000_000, "characters in one value")
 DEPTH = Limit(32, "scripts, functions, includes or variables inside one another")
 LOOP_TURNS = Limit(1_000, "turns of one loop")
 COMMANDS = Limit(50_000, "commands or requirements")
+REQUIREMENTS = Limit(2_000, "different requirements in one step")
 INSTALLS = Limit(500, "install steps")
 PATHS = 32
 """Through conditions that cannot be decided."""

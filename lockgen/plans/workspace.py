@@ -4,7 +4,7 @@ import configparser
 import os
 import posixpath
 import re
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 
 from lockgen.plans import limits
 from lockgen.plans.words import Place, Text, is_known
-from lockgen.runtime.files import read_text
+from lockgen.runtime.files import read_any_text
 
 HOME = "/~"
 _LONGEST_PATH = 4096
@@ -79,6 +79,8 @@ class Disk:
     """What has been read, by label."""
     unclean: set[str] = field(default_factory=set)
     """Those with CRLF, a byte-order mark, colour codes or no-break spaces."""
+    converted: set[str] = field(default_factory=set)
+    """Notebooks and UTF-16 files, to which no diff of their text applies."""
 
     def holds(self, path: Path) -> bool:
         real = Path(os.path.realpath(path))
@@ -91,12 +93,20 @@ class Disk:
 
     def read(self, path: Path) -> Text:
         label = self.label(path)
-        if label not in self.texts:
+        if label not in self.texts and path.suffix.lower() == ".ipynb":
+            from lockgen.plans.read.notebook import as_script
+
+            self.texts[label] = as_script(read_any_text(Path(label), limit=limits.NOTEBOOK_BYTES), Place(label, 1))
+            self.texts[label] = self.texts[label].replace("\xa0", " ")
+            self.converted.add(label)
+        elif label not in self.texts:
             # Commands that were pasted from a web page often hold no-break spaces, and from a terminal its codes.
-            text, codes = _TERMINAL_CODE.subn("", read_text(Path(label), limit=limits.FILE_BYTES))
+            text, codes = _TERMINAL_CODE.subn("", read_any_text(Path(label), limit=limits.FILE_BYTES))
             self.texts[label] = text.replace("\xa0", " ")
             content = path.read_bytes()
-            if codes or content.startswith(BOM_UTF8) or re.search(rb"(?m)\r\n|^[^#\n]*\xc2\xa0", content):
+            if is_wide := content.startswith((BOM_UTF16_BE, BOM_UTF16_LE)):
+                self.converted.add(label)
+            if codes or is_wide or content.startswith(BOM_UTF8) or re.search(rb"(?m)\r\n|^[^#\n]*\xc2\xa0", content):
                 self.unclean.add(label)
         return Text(self.edits.get(label, self.texts[label]), Place(label, 1))
 

@@ -23,6 +23,7 @@ from lockgen.model.fixes import (
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.problem import Problem
 from lockgen.model.report import Report, Style
+from lockgen.model.urls import MASK
 from lockgen.report.project_commands import project_commands
 from lockgen.report.wording import listed, version_range, wording_of
 
@@ -109,7 +110,7 @@ def word_fix(fix: Fix, style: Style, install: str = "pip install") -> str:
             return f"{command}   # {comment}" if comment else command
         case Patch(diff, complete, masked, then):
             verdict = "no problems found" if complete else "fixes this, but not the whole plan"
-            by_hand = "# edit by hand: **** hides a possible secret" * masked
+            by_hand = ("# edit by hand" + ": **** hides a possible secret" * (MASK in diff)) * masked
             lines = (f"# replayed with this change: {verdict}", diff.rstrip(), by_hand, then and f"# then run:\n{then}")
             return "\n".join(filter(None, lines))
         case ChangeProject():

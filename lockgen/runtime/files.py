@@ -1,6 +1,8 @@
 """Reading users' files, and writing files so that no one sees them half-written."""
 
 import hashlib
+import io
+import json
 import os
 import secrets
 import shutil
@@ -26,6 +28,21 @@ def read_text(path: Path, *, limit: int = MAX_FILE_BYTES, keep_newlines: bool = 
         raise BadInput(f"cannot read {path}: {error.strerror}", file=path) from error
     if len(text) > limit:
         raise BadInput(f"{path.name} is larger than the limit of {limit / 2**20:g} MB", file=path)
+    return text
+
+
+def read_any_text(path: Path, *, limit: int = MAX_FILE_BYTES) -> str:
+    """For a file that lockgen never writes back: UTF-16 too, and a byte that is not UTF-8 becomes U+FFFD."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}", file=path) from error
+    if len(content) > limit:
+        raise BadInput(f"{path.name} is larger than the limit of {limit / 2**20:g} MB", file=path)
+    text = io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
+    if "\0" in text:
+        raise BadInput(f"{path.name} is not text", fix="save it as UTF-8", file=path)
     return text
 
 

@@ -4,11 +4,12 @@ import base64
 from pathlib import Path
 
 import pytest
+import tomli
 import yaml
 
 from tests.support.channel import ToyChannel
 from tests.support.index import LoopbackIndex
-from tests.support.world import World
+from tests.support.world import MINOR, World
 
 
 @pytest.fixture
@@ -74,6 +75,15 @@ def test_a_channel_behind_a_password_goes_through_create_and_a_bundle(world, ser
         archive.unlink()
     world.call("create", "--from", tmp_path / "bundle", "--prefix", tmp_path / "offline")
     assert (tmp_path / "offline/share/secret.txt").read_text() == "ours"
+
+
+def test_import_keeps_the_channels_that_still_matter(world, server):
+    text = "channels: [pytorch, corp, defaults]\ndependencies:\n- corp::tool\n- helper\n- pip: [alpha]\n"
+    Path("environment.yml").write_text(text)
+    world.call("import", "environment.yml", "toy", "--python", MINOR, "--gpu", "none", "--no-import-check")
+    conda = tomli.loads((world.folder / "env.toml").read_text())["conda"]
+    assert conda == {"channels": ["corp", "conda-forge"], "requires": ["corp::tool", "helper"]}
+    assert "/corp/" in urls(world)["tool"]
 
 
 @pytest.mark.parametrize(

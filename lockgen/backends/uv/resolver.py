@@ -86,6 +86,7 @@ class _Compilation:
             *(f"--only-binary={name}" for name in request.only_binary),
             *(["--no-deps"] if request.no_deps else []),
             *(["--prerelease", "allow"] if request.prereleases else []),
+            *(f"--prerelease-package={name}=allow" for name in request.prereleases_of),
         ]
         for metadata in request.available:
             write_stub_wheel(self._folder / "available", metadata)

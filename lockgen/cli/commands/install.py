@@ -114,11 +114,11 @@ def _listed_in(file: Path, parents: tuple[Path, ...] = ()) -> Iterator[Wanted]:
     from lockgen.formats.values import parse_wanted
     from lockgen.plans.read.requirements import requirement_lines
     from lockgen.plans.words import Place, Text
-    from lockgen.runtime.files import read_text
+    from lockgen.runtime.files import read_any_text
 
     if file.resolve() in parents:
         raise BadInput(f"{file} includes itself", file=file)
-    for words in requirement_lines(Text(read_text(file), Place(str(file), 1)), os.environ):
+    for words in requirement_lines(Text(read_any_text(file), Place(str(file), 1)), os.environ):
         line = " ".join(word.text for word in words)
         if included := re.fullmatch(r"(?:-r|--requirement)[ =]?(.+)", line):
             yield from _listed_in(file.parent / included[1], (*parents, file.resolve()))

@@ -15,6 +15,7 @@ from lockgen.model.spec import Spec
 from lockgen.model.target import Target
 from lockgen.model.urls import redact
 from lockgen.plans.importing import dumps
+from lockgen.plans.importing.channels import with_channels
 from lockgen.plans.importing.conda_names import from_the_index, is_export
 from lockgen.plans.importing.draft import SpecDraft, some_of
 from lockgen.plans.importing.entries import Entries
@@ -121,6 +122,7 @@ def _first_draft(
     if is_export(session, environment.conda_specs.values()):
         exports = {spec.word.place.file for spec in environment.conda_specs.values() if spec.versions}
         draft = from_the_index(session, draft, conda, exported=True)
+    draft = with_channels(session, draft, environment)
     if names := [str(entry.wanted) for entry in entries if entry.from_conda]:
         draft = draft.noting(f"These come from the index, where their builds are known: {some_of(names)}.")
     draft = with_uv_projects(session, draft, read.path)

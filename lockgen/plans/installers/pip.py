@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from packaging.utils import canonicalize_name
@@ -15,6 +16,7 @@ from lockgen.plans.read.pip_request import PipRequest, Tool
 from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine, python_in
 from lockgen.plans.replay.pip_install import install, make_wheels, uninstall
+from lockgen.plans.replay.refusals import is_refused
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.words import DONE, FAILED, UNKNOWN, UNKNOWN_OUTPUT, Command, Reply, Word, is_known, reply_of
 from lockgen.plans.workspace import HOME, Mark, absolute
@@ -30,6 +32,8 @@ def pip(world: SimulatedMachine, command: Command, tool: Tool = "pip", *, as_mod
     if index is None:
         if not is_known(*command.args):
             raise Unreadable(f"what {tool} is asked to do is known only by running the plan", command.place)
+        if (verbs := command.operands()) and (meant := get_close_matches(verbs[0].lower(), _VERBS[:2], 1, 0.8)):
+            raise Unreadable(f"{tool} has no command {masked(verbs[0])}", command.place, f"did you mean {meant[0]}?")
         return UNKNOWN_OUTPUT
     verb, rest = words[index].text, [*words[:index], *words[index + 1 :]]
     others = command.with_words([command.words[0], *rest])
@@ -52,7 +56,7 @@ def pip(world: SimulatedMachine, command: Command, tool: Tool = "pip", *, as_mod
         return _report(world.peek(command.words[0].text, command), verb, others)
     elif verb in ("install", "uninstall", "sync"):
         request = start_request(world, command, tool)
-        request.add(parse_options(_as_files(rest) if verb == "sync" else rest, tool))
+        request.add_command_line(_as_files(rest) if verb == "sync" else rest)
         return finish_request(world, request, _environment(world, request, as_module), verb)
     return UNKNOWN_OUTPUT
 
@@ -84,6 +88,7 @@ def start_request(world: SimulatedMachine, command: Command, tool: Tool) -> PipR
     limits.INSTALLS.check(log.installs, command.place)
     request = PipRequest(command, tool, world.workspace, log, world.read_cloned)
     request.add(configured_options(command.env, world.pip_config, tool, command.words[0]))
+    request.configured_constraints = list(request.constraints)
     return request
 
 
@@ -98,6 +103,9 @@ def finish_request(
         world.log.leave_out(command)
         return UNKNOWN_OUTPUT
     world.touch(environment)
+    # Untested, the replay goes on as if the step had been put right.
+    if is_refused(world, environment, request, verb) and command.tested:
+        return FAILED
     if verb == "uninstall":
         uninstall(environment, request)
         return UNKNOWN_OUTPUT

@@ -14,12 +14,17 @@ from lockgen.runtime.files import read_text
 Kind = Literal["script", "dockerfile", "requirements", "conda", "makefile", "readme", "project"]
 
 _BY_SUFFIX: dict[str, Kind] = {
-    **dict.fromkeys((".sh", ".bash", ".zsh", ".sbatch", ".slurm"), "script"),
+    **dict.fromkeys((".sh", ".bash", ".zsh", ".sbatch", ".slurm", ".ipynb"), "script"),
     **dict.fromkeys((".yml", ".yaml"), "conda"),
     **dict.fromkeys((".md", ".markdown", ".mdx"), "readme"),
     ".mk": "makefile",
 }
-_NOT_PLANS = (".py", ".toml", ".cfg", ".json", ".ipynb", ".lock", ".rst", ".bat", ".ps1")
+_NOT_PLANS = (".py", ".toml", ".cfg", ".json", ".lock", ".rst", ".bat", ".ps1")
+_COMMAND = re.compile(r"(?im)^[ \t]*(?:[!%$] *|sudo +)?(pip3?|conda|mamba|uv|python3?) [a-z-]")
+_LISTED = re.compile(
+    r"(--?[a-z]|git\+|https?://).*"
+    r"|(?!make$)\w[\w.-]*(\[[^]]*\])? *((==|[<>!~]=|[<>] *\d|@ \w+[+:]|; *\w+_).*)?"
+)
 
 
 def is_project_file(path: Path) -> bool:
@@ -38,14 +43,23 @@ def kind_of(path: Path, content: str) -> Kind:
     if suffix in _NOT_PLANS:
         fix = "check a script that installs it, such as one that holds `pip install .`"
         raise BadInput("this is not a kind of plan that lockgen reads", fix=fix, file=path)
+    if re.search(r"(?m)^dependencies *:", code) and "```" not in content and not content.startswith("#!"):
+        return "conda"
     if "dockerfile" in name or "containerfile" in name or re.match(r"(FROM|ARG) ", code):
         return "dockerfile"
     if "makefile" in name:
         return "makefile"
     if name.startswith("readme") or "\n```" in content:
         return "readme"
-    has_commands = content.startswith("#!") or re.search(r"(?m)^[ \t]*(pip3?|conda|uv|python3?) [a-z-]", code)
-    return "requirements" if (suffix in (".txt", ".in") or "requirements" in name) and not has_commands else "script"
+    has_commands = content.startswith("#!") or re.search(_COMMAND, code)
+    is_named_so = suffix in (".txt", ".in", ".pip") or "requirements" in name
+    return "requirements" if not has_commands and (is_named_so or _lists_packages(code)) else "script"
+
+
+def _lists_packages(code: str) -> bool:
+    """No shell could run most of its lines."""
+    lines = [line for each in code.replace("\\\n", " ").split("\n") if (line := each.partition(" #")[0].strip())]
+    return 2 * sum(bool(_LISTED.fullmatch(line[:500])) for line in lines) > len(lines)
 
 
 def repository_names(folder: Path, readme: str) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """One `pip install` or `uv pip install`, with its requirements files read in."""
 
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from lockgen.plans import limits
 from lockgen.plans.masking import masked
 from lockgen.plans.read.pip_options import Option, parse_options
-from lockgen.plans.read.requirements import requirement_lines
+from lockgen.plans.read.requirements import requirement_lines, script_requirements
 from lockgen.plans.replay_log import GIVE_CWD, ReplayLog, Unreadable
 from lockgen.plans.words import UNSET, Command, Place, Text, Word, is_known, shown
 from lockgen.plans.workspace import Clone, PlanWorkspace, absolute, submodule
@@ -18,13 +18,14 @@ from lockgen.plans.workspace import Clone, PlanWorkspace, absolute, submodule
 Tool = Literal["pip", "uv"]
 _FILES = {
     "requirement": "items",
+    "requirements-from-script": "items",
     "constraint": "constraints",
     "overrides": "overrides",
     "build-constraint": "build_constraints",
 }
 _MUST_BE_KNOWN = ("", "editable", "index-url", "extra-index-url", "find-links", "python", "torch-backend", *_FILES)
 _UNMODELLED = ("group", "exclude-newer", "uploaded-prior-to", "excludes", "exact")
-_ALLOWED_IN_FILES = (*_MUST_BE_KNOWN, "no-index", "pre", "no-binary", "only-binary")
+_ALLOWED_IN_FILES = (*_MUST_BE_KNOWN, "no-index", "pre", "no-binary", "only-binary", "require-hashes", "all-releases")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,13 @@ class PipRequest:
     overrides: list[Argument] = field(default_factory=list)
     build_constraints: list[Argument] = field(default_factory=list)
     options: dict[str, list[str]] = field(default_factory=dict)
+    typed: dict[str, Word] = field(default_factory=dict)
+    """The options of the command line."""
+    hashed: set[str] = field(default_factory=set)
+    """The requirements that come with a hash."""
+    configured_constraints: list[Argument] = field(default_factory=list)
+    """Those of `constraints` that a variable or a setting gives."""
+    _seen: set[tuple[str, str, bool]] = field(default_factory=set)
     _open: list[str] = field(default_factory=list)
     _lines: int = 0
 
@@ -69,14 +77,26 @@ class PipRequest:
             elif name in _UNMODELLED or (name == "resolution" and word.text != "highest"):
                 raise Unreadable(f"--{name} is not modelled", word.place)
             elif name in _FILES:
-                self._include(word, _FILES[name] if into == "items" else into, file)
+                self._include(word, _FILES[name] if into == "items" else into, file, is_script=name.endswith("script"))
             elif name in ("", "editable"):
-                getattr(self, into).append(Argument(word, editable=name == "editable"))
+                self._ask(into, Argument(word, editable=name == "editable"))
             else:
                 self.options.setdefault(name, []).append(word.text)
 
+    def add_command_line(self, words: Sequence[Word]) -> None:
+        options = list(parse_options(words, self.tool))
+        self.typed |= {name: word for name, word in options if name}
+        self.add(options)
+
+    def _ask(self, into: str, argument: Argument) -> None:
+        """A repeat changes nothing."""
+        if (key := (into, argument.word.text, argument.editable)) not in self._seen:
+            self._seen.add(key)
+            getattr(self, into).append(argument)
+            limits.REQUIREMENTS.check(len(self.items), argument.word.place)
+
     def add_text(self, text: Text, into: str, file: str) -> None:
-        for words in requirement_lines(text, self.command.env):
+        for words in requirement_lines(text, self.command.env, self.hashed):
             self._lines += 1
             limits.COMMANDS.check(self._lines, words[0].place)
             self.add(parse_options(words, self.tool), into, file)
@@ -98,7 +118,7 @@ class PipRequest:
         else:
             raise Unreadable(f"what {text} stands for is known only by running the plan", word.place)
 
-    def _include(self, word: Word, into: str, parent: str | None) -> None:
+    def _include(self, word: Word, into: str, parent: str | None, *, is_script: bool) -> None:
         command = self.command
         # An include is found from the file that names it.
         path = absolute(posixpath.dirname(parent) if parent and "://" not in word.text else command.cwd, word.text)
@@ -112,6 +132,9 @@ class PipRequest:
             if "://" in word.text or isinstance(self.workspace.find(path) or submodule(self.workspace, path), Clone):
                 raise Unreadable(f"{word.text} is unreachable", word.place)
             raise Unreadable(f"{word.text} is missing", word.place, GIVE_CWD)
+        if is_script or (self.tool == "uv" and path.endswith(".py")):
+            self.add([("", each) for each in script_requirements(text)], into, path)
+            return
         if path in self._open:
             raise word.place.bad_input(f"{word.text} includes itself")
         limits.DEPTH.check(len(self._open) + 1, word.place)

@@ -21,7 +21,7 @@ from lockgen.plans.replay.environment import Installed, PlanEnvironment, Step
 from lockgen.plans.replay.machine import CachedWheel, SimulatedMachine
 from lockgen.plans.replay.recipes import BuildTraits
 from lockgen.plans.replay.resolving import resolve
-from lockgen.plans.replay.setup_imports import check_setup
+from lockgen.plans.replay.setup_imports import build_constraints, check_setup
 from lockgen.plans.workspace import HOME, absolute
 from lockgen.rules.nvcc import nvcc_problem
 
@@ -95,8 +95,9 @@ class Builder:
         wanted = [each for each in active_requirements(recipe.build_requires, target) if each.name == TORCH]
         if not wanted:
             return None
+        limits = build_constraints(self.world, self.environment, self.request)
         try:
-            resolved = resolve(self.world, UvRequest(wanted, target, self.world.setting.as_of, no_deps=True))
+            resolved = resolve(self.world, UvRequest(wanted, target, self.world.setting.as_of, limits, no_deps=True))
         except UvConflict:
             return self.environment.torch
         return self.world.session.catalogue.describe(TORCH, resolved[TORCH].version, platform=target.platform)

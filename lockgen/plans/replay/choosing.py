@@ -164,7 +164,10 @@ class Chooser:
             available=[*present, *(each for each in self._vanished if each not in present)],
             only_binary=sorted(request.names("only-binary") | ({":all:"} if request.has("no-build") else set())),
             no_deps=request.has("no-deps"),
-            prereleases=request.has("pre") or request.last("prerelease") == "allow",
+            prereleases=request.has("pre")
+            or request.last("prerelease") == "allow"
+            or ":all:" in request.names("all-releases"),
+            prereleases_of=sorted(request.names("all-releases") - {":all:"}),
         )
 
     def _in_pips_order(self) -> list[Requirement]:

@@ -25,7 +25,7 @@ from lockgen.plans.replay.system_cuda import SystemCuda
 from lockgen.plans.replay_log import ReplayLog
 from lockgen.plans.words import Command, Place, Text, copied, is_known, shown
 from lockgen.plans.workspace import Clone, Made, PlanWorkspace, absolute, submodule
-from lockgen.runtime.files import read_text
+from lockgen.runtime.files import read_any_text
 from lockgen.scan.machine import TargetHints
 from lockgen.session import Session
 
@@ -117,7 +117,7 @@ class SimulatedMachine:
             found = self.checkout(replace(clone, inner="").pip_url)
             if found and (file := (found.folder / clone.inner).resolve()).is_relative_to(found.folder.resolve()):
                 with suppress(BadInput):
-                    return Text(read_text(file, limit=limits.FILE_BYTES), place, exact=False)
+                    return Text(read_any_text(file, limit=limits.FILE_BYTES), place, exact=False)
         return None
 
     def copy(self, workspace: PlanWorkspace) -> "SimulatedMachine":

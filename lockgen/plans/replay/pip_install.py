@@ -213,6 +213,8 @@ class _Installer:
         return StepFailure(problem, self.step, word)
 
     def _arrives(self, package: UvPackage) -> bool:
+        if self.demands.request.has("only-deps") and package.name in self.demands.root_names:
+            return False
         old, source = self.demands.environment.packages.get(package.name), self.demands.sources.get(package.name)
         if old is None or old.build.version != package.version or self.chooser.reinstalls(package.name):
             return True

@@ -1,6 +1,7 @@
 """Whether a source's setup.py finds what it imports, in the environment that it is built in."""
 
 import re
+from datetime import datetime, timezone
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -18,6 +19,7 @@ from lockgen.plans.read.pip_request import PipRequest
 from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.recipes import BuildTraits
+from lockgen.plans.replay.refusals import pip_version
 from lockgen.plans.replay.resolving import resolve
 from lockgen.plans.replay_log import RUNS_PIP
 from lockgen.scan.imports.setup_script import requirements_for, script_of, source_files, unmet_by
@@ -84,15 +86,21 @@ def _isolated(
     settings = (world.workspace.peek(f"{request.command.cwd}/{name}") or "" for name in ("pyproject.toml", "uv.toml"))
     if any(each.url for each in declared) or (request.tool == "uv" and any(map(_UV_BUILD_SETTINGS.search, settings))):
         return None
-    # pip's variables and settings reach the pip that fills a build environment; its options do not.
-    inherited = request.tool == "pip" and ("PIP_CONSTRAINT" in request.command.env or "constraint" in world.pip_config)
-    items = [*request.build_constraints, *(request.constraints if inherited else ())]
-    limits = [each for item in items if (each := parse_requirement(item.word.text))]
+    limits = build_constraints(world, environment, request)
     try:
         resolved = resolve(world, UvRequest(declared, environment.target, world.setting.as_of, constraints=limits))
     except UvConflict:
         return None
     return Stack(Build(name, each.version, each.file.artifact) for name, each in resolved.items() if each.file)
+
+
+def build_constraints(world: SimulatedMachine, environment: PlanEnvironment, request: PipRequest) -> list[Requirement]:
+    """What binds an isolated build. An older pip also passes on the constraints of its variables, never its options."""
+    last = world.facts.milestones["pip-keeps-constraints-from-builds"]
+    pip, today = pip_version(world, environment), world.setting.as_of or datetime.now(timezone.utc)
+    is_old = pip < last.version if pip else environment.old_pip or environment.unknown_contents or today < last.released
+    items = request.build_constraints or (request.configured_constraints if request.tool == "pip" and is_old else [])
+    return [each for item in items if (each := parse_requirement(item.word.text))]
 
 
 def _chosen_tools(environment: PlanEnvironment) -> Stack | None:

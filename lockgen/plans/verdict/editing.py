@@ -126,12 +126,13 @@ class Editor:
 
 
 def diff(disk: Disk, contents: Mapping[str, str]) -> tuple[str, bool]:
-    """As `patch -p0` takes it, and whether it applies: it does not if a line that changes had to be masked."""
+    """As `patch -p0` takes it, and whether it applies: it does not if a line that changes had to be masked,
+    or is not what the file holds."""
     old = {file: disk.texts[file] for file in contents}
     hidden = [{file: masked(text, file) for file, text in texts.items()} for texts in (old, contents)]
     for context in (1, 0):
         if (patch := _unified(hidden[0], hidden[1], context)) == _unified(old, contents, context):
-            return patch, True
+            return patch, disk.converted.isdisjoint(contents) and "\ufffd" not in patch
     return patch, False
 
 

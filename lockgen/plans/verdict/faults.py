@@ -92,6 +92,8 @@ def _rank(fault: Fault) -> tuple[bool, int, bool]:
 
 def _made_up(environment: PlanEnvironment, failure: StepFailure) -> bool:
     """`pip install a || pip install a --no-build-isolation`."""
+    if failure.problem.code == Code.INSTALL_FAILED and failure.step.command.tested:
+        return any(change.step.number > failure.step.number for change in environment.changes)
     later = environment.packages.get(failure.problem.package or "")
     return bool(failure.step.command.tested and later and later.step and later.step.number > failure.step.number)
 
