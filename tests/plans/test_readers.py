@@ -71,7 +71,7 @@ KINDS = {
     "README.md": (README, [("a", 3), ("b", 12)]),
     "environment.yml": (CONDA, [("a==1", 5), ("c", 1)]),
     "requirements.txt": (
-        "# x\n--pre\na==1 \\\n  --hash=sha256:0\n-r more.txt\nb  # y\n",
+        "# x\n--pre\na==1 \\\n  --config-settings=x=y\n-r more.txt\nb  # y\n",
         [("a==1", 3), ("c", 1), ("b", 6)],
     ),
 }

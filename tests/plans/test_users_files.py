@@ -82,13 +82,29 @@ def test_a_notebook_s_cells_are_steps(steps, indent):
         "%%writefile r.txt\ng\nh",
         "!cd elsewhere # for this line alone\n!pip install -r r.txt",
         "%%bash\nfor x in i j; do\n  pip install $x\ndone",
+        "version = '1.0'  # @param\n!pip install l=={version} m==$version",
+        "os.system(f'pip install \"n>={version}\"')",
         "%%html\npip install no",
         "try:\n    import k\nexcept ImportError:\n    !pip install k\nif x:\n    !ls {x}\nprint({a: 1})",
     ]
-    assert steps(notebook(*cells, indent=indent), "a.ipynb") == ["a b", "c", "d", "e", "f==1.2", "g h", "i", "j", "k"]
+    assert steps(notebook(*cells, indent=indent), "a.ipynb") == [
+        "a b",
+        "c",
+        "d",
+        "e",
+        "f==1.2",
+        "g h",
+        "i",
+        "j",
+        "l==1.0 m==1.0",
+        "n>=1.0",
+        "k",
+    ]
 
 
-@pytest.mark.parametrize("cell", ["!pip install torch=={version}", "subprocess.run(['pip', 'install', name])"])
+@pytest.mark.parametrize(
+    "cell", ["v = '1'\nif x: v = '2'\n!pip install torch=={v}", "subprocess.run(['pip', 'install', name])"]
+)
 def test_what_only_a_notebook_s_python_knows_is_undecided(checked, requests, cell):
     assert checked(notebook(cell), "a.ipynb").status == 3
 

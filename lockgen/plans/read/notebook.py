@@ -3,7 +3,8 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lockgen.plans.replay_log import RUNS_PIP
@@ -18,10 +19,12 @@ _SETS_VARIABLE = re.compile(r"""%(?:set_)?env +(\w+)[= ] *(.*)|os\.environ\[["']
 _CHANGES_FOLDER = re.compile(r"os\.chdir\((.*)\)")
 _LITERAL = re.compile(r"""(["'])([^"'\\]*)\1\s*(#.*)?""")
 _OWN_SHELL = re.compile(r"(^|[;&|] *)(cd|export|source|\.|exit|set|\w+ activate)\b|^\w+=\S*$")
-_PYTHON_VALUE = re.compile(r"(?<![${])\{[A-Za-z_][^{}$,;]*\}")
+_PYTHON_VALUE = re.compile(r"(?<![${])\{([A-Za-z_][^{}$,;]*)\}")
 _BRANCHES = {"if": "if condition; then :", "elif": "elif condition; then :", "else": "else :"}
 _BRANCH = re.compile(r"(if|elif|else)\b.*:\s*(#.*)?")
-_UNKNOWN = "$(python-value)"
+_ASSIGNS = re.compile(r"""(\w+) *= *(["'])([^"'\\]*)\2\s*(#.*)?""")
+_BINDS = re.compile(r"(?:^|[;:]|\bfor\b|\bas\b) *([\w, ]+?) *(?:\+?=(?!=)|\bin\b|:$)")
+_RUNS_SHELL = re.compile(r"""(?:os|get_ipython\(\))\.system\((f?)(["'])((?:(?!\2)[^\\])*)\2\)\s*(#.*)?""")
 _END_OF_FILE = "END_OF_CELL"
 
 
@@ -29,8 +32,11 @@ def as_script(content: str, place: Place) -> str:
     """Each command stands on the line of the file that holds it, where cells are saved a line at a time."""
     script: list[str] = []
     row = position = 0
-    for source in _code_cells(content, place):
-        for written, command in zip([*source, None], _commands([line.rstrip("\r\n") for line in source]), strict=True):
+    cells = _code_cells(content, place)
+    constants = _constants([line.rstrip() for source in cells for line in source])
+    for source in cells:
+        commands = _commands([line.rstrip("\r\n") for line in source], constants)
+        for written, command in zip([*source, None], commands, strict=True):
             forms = [json.dumps(written, ensure_ascii=each) for each in (False, True)] if command and written else []
             if (found := next((at for form in forms if (at := content.find(form, position)) >= 0), None)) is not None:
                 row, position = row + content.count("\n", position, found), found + 1
@@ -52,7 +58,14 @@ def _code_cells(content: str, place: Place) -> list[list[str]]:
         raise place.bad_input("not a notebook: it has no list of cells") from None
 
 
-def _commands(lines: list[str]) -> list[str | None]:
+def _constants(lines: list[str]) -> dict[str, str]:
+    """Python's variables that are given a text once, outside any block, and nothing else."""
+    bound = Counter(name for line in lines for each in _BINDS.findall(line[:500]) for name in re.findall(r"\w+", each))
+    given = (_ASSIGNS.fullmatch(line) for line in lines)
+    return {each[1]: each[3] for each in given if each and bound[each[1]] == 1}
+
+
+def _commands(lines: list[str], constants: Mapping[str, str]) -> list[str | None]:
     """One for each line, and one for the end of the cell."""
     first = next((row for row, line in enumerate(lines) if line.strip() and not line.startswith("#")), 0)
     head, before, body = "".join(lines[first : first + 1]).strip(), [None] * first, lines[first + 1 :]
@@ -62,19 +75,21 @@ def _commands(lines: list[str]) -> list[str | None]:
         return [*before, f"cat {'>>' if file[1] else '>'} {file[2]} <<'{_END_OF_FILE}'", *body, _END_OF_FILE]
     if head.startswith("%%") and not _PYTHON_CELL.match(head):
         return [None] * (len(lines) + 1)
-    return _with_branches(lines, list(_python_cell(lines)))
+    return _with_branches(lines, list(_python_cell(lines, constants)))
 
 
-def _python_cell(lines: list[str]) -> Iterator[str | None]:
+def _python_cell(lines: list[str], constants: Mapping[str, str]) -> Iterator[str | None]:
     continued = in_string = False
     closing = ""
     for line in map(str.strip, lines):
+        if not continued and (runs := _RUNS_SHELL.fullmatch(line)):
+            line = f"!{runs[3]}" if runs[1] else "!" + runs[3].replace("{", "{{").replace("}", "}}")
         escape = None if in_string or continued else _ESCAPE.match(line)
         if not (escape or continued):
-            yield None if in_string or line.startswith("#") else _python_line(line)
+            yield None if in_string or line.startswith("#") else _python_line(line, constants)
             in_string ^= not line.startswith("#") and bool((line.count('"""') + line.count("'''")) % 2)
             continue
-        command = _expanded(line[escape.end() :] if escape else line)
+        command = _expanded(line[escape.end() :] if escape else line, constants)
         # Each ! has a shell of its own.
         if escape and "!" in escape[0] and _OWN_SHELL.search(command):
             command, closing = f"( {command}", " )"
@@ -84,21 +99,29 @@ def _python_cell(lines: list[str]) -> Iterator[str | None]:
         yield command
 
 
-def _expanded(command: str) -> str:
+def _expanded(command: str, constants: Mapping[str, str]) -> str:
     command = re.sub(r"""["']?\{sys\.executable\}["']?""", "python", command)
-    return _PYTHON_VALUE.sub(_UNKNOWN, command).replace("{{", "{").replace("}}", "}")
+    command = re.sub(r"\$(\w+)", lambda used: constants.get(used[1], used[0]), command)
+    command = _PYTHON_VALUE.sub(lambda used: constants.get(used[1], _unknown(used[1])), command)
+    return command.replace("{{", "{").replace("}}", "}")
 
 
-def _python_line(line: str) -> str | None:
+def _unknown(expression: str) -> str:
+    return f"$(value-of-{expression if expression.isidentifier() else 'python-code'})"
+
+
+def _python_line(line: str, constants: Mapping[str, str]) -> str | None:
     if sets := _SETS_VARIABLE.fullmatch(line):
-        return f'export {sets[1]}="{_expanded(sets[2])}"' if sets[1] else f"export {sets[3]}={_value(sets[4])}"
+        return (
+            f'export {sets[1]}="{_expanded(sets[2], constants)}"' if sets[1] else f"export {sets[3]}={_value(sets[4])}"
+        )
     if changes := _CHANGES_FOLDER.fullmatch(line):
         return f"cd {_value(changes[1])}"
     return f"python -c {shlex.quote(line)}" if RUNS_PIP.search(line) else None
 
 
 def _value(expression: str) -> str:
-    return shlex.quote(literal[2]) if (literal := _LITERAL.fullmatch(expression)) else f'"{_UNKNOWN}"'
+    return shlex.quote(literal[2]) if (literal := _LITERAL.fullmatch(expression)) else f'"{_unknown(expression)}"'
 
 
 def _with_branches(lines: list[str], commands: list[str | None]) -> list[str | None]:
