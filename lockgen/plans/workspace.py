@@ -94,7 +94,7 @@ class Disk:
     def read(self, path: Path) -> Text:
         label = self.label(path)
         if label not in self.texts and path.suffix.lower() == ".ipynb":
-            from lockgen.plans.read.notebook import as_script
+            from lockgen.plans.notebook import as_script
 
             self.texts[label] = as_script(read_any_text(Path(label), limit=limits.NOTEBOOK_BYTES), Place(label, 1))
             self.texts[label] = self.texts[label].replace("\xa0", " ")
