@@ -83,7 +83,7 @@ def read_conda_lock(text: str, file: Path, target: Target, parts: Parts) -> Lock
 
     try:
         # The base loader leaves every value as text, so that Python 3.10 is not read as 3.1.
-        lock: Any = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        lock: Any = yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)) or {}
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise BadInput(

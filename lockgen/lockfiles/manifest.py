@@ -30,7 +30,7 @@ class Manifest:
     def __init__(self, text: str, file: Path, folder: Path | None) -> None:
         self.text, self.file, self.folder = text, file, folder
         data: Table = Document(text, file).data
-        self.data: Table = {"tool": {"pixi": data}} if file.name == "pixi.toml" else data
+        self.data: Table = {"tool": {"pixi": data}} if file.name.lower().endswith("pixi.toml") else data
         with well_formed(file):
             self.project: Table = {**self.data.get("project", {})}
             self.tools: Table = {name: {**table} for name, table in self.data.get("tool", {}).items() if name in _TOOLS}

@@ -28,7 +28,8 @@ def _lines(change: ChangeProject) -> Iterator[str]:
         yield "conda-lock lock" if tool == "conda-lock" else "# then export it again"
         return
     for kind, wanted in change.restated:
-        yield f"# in the project's settings, make the {kind} for {wanted.name} {_quoted(ProjectAddition(wanted))}"
+        new = _quoted(ProjectAddition(wanted))
+        yield f"# in the project's settings, make the {kind} for {wanted.name} {new}, keeping any marker"
     if change.unisolated and tool == "uv":
         yield "# in pyproject.toml, under [tool.uv.extra-build-dependencies]:"
         yield from (f'#   {name} = [{{ requirement = "torch", match-runtime = true }}]' for name in change.unisolated)

@@ -50,7 +50,7 @@ def project_of_file(world: SimulatedMachine, path: str, place: Place) -> Managed
     if not (manifest and manifest.is_project):
         fix = "check a script that installs it, such as one that holds `pip install .`"
         raise BadInput(f"{name} declares no project", fix=fix, file=place.file)
-    tools = [manifest.tool] if name == "pixi.toml" else [manifest.tool, *LOCK_NAMES]
+    tools = [manifest.tool] if name.lower().endswith("pixi.toml") else [manifest.tool, *LOCK_NAMES]
     tool = next((each for each in tools if world.workspace.find(absolute(folder, LOCK_NAMES[each]))), manifest.tool)
     project = _with_lock(world, tool, folder, manifest, LOCK_NAMES[tool], place)
     if project.lock:
