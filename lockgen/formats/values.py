@@ -19,6 +19,7 @@ from lockgen.model.spec import LocalRequirement, UrlRequirement, Wanted
 from lockgen.model.urls import public_text, redact, without_secrets
 
 MAX_REQUIREMENT_LENGTH = 2000
+MAX_REQUIREMENTS = 2000
 _ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".zip")
 _PLATFORM_WORDS = {
     **dict.fromkeys(("osx", "macos", "macosx", "darwin", "apple"), "mac"),
@@ -123,6 +124,14 @@ def _parse_day(text: str) -> date:
         with suppress(ValueError):
             return datetime.strptime(words, spelling).date()
     raise ValueError(text)
+
+
+def once_each(wanted: Iterable[Wanted]) -> tuple[Wanted, ...]:
+    """A repeat changes nothing, and does not count towards the limit."""
+    different = tuple(dict.fromkeys(wanted))
+    if len(different) > MAX_REQUIREMENTS:
+        raise BadInput(f"{len(different):,} different requirements are over the limit of {MAX_REQUIREMENTS:,}")
+    return different
 
 
 def parse_wanted(text: str) -> Wanted:

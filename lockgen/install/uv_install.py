@@ -108,5 +108,8 @@ def _link_tree(source: Path, copy: Path) -> None:
     for entry in os.scandir(source):
         if entry.is_dir():
             _link_tree(Path(entry.path), copy / entry.name)
+        elif source.suffix == ".dist-info":
+            # uv's copy would keep a read-only mode, and it rewrites these.
+            shutil.copyfile(entry.path, copy / entry.name)
         else:
             os.symlink(entry.path, copy / entry.name)

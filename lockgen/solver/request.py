@@ -29,7 +29,7 @@ def solve_requirements(
     with_sources: bool = True,
 ) -> Report:
     """For requirements as they were typed, with no spec. `with_sources` also asks whether each source can be built."""
-    wanted = tuple(map(parse_wanted, requirements))
+    wanted = tuple(map(parse_wanted, dict.fromkeys(requirements)))
     target, assumptions = complete_target(hints, session.catalogue)
     spec = Spec(
         target,

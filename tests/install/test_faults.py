@@ -203,6 +203,21 @@ def test_a_read_only_cache_serves_a_node_with_no_network(world, cache_dir, monke
     world.verify("--deep")
 
 
+def test_a_cache_whose_files_may_not_be_written_serves_too(world, cache_dir):
+    world.lock("alpha==1.0")
+    world.create("--no-import-test")
+    world.prefix = world.prefix.with_name("node")
+    # Root is held to file modes only without this capability.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+    if as_user and subprocess.run(" ".join([*as_user, "true"]), shell=True, capture_output=True).returncode:
+        pytest.skip("root cannot give up its right to write here")
+    subprocess.run(["chmod", "-R", "a-w", cache_dir], check=True)
+    done = subprocess.run([*as_user, *world.command("create", "--no-import-test")], capture_output=True, text=True)
+    subprocess.run(["chmod", "-R", "u+w", cache_dir], check=True)
+    assert done.returncode == 0 and "read-only" in done.stderr, done.stderr
+    world.verify("--deep")
+
+
 def test_a_wheel_cannot_be_named_as_an_option_or_a_path(world):
     world.lock("alpha==1.0")
     file = world.folder / "lockgen.lock"

@@ -112,6 +112,13 @@ def test_a_sign_in_page_that_uv_meets_is_named_and_not_remembered(world, index):
     assert world.call("solve", "app", *TARGET, *QUICK).versions["alpha"] == "2.0"
 
 
+def test_repeats_count_once_and_too_many_requirements_are_refused_unasked(world, index):
+    assert world.call("solve", *["alpha", "Alpha"] * 2_000, *TARGET, *QUICK).versions == {"alpha": "2.0"}
+    index.requests.clear()
+    assert "limit of 2,000" in world.call("solve", *(f"p{n}" for n in range(2_001)), *TARGET, status=2).text
+    assert index.requests == []
+
+
 def test_a_rate_limit_that_stops_uv_is_waited_out_or_named(world, index, monkeypatch):
     monkeypatch.setenv("LOCKGEN_RETRIES", "1")
     index.fail("/simple/alpha/", (429, b"", {"Retry-After": "600"}))

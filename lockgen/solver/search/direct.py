@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from lockgen.backends.git import checkout, split_git_url
+from lockgen.formats.values import once_each
 from lockgen.indexes.downloads import download
 from lockgen.indexes.metadata import unpack_descriptions, wheel_metadata
 from lockgen.model.build import Artifact, Build
@@ -56,7 +57,7 @@ class _Reader:
         roots, target = self._roots, self._spec.target
         limits = Limits(self._spec)
         placed = [self._named(each) for each in limits.with_urls]
-        for wanted in self._spec.requires:
+        for wanted in once_each(self._spec.requires):
             if isinstance(wanted, Requirement) and canonicalize_name(wanted.name) in limits.overridden:
                 stated = [Requirement(without_marker(wanted))] if applies(wanted, target) else []
                 roots.requirements += limits.replacing(stated, keep_extras=True)

@@ -263,8 +263,12 @@ class _Improver:
         while waiting := [
             name for name in self.choice.candidates if name not in done and (only is None or name in only)
         ]:
-            done.add(name := min(waiting, key=order))
-            yield name
+            choice = self.choice
+            for name in sorted(waiting, key=order):
+                done.add(name)
+                yield name
+                if self.choice is not choice:
+                    break
 
     def _needs(self, root: str, name: str) -> bool:
         requirements, chosen = self._finder.requirements, self.choice.candidates

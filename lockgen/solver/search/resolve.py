@@ -90,9 +90,25 @@ class Conflict:
     """The constraints that collided last, each with the candidate that made it."""
 
 
+class _Search(Resolution[Constraint, Candidate, str]):
+    """resolvelib checks every pin three times in every round. Most have not changed, and neither have their terms."""
+
+    def __init__(self, provider: "_Provider") -> None:
+        super().__init__(provider, provider.conflicts)
+        self._checked: dict[str, tuple[Any, Candidate, bool]] = {}
+
+    def _is_current_pin_satisfying(self, name: str, criterion: Any) -> bool:
+        pin, last = self._states[-1].mapping.get(name), self._checked.get(name)
+        if pin is None:
+            return False
+        if last is None or last[0] is not criterion or last[1] is not pin:
+            last = self._checked[name] = criterion, pin, super()._is_current_pin_satisfying(name, criterion)
+        return last[2]
+
+
 def search(finder: CandidateFinder, query: Query) -> Choice | Conflict:
     provider = _Provider(finder, query)
-    resolution = Resolution(provider, provider.conflicts)
+    resolution = _Search(provider)
     # Optimistic backjumping can skip the only solution. Without it the search is exhaustive.
     resolution._optimistic_backjumping_ratio = 0.0
     try:
