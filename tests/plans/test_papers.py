@@ -117,6 +117,13 @@ def test_the_date_is_that_of_the_last_change_to_what_installs(session, old):
     assert (now.day, now.environment.stack["einops"].version) == (None, Version("2.0"))
 
 
+def test_the_date_does_not_turn_a_repository_into_a_release(session, old, tmp_path):
+    commit(tmp_path / "einops", {"pyproject.toml": '[project]\nname = "einops"\nversion = "9"\n'})
+    old("2022-09-01", {"requirements.txt": f"git+file://{tmp_path}/einops"})
+    (asked,) = read_plan(session, REPO, PlanOptions(), dated=True).environment.requested
+    assert not asked.unreachable
+
+
 def test_an_unreadable_guide_gives_way_to_the_project(session, old):
     project = '[project]\nname = "ours"\nversion = "1"\ndependencies = ["einops"]\n'
     write_files(REPO, {"README.md": "```\npip install -e . $(choose)\n```", "pyproject.toml": project})

@@ -36,6 +36,7 @@ from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay_log import MENTIONS_INSTALL, Unreadable
 from lockgen.plans.verdict.faults import faults_of
 from lockgen.plans.words import shown
+from lockgen.plans.workspace import repository_root
 from lockgen.report.findings import render
 from lockgen.session import Session
 
@@ -135,7 +136,7 @@ def _settled(settler: Settler, draft: SpecDraft, choices: ImportOptions, further
     unread = Settled(draft, further.report(draft.spec.folder)) if further.unread else None
     if unread and not all(map(is_for_one_torch, further.unread)):
         return unread
-    if report := _unreachable(draft, choices.stand_ins):
+    if report := _unreachable(draft, choices.stand_ins, repository_root(settler.writer.plan.absolute()) or Path()):
         return unread or Settled(draft, report)
     draft = without_pages(draft, further.unread, "pages of wheels that cannot be read")
     settled = unread if unread and not choices.relax else settler.settle(draft)
@@ -188,10 +189,13 @@ def _left_out(replay: SimulatedMachine, source: Entries) -> list[str]:
     return [redact(shown(step)) for step in (*steps, *source.dropped)]
 
 
-def _unreachable(draft: SpecDraft, stand_ins: bool) -> Report | None:
+def _unreachable(draft: SpecDraft, stand_ins: bool, root: Path) -> Report | None:
     comment = "where it can be reached" + ("" if stand_ins else "; or import again with --stand-ins")
     fixes, problems = (RunCommand(f"lockgen lock {shlex.quote(str(draft.spec.folder))}", comment),), []
     for each in filter(None, (entry.unreachable for entry in draft.entries)):
         cause, place = Message(f"{each.wanted} is unreachable"), each.word.place
-        problems.append(Problem(Code.UNREACHABLE, cause, "error", each.name, fixes, place.file, place.line))
+        # The plan names a folder, which a clone has left empty.
+        is_submodule = "://" not in each.word.text and (root / ".gitmodules").is_file() and "git+" in str(each.wanted)
+        offered = (RunCommand("git submodule update --init --recursive", "then import again"),) * is_submodule + fixes
+        problems.append(Problem(Code.UNREACHABLE, cause, "error", each.name, offered, place.file, place.line))
     return Report(tuple(problems), undecided=True) if problems else None

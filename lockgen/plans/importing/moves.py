@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lockgen.model.build import TORCH
+from lockgen.model.origin import Conda
 from lockgen.plans.importing.dates import of_its_day
 from lockgen.plans.importing.draft import SpecDraft
 from lockgen.plans.importing.settling import Settled
@@ -28,6 +29,6 @@ def moves_between(session: Session, planned: SpecDraft, settled: Settled) -> lis
     moves = [MovedVersion("python", str(before), str(after))] if before != after else []
     for name in dict.fromkeys((TORCH, *(entry.name for entry in planned.entries if entry.name))):
         build = settled.report.stack.get(name)
-        if build and name in old and old[name] != build.version:
+        if build and not isinstance(build.origin, Conda) and name in old and old[name] != build.version:
             moves.append(MovedVersion(name, str(old[name]), str(build.version)))
     return moves

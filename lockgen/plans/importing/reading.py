@@ -90,7 +90,7 @@ def _read(session: Session, path: Path, options: PlanOptions, dated: bool) -> Re
 
 
 def _go_back(plan: Plan, day: datetime) -> None:
-    setting = plan.setting = replace(plan.setting, as_of=day)
+    setting = plan.setting = replace(plan.setting, as_of=day, follows_branches=True)
     python = setting.session.catalogue.plans.python_in_use(day)
     if setting.python_guess and python < setting.machine.python:
         guess = f"Python {python}, which was usual on the plan's day (--python)."

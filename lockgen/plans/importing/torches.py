@@ -175,6 +175,8 @@ def _is_free_for(session: Session, draft: SpecDraft, version: Version) -> bool:
 
 
 def _runs(session: Session, version: Version, target: Target) -> bool:
+    # One from before the catalogue runs on no GPU that its oldest does not.
+    version = max([version, *(row.version for row in _rows(session, target)[:1])])
     torch = session.catalogue.describe(TORCH, version, platform=target.platform)
     return not errors_in(audit_build(torch, target, session.catalogue))
 

@@ -48,6 +48,8 @@ class ReplaySetting:
     python_guess: str | None
     as_of: datetime | None
     import_check: bool
+    follows_branches: bool = False
+    """A git requirement is read at its tip, whatever the date."""
     amendments: Mapping[str, "Amendments"] = field(default_factory=dict)
     """Changes to projects that are on trial, by folder."""
 

@@ -157,7 +157,8 @@ class Origins:
         name = name or self._distribution(repository, inner[1] if inner else None)
         is_fixed = re.fullmatch(r"[0-9a-f]{7,40}|\D*\d+\.\d.*", reference)
         # Today's tip of a branch says less of an earlier day than that day's release does.
-        prefers_release = self.world.setting.as_of and not is_fixed and self._has_release(name)
+        is_dated = self.world.setting.as_of and not self.world.setting.follows_branches
+        prefers_release = is_dated and not is_fixed and self._has_release(name)
         if url.startswith("git+") and not prefers_release and (found := self.world.checkout(url)):
             return self.project(found.folder, word, found.artifact)
         # A repository's other projects are taken to be of its kind, as flash-attn's kernels are.
