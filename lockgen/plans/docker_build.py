@@ -13,14 +13,13 @@ from lockgen.plans.dispatch import Dispatcher
 from lockgen.plans.read.dockerfile import Instruction, Stage, read_stages
 from lockgen.plans.replay.image_constraints import lay_constraints
 from lockgen.plans.replay.machine import SYSTEM, SimulatedMachine
-from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.shell.interpreter import Interpreter
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.scripts import SHELLS
 from lockgen.plans.shell.simple import call
 from lockgen.plans.shell.state import ShellState
 from lockgen.plans.words import Command, Place, Text, Word, copied, shown
-from lockgen.plans.workspace import HOME, Clone, Download, Mark, PlanWorkspace, absolute
+from lockgen.plans.workspace import HOME, Clone, Download, Mark, PlanWorkspace, absolute, url_filename
 
 _REFERENCE = re.compile(r"([\w.-]+(:\d+)?/)*\w[\w.-]*(:\w[\w.-]*(?<!-))?(@\S+)?")
 _HOLDS_SYSTEM_PACKAGES = re.compile(

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from lockgen.plans import limits
 from lockgen.plans.words import Place, Text, is_known
@@ -113,6 +114,10 @@ class Disk:
     def line(self, place: Place) -> str:
         lines = self.edits.get(place.file, self.texts.get(place.file, "")).split("\n")
         return lines[place.line - 1] if 0 < place.line <= len(lines) else ""
+
+
+def url_filename(url: str) -> str:
+    return unquote(re.split(r"[?#]", url)[0].rstrip("/").rpartition("/")[2])
 
 
 def repository_root(folder: Path) -> Path | None:

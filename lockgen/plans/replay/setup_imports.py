@@ -7,12 +7,14 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from lockgen import __version__
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.plans import MissingAtBuild
 from lockgen.model.completion import UvConflict, UvRequest
 from lockgen.model.errors import Refusal
 from lockgen.model.imports import PYTHON, NeededName
 from lockgen.model.markers import active_requirements, parse_requirement
+from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.plans.read.pip_request import PipRequest
@@ -47,7 +49,7 @@ def check_setup(
         return
     check = ImportCheck(world.session, environment.target, world.setting.as_of)
     key = f"setup needs {source.artifact} {source} {[str(each) for each in tools.values()]} {environment.target.python}"
-    needs = world.session.once(key, lambda: _unmet(check, source, tools))
+    needs = world.session.once(key, lambda: _unmet_unless_sound(check, source, tools, key))
     # Of an environment that is not isolated, and of a Python that is a guess, too little is known.
     needs = [need for need in needs if isolated or need.provider in tools]
     needs = [need for need in needs if not (need.provider == PYTHON and environment.python_guess)]
@@ -67,6 +69,17 @@ def _once_each(requirements: list[Requirement]) -> tuple[str, ...]:
         name = each.name + (f"[{','.join(sorted(each.extras))}]" if each.extras else "")
         limits[name] = limits.get(name, SpecifierSet()) & each.specifier
     return tuple(f"{name}{specifier}" for name, specifier in limits.items())
+
+
+def _unmet_unless_sound(check: ImportCheck, source: Build, tools: Stack, key: str) -> list[NeededName]:
+    """Nearly every sdist needs nothing more, and is then not unpacked again."""
+    store, key = check.session.store("imports"), f"sound {__version__} {key}"
+    if store.get(key):
+        return []
+    needs = _unmet(check, source, tools)
+    if not needs and source.artifact and source.artifact.sha256 and source.origin == FROM_DEFAULT_INDEX:
+        store.put(key, True)
+    return needs
 
 
 def _unmet(check: ImportCheck, source: Build, tools: Stack) -> list[NeededName]:

@@ -21,9 +21,8 @@ from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import Origins, Source
 from lockgen.plans.replay.projects import project_folder
 from lockgen.plans.replay_log import GIVE_CWD, RUNS_PIP, Unreadable
-from lockgen.plans.shell.file_tools import url_filename
 from lockgen.plans.words import Word, is_known, shown
-from lockgen.plans.workspace import Clone, Download, Made, absolute, submodule
+from lockgen.plans.workspace import Clone, Download, Made, absolute, submodule, url_filename
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tgz", ".tar.bz2")
 _URL = re.compile(r"[a-z][a-z0-9+]*://|git\+", re.IGNORECASE)

@@ -4,18 +4,13 @@ import posixpath
 import re
 from dataclasses import replace
 from itertools import pairwise
-from urllib.parse import unquote
 
 from lockgen.plans.shell.builtins import Handler
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.words import DONE, UNKNOWN, UNKNOWN_OUTPUT, Command, Reply, Text, is_known
-from lockgen.plans.workspace import Clone, Download, Mark, absolute, repository_root
+from lockgen.plans.workspace import Clone, Download, Mark, absolute, repository_root, url_filename
 
 _URL = re.compile(r"\w+://|[\w-]+(\.[\w-]+)+/")
-
-
-def url_filename(url: str) -> str:
-    return unquote(re.split(r"[?#]", url)[0].rstrip("/").rpartition("/")[2])
 
 
 def _value_of(command: Command, letter: str, *long_names: str) -> str | None:

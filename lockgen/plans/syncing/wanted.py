@@ -24,7 +24,6 @@ from lockgen.plans.read.pip_request import Argument, PipRequest
 from lockgen.plans.replay.environment import Installed, PlanEnvironment
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.origins import Origins
-from lockgen.plans.replay.pip_install import install
 from lockgen.plans.replay.recipes import BuildTraits, catalogued, recipe_of_sdist
 from lockgen.plans.replay.system_cuda import NAMES_CUDA
 from lockgen.plans.replay_log import Unreadable
@@ -138,6 +137,8 @@ class WantedSet:
 
     def resolve(self, contents: LockContents | None, amendments: Amendments) -> bool:
         """Keeps what is locked wherever it still fits. False if there is no solution."""
+        from lockgen.plans.replay.pip_install import install
+
         scratch, command = self.scratch, self.request.command
         local = {name for name, each in scratch.packages.items() if _is_folder(each.build)}
         provided = {name: each for name, each in scratch.packages.items() if isinstance(each.build.origin, Conda)}

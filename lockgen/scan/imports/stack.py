@@ -165,10 +165,15 @@ class ImportCheck:
         self, history: History, importer: Build, found: Need, dependencies: Collection[str]
     ) -> NeededName | None:
         """A module that came with a dependency when the importer was published was not meant to be optional."""
-        if importer in self.installed or self.target.base or not self.is_whole or not (when := self._date(importer)):
+        if importer in self.installed or self.target.base or not self.is_whole:
             return None
         name = self.session.catalogue.provider_of(found.module) or canonicalize_name(found.module)
+        store, key = self.session.store(_STORE), f"{importer} {name} {sorted(dependencies)} {self.target} {self.as_of}"
+        key = f"never brought {self.session.public_index_url} {key}"
+        if store.get(key) or not (when := self._date(importer)):
+            return None
         if not any(each.name == name for each in self._brought(history, dependencies, when)):
+            store.put(key, True)
             return None
         need = NeededName(found.module, None, found.file, found.line, name, use="lazy")
         need = undeclared(history, need, when, may_guess=False)
