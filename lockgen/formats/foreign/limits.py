@@ -73,7 +73,7 @@ def limits_of_locks(lock: Lock, no_uv: Cause | None, no_conda_lock: str | None) 
 def _of_file(file: str, coverage: Coverage, limits: Callable[[Resolution], Iterator[Problem]]) -> Iterator[Problem]:
     yield from once_each({name: list(limits(resolution)) for name, resolution in coverage.parts.items()})
     for name, reason in coverage.left_out.items():
-        fix = f"install it with `lockgen create`, or with `lockgen export --target {name}`"
+        fix = f"use `lockgen create` or `lockgen export` for it, with --target {name}"
         yield limit(f"{file} leaves out the target {name}: {reason}", fix=fix)
 
 
