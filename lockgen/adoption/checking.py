@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from lockgen.adoption.project import Adopted
+from lockgen.adoption.project import UNREAD, Adopted
 from lockgen.adoption.stock_uv import run_uv, staged
 from lockgen.formats.consistency import drift
 from lockgen.formats.foreign.uv_lock import interpreter
@@ -12,14 +12,16 @@ from lockgen.model.completion import UvConflict
 from lockgen.model.fixes import Advice
 from lockgen.model.problem import Problem, errors_in
 from lockgen.model.report import Report
+from lockgen.model.stack import Stack
 from lockgen.report.summary import targets_as_json
 from lockgen.rules.allow import as_allowed
+from lockgen.rules.audit import audit
 from lockgen.scan.machine import TargetHints
 
 
 def check_project(project: Adopted, *, import_check: bool = True) -> Report:
     """Offline while nothing has changed since lockgen last locked."""
-    if project.is_sealed:
+    if is_checked(project, import_check=import_check):
         lock = project.as_lock()
         return Report(stack=lock.pick().stack, data={"targets": targets_as_json(lock)})
     if stale := staleness(project):
@@ -30,6 +32,18 @@ def check_project(project: Adopted, *, import_check: bool = True) -> Report:
     return replace(
         report, problems=tuple(replace(each, fixes=relock) if errors_in([each]) else each for each in report.problems)
     )
+
+
+def is_checked(project: Adopted, *, import_check: bool) -> bool:
+    """Nothing has changed since it passed, and the catalogue has learnt nothing against it."""
+    if not project.is_sealed or (import_check and project.record.seal.endswith(UNREAD)):
+        return False
+    for each in project.selections:
+        wheels = Stack(one for one in project.stack(each).values() if one.artifact and one.artifact.is_wheel)
+        found = audit(wheels, each.target, project.session.catalogue)
+        if errors_in(as_allowed(problem, project.settings.allow) for problem in found):
+            return False
+    return True
 
 
 def staleness(project: Adopted) -> Problem | None:

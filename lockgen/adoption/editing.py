@@ -162,7 +162,9 @@ def _edited(project: Adopted, verb: str, words: Sequence[str]) -> Adopted:
     text, file = project.users_texts[PYPROJECT_FILE], project.folder / PYPROJECT_FILE
     stage = staged(project.with_texts({PYPROJECT_FILE: text}), *words)
     python = interpreter(project.session, project.settings.target)
-    run_uv(project, [verb, "--frozen", "--python", python, *words], stage)
+    # `uv add` would write these into the project.
+    unset = dict.fromkeys(("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS"), "")
+    run_uv(project, [verb, "--frozen", "--python", python, *words], stage, unset)
     changed = (stage / PYPROJECT_FILE).read_text(encoding="utf-8-sig").replace("\n", "\r\n" if "\r\n" in text else "\n")
     new = MarkedToml("\ufeff" * text.startswith("\ufeff") + changed, file)
     for key in ("build", "imports"):

@@ -1,15 +1,15 @@
 """`adopt`, `lock`, `add` and `remove` in a project. uv works in a twin of it, and all files are replaced together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from lockgen.adoption.checking import audit_uv_lock
+from lockgen.adoption.checking import audit_uv_lock, is_checked
 from lockgen.adoption.pins import Pins, SolvedSelection, marker_of
-from lockgen.adoption.project import RECORD, Adopted, Combination
+from lockgen.adoption.project import RECORD, UNREAD, Adopted, Combination
 from lockgen.adoption.stock_uv import run_uv, staged
 from lockgen.formats.consistency import once_each
 from lockgen.formats.foreign.uv_lock import interpreter
@@ -44,7 +44,9 @@ def lock_project(project: Adopted, options: Options, *, upgrade_all: bool = Fals
     known = {name for each in project.selections for name in project.versions(each)} if options.upgrade else set()
     for name in sorted(options.upgrade - known):
         raise BadInput(f"the lock has no {name} to upgrade", fix=did_you_mean(name, known))
-    if project.is_sealed and not (upgrade_all or options.upgrade or options.build or options.no_build):
+    if is_checked(project, import_check=options.import_check) and not (
+        upgrade_all or options.upgrade or options.build or options.no_build
+    ):
         new, report = project, Report(stack=project.described(before))
     else:
         new, report = _relocked(project, options, upgrade_all)
@@ -94,7 +96,9 @@ def _relocked(project: Adopted, options: Options, upgrade_all: bool) -> tuple[Ad
         message = f"uv cannot install conda packages, so .venv goes without {', '.join(project.settings.conda)}"
         fix = "install them on the machine, or keep them in the spec that `lockgen init NAME -e .` starts"
         problems.append(Problem.plain(Code.NOT_PORTABLE, message, "warning", fix=fix))
-    return _sealed(project, new), Report(tuple(problems), solved[0].resolution.stack, tuple(dict.fromkeys(assumptions)))
+    return _sealed(project, new, options.import_check), Report(
+        tuple(problems), solved[0].resolution.stack, tuple(dict.fromkeys(assumptions))
+    )
 
 
 def _solve(
@@ -113,7 +117,8 @@ def _solve(
         notes += (each for each in about_sharing if each not in notes)
         for name, selection in selections.items():
             with failing_in(name):
-                one, found = _finished(project, selection, asked[name][0], solutions[name])
+                upgrade = solutions[name].stack if upgrade_all else options.upgrade
+                one, found = _finished(project, selection, asked[name][0], solutions[name], upgrade)
             solved.append(one)
             problems[name] += (each for each in found if each not in problems[name])
             assumptions += solutions[name].assumptions
@@ -128,6 +133,10 @@ def _asked(
     shared = (Build(b.name, b.version) for one in earlier for b in one.resolution.stack.values() if not b.version.local)
     urls = git_urls(map(str, (*spec.all_requires, *spec.constraints, *spec.overrides)))
     known = {name: each.imports for name, each in locked.items() if each.imports and not isinstance(each.origin, Local)}
+    # The project's code changes without a new version, so an upgrade of the provider reads it afresh.
+    for row in () if upgrade_all else project.record.imports:
+        if row.package in (project.uv.manifest.name, *project.uv.members) and row.provider not in options.upgrade:
+            known[row.package] = (*known.get(row.package, ()), row.value())
     options = replace(
         options,
         previous=Stack([*shared, *(() if upgrade_all else locked.values())]),
@@ -143,18 +152,13 @@ def _asked(
 
 
 def _finished(
-    project: Adopted, selection: Combination, spec: Spec, solution: Solution
+    project: Adopted, selection: Combination, spec: Spec, solution: Solution, upgrade: Collection[str]
 ) -> tuple[SolvedSelection, list[Problem]]:
-    from lockgen.solver.locking.recipes import add_recipes
+    from lockgen.adoption.building import with_recipes
 
     resolution = Resolution(spec.target, solution.stack, solution.roots, solution.dependencies)
-    problems = list(solution.problems)
-    sources = [name for name, file in resolution.to_install.items() if not file.is_wheel]
-    if built := [
-        name for name in sources if solution.stack[name].compiled or not isinstance(solution.stack[name].origin, Local)
-    ]:
-        resolution, about_recipes = add_recipes(project.session, spec, resolution, None, only=built)
-        problems += about_recipes
+    resolution, about_recipes = with_recipes(project, spec, resolution, upgrade)
+    problems = [*solution.problems, *about_recipes]
     if errors := errors_in(problems):
         raise Refusal(*errors)
     return SolvedSelection(selection, spec, resolution), problems
@@ -217,10 +221,10 @@ def _labelled(build: Build) -> Version:
     )
 
 
-def _sealed(old: Adopted, new: Adopted) -> Adopted:
+def _sealed(old: Adopted, new: Adopted, import_check: bool) -> Adopted:
     """Files that would say the same stay as they are, wherever lockgen's lines have come to lie in them."""
     file = MarkedToml(new.texts[PYPROJECT_FILE], new.folder / PYPROJECT_FILE)
-    file.put((*RECORD, "seal"), new.seal)
+    file.put((*RECORD, "seal"), new.seal + UNREAD * (not import_check))
     texts = {**new.texts, PYPROJECT_FILE: file.text}
     for name, text in old.texts.items():
         is_same = (

@@ -17,7 +17,7 @@ from lockgen.lockfiles.contents import normalised
 from lockgen.model.build import TORCH, Build
 from lockgen.model.lock import Resolution
 from lockgen.model.markers import active_requirements
-from lockgen.model.origin import FROM_DEFAULT_INDEX, PYTORCH_INDEX_URL, FromIndex, Git, Local, Url
+from lockgen.model.origin import FROM_DEFAULT_INDEX, PYTORCH_INDEX_URL, FromIndex, Local, Url
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
 from lockgen.model.target import Target
@@ -253,9 +253,12 @@ class Pins:
         build = solved.resolution.stack[package.name]
         if isinstance(build.origin, Local):
             return None
+        if package.recipe and not requires:
+            # Only its build backend could tell them, and the solver has asked it.
+            requires = [name for name in package.dependencies if name not in added]
         if added:
             reason = f"it needs {', '.join(added)} and does not say so"
-        elif package.recipe and (package.needs_torch_to_build or (requires and not isinstance(build.origin, Git))):
+        elif package.recipe:
             reason = "spares uv a build while it locks"
         elif isinstance(build.origin, Url) and not self._is_placed(solved, build):
             reason = "spares uv a download while it locks"

@@ -31,6 +31,8 @@ from lockgen.tables.schema import FieldError, Table, structure
 
 TABLE = ("tool", "lockgen")
 RECORD = (*TABLE, "locked")
+UNREAD = "-no-import-check"
+"""Ends the seal of a lock whose code was not read."""
 PYTHON_FILE = ".python-version"
 FILES = (PYPROJECT_FILE, UV_CONFIG_FILE, UV_LOCK_FILE, PYTHON_FILE)
 _ELSEWHERE = {"requires": "[project] dependencies", "groups": "[dependency-groups]"}
@@ -141,7 +143,7 @@ class Adopted:
         is_dynamic = any(
             {"dependencies", "optional-dependencies"} & {*each.project.get("dynamic", ())} for each in manifests
         )
-        return self.record.seal == self.seal and not is_dynamic
+        return self.record.seal.removesuffix(UNREAD) == self.seal and not is_dynamic
 
     @cached_property
     def selections(self) -> list[Combination]:
