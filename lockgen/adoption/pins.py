@@ -226,6 +226,10 @@ class Pins:
                     if found := self._metadata(each, package):
                         config.append_table((*prefix, "dependency-metadata"), *found)
                         done.add((package.name, package.version))
+                    if found and (package.name, None) not in done and self._has_twin(each, package):
+                        table = {key: item for key, item in found[0].items() if key != "version"}
+                        config.append_table((*prefix, "dependency-metadata"), table, "for other platforms and Pythons")
+                        done.add((package.name, None))
                 elif package.name in declared and (added := self._undeclared(each, package)[1]):
                     message = (
                         f"{package.name} needs {', '.join(added)}, and its dependency-metadata is the project's own"
@@ -234,6 +238,12 @@ class Pins:
                 if package.recipe and package.name not in done:
                     self._build_settings(package, packages)
                     done.add(package.name)
+
+    def _has_twin(self, solved: SolvedSelection, package: PipPackage) -> bool:
+        """Beyond its pin's marker uv takes an sdist, whose setup.py fails where there is no torch."""
+        if isinstance(package.origin, Url):
+            return not self._is_placed(solved, solved.resolution.stack[package.name])
+        return self._narrow and package.needs_torch_to_build and isinstance(package.origin, FromIndex)
 
     def _undeclared(self, solved: SolvedSelection, package: PipPackage) -> tuple[Sequence[str], list[str]]:
         """What it declares, and the packages that it needs besides."""

@@ -7,7 +7,10 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from packaging.utils import parse_wheel_filename
+
 from lockgen.adoption.project import FILES, Adopted
+from lockgen.formats.foreign.packages import filename_in
 from lockgen.model.errors import Unreachable
 from lockgen.model.urls import host_of
 from lockgen.session import Session
@@ -33,12 +36,22 @@ def run_uv(
 ) -> subprocess.CompletedProcess[str]:
     session = project.session
     for url in project.as_written.urls:
-        require_permitted(session, url)
+        if words[0] == "sync" or not _is_described(project, url):
+            require_permitted(session, url)
     users = {
         name: value for name, value in os.environ.items() if name.startswith("UV_") and name not in _CHOSEN_BY_LOCKGEN
     }
     variables = {"UV_CONFIG_FILE": "", "UV_CACHE_DIR": "", **users, "UV_NO_GITHUB_FAST_PATH": "1", **(env or {})}
     return session.uv.run(words, cwd=cwd, env=variables, check=check)
+
+
+def _is_described(project: Adopted, url: str) -> bool:
+    """uv locks a wheel without fetching it, once it has been told its hash and its metadata."""
+    if "#sha256=" not in url or not filename_in(url).endswith(".whl"):
+        return False
+    name, version, _, _ = parse_wheel_filename(filename_in(url))
+    told = project.as_written.config.get("dependency-metadata", ())
+    return any((each.get("name"), each.get("version")) == (name, str(version)) for each in told)
 
 
 def require_permitted(session: Session, url: str) -> None:

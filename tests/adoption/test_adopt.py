@@ -62,10 +62,12 @@ def project(text, **others):
     os.chdir("lab")
 
 
-def test_stock_uv_installs_what_loads_and_the_commands_need_no_name(lockgen):
+def test_stock_uv_installs_what_loads_and_the_commands_need_no_name(lockgen, index, server):
+    index.add_sdist("kernels", "3.0", ["torch>9"], files={"setup.py": "import torch\n"})
     project("")
     Path("pyproject.toml").write_bytes(PROJECT.replace("\n", "\r\n").encode())
     lockgen("adopt", *TARGET)
+    assert not [path for _, path, headers in server.requests if "uv/" in str(headers)]
     adopted = contents()
     text = adopted["pyproject.toml"].decode()
     assert text.startswith(PROJECT.replace("\n", "\r\n").partition("]  # 2")[0])
