@@ -52,16 +52,18 @@ def test_the_table_agrees_with_the_real_tools():
         ("pip install pip==22.3\npip install --only-deps trainer", "came with 26.2"),
         ("pip install --only-deps --no-deps trainer", "together with --no-deps"),
         ("pip install --require-hashes einops", "einops has no hash"),
-        ("printf 'ninja==1.0 --hash=sha256:0\\neinops\\n' > r.txt\npip install -r r.txt", "another requirement"),
-        ("printf 'ninja==1.0 --hash=sha256:0\\n' > r.txt\npip install --require-hashes -r r.txt", ""),
+        ("pip install -r hashed.txt einops", "another requirement"),
+        ("pip install --require-hashes -r hashed.txt", ""),
+        ("echo einops > made.txt\npip install --require-hashes -r made.txt", ""),
         ("pip install pip==25.2\npip install --no-use-pep517 --global-option=x einops", ""),
         ("pip install --no-cache --force --no-dep --no-build --upgrade --pre einops", ""),
+        ("mim install -y einops", ""),
         ("pip install --system einops || pip install einops", ""),
         ("uv pip install --system --no-cache-dir --force-reinstall einops\nuv pip uninstall -y einops", ""),
     ],
 )
 def test_an_option_is_judged_by_its_tool_and_release(errors, plan, said):
-    found = errors(plan)
+    found = errors(plan, files={"hashed.txt": "ninja==1.0 \\\n  --hash=sha256:0\n"})
     assert said in found and bool(said) == bool(found)
 
 

@@ -68,7 +68,8 @@ def virtualenv(world: SimulatedMachine, command: Command, *, is_venv: bool = Fal
 def mim(world: SimulatedMachine, command: Command) -> Reply:
     """OpenMMLab's pip: it takes the wheel for the installed torch, which comes to the same as building for it."""
     extra = [command.words[0].saying("--no-build-isolation")] if "install" in command.args else []
-    return pip(world, command.with_words([*command.words, *extra]))
+    words = [word for word in command.words if word.text not in ("-y", "--yes")]
+    return pip(world, command.with_words([*words, *extra]))
 
 
 def _setup_py(world: SimulatedMachine, command: Command, words: list[Word]) -> Reply | None:

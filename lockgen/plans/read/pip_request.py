@@ -52,6 +52,8 @@ class PipRequest:
     """The options of the command line."""
     hashed: set[str] = field(default_factory=set)
     """The requirements that come with a hash."""
+    has_made_text: bool = False
+    """Some come from another step's output, such as `uv export`'s, which is modelled without hashes."""
     configured_constraints: list[Argument] = field(default_factory=list)
     """Those of `constraints` that a variable or a setting gives."""
     _seen: set[tuple[str, str, bool]] = field(default_factory=set)
@@ -96,6 +98,7 @@ class PipRequest:
             limits.REQUIREMENTS.check(len(self.items), argument.word.place)
 
     def add_text(self, text: Text, into: str, file: str) -> None:
+        self.has_made_text |= not text.exact
         for words in requirement_lines(text, self.command.env, self.hashed):
             self._lines += 1
             limits.COMMANDS.check(self._lines, words[0].place)

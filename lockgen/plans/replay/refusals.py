@@ -121,7 +121,7 @@ def _for_hashes(environment: PlanEnvironment, request: PipRequest) -> Iterator[R
     is_implied = request.tool == "pip" and request.hashed and not request.has("no-require-hashes")
     if not (request.has("require-hashes") or is_implied) or environment.unknown_contents:
         return
-    if any(item.word.text in request.hashed for item in request.constraints):
+    if request.has_made_text or any(item.word.text in request.hashed for item in request.constraints):
         return
     for word in (item.word for item in request.items):
         named = parse_requirement(word.text)
