@@ -32,6 +32,8 @@ class LogPattern(Sourced):
 class ModuleRow(Sourced):
     package: Name
     names: tuple[str, ...]
+    needed_by: tuple[str, ...] = ()
+    """Optional modules of other packages that do not import without it."""
 
 
 KINDS: dict[str, tuple[type, tuple[str, ...]]] = {"log": (LogPattern, ("name",)), "module": (ModuleRow, ("package",))}

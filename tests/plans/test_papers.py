@@ -16,6 +16,7 @@ from lockgen.plans.importing import torches
 from lockgen.plans.importing.convert import ImportOptions, import_plan
 from lockgen.plans.importing.draft import SpecDraft, SpecEntry
 from lockgen.plans.importing.finding import likely_plans
+from lockgen.plans.importing.own_imports import own_imports
 from lockgen.plans.importing.reading import read_plan
 from lockgen.plans.plan import PlanOptions
 from lockgen.report.findings import findings_of
@@ -140,6 +141,11 @@ def test_a_later_pin_and_the_codes_imports_move_the_date_and_nothing_else(old, i
     assert imported(import_check=True).data["as_of"] == "2023-12-01"
     assert imported.versions == {"einops": "1.0", "late": "1.0", "pyyaml": "6.0"}
     assert "nothing here installs: mystery (train.py:1)." in imported.said
+
+
+def test_an_optional_module_of_torch_counts_as_the_package_behind_it(session):
+    write_files(REPO, {"train.py": "from torch.utils import tensorboard", "lib/tensorboard.py": ""})
+    assert [each.provider for each in own_imports(REPO, session.catalogue)] == ["torch", "tensorboard"]
 
 
 def test_relax_is_named_by_the_refusal_and_moves_torch_with_its_companions(old, imported):

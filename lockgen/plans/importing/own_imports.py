@@ -35,12 +35,15 @@ def own_imports(root: Path, catalogue: Catalogue) -> list[OwnImport]:
     placed = {each.with_name(each.name.partition(".")[0]) for path in paths for each in (path, *path.parents[:-1])}
     code = (p for p in paths if p.suffix == ".py" and p.name not in _NOT_SCRIPTS and not NOT_LIBRARY & {*p.parts[:-1]})
     nearest = sorted(code, key=lambda path: (len(path.parts), path))[:_MOST_FILES]
+    behind = {module: row for row in catalogue.modules for module in row.needed_by}
     found: dict[str, OwnImport] = {}
     for name, source in files.read([str(path) for path in nearest]).items():
         path = PurePosixPath(name)
-        for line, module, _ in summarise(source, ".".join(path.with_suffix("").parts), name).imports:
+        for line, module, names in summarise(source, ".".join(path.with_suffix("").parts), name).imports:
             top, provider = module.partition(".")[0], catalogue.provider_of(module)
             is_own = any(folder / top in placed for folder in path.parents) if provider else top in anywhere
             if not (is_own or top in stdlib.MODULES):
                 found.setdefault(top, OwnImport(top, name, line, provider))
+            for row in filter(None, map(behind.get, (module, *(f"{module}.{each}" for each in names)))):
+                found.setdefault(row.names[0], OwnImport(row.names[0], name, line, row.package))
     return list(found.values())
