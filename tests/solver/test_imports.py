@@ -195,6 +195,7 @@ def test_the_lock_records_the_bound_for_as_long_as_it_holds(lockgen, tmp_path, i
 
 
 def test_an_extensions_own_binary_is_not_missing_because_its_sdist_lacks_it(solve, index):
+    index.add("setuptools", "80.0")
     index.add_sdist("scan", "1.0", files={"scan/__init__.py": "import selective_ops\n"})
     assert solve("scan").json["findings"] == []
 

@@ -66,6 +66,7 @@ def test_a_target_with_no_gpu_takes_the_cpu_build_if_it_can_be_reached(variants,
     assert api.solve(["torch"], target).packages["torch"].version == "2.8.0+cpu"
 
 
+@pytest.mark.usefixtures("lockable")
 def test_an_images_torch_is_built_against_and_never_replaced(world, catalogue_rows):
     catalogue_rows(IMAGES)
     target = api.Target(base="vendor/torch:1", gpus=["H100"], driver="550")
@@ -109,6 +110,7 @@ def test_solving_runs_no_code_of_an_sdist(index, tmp_path):
     assert not trace.exists()
 
 
+@pytest.mark.usefixtures("lockable")
 def test_an_sdist_with_no_top_folder_is_read(index):
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz") as archive:

@@ -123,7 +123,8 @@ def lock_requirements(
                 packages = complete(replace(request, as_of=day))
     except UvConflict as conflict:
         message = f"its build requirements cannot be met by wheels: {conflict.proof.explanation}"
-        raise Refusal(Problem.plain(Code.NO_SOLUTION, message)) from None
+        fix = f"use a release of {build.name}, or a Python, for which it has a wheel"
+        raise Refusal(Problem.plain(Code.NO_SOLUTION, message, fix=fix)) from None
     setuptools = packages.get("setuptools")
     if setuptools and setuptools.version < _SETUPTOOLS_THAT_MAKES_WHEELS and "wheel" not in _names(texts):
         return lock_requirements(session, spec, stack, build, [*texts, "wheel"], kept, uses_torch)
