@@ -3,8 +3,10 @@
 import pytest
 import tomli
 import yaml
+from packaging.requirements import Requirement
 
 from lockgen.formats.lock_format import read_lock
+from lockgen.formats.spec_edit import add_requirements
 from tests.support.imports import publish
 from tests.support.universe import TARGET, write_spec
 
@@ -91,3 +93,6 @@ def test_groups_are_locked_together_and_each_selection_is_whole(lockgen, tmp_pat
     assert "tester" not in lockgen("export", folder, "--format", "requirements").stdout
     assert "tester==1.0" in lockgen("export", folder, "--format", "requirements", "--group", "dev").stdout
     assert "the group dev" in lockgen("why", folder, "tester").stdout
+    assert "add --group docs" in lockgen("remove", folder, "shared", status=2).stderr
+    added = add_requirements((folder / "env.toml").read_text(), [Requirement("plugin")], group="dev")
+    assert tomli.loads(added)["groups"]["Dev"] == ["tester", "app[test]", "plugin"]
