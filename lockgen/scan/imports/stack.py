@@ -85,7 +85,7 @@ class ImportCheck:
         ]
         rows = (self.session.catalogue.package(name, stack[name].version) for name in requested if name in stack)
         also = sorted(module for row in rows if row for module in row.imports if "." in module)
-        key = f"walk-3 {__version__} {FORMAT} {python} {sorted(requested)} {self.session.public_index_url} {contents}"
+        key = f"walk-4 {__version__} {FORMAT} {python} {sorted(requested)} {self.session.public_index_url} {contents}"
         key += "".join(also)
         may_change = any(on_disk[n] is None if n in on_disk else isinstance(stack[n].origin, Local) for n in stack)
         if may_change or (kept := store.get(key)) is None:

@@ -1,5 +1,6 @@
 """The questions that the import check answers."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 
@@ -12,6 +13,7 @@ from lockgen.scan.imports.report import ImportReport, Need
 
 _LAZY_ANNOTATIONS = (3, 14)
 _SMALL = 200
+_VENDORED = re.compile(r"vendor|third_?party|3rd|extern|bundled|\._?(?:libs?|deps)\.")
 
 Suspect = Callable[[str, str | None], bool]
 """Whether an importer may not fit a provider, both by name. With None: whether to read the importer for its own sake,
@@ -126,6 +128,17 @@ def _used(module: Module) -> Iterator[str]:
     yield from module.summary.attributes | module.summary.annotations
     for _, source, names in module.summary.imports:
         yield from (f"{source}.{name}" for name in names or ["*"])
+
+
+def _may_vendor(release: ReleaseCode, top: str) -> bool:
+    """A lone file of that name in an ordinary package, as setuptools has compat/numpy.py, is no copy of it."""
+    if {top, f"_{top}"}.isdisjoint(release.nested):
+        return False
+    found = {name: path for name, path in release.modules.items() if name.rpartition(".")[2] in (top, f"_{top}")}
+    return not found or any(
+        not path or "/__init__." in path or _VENDORED.search(name) or not release.modules.get(name.rpartition(".")[0])
+        for name, path in found.items()
+    )
 
 
 def _worth_entering(stack: Sequence[ReleaseCode], suspect: Suspect) -> set[str]:
@@ -251,7 +264,7 @@ class _Check:
                 if not release.readable:
                     doubtful |= resembles(top, release) or (provider is None and release.name in importer.requires)
                 elif release.hooks or (release in self._extend_path and release.name in importer.requires):
-                    doubtful |= not {top, f"_{top}"}.isdisjoint(release.nested)
+                    doubtful |= _may_vendor(release, top)
                 elif release.files and not release.files.built:
                     doubtful |= resembles(top, release)
         return (module, name, provider, Answer.UNKNOWN) if doubtful else need

@@ -294,6 +294,12 @@ def test_a_distribution_may_stand_in_for_the_standard_library(release, module, l
     assert unmet(check(release, {"app/__init__.py": f"import {module}"}, lib, (3, 13))) == []
 
 
+@pytest.mark.parametrize(("folder", "missing"), [("compat", ["numpy"]), ("_vendor", [])])
+def test_a_hook_excuses_a_vendored_module_but_not_a_namesake(release, folder, missing):
+    lib = {"hook.pth": "import os"} | dict.fromkeys((f"lib/{folder}/__init__.py", f"lib/{folder}/numpy.py"), "")
+    assert unmet(check(release, {"app/__init__.py": "import numpy"}, lib)) == missing
+
+
 def test_annotations_run_only_before_python_3_14(release):
     app = {"app/__init__.py": "import lib\ndef f(x: lib.Gone): ...\ny: lib.Lost = 1"}
     assert unmet(check(release, app, python=(3, 13))) == ["lib.Gone", "lib.Lost"]
