@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.labels import Labels, read_path
 from lockgen.indexes.metadata import read_metadata
-from lockgen.indexes.pages import Link, links_in
+from lockgen.indexes.pages import Link, holds_secret, links_in
 from lockgen.model.build import Artifact
 from lockgen.model.errors import BadInput, Unreachable
 from lockgen.model.metadata import Metadata
@@ -22,7 +22,7 @@ from lockgen.model.urls import without_credentials
 from lockgen.runtime.files import sha256_of
 from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
 
-_MARKDOWN_LINK = re.compile(r"\]\((https?://[^\s()]+\.whl)\)")
+_MARKDOWN_LINK = re.compile(r"\]\((https?://[A-Za-z0-9.:-]+/[^\s()]+\.whl)\)")
 
 
 class EmptyPage(Unreachable):
@@ -85,7 +85,8 @@ class FlatPage:
                 rows = list(links_in(response))
             if not rows:
                 raise EmptyPage(self._url)
-            store.put(key, rows)
+            if not any(holds_secret(link.url) for link in rows):
+                store.put(key, rows)
         return [Link(*row) for row in rows]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
 from lockgen.model.errors import Unreachable
-from lockgen.model.urls import host_of, without_credentials
+from lockgen.model.urls import host_of, public_text, without_credentials
 from lockgen.runtime.http import WebPage
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 ACCEPTED = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.01"
 _ARCHIVES = (".whl", ".zip", ".egg", ".exe", ".tgz", ".tar", ".gz", ".bz2", ".xz")
+_PLAIN_HOST = re.compile(r"https?://[\w.:-]+/", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.\d+)?(?:Z|([+-]\d\d):?(\d\d))?")
 
@@ -48,6 +49,11 @@ def links_in(response: "requests.Response", project: str | None = None) -> list[
     if not page.links and page.is_for_people(project):
         raise WebPage(base, f"the files of {project}" if project else "a list of files")
     return page.links
+
+
+def holds_secret(url: str) -> bool:
+    """A page with such a link is not kept: a signature also expires."""
+    return ("?" in url or "@" in url) and public_text(url) != url
 
 
 def _from_json(base: str, file: dict[str, Any]) -> Link:
@@ -113,7 +119,8 @@ class _Page(HTMLParser):
 
 
 def _absolute(base: str, url: str) -> str:
-    return url if url.startswith(("https://", "http://")) else urljoin(base, url)
+    """Raises ValueError for what is no URL. Parsing is slow, and most need none."""
+    return url if _PLAIN_HOST.match(url) else urljoin(base, url)
 
 
 def _sha256(text: object) -> str | None:

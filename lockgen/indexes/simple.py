@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from lockgen.indexes.metadata import read_metadata
-from lockgen.indexes.pages import ACCEPTED, Link, links_in
+from lockgen.indexes.pages import ACCEPTED, Link, holds_secret, links_in
 from lockgen.model.build import Artifact
 from lockgen.model.errors import Unreachable
 from lockgen.model.metadata import Metadata
@@ -64,13 +64,15 @@ class SimpleIndex:
         rows = None if self._runtime.asks_again(name) else store.get(key, max_age=FRESH_SECONDS)
         if rows is None:
             rows = self._fetch(name, page)
-            store.put(key, rows)
+            if not any(holds_secret(row[2]) for row in rows):
+                store.put(key, rows)
         if self._index == DEFAULT_INDEX:
             for origin in {"/".join(row[2].split("/", 3)[:3]) for row in rows}:
                 self._runtime.http.trust(origin)
+        has_login = "@" in self._runtime.settings.rewrite(page)
         versions = {text: Version(text) for text in {row[0] for row in rows}}
         for version, filename, url, sha256, size, uploaded, python, yanked in rows:
-            url = self._runtime.with_login(url, self._url)
+            url = self._runtime.with_login(url, self._url) if has_login else url
             yield IndexFile(name, versions[version], filename, url, sha256, size, uploaded, python, yanked, self._index)
 
     def _fetch(self, name: str, page: str) -> list[list[Any]]:

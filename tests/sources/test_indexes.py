@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from lockgen.formats.index_tables import indexes_from_flags
 from tests.support.elves import SINCE_26, library
 from tests.support.pages import TARGET, add_torches, basic, built, notes, put_page
 from tests.support.wheels import LINUX, make_wheel
@@ -100,6 +101,35 @@ def test_a_namesake_on_the_default_index_is_not_taken(world, corp, packages):
     assert lock(world).versions == {"ours": "1.0", "public": "1.0", "inner": "1.0", "beta": "1.0", "alpha": alpha}
     assert synced(world, "import ours, inner; print(ours.__version__, inner.__version__)") == "1.0 1.0"
     assert not holders_of_the_password(world.folder)
+
+
+def test_no_release_is_passed_over_for_needing_a_private_package(world, corp):
+    corp.add("ours", "1.0", ['alpha; extra == "gpu"'])
+    corp.add("ours", "2.0", ['secret; extra == "gpu"'])
+    world.index.add("top", "1.0", ["public"])
+    world.index.add("public", "1.0")
+    world.index.add("public", "2.0", ["inner"])
+    for name in ("secret", "inner"):
+        corp.add(name, "1.0")
+    versions = solve(world, "ours[gpu]", "top", "--index", corp.url).versions
+    assert versions == {"ours": "2.0", "secret": "1.0", "top": "1.0", "public": "2.0", "inner": "1.0"}
+    assert not [path for _, path, _ in world.index.requests if "secret" in path]
+
+
+def test_a_page_with_signed_links_is_not_kept(session, corp, cache_dir):
+    for number, link in enumerate(("a-1.tar.gz?X-Amz-Signature=hunter2", "http://me:hunter2@127.0.0.1/a-1.tar.gz")):
+        for path in (f"/{number}.html", f"/{number}/a/"):
+            corp.put(path, f'<a href="{link}">a</a>'.encode())
+        for index in indexes_from_flags([f"{corp.root}/{number}"], [f"{corp.root}/{number}.html"]):
+            assert "hunter2" in session.source(index.index).files("a")[0].url
+    assert not holders_of_the_password(cache_dir)
+
+
+def test_an_index_of_wheels_alone_needs_no_source(world, corp):
+    add_torches(world.index, "2.5.1")
+    corp.add_file("torch-scatter", *built("torch-scatter", "2.1.2+pt25cu124"))
+    world.write_spec("torch-scatter", more=f'[indexes.corp]\nurl = "{corp.url}"\npackages = ["torch-scatter"]\n')
+    assert not notes(lock(world), "no-fallback")
 
 
 def test_an_index_that_fails_or_lacks_a_bound_package_is_never_replaced(world, corp, monkeypatch):

@@ -14,6 +14,8 @@ _NAME = r"([\w.-]+)(?:\[\S*\])?"
 _UNSATISFIABLE = ", we can conclude that your requirements are unsatisfiable"
 _LAST_STEP = re.compile(rf" And because you require (?:(?!depends on|And because).)*{_UNSATISFIABLE}\.$")
 _LONGEST_PROOF = 700
+TELL_WEIGHED = {"RUST_LOG": "uv_resolver::resolver=debug"}
+"""The variables with which uv prints what `weighed_packages` reads."""
 
 
 class UvFailed(Undecided):
@@ -55,8 +57,13 @@ def undated_files(stderr: str) -> list[str]:
     return re.findall(r"([\w.+!-]+)`? is missing an upload date", stderr)
 
 
+def weighed_packages(stderr: str) -> list[str]:
+    """Every package that a release it tried asks for, whether or not that release is in its answer."""
+    return re.findall(r"(?m)^DEBUG Adding (?:direct|transitive) dependency.*?: ([\w.-]+)", stderr)
+
+
 def error_from(stderr: str) -> LockgenError:
-    stderr = redact(stderr)
+    stderr = redact(re.sub(r"(?m)^(DEBUG|INFO|WARN) .*\n", "", stderr))
     if heading := re.search(r"No solution found.*\n?", stderr):
         proof, *hints = (" ".join(part.split()) for part in stderr[heading.end() :].split("hint:"))
         # uv words an index that it may not read, or cannot reach offline, as a missing package.

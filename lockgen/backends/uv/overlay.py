@@ -1,11 +1,11 @@
 """uv's resolver with further indexes, none of which uv contacts.
 
 lockgen lists the packages that they own in a folder, which uv asks first. A release there needs nothing until uv has
-chosen it and lockgen has read it. So a conflict is a true one, and an answer is final once all of it has been read.
+chosen it and lockgen has read it. So a conflict is a true one, and an answer is final once all of it has been read,
+and the owner is known of each package that uv weighed: it steps back in silence from one that it cannot find.
 """
 
 import json
-import re
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -30,7 +30,6 @@ from lockgen.runtime.concurrency import in_parallel
 
 MAX_RUNS = 100
 _READ_AHEAD = 8
-_NAME = re.compile(r"[a-z][a-z0-9-]*[a-z0-9]")
 
 
 @dataclass(frozen=True)
@@ -51,12 +50,14 @@ class _Overlay:
         self._read: dict[tuple[str, Version], Metadata] = {}
         self._given = {(each.name, each.version) for each in (*request.pinned, *request.available)}
         self._assumptions: list[str] = []
+        self._weighed: set[str] = set()
+        self._extras: dict[str, frozenset[str]] = {}
 
     def resolve(self) -> UvResult:
         request = self._request
         self._look_up(self._chain.bound)
-        needs = (one for each in request.pinned for one in requirements_with(each, request.target, frozenset()))
-        self._anticipate([*request.requirements, *(() if request.no_deps else needs)])
+        roots = (each for each in request.requirements if applies(each, request.target))
+        self._anticipate([*roots, *self._asked_by(request.pinned)])
         for _ in range(MAX_RUNS):
             try:
                 # Until it is known whose each package is, no code runs: one of the default index may be a stranger's.
@@ -64,17 +65,15 @@ class _Overlay:
                 if not self._learn(draft) and not self._learn(result := self._finish(draft)):
                     return result
             except UvConflict as conflict:
-                if not (
-                    self._look_up(filter(None, [conflict.proof.unknown]))
-                    or self._look_up(filter(_NAME.fullmatch, conflict.proof.names))
-                ):
+                if not self._look_up([*self._weighed, *filter(None, [conflict.proof.unknown])]):
                     raise
         message = f"gave up after {MAX_RUNS} runs of uv with further indexes"
         raise Undecided(Problem.plain(Code.GAVE_UP, message, fix="pin more versions"))
 
     def _finish(self, draft: UvResult) -> UvResult:
         request, chosen = self._request, self._chosen(draft)
-        if request.files or draft.assumptions:
+        known = {name for name, _ in (*chosen, *self._given)}
+        if (request.files and draft.packages.keys() - known) or draft.assumptions:
             pinned = [*request.pinned, *(self._read[key] for key in chosen)]
             preferences = {name: each.version for name, each in draft.packages.items()}
             draft = self._run(replace(request, pinned=pinned, preferences=preferences))
@@ -90,40 +89,48 @@ class _Overlay:
     def _learn(self, result: UvResult) -> bool:
         """Whether the answer rests on something that was not known."""
         unread = [key for key in self._chosen(result) if key not in self._read]
-        if self._look_up(result.packages) and not unread:
-            return True
+        is_misplaced = self._look_up([*result.packages, *self._weighed])
         # A second release of one package means that uv is walking down its list.
         for name, version in [key for key in unread if any(key[0] == name for name, _ in self._read)]:
             older = (each for each, release in self._owned[name].items() if each < version and release.wheel)
             unread += [(name, each) for each in older if (name, each) not in self._read][:_READ_AHEAD]
         self._anticipate(self._needs_of(unread))
-        return bool(unread)
+        return is_misplaced or bool(unread)
 
     def _anticipate(self, requirements: list[Requirement]) -> None:
         """Reads what uv is likely to choose. That spares runs, and keeps private names from the default index."""
         request = self._request
         while requirements:
-            requirements = [each for each in requirements if applies(each, request.target)]
             self._look_up(each.name for each in requirements)
             likely: dict[str, Version] = {}
+            widened = set()
             for each in requirements:
                 name, preferred = canonicalize_name(each.name), request.preferences.get(each.name)
+                if not each.extras <= (extras := self._extras.get(name, frozenset())):
+                    self._extras[name] = extras | each.extras
+                    widened.add(name)
                 allowed = list(each.specifier.filter(self._owned.get(name, ())))
                 if allowed and not any(name == known for known, _ in self._read):
                     version = preferred if preferred in allowed else allowed[0]
                     likely |= {name: version} if self._owned[name][version].wheel else {}
-            requirements = self._needs_of(list(likely.items()))
+            again = [each for each in (*request.pinned, *self._read.values()) if each.name in widened]
+            requirements = [*self._needs_of(list(likely.items())), *self._asked_by(again)]
+
+    def _asked_by(self, releases: Iterable[Metadata]) -> list[Requirement]:
+        target, extras = self._request.target, self._extras
+        needs = (one for each in releases for one in requirements_with(each, target, extras.get(each.name, ())))
+        return [] if self._request.no_deps else list(needs)
 
     def _needs_of(self, releases: list[tuple[str, Version]]) -> list[Requirement]:
-        target, needs = self._request.target, []
+        usable = []
         for metadata in in_parallel(self._metadata, releases):
             self._read[metadata.name, metadata.version] = metadata
-            if python_allows(metadata.requires_python, target):
-                needs += requirements_with(metadata, target, frozenset())
+            if python_allows(metadata.requires_python, self._request.target):
+                usable.append(metadata)
             else:
                 del self._owned[metadata.name][metadata.version]
                 self._write_page(metadata.name)
-        return [] if self._request.no_deps else needs
+        return self._asked_by(usable)
 
     def _metadata(self, key: tuple[str, Version]) -> Metadata:
         (name, version), request = key, self._request
@@ -170,4 +177,5 @@ class _Overlay:
         config = [f'[[index]]\nname = "lockgen-others"\nurl = {json.dumps(self._folder.as_uri())}']
         config += [f'[[dependency-metadata]]\nname = "{name}"' for name in self._owned]
         declared = [*request.known_sdists, *self._read.values()]
-        return replace(self._plain, config=tuple(config)).complete(replace(request, known_sdists=declared))
+        completer = replace(self._plain, config=tuple(config), weighing=self._weighed.update)
+        return completer.complete(replace(request, known_sdists=declared))

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import count
@@ -20,7 +20,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from lockgen.backends.uv.errors import BuildFailed, error_from, undated_files
+from lockgen.backends.uv.errors import TELL_WEIGHED, BuildFailed, error_from, undated_files, weighed_packages
 from lockgen.backends.uv.gaps import IndexGaps
 from lockgen.backends.uv.process import Uv
 from lockgen.backends.uv.stub_wheels import plain_requirements, write_stub_wheel
@@ -52,6 +52,8 @@ class UvCompleter:
     source: PackageSource
     config: tuple[str, ...] = ()
     """Further tables for uv.toml."""
+    weighing: Callable[[list[str]], None] | None = None
+    """Is told the packages that each run has weighed."""
 
     def complete(self, request: UvRequest) -> UvResult:
         with tempfile.TemporaryDirectory(dir=self.runtime.scratch) as name:
@@ -64,7 +66,7 @@ class _Compilation:
     def __init__(self, completer: UvCompleter, request: UvRequest, folder: Path) -> None:
         runtime, self._uv, self._source = completer.runtime, completer.uv, completer.source
         self._runtime, self._request, self._folder = runtime, request, folder
-        self._more_config = completer.config
+        self._more_config, self._weighing = completer.config, completer.weighing
         self._memory = runtime.store("sdists-met")
         self._memory_key = f"{runtime.public_index_url} {request.target.python_minor} {uv_platform(request.target)}"
         self._met = [metadata_from_json(row) for row in self._memory.get(self._memory_key) or ()]
@@ -138,7 +140,11 @@ class _Compilation:
             config = self._folder / self._write("uv.toml", self._config(refreshing=bool(refreshes)))
             variables = {"UV_CONFIG_FILE": str(config)} | uv_variables(self._request.target)
             arguments = [*command, *refreshes, *self._gaps.dating(as_of), "--constraints", too_new]
-            return self._uv.run(arguments, cwd=self._folder, env=variables, check=False)
+            variables |= TELL_WEIGHED if self._weighing else {}
+            done = self._uv.run(arguments, cwd=self._folder, env=variables, check=False)
+            if self._weighing:
+                self._weighing(weighed_packages(done.stderr))
+            return done
 
         for round_ in count():
             exempt, done = self._gaps.undated, run(self._request.as_of)

@@ -13,6 +13,7 @@ from lockgen.model.causes.locks import NoRecipe, NoRuntimeToolchain
 from lockgen.model.errors import Refusal, did_you_mean
 from lockgen.model.lock import CUDA_HOME, CondaPackage, Recipe, Resolution
 from lockgen.model.problem import Code, Problem, errors_in
+from lockgen.model.source import IndexFile
 from lockgen.model.spec import BuildSettings, Spec
 from lockgen.model.stack import Stack
 from lockgen.rules.allow import as_allowed
@@ -61,6 +62,9 @@ class _Planner:
     def plan(self, build: Build, artifact: Artifact) -> Problem | None:
         row = self.session.catalogue.package(build.name, build.version) if build.built_for else None
         has_fallback = row and row.build and row.build.sdist_compiles and not row.unrelated_on_index
+        if has_fallback and artifact.is_wheel and self._is_elsewhere(build.name):
+            # An index of wheels alone is what the user chose, and no other may give the source.
+            has_fallback = bool(_sdists_of(self.session, build))
         try:
             if not artifact.is_wheel or build.name in self.spec.build or has_fallback:
                 self._add_recipe(build, _sdist_of(self.session, build) if artifact.is_wheel else artifact)
@@ -71,6 +75,9 @@ class _Planner:
                 return Problem(Code.NO_FALLBACK, cause, "warning", build.name)
             return replace(problem, cause=cause, package=build.name)
         return None
+
+    def _is_elsewhere(self, name: str) -> bool:
+        return self.session.chain is not None and self.session.chain.elsewhere(name) is not None
 
     def plan_run_time(self) -> Problem | None:
         stack, archs = self.resolution.stack, nvidia_archs(gpu.arch for gpu in self.resolution.target.gpus or ())
@@ -127,10 +134,13 @@ class _Planner:
         return toolchain.key if toolchain else None
 
 
-def _sdist_of(session: Session, build: Build) -> Artifact:
+def _sdists_of(session: Session, build: Build) -> list[IndexFile]:
     files = session.source().files(build.name)
-    sdists = [file for file in files if not file.is_wheel and file.version == Version(build.version.public)]
-    if not sdists:
+    return [file for file in files if not file.is_wheel and file.version == Version(build.version.public)]
+
+
+def _sdist_of(session: Session, build: Build) -> Artifact:
+    if not (sdists := _sdists_of(session, build)):
         raise Refusal(Problem.plain(Code.NO_SOLUTION, "the index has no sdist of this version"))
     return with_hash(session, build.name, min(sdists, key=lambda file: file.filename).artifact)
 
