@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 import tomli
 
+from tests.support.elves import SINCE_26
 from tests.support.pages import add_torches, basic, built, notes, put_page
-from tests.support.wheels import make_wheel
+from tests.support.wheels import LINUX, make_wheel
 from tests.support.world import MINOR
 
 TARGET = ("--python", MINOR, "--gpu", "A100", "--driver", "550", "--json")
@@ -32,6 +33,24 @@ def test_check_reads_a_page_and_chooses_as_the_installer_does(world, corp):
     broken = check(world, f"pip install torch==2.5.1 ext -f {page}", status=1)
     assert [(each["code"], each["package"]) for each in broken.errors] == [("torch-mismatch", "ext")]
     check(world, f"pip install torch==2.5.1 ext==1.0+pt25cu124 -f {page}")
+
+
+@pytest.mark.parametrize("version", ["1.0+pt25cu124", "1.0"])
+def test_check_reads_the_symbols_whatever_the_label(world, corp, version):
+    add_torches(world.index, "2.5.1")
+    page = put_page(corp, "/links.html", [built("liar", version, SINCE_26)])
+    broken = check(world, f"pip install torch==2.5.1 liar -f {page}", status=1)
+    assert [(each["code"], each["package"]) for each in broken.errors] == [("torch-mismatch", "liar")]
+
+
+def test_an_isolated_build_gets_the_torch_of_the_step_s_index(world, corp):
+    corp.add("torch", "2.5.1", tag=LINUX)
+    setup = "from torch.utils.cpp_extension import CUDAExtension\nsetup(ext_modules=[CUDAExtension('c', ['c.cu'])])"
+    system = '[build-system]\nrequires = ["torch"]\n'
+    corp.add_sdist("ext", "1.0", ["torch"], files={"setup.py": setup, "pyproject.toml": system})
+    check(world, f"pip install torch ext -i {corp.url}")
+    broken = check(world, f"pip install torch==2.5.1 ext --extra-index-url {corp.url}", status=1)
+    assert broken.errors[0]["package"] == "ext"
 
 
 def test_pip_takes_a_higher_namesake_and_uv_does_not(world, corp):
@@ -76,6 +95,19 @@ def test_import_uses_a_typed_login_once_and_writes_none(world, corp):
     assert result.versions["ours"] == "1.0"
     assert notes(result, "secret")
     assert "hunter2" not in result.text + "".join(file.read_text() for file in Path("envs/new").glob("*.*"))
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--extra-index-url https://$(cat /run/secrets/token)@corp.invalid/simple",
+        "-f https://pytorch-geometric.invalid/whl/",
+        "-i https://corp.invalid/torch-extensions/cu124",
+    ],
+)
+def test_import_takes_no_other_index_for_pytorch_s_or_for_none(world, option):
+    _, indexes, _ = imported(world, f"pip install alpha {option}", name="setup.sh", status=3)
+    assert [each["url"] for each in indexes.values()] == ["https://" + option.replace("@", "//").split("//")[-1]]
 
 
 def test_import_does_not_pass_over_a_page_that_it_cannot_read(world):

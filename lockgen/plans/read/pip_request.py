@@ -108,9 +108,10 @@ class PipRequest:
         self.log.choices.need(word.text)
         text = masked(shown(word.raw or word.text)).strip("\"'")
         if "://" in word.text and name != "" and is_known(word.text.partition("://")[2].rpartition("@")[2]):
-            self.options.setdefault(name, []).append(shown(word.text))
-        elif name == "" and "://" in word.text and is_known(word.text.partition("://")[2].partition("@")[2] or UNSET):
             # Only the credentials are unknown.
+            start, _, rest = word.text.partition("://")
+            self.options.setdefault(name, []).append(shown(f"{start}://{rest.rpartition('@')[2]}"))
+        elif name == "" and "://" in word.text and is_known(word.text.partition("://")[2].partition("@")[2] or UNSET):
             start, _, rest = word.text.partition("://")
             self.items.append(Argument(word.saying(f"{start}://{rest.partition('@')[2]}")))
         elif name in ("index-url", "extra-index-url") and word.text == UNSET:

@@ -18,6 +18,7 @@ from lockgen.model.origin import FROM_DEFAULT_INDEX
 from lockgen.model.problem import Code, Problem
 from lockgen.plans.read.pip_request import PipRequest
 from lockgen.plans.replay.environment import Installed, PlanEnvironment, Step
+from lockgen.plans.replay.indexes import has_variant, read_indexes, variant_constraint
 from lockgen.plans.replay.machine import CachedWheel, SimulatedMachine
 from lockgen.plans.replay.recipes import BuildTraits
 from lockgen.plans.replay.resolving import resolve
@@ -96,11 +97,18 @@ class Builder:
         if not wanted:
             return None
         limits = build_constraints(self.world, self.environment, self.request)
+        # An installer hands its indexes on to the build.
+        indexes, catalogue = read_indexes(self.world, self.request), self.world.session.catalogue
+        if indexes.variant and indexes.binding:
+            limits += variant_constraint(catalogue, indexes.variant, target.platform, None)
+        request = UvRequest(wanted, target, self.world.setting.as_of, limits, no_deps=True)
         try:
-            resolved = resolve(self.world, UvRequest(wanted, target, self.world.setting.as_of, limits, no_deps=True))
+            version = resolve(self.world, request, indexes.session)[TORCH].version
         except UvConflict:
             return self.environment.torch
-        return self.world.session.catalogue.describe(TORCH, resolved[TORCH].version, platform=target.platform)
+        if indexes.variant and not version.local and has_variant(catalogue, version, indexes.variant, target.platform):
+            version = Version(f"{version}+{indexes.variant}")
+        return catalogue.describe(TORCH, version, platform=target.platform)
 
     def _against(self, source: Build, torch: Build) -> Build:
         world, target, env = self.world, self.environment.target, self.request.command.env

@@ -22,6 +22,8 @@ from lockgen.session import Session
 _FOLDER = r"cu\d{2,3}|cpu|xpu|rocm[\d.]*\d"
 _VARIANT = re.compile(rf"/(nightly/)?({_FOLDER})(/(torch_\w+\.html|simple/?)?)?$", re.ASCII)
 _LISTING = re.compile(r"/(torch_\w+\.html|whl(/nightly|/test)?(/torch\w*)?)$")
+# The PyTorch index or a mirror of it. pytorch-geometric and torch-extensions name other projects.
+_PYTORCHS = re.compile(r"torch(?![-_]?(?!wheel|whl|proxy|mirror|remote|cache|index|stable|nightly|cu|cpu|rocm)[a-z])")
 _TORCH_LABEL = re.compile(r"torch[-_]?([12]\.\d{1,2})\b", re.ASCII)
 _CUDA_LABEL = re.compile(r"cu\d{3}|cpu|rocm[\d.]*\d", re.ASCII)
 
@@ -65,7 +67,7 @@ def read_indexes(world: SimulatedMachine, request: PipRequest, tied: frozenset[s
         # AMD's own pages hold what the PyTorch index does.
         path = re.sub(r"/rocm-rel-(\d+\.\d+).*", r"/torch/rocm\1", path)
         torch = _TORCH_LABEL.search(path.partition("://")[2].partition("/")[2])
-        is_pytorchs = not torch and "torch" in path and (_VARIANT.search(path) or _LISTING.search(path))
+        is_pytorchs = not torch and _PYTORCHS.search(path) and (_VARIANT.search(path) or _LISTING.search(path))
         if not (is_pytorchs or _is_default(world, url)):
             own = step_index(world.session, request, url, flat=url in pages, is_main=url in main)
             named += [own] if own else []

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from lockgen.catalogue.labels import label_in
 from lockgen.indexes.metadata import UnreadableMetadata
+from lockgen.indexes.releases import releases_for
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.causes.plans import StepHasNoSolution
 from lockgen.model.causes.solver import NeedsOtherPython
@@ -311,7 +312,11 @@ class _Installer:
 
     def _file(self, package: UvPackage) -> IndexFile | None:
         if package.file and self.demands.request.names("no-binary") & {":all:", package.name} and package.name != TORCH:
-            listed = releases(self.demands.world, package.name, self.demands.environment.target)
+            target, further = self.demands.environment.target, self.demands.indexes.session
+            if further and package.file.index.url:
+                listed = releases_for(further.source().files(package.name), target)
+            else:
+                listed = releases(self.demands.world, package.name, target)
             return next((each.sdist for each in listed if each.version == package.version), None) or package.file
         return package.file
 

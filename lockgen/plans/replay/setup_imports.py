@@ -19,6 +19,7 @@ from lockgen.model.problem import Code, Problem
 from lockgen.model.stack import Stack
 from lockgen.plans.read.pip_request import PipRequest
 from lockgen.plans.replay.environment import PlanEnvironment
+from lockgen.plans.replay.indexes import read_indexes
 from lockgen.plans.replay.machine import SimulatedMachine
 from lockgen.plans.replay.recipes import BuildTraits
 from lockgen.plans.replay.refusals import pip_version
@@ -100,8 +101,9 @@ def _isolated(
     if any(each.url for each in declared) or (request.tool == "uv" and any(map(_UV_BUILD_SETTINGS.search, settings))):
         return None
     limits = build_constraints(world, environment, request)
+    asked = UvRequest(declared, environment.target, world.setting.as_of, constraints=limits)
     try:
-        resolved = resolve(world, UvRequest(declared, environment.target, world.setting.as_of, constraints=limits))
+        resolved = resolve(world, asked, read_indexes(world, request).session)
     except UvConflict:
         return None
     return Stack(Build(name, each.version, each.file.artifact) for name, each in resolved.items() if each.file)

@@ -286,6 +286,7 @@ class _Sync:
             world.read_cloned,
         )
         pip.add([*request.options, ("use-pep517", self._word)])
+        pip.add(("extra-index-url", self._word.saying(url)) for url in settings.indexes)
         if is_unknown or {EVERY, build.name} & {*settings.unisolated, *settings.matched}:
             pip.add([("no-build-isolation", self._word)])
         if build.name in settings.matched:

@@ -29,7 +29,7 @@ from lockgen.plans.replay.system_cuda import NAMES_CUDA
 from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.syncing.left_out import Ties, presumed_wheels, ties_of
 from lockgen.plans.words import Word
-from lockgen.scan.binary.inspect import with_wheel_needs, worth_reading
+from lockgen.scan.binary.inspect import has_unconfirmed_label, with_wheel_needs, worth_reading
 
 _THREADS = 16
 
@@ -65,7 +65,10 @@ class WantedSet:
             if (
                 TORCH in ties
                 and not each.unread
-                and worth_reading(build, world.session.catalogue, requested=is_requested)
+                and (
+                    has_unconfirmed_label(build, world.session.catalogue)
+                    or worth_reading(build, world.session.catalogue, requested=is_requested)
+                )
             ):
                 build = with_wheel_needs(world.session, build)
             return build, self._recipe(each)

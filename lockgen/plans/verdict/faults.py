@@ -25,7 +25,13 @@ from lockgen.plans.verdict.libraries import with_plan_libraries
 from lockgen.plans.words import Word
 from lockgen.rules.audit import audit, audit_pair
 from lockgen.rules.rocm import is_rocm
-from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
+from lockgen.scan.binary.inspect import (
+    has_unconfirmed_label,
+    is_from_further_index,
+    with_exports,
+    with_wheel_needs,
+    worth_reading,
+)
 from lockgen.scan.binary.picks import with_wheel_picks
 from lockgen.session import Session
 
@@ -155,9 +161,11 @@ class _Tracer:
         packages, session = self.environment.packages, self.world.session
         for name, installed in list(packages.items()) if TORCH in packages else ():
             build = installed.build
-            is_at_hand = build.origin == FROM_DEFAULT_INDEX or isinstance(build.origin, Local)
-            if is_at_hand and worth_reading(
-                build, session.catalogue, requested=False, on_rocm=is_rocm(packages[TORCH].build)
+            is_own, on_rocm = is_from_further_index(build), is_rocm(packages[TORCH].build)
+            is_at_hand = is_own or build.origin == FROM_DEFAULT_INDEX or isinstance(build.origin, Local)
+            if is_at_hand and (
+                has_unconfirmed_label(build, session.catalogue)
+                or worth_reading(build, session.catalogue, requested=is_own, on_rocm=on_rocm)
             ):
                 build = with_wheel_needs(session, build)
             if is_at_hand and not self._overrides_pick(build):

@@ -53,6 +53,20 @@ def worth_reading(build: Build, catalogue: Catalogue, *, requested: bool, on_roc
     return requested or declares_torch(build.requires) or _EXTENSION_LIKE.search(build.name) is not None
 
 
+def has_unconfirmed_label(build: Build, catalogue: Catalogue) -> bool:
+    """An extension of a further index, a folder or a lock, of which the catalogue has no record."""
+    artifact = readable_wheel(build)
+    if not (artifact and build.built_for) or build.needs is not None or str(artifact.filename).endswith("-any.whl"):
+        return False
+    # What a plan only names, or makes itself, has no hash.
+    is_listed = is_from_further_index(build) or (isinstance(build.origin, Local | Url) and bool(artifact.sha256))
+    return is_listed and not catalogue.wheels(build.name).named(str(artifact.filename))
+
+
+def is_from_further_index(build: Build) -> bool:
+    return isinstance(build.origin, FromIndex) and bool(build.origin.index.url)
+
+
 def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -> Build:
     """Sets `needs` and, if the wheel links torch, `built_for`. A local wheel's path starts at `folder`."""
     if not (artifact := readable_wheel(build)):
