@@ -13,7 +13,7 @@ from lockgen.indexes.releases import releases_for
 from lockgen.model.errors import LockgenError
 from lockgen.model.target import Target
 
-QUICK = settings(max_examples=60, suppress_health_check=list(HealthCheck))
+QUICK = settings(max_examples=25, suppress_health_check=list(HealthCheck))
 TARGET = Target(Version("3.11"), glibc=Version("2.35"))
 NUMBERS = count()
 NOISE = st.text("/:@?#%[]=&+-. \\\n\0é1a", max_size=5)

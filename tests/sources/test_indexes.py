@@ -222,18 +222,16 @@ def test_the_path_alone_may_tell_the_torch(world, corp):
 
 
 def test_a_build_requirement_comes_from_its_index_too(world, corp):
-    world.index.add_real("setuptools")
+    filename, content = make_wheel("ours", "1.0")
+    backend = "import other_tool, pathlib\ndef build_wheel(folder, *_, **__):\n"
+    backend += f"    pathlib.Path(folder, {filename!r}).write_bytes({content!r})\n    return {filename!r}\n"
     world.index.add("tool", "9.0")
-    corp.add("tool", "1.0")
+    corp.add("tool", "1.0", files={"tool/backend.py": backend})
     (world.folder / "wheels").mkdir(parents=True)
     filename, content = make_wheel("other-tool", "1.0")
     (world.folder / "wheels" / filename).write_bytes(content)
-    system = (
-        '[build-system]\nrequires = ["setuptools", "tool", "other-tool"]\nbuild-backend = "setuptools.build_meta"\n'
-    )
-    setup = "import other_tool, tool, setuptools\nassert tool.__version__ == '1.0'\n"
-    setup += "setuptools.setup(name='ours', version='1.0', packages=['ours'])"
-    corp.add_sdist("ours", "1.0", files={"pyproject.toml": system, "setup.py": setup})
+    system = '[build-system]\nrequires = ["tool", "other-tool"]\nbuild-backend = "tool.backend"\n'
+    corp.add_sdist("ours", "1.0", files={"pyproject.toml": system})
     tables = f'[indexes.corp]\nurl = "{corp.url}"\npackages = ["ours", "tool"]\n[indexes.here]\nurl = "wheels"\n'
     world.write_spec("ours", more=tables)
     assert not notes(lock(world), "unused-settings")

@@ -1,9 +1,12 @@
 """`check` and `import` of plans that name indexes."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import tomli
+from uv import find_uv_bin
 
 from tests.support.elves import SINCE_26
 from tests.support.pages import add_torches, basic, built, notes, put_page
@@ -41,6 +44,16 @@ def test_check_reads_the_symbols_whatever_the_label(world, corp, version):
     page = put_page(corp, "/links.html", [built("liar", version, SINCE_26)])
     broken = check(world, f"pip install torch==2.5.1 liar -f {page}", status=1)
     assert [(each["code"], each["package"]) for each in broken.errors] == [("torch-mismatch", "liar")]
+
+
+def test_check_reads_the_symbols_of_a_locked_wheel_too(world, corp, monkeypatch):
+    monkeypatch.setenv("LOCKGEN_MIRROR", f"{corp.root}={corp.root}")
+    add_torches(world.index, "2.5.1")
+    corp.add_file("liar", *built("liar", "1.0+pt25cu124", SINCE_26))
+    Path("in.txt").write_text("liar\ntorch==2.5.1\n")
+    command = [find_uv_bin(), "pip", "compile", "in.txt", "--index", corp.url, "--python", sys.executable]
+    text = subprocess.check_output([*command, "--no-cache", "--format", "pylock.toml"], text=True)
+    assert check(world, text, "pylock.toml", status=1).errors[0]["code"] == "torch-mismatch"
 
 
 def test_an_isolated_build_gets_the_torch_of_the_step_s_index(world, corp):

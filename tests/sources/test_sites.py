@@ -15,6 +15,7 @@ from lockgen.model.target import Target
 from lockgen.session import Session
 from lockgen.solver.options import Options
 from lockgen.solver.solve import solve as solve_spec
+from tests.support.builds import add_build_tools
 from tests.support.pages import TARGET, add_torches, built, notes, put_page
 from tests.support.wheels import LINUX, make_wheel
 
@@ -152,7 +153,7 @@ def test_a_site_out_of_reach_is_noted_and_the_lock_keeps_its_wheel(world, mirror
     add_torches(world.index, "2.5.1")
     world.index.add_sdist("torch-scatter", "2.1.2")
     put_page(mirror, "/data.pyg.org/whl/torch-2.5.1+cu124.html", [built("torch-scatter", "2.1.2+pt25cu124")])
-    world.index.add_real("setuptools")
+    add_build_tools(world.index)
     world.write_spec("torch-scatter")
     world.call("lock", "toy", "--no-import-check")
     text = (world.folder / "lockgen.lock").read_text()
@@ -179,7 +180,8 @@ def test_a_site_out_of_reach_is_noted_and_the_lock_keeps_its_wheel(world, mirror
 @pytest.mark.parametrize("layout", OTHERS)
 def test_a_third_partys_site_is_only_offered_and_the_offer_works(world, mirror, layout):
     world.index.add_sdist("flash-attn", "2.8.3", ["torch"])
-    world.index.add("einops", "1.0")
+    for name in ("einops", "setuptools", "wheel", "packaging", "psutil", "ninja"):
+        world.index.add(name, "1.0")
     version = layout(mirror)
     offer = notes(solve(world, "flash-attn>2.8.2,!=2.8.3.post1", "torch==2.9.1", "--python", "3.11"), "other-source")
     assert not [path for _, path, _ in mirror.requests if layout.__name__ in path]
