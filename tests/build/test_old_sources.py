@@ -11,10 +11,12 @@ from lockgen.model.errors import Refusal
 from lockgen.model.origin import FromIndex
 from lockgen.model.spec import BuildSettings
 from lockgen.model.target import Gpu
+from lockgen.projects.project import read_project
 from lockgen.report.findings import render
 from lockgen.scan.machine import TargetHints
 from lockgen.solver.options import Options
 from lockgen.solver.request import solve_requirements
+from tests.support.repositories import write_files
 from tests.support.wheels import LINUX
 
 A100 = (Gpu("A100", 80),)
@@ -65,3 +67,16 @@ def test_solve_refuses_what_lock_could_not_build(bench):
     with pytest.raises(Refusal) as caught:
         solve_requirements(bench.session(), ["torch", "torch-scatter"], hints, None, Options(import_check=False))
     assert "CUDA_HOME" in render(caught.value.problems[0]).fix
+
+
+def test_requirements_that_pip_parses_for_setup_py_are_read(tmp_path):
+    script = """
+from distutils.core import setup
+try:
+    from pip._internal.req import parse_requirements
+except ImportError:
+    from pip.req import parse_requirements
+setup(name="old", install_requires=[str(each.req) for each in parse_requirements("needs.txt", session=False)])
+"""
+    write_files(tmp_path, {"setup.py": script, "needs.txt": "# tested\nsix>=1.11\n"})
+    assert read_project(tmp_path).metadata.requires == ("six>=1.11",)

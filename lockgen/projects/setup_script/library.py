@@ -193,6 +193,12 @@ class Library:
         def absolute(path: str) -> str:
             return posixpath.normpath(self.root / path)
 
+        def as_pip_parses(path: str, *_: object, **__: object) -> list[Record]:
+            lines = requirement_lines(self.read(PurePosixPath(path)))
+            if any(line.startswith("-") for line in lines):
+                raise Unsupported
+            return [Record({"req": line, "requirement": line}) for line in lines]
+
         pure = ("basename", "dirname", "join", "normpath", "split", "splitext")
         return {
             **{f"os.path.{name}": getattr(posixpath, name) for name in pure},
@@ -201,6 +207,10 @@ class Library:
             "os.path.exists": lambda path: self._inside(path).exists(),
             "os.path.isfile": lambda path: self._inside(path).is_file(),
             "os.path.isdir": lambda path: self._inside(path).is_dir(),
+            **{
+                f"{module}.parse_requirements": Primitive(as_pip_parses, takes_unknowns=True)
+                for module in ("pip.req", "pip._internal.req", "pip._internal.req.req_file")
+            },
             "os.getcwd": lambda: str(self.root),
             "os.fspath": os.fspath,
             "pathlib.Path": PurePosixPath,
