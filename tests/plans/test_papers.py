@@ -25,7 +25,7 @@ from tests.support.catalogue import shipped_catalogue_once  # noqa: F401
 from tests.support.channel import ToyChannel
 from tests.support.imports import publish
 from tests.support.repositories import commit, write_files
-from tests.support.wheels import LINUX
+from tests.support.wheels import LINUX, make_wheel
 
 REPO = Path("repo")
 A100, H100 = Gpu("A100", 80), Gpu("H100", 90)
@@ -182,6 +182,16 @@ def test_python_moves_with_torch_unless_it_was_given(session, index, is_free, py
     draft = SpecDraft(Spec(Target(Version("3.7"), gpus=(H100,))), (SpecEntry(Requirement("torch==1.12.1")),))
     moved = torches.fitting(session, replace(draft, python_is_free=is_free), Version("1.12.1"), relax=True)
     assert (moved and moved.spec.target.python_minor) == python
+
+
+def test_another_build_of_the_same_release_is_the_smaller_move(old, index, imported, monkeypatch):
+    monkeypatch.setenv("LOCKGEN_MIRROR", f"https://download.pytorch.org/whl={index.root}/whl")
+    filename, wheel = make_wheel("torch", "1.12.1+cu113", tag=LINUX)
+    link = f'<a href="{index.put(f"/whl/{filename}", wheel)}">{filename}</a>'
+    index.put("/whl/cu113/torch/", link.encode(), {"Content-Type": "text/html"})
+    old("2023-06-01", {"requirements.txt": "torch==1.12.1"})
+    imported(relax=True)
+    assert imported.versions == {"torch": "1.12.1+cu113"}
 
 
 def test_a_cuda_11_extension_takes_a_named_toolkit_or_a_newer_torch(old, imported):
