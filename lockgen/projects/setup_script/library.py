@@ -3,7 +3,6 @@
 They compute on plain data and read files of the project. Nothing else is within a script's reach.
 """
 
-import ast
 import io
 import os
 import posixpath
@@ -18,6 +17,7 @@ from packaging.version import Version
 
 from lockgen.model.target import Target
 from lockgen.projects.setup_script.values import Budget, Primitive, Record, TooLarge, Unsupported
+from lockgen.runtime.syntax import literal
 
 MAX_FILE_CHARACTERS = 2**21
 _PATTERN_SECONDS = 1
@@ -184,8 +184,8 @@ class Library:
             "itertools.chain": chain,
             "itertools.chain.from_iterable": lambda groups: chain(*groups),
             "collections.OrderedDict": names["dict"],
-            "ast.literal_eval": ast.literal_eval,
-            "eval": ast.literal_eval,
+            "ast.literal_eval": literal,
+            "eval": literal,
             "pkg_resources.parse_requirements": requirement_lines,
         }
 

@@ -3,7 +3,6 @@
 import ast
 import io
 import sys
-import warnings
 from abc import abstractmethod
 from contextlib import suppress
 from functools import lru_cache
@@ -14,6 +13,7 @@ from lockgen.model.build import TORCH
 from lockgen.projects.setup_script.expressions import Expressions
 from lockgen.projects.setup_script.library import Library
 from lockgen.projects.setup_script.values import Budget, Closure, Imported, Primitive, Scope, Unsupported
+from lockgen.runtime.syntax import parse_python
 
 _BUILD_TOOLS = {"setuptools", "distutils", "pkg_resources", "wheel"}
 _MAX_NAME_PARTS = 12
@@ -138,9 +138,5 @@ class Modules(Expressions):
         return [item if truth else self.perhaps(item) for item, truth in truths if truth is not False]
 
 
-@lru_cache(maxsize=128)
-def _parsed(source: str) -> ast.Module:
-    """A source is read twice: for what it needs to run, and to build."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return ast.parse(source)
+# A source is read twice: for what it needs to run, and to build.
+_parsed = lru_cache(maxsize=128)(parse_python)

@@ -1,13 +1,13 @@
 """Bounds on other packages that a package's `__init__.py` asserts, and its metadata leaves out."""
 
 import ast
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
 from lockgen.model.versions import version_or_none
+from lockgen.runtime.syntax import parse_python
 from lockgen.scan.imports.dynamic import dotted
 from lockgen.scan.imports.release import ReleaseCode
 
@@ -41,9 +41,7 @@ def asserted_bounds(stack: Sequence[ReleaseCode]) -> Iterator[AssertedBound]:
 def bounds_in(source: bytes) -> Iterator[tuple[int, str, SpecifierSet]]:
     """From each `assert`, and each `if` that only raises, at the top level."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            body = ast.parse(source).body
+        body = parse_python(source).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return
     values: dict[str, _Operand] = {}

@@ -2,13 +2,13 @@
 
 import ast
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
 from importlib.util import decode_source
 
+from lockgen.runtime.syntax import parse_python
 from lockgen.scan.imports import stdlib
 from lockgen.scan.imports.dynamic import Dynamic, dotted, pattern, strings
 from lockgen.scan.imports.patches import patched_names
@@ -37,15 +37,13 @@ class _Runs(Enum):
 def summarise(source: bytes, module: str, path: str) -> Summary:
     try:
         text = decode_source(source)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        try:
+            tree = parse_python(code := skim(text))
+        except SyntaxError:
             try:
-                tree = ast.parse(code := skim(text))
+                tree = parse_python(code := text)
             except SyntaxError:
-                try:
-                    tree = ast.parse(code := text)
-                except SyntaxError:
-                    return _imports_only(text, module, path)
+                return _imports_only(text, module, path)
         return _Module(module, path).read(tree, code, text)
     except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError):
         return opaque(module)
@@ -54,7 +52,7 @@ def summarise(source: bytes, module: str, path: str) -> Summary:
 def _imports_only(text: str, module: str, path: str) -> Summary:
     """For syntax that is newer than the Python which runs lockgen: its unindented imports are needs all the same."""
     code = "\n".join(_PLAIN_IMPORT.findall(_LONG_STRING.sub(lambda found: "\n" * found[0].count("\n"), text)))
-    return replace(opaque(module), imports=_Module(module, path).read(ast.parse(code), code, code).imports)
+    return replace(opaque(module), imports=_Module(module, path).read(parse_python(code), code, code).imports)
 
 
 class _Module:

@@ -1,7 +1,6 @@
 """What a source's setup.py imports and its build environment lacks."""
 
 import ast
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from lockgen.model.build import Build
 from lockgen.model.imports import PYTHON, NeededName
 from lockgen.model.origin import Git, Local, subdirectory_of
 from lockgen.model.stack import Stack
+from lockgen.runtime.syntax import parse_python
 from lockgen.scan.imports.files import Files, SdistFiles, UnreadableFiles
 from lockgen.scan.imports.history import History
 from lockgen.scan.imports.lookup import Answer
@@ -95,9 +95,7 @@ def _with_releases(check: ImportCheck, history: History, environment: Stack, nee
 
 def _imported(files: Files) -> Iterator[str]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(script_of(files))
+        tree = parse_python(script_of(files))
     except (SyntaxError, ValueError, RecursionError):
         return
     for node in ast.walk(tree):

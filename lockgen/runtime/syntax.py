@@ -1,0 +1,19 @@
+"""Other people's Python, parsed without running it."""
+
+import ast
+import warnings
+from threading import Lock
+
+# Python 3.11 raises SystemError if two threads build syntax trees at once, and `catch_warnings` is for one thread too.
+_one_at_a_time = Lock()
+
+
+def parse_python(source: str | bytes) -> ast.Module:
+    with _one_at_a_time, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(source)
+
+
+def literal(text: str) -> object:
+    with _one_at_a_time:
+        return ast.literal_eval(text)
