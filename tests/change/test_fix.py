@@ -15,7 +15,7 @@ def test_a_sound_environment_is_shown_and_needs_no_index(lockgen, env, index):
     env.force("ops 1.0")
     lines = [line.split() for line in lockgen("doctor").stdout.splitlines()]
     assert ["ops", "1.0", "ok", "linked"] in [line[:4] for line in lines]
-    assert lines[1][:5] == ["Machine:", "no", "NVIDIA", "GPU,", "glibc"]
+    assert lines[1][:4] == ["Machine:", "no", "GPU,", "glibc"]
     assert index.requests == []
 
 

@@ -83,7 +83,7 @@ def test_completion_offers_commands_and_environments(lockgen):
     assert subprocess.run(["bash", "-n"], input=lockgen("completion", "bash").stdout, text=True).returncode == 0
 
 
-@pytest.mark.parametrize(("platform", "name"), [("darwin", "create"), ("win32", "solve")])
+@pytest.mark.parametrize(("platform", "name"), [("darwin", "doctor"), ("win32", "solve")])
 def test_another_platform_gets_a_plain_message(platform, name, monkeypatch):
     monkeypatch.setattr(sys, "platform", platform)
     with pytest.raises(click.UsageError, match="needs Linux"):

@@ -50,7 +50,8 @@ def verdict(findings):
     ],
 )
 def test_the_code_in_the_binary_decides(on, gpu, driver, held, expected):
-    assert verdict(on(gpu, driver, _C=held)) == expected
+    # A GB10 stands for its architecture here, whatever its processor.
+    assert verdict(each for each in on(gpu, driver, _C=held) if each.code != "platform") == expected
 
 
 def test_a_library_for_some_gpus_on_purpose_is_no_fault(on):

@@ -142,7 +142,8 @@ def test_a_new_solve_keeps_nothing_that_was_edited():
 
 
 def test_a_resealed_lock_must_still_meet_its_pins():
-    helper = replace(DEFAULT.stack["helper"], version=type(DEFAULT.target.python)("1.0"))
+    artifact = replace(DEFAULT.stack["helper"].artifact, filename="helper-1.0-py3-none-any.whl")
+    helper = replace(DEFAULT.stack["helper"], version=type(DEFAULT.target.python)("1.0"), artifact=artifact)
     findings = staleness(READ_SPEC, parse_lock(render_lock(changed(LOCK, stack=DEFAULT.stack.with_builds(helper)))))
     assert "lockgen.lock has helper 1.0, but torch 2.5.1 asks for helper>=1.1" in [
         render(one).message for one in findings

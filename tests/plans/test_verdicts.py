@@ -347,7 +347,8 @@ def test_a_build_needs_an_nvcc_for_its_torch(image, codes, checked, stack):
         ("setup.sh", "conda install -y cuda-compat=12.9\npip install torch==2.11.0", 1),
         (
             "Dockerfile",
-            "FROM nvcr.io/nvidia/pytorch:25.10-py3\nRUN python -m venv /v && /v/bin/pip install torch==2.11.0",
+            "FROM nvcr.io/nvidia/pytorch:25.10-py3\nRUN python -m venv /v\n"
+            "RUN PIP_CONSTRAINT= /v/bin/pip install torch==2.11.0",
             0,
         ),
     ],

@@ -214,7 +214,7 @@ def test_unknown_is_a_warning_never_silence():
     assert verdict(torch("2.5.1"), unknown) == ["unverified"]
     assert (evidence(unknown, torch("2.5.1")), evidence(FOR_2_5, torch("2.5.1"))) == ("unknown", "declared")
     assert verdict(FOR_2_5) == ["torch-missing"]
-    assert verdict(build("apex", "0.9.10.dev0", "apex-0.9.10dev.tar.gz")) == ["wrong-package"]
+    assert verdict(build("apex", "0.9.10.dev0", "apex-0.9.10dev.tar.gz")) == [("wrong-package", "apex")]
 
 
 def test_a_torch_newer_than_the_catalogue_is_judged_and_says_so():

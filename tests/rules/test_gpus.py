@@ -78,10 +78,11 @@ def test_an_image_that_is_not_ngcs_turns_nothing_on():
 )
 def test_tritons_ptxas(gpu, version, triton, variable):
     stack, machine = (torch(version), build("triton", triton)), target(gpu, driver="580")
-    [finding] = findings(*stack, on=machine)
+    # A GB10 stands for its architecture here, whatever its processor.
+    [finding] = (each for each in findings(*stack, on=machine) if each.code != "platform")
     assert (finding.severity, finding.code, finding.package) == ("warning", "gpu-arch", "triton")
     assert '"torch>=2.10.0"' in finding.fix and ("TRITON_PTXAS_PATH" in finding.fix) == variable
-    assert verdict(torch("2.10.0"), build("triton", "3.6.0"), on=machine) == []
+    assert {*verdict(torch("2.10.0"), build("triton", "3.6.0"), on=machine)} <= {"platform"}
     assert verdict(*stack, on=target("B200", driver="580")) == []
 
 
@@ -107,9 +108,9 @@ def test_an_images_torch_keeps_to_the_triton_of_its_time():
 
 @pytest.mark.parametrize("follower", ["flashinfer-cubin", "flashinfer-jit-cache"])
 def test_flashinfers_packages_have_one_version(follower):
-    leader = build("flashinfer-python", "0.6.8.post1")
-    assert verdict(leader) == verdict(leader, build(follower, "0.6.8.post1+cu129")) == []
-    [finding] = findings(leader, build(follower, "0.6.8"))
+    leaders = torch("2.8.0"), build("flashinfer-python", "0.6.8.post1")
+    assert verdict(*leaders) == verdict(*leaders, build(follower, "0.6.8.post1+cu129")) == []
+    [finding] = findings(*leaders, build(follower, "0.6.8"))
     assert finding.severity == "error"
     assert finding.fix.split("\n# or\n") == [f'pip install "{follower}==0.6.8.post1"', f"pip uninstall -y {follower}"]
 

@@ -157,7 +157,8 @@ def test_a_lazy_export_is_a_preference(solve, index):
     assert only(pinned, "missing-name")["severity"] == "warning"
 
 
-def test_the_users_own_code_bounds_a_provider(solve, tmp_path):
+def test_the_users_own_code_bounds_a_provider(solve, index, tmp_path):
+    index.add("setuptools", "80.0")
     metadata = '[project]\nname = "paper"\nversion = "1.0"\ndependencies = ["hub"]\n'
     write_files(tmp_path / "paper", {"pyproject.toml": metadata, "train.py": FETCH, "plot.py": "import elsewhere\n"})
     result = solve("./paper")
@@ -238,7 +239,8 @@ def test_imports_count_in_a_file_that_this_python_cannot_parse(solve, index):
     assert "(app/__init__.py:4)" in only(solve("app"), "held-back")["message"]
 
 
-def test_stray_scripts_do_not_stop_a_project_from_locking(lockgen, tmp_path):
+def test_stray_scripts_do_not_stop_a_project_from_locking(lockgen, index, tmp_path):
+    index.add("setuptools", "80.0")
     metadata = '[project]\nname = "paper"\nversion = "1.0"\ndependencies = ["hub"]\n'
     scripts = {"old.py": "raise SystemExit\n", "tools/legacy.py": f"import imp\n{FETCH}", "noxfile.py": "import nox\n"}
     write_files(tmp_path / "paper", {"pyproject.toml": metadata, **scripts})

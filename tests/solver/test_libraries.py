@@ -74,6 +74,7 @@ def wheels(index, universe, monkeypatch):
     index.add("arrays", "1.0", [f'arrays-cuda{cuda}; extra == "cuda{cuda}"' for cuda in (12, 13)])
     index.add_sdist("arrays", "0.1")
     index.add_sdist("binding", "1.0", ["binding-cu13==1.0"])
+    index.add("setuptools", "80.0")
 
 
 @pytest.fixture
