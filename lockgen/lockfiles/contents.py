@@ -9,7 +9,7 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from lockgen.model.build import Artifact
@@ -116,6 +116,25 @@ class LockContents:
     assumptions: tuple[str, ...] = ()
 
 
+def require_sound(contents: LockContents) -> None:
+    """Some values pass through a reader unexamined, and would fail far from their file. Raises ValueError."""
+    texts: list[object] = [contents.requires_python, *contents.excludes]
+    for entry in (*contents.entries.values(), *contents.conda):
+        texts += [entry.name, entry.index, *entry.dependencies, *entry.extras]
+        if file := entry.artifact:
+            if not isinstance(file.size, int | None):
+                raise ValueError(f"{file.size!r} is not a size")
+            texts += [file.filename, *(value for key, value in vars(file.origin).items() if key != "editable")]
+    for text in texts:
+        if text is not None and not (isinstance(text, str) and "\0" not in text):
+            raise ValueError(f"{text!r} is not text")
+    for name in contents.entries:
+        canonicalize_name(name, validate=True)
+    for entry in contents.conda:
+        if not re.fullmatch(r"[\w.+-]+", entry.name):
+            raise ValueError(f"{entry.name!r} is not a package's name")
+
+
 def normalised(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(canonicalize_name(name) for name in names)
 
@@ -147,7 +166,11 @@ def best_file(files: Iterable[Artifact], target: Target) -> Artifact | None:
             sdist = sdist or (None if name.endswith((".egg", ".exe", ".msi", ".rpm")) else file)
         # A look at the name spares parsing the tags of most other systems' wheels.
         elif "-win" not in name[-16:] and "musllinux" not in name:
-            _, _, build, tags = parse_wheel_filename(name)
+            try:
+                _, _, build, tags = parse_wheel_filename(name)
+            except InvalidWheelFilename:
+                # Old releases have some, which installers pass over.
+                continue
             if (rank := wheel_rank(tags, target)) is not None:
                 ranked.append(((-rank, build), file))
     return max(ranked, key=lambda pair: pair[0])[1] if ranked else sdist

@@ -8,7 +8,7 @@ from pathlib import Path
 from lockgen import __version__
 from lockgen.lockfiles import kept
 from lockgen.lockfiles.builds import LockedStack, locked_stack
-from lockgen.lockfiles.contents import LockContents, Parts, ProjectTool, tool_of, well_formed
+from lockgen.lockfiles.contents import LockContents, Parts, ProjectTool, require_sound, tool_of, well_formed
 from lockgen.lockfiles.manifest import Manifest
 from lockgen.model.errors import BadInput
 from lockgen.model.target import Target
@@ -57,6 +57,7 @@ class LockFile:
                 return kept.from_json(row)
             with well_formed(self.file, "lock it again"):
                 contents = self._read(session, target, parts)
+                require_sound(contents)
             session.store(kept.STORE).put(key, kept.to_json(contents))
             return contents
 

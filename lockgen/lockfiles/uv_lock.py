@@ -45,6 +45,8 @@ def read_uv_lock(
 ) -> LockContents:
     """What `uv sync --frozen` installs. `default_groups` None is all of them."""
     lock = Document(text, file, fix="run `uv lock` again").data
+    if type(lock["version"]) is not int:
+        raise ValueError("its version is not a number")
     if lock["version"] != 1:
         message = f"{file.name} is in format {lock['version']}, and lockgen reads format 1"
         raise Undecided(Problem.plain(Code.UNSUPPORTED, message, fix="upgrade lockgen", file=str(file), line=1))
