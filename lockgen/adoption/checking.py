@@ -21,7 +21,7 @@ from lockgen.scan.machine import TargetHints
 
 def check_project(project: Adopted, *, import_check: bool = True) -> Report:
     """Offline while nothing has changed since lockgen last locked."""
-    if is_checked(project, import_check=import_check):
+    if is_checked(project, import_check=import_check) and not project.other_python:
         lock = project.as_lock()
         return Report(stack=lock.pick().stack, data={"targets": targets_as_json(lock)})
     if stale := staleness(project):
@@ -47,6 +47,8 @@ def is_checked(project: Adopted, *, import_check: bool) -> bool:
 
 
 def staleness(project: Adopted) -> Problem | None:
+    if project.other_python:
+        return project.other_python
     if UV_LOCK_FILE not in project.texts:
         reason = f"there is no {UV_LOCK_FILE}"
     elif project.record.settings != project.settings_hash:
@@ -84,6 +86,5 @@ def audit_uv_lock(project: Adopted, folder: Path, *, import_check: bool) -> Repo
                 project.session, folder / UV_LOCK_FILE, PlanOptions(hints, import_check=import_check, parts=each.parts)
             )
         )
-        found = (as_allowed(one, project.settings.allow) for one in report.problems if one.package not in without)
-        problems += [one for one in found if one not in problems]
+        problems += [one for one in report.problems if one.package not in without and one not in problems]
     return Report(tuple(problems), reports[0].stack, reports[0].assumptions, any(each.undecided for each in reports))

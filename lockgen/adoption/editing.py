@@ -1,6 +1,5 @@
 """The changes to a project that come before it is locked: `adopt`, `add` and `remove`."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -49,7 +48,7 @@ def adopted(session: Session, folder: Path, hints: TargetHints, as_of: datetime 
         if item is not None and item != file.get((*TABLE, "target", key)):
             file.put((*TABLE, "target", key), item)
     project = project.with_texts({PYPROJECT_FILE: file.text})
-    return _with_python_file(project, project.settings.target, replace_it=hints.python is not None), assumptions
+    return _with_python_file(project, project.settings.target), assumptions
 
 
 def _adoptable(session: Session, folder: Path) -> Adopted:
@@ -69,14 +68,9 @@ def _adoptable(session: Session, folder: Path) -> Adopted:
     return project
 
 
-def _pinned_python(project: Adopted) -> Version | None:
-    found = re.search(r"(?m)^\ufeff?\s*(?:c?python[-@]?)?(3\.\d+)", project.texts.get(PYTHON_FILE, ""))
-    return Version(found[1]) if found else None
-
-
 def _python(project: Adopted) -> Version | None:
     """The project's own, or the nearest to this machine's that it allows. None is this machine's."""
-    if pinned := _pinned_python(project):
+    if pinned := project.pinned_python:
         return pinned
     here, stated = local_python(), project.uv.manifest.requires_python
     nearest = sorted((Version(f"3.{minor}") for minor in range(8, 20)), key=lambda each: abs(each.minor - here.minor))
@@ -84,9 +78,9 @@ def _python(project: Adopted) -> Version | None:
     return None if found.minor == here.minor else found
 
 
-def _with_python_file(project: Adopted, target: Target, *, replace_it: bool) -> Adopted:
+def _with_python_file(project: Adopted, target: Target) -> Adopted:
     """Left to itself, uv takes the newest Python that it finds, for which the locked torch may have no wheel."""
-    stated, pinned = project.uv.manifest.requires_python, _pinned_python(project)
+    stated = project.uv.manifest.requires_python
     try:
         SpecifierSet(stated or "")
     except InvalidSpecifier:
@@ -97,10 +91,6 @@ def _with_python_file(project: Adopted, target: Target, *, replace_it: bool) -> 
         message = f"the target's Python is {target.python}, and the project requires {stated}"
         raise BadInput(message, fix="choose another with --python", file=project.uv.manifest.file)
     pythons = {each.target.python_minor for each in project.settings.every_target.values()}
-    if pinned and str(pinned) not in pythons:
-        message = f"uv would use Python {pinned}, and the target's is {target.python}"
-        fix = f"uv python pin {target.python_minor}" + ", or leave out --python" * replace_it
-        raise BadInput(message, fix=fix, file=project.folder / PYTHON_FILE)
     others = (Target(Version(f"3.{target.python.minor + step}")) for step in (-1, 1))
     if PYTHON_FILE in project.texts or len(pythons) > 1 or not any(python_allows(stated, each) for each in others):
         return project

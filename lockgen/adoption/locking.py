@@ -17,7 +17,7 @@ from lockgen.formats.marked_toml import MarkedToml
 from lockgen.formats.names import PYPROJECT_FILE, UV_LOCK_FILE
 from lockgen.formats.transaction import replace_together
 from lockgen.formats.uv_settings import still_locked
-from lockgen.lockfiles.contents import normalised
+from lockgen.lockfiles.contents import LOCK_NAMES, normalised
 from lockgen.model.build import Build
 from lockgen.model.completion import UvConflict
 from lockgen.model.errors import BadInput, Refusal, did_you_mean
@@ -40,6 +40,8 @@ _MOST_STEERING = 3
 
 def lock_project(project: Adopted, options: Options, *, upgrade_all: bool = False, dry_run: bool = False) -> Report:
     """`project` may hold texts that are not written yet. `Report.data` has the changes and the files."""
+    if problem := project.other_python:
+        raise Refusal(problem)
     first, before = project.selections[0], project.versions(project.selections[0])
     known = {name for each in project.selections for name in project.versions(each)} if options.upgrade else set()
     for name in sorted(options.upgrade - known):
@@ -92,6 +94,7 @@ def _relocked(project: Adopted, options: Options, upgrade_all: bool) -> tuple[Ad
             raise Refusal(*(replace(each, file=None, line=None) for each in errors), *pins.problems)
         assumptions.append(f"uv's own choice of {', '.join(differing)} stands; it was checked too.")
     problems += [*pins.problems, *uv.unfollowed(session, "uv does, and whatever it then locks is checked")]
+    problems += _of_other_tools(project)
     if project.settings.conda:
         message = f"uv cannot install conda packages, so .venv goes without {', '.join(project.settings.conda)}"
         fix = "install them on the machine, or keep them in the spec that `lockgen init NAME -e .` starts"
@@ -99,6 +102,15 @@ def _relocked(project: Adopted, options: Options, upgrade_all: bool) -> tuple[Ad
     return _sealed(project, new, options.import_check), Report(
         tuple(problems), solved[0].resolution.stack, tuple(dict.fromkeys(assumptions))
     )
+
+
+def _of_other_tools(project: Adopted) -> Iterator[Problem]:
+    manifest = project.uv.manifest
+    for tool, name in LOCK_NAMES.items():
+        if tool != "uv" and ((project.folder / name).is_file() or manifest.tool == tool):
+            message = f"uv reads neither [tool.{tool}] nor {name}, and what {tool} installs is not changed by this lock"
+            fix = f"`lockgen check {name}` checks that one as it is"
+            yield Problem.plain(Code.UNUSED_SETTINGS, message, "warning", fix=fix, file=str(manifest.file))
 
 
 def _solve(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from lockgen.formats import safe
 from lockgen.formats.lock_tables import ImportTable
@@ -18,9 +20,11 @@ from lockgen.formats.spec_file import spec_in
 from lockgen.formats.transaction import Snapshot, snapshot
 from lockgen.formats.uv_settings import UvProject, starting_stack
 from lockgen.lockfiles.contents import LockContents, Parts, well_formed
+from lockgen.lockfiles.manifest import Manifest
 from lockgen.lockfiles.reading import LARGEST_LOCK
 from lockgen.model.errors import BadInput
 from lockgen.model.lock import Inputs, Lock, Resolution
+from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import LocalRequirement, Spec, name_in
 from lockgen.model.stack import Stack
 from lockgen.model.target import Target
@@ -122,6 +126,31 @@ class Adopted:
             return structure(Record, MarkedToml(document.text, file).get(RECORD) or {})
 
     @property
+    def pinned_python(self) -> Version | None:
+        found = re.search(r"(?m)^\ufeff?\s*(?:c?python[-@]?)?(3\.\d+)", self.texts.get(PYTHON_FILE, ""))
+        return Version(found[1]) if found else None
+
+    @property
+    def other_python(self) -> Problem | None:
+        """`uv sync` would install for a Python that no target has, and so nothing has checked."""
+        pinned, target = self.pinned_python, self.settings.target
+        if not pinned or any(str(pinned) == each.target.python_minor for each in self.settings.every_target.values()):
+            return None
+        message = f"uv would use Python {pinned}, and the target's is {target.python}"
+        fix = f"put {target.python_minor} in {PYTHON_FILE}, or run `lockgen adopt --python {pinned}`"
+        return Problem.plain(Code.DRIFT, message, fix=fix, file=str(self.folder / PYTHON_FILE))
+
+    @cached_property
+    def _by_path(self) -> list[Manifest | None]:
+        """The projects that uv.lock takes from folders outside the workspace. None where no pyproject.toml tells."""
+        found = re.findall(
+            r'(?m)^source = { (?:editable|directory|virtual) = "(.+?)" }', self.texts.get(UV_LOCK_FILE, "")
+        )
+        own = {each.file.resolve() for each in (self.uv.manifest, *self.uv.members.values())}
+        files = (file for each in found if (file := self.folder / each / PYPROJECT_FILE).resolve() not in own)
+        return [Manifest(read_text(file), file, file.parent) if file.is_file() else None for file in files]
+
+    @property
     def settings_hash(self) -> str:
         return _hash([self._own_table.data, list(self._own_table.data.get("indexes", ()))])
 
@@ -132,15 +161,15 @@ class Adopted:
         kept = ("name", "version", "requires-python", "dependencies", "optional-dependencies")
         projects = [
             [list(map(each.project.get, kept)), each.data.get("dependency-groups"), each.tools.get("uv")]
-            for each in (uv.manifest, *uv.members.values())
+            for each in (uv.manifest, *uv.members.values(), *filter(None, self._by_path))
         ]
         return _hash([projects, uv.config, self.settings_hash, self.texts.get(UV_LOCK_FILE, "").split()])
 
     @property
     def is_sealed(self) -> bool:
         """Requirements that lie in other files are not under the seal."""
-        manifests = (self.uv.manifest, *self.uv.members.values())
-        is_dynamic = any(
+        manifests = (self.uv.manifest, *self.uv.members.values(), *filter(None, self._by_path))
+        is_dynamic = not all(each and each.project for each in self._by_path) or any(
             {"dependencies", "optional-dependencies"} & {*each.project.get("dynamic", ())} for each in manifests
         )
         return self.record.seal.removesuffix(UNREAD) == self.seal and not is_dynamic

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from lockgen.formats.names import PYPROJECT_FILE, UV_LOCK_FILE, adopted_project
 from lockgen.model.fixes import Advice, Fix, Patch
 from lockgen.model.problem import Code, Problem
 from lockgen.model.report import Report
@@ -17,6 +18,7 @@ from lockgen.plans.verdict.faults import Fault, Key
 from lockgen.plans.verdict.fixing import Install, PlanDraft, best_draft
 from lockgen.plans.verdict.timeline import excerpt, lineage, timeline
 from lockgen.plans.words import Place
+from lockgen.rules.allow import as_allowed
 from lockgen.session import Session
 
 
@@ -25,6 +27,17 @@ def check(session: Session, path: Path, options: PlanOptions) -> Report:
 
     `Report.data` has `steps`, the number of installs, and `patch` where a change to the files fixes every problem.
     """
+    if path.name not in (UV_LOCK_FILE, PYPROJECT_FILE) or not adopted_project(str(path.parent)):
+        return _check(session, path, options)
+    from lockgen.plans.own_table import with_own_table
+
+    options, allow, assumptions = with_own_table(session, path.parent, options)
+    report = _check(session, path, options)
+    problems = tuple(as_allowed(each, allow) for each in report.problems)
+    return replace(report, problems=problems, assumptions=(*assumptions, *report.assumptions))
+
+
+def _check(session: Session, path: Path, options: PlanOptions) -> Report:
     plan = Plan(session, path, options)
     with session.progress.task(f"Replaying {path}"):
         replays = plan.first_replays()

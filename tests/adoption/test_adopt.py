@@ -111,7 +111,27 @@ def test_a_teammate_cannot_move_torch_under_an_extension(lockgen):
     file.write_text("".join(line for line in file.read_text().splitlines(True) if '"torch==' not in line))
     assert "no longer matches" in lockgen("lock", "--check", status=1).stdout
     uv("add", "--no-sync", "torch==2.7.0")
-    assert "torch-mismatch" in lockgen("lock", "--check", status=1).stdout
+    (found,) = lockgen("lock", "--check", "--json", status=1).errors
+    assert found["code"] == "torch-mismatch"
+    file.write_text(f'{file.read_text()}\n[tool.lockgen.allow]\n{found["package"]} = ["torch-mismatch"]\n')
+    allowed = lockgen("check", "uv.lock", "--no-import-check").text
+    assert "[allow] lets pass" in allowed and "target is that of [tool.lockgen]" in allowed
+
+
+def test_what_changes_beside_the_project_is_noticed(lockgen):
+    sibling = '[project]\nname = "sibling"\nversion = "3"\n'
+    text = (
+        PROJECT.partition("dependencies")[0] + 'dependencies = ["sibling"]\n[tool.uv.sources]\nsibling.path = "near"\n'
+    )
+    project(text, **{"near/pyproject.toml": sibling, "poetry.lock": ""})
+    assert "nor poetry.lock" in lockgen("adopt", *TARGET, "--no-import-check").stdout
+    Path(".python-version").write_text("3.13\n")
+    for flags in (["--check"], []):
+        assert "uv would use Python 3.13" in lockgen("lock", *flags, "--no-import-check", status=1).text
+    Path(".python-version").write_text("3.11\n")
+    lockgen("lock", "--check", "--no-import-check")
+    Path("near/pyproject.toml").write_text(f'{sibling}dependencies = ["plain"]\n')
+    assert "no longer matches" in lockgen("lock", "--check", "--no-import-check", status=1).stdout
 
 
 def test_a_failure_leaves_every_file_as_it_was(lockgen):

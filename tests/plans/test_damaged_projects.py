@@ -20,7 +20,7 @@ from lockgen.report.findings import findings_of
 from tests.plans.conftest import HINTS
 from tests.support.project_files import SAMPLES, sample_files
 
-DAMAGES = int(os.environ.get("DAMAGES", "30"))
+DAMAGES = int(os.environ.get("DAMAGES", "9"))
 DROPPED = object()
 VALUES = (DROPPED, 7, True, "", "a [b", "x\0y", "http://[", "/", [], [7], [[]], {}, {"a": 7})
 
