@@ -177,7 +177,7 @@ PIXI = {
 workspace = { channels = ["conda-forge"], platforms = ["linux-64"] }
 dependencies.python = { version = "3.11.*", build = "h0_0" }
 pypi-dependencies = { alpha = { version = ">=1", extras = ["more"] }, beta = { url = "{beta}" } }
-pypi-options = { no-build-isolation = ["alpha"], extra-index-urls = ["{index}"], dependency-overrides = { gamma = "*" } }
+pypi-options = { no-build-isolation = ["alpha"], extra-index-urls = ["{index}"], dependency-overrides.gamma = "*" }
 feature.gpu.target.linux-64.pypi-dependencies.beta = "*"
 environments.default = { features = ["gpu"] }
 """,
