@@ -110,10 +110,14 @@ def test_the_options_of_pip_26(checked, stack):
         ("pip install --build-constraint c.txt ./ext", 2027, True),
         ("UV_BUILD_CONSTRAINT=c.txt uv pip install --system ./ext", 2027, True),
         ("PIP_CONSTRAINT=c.txt pip install ./ext", 2025, True),
-        ("PIP_CONSTRAINT=c.txt pip install ./ext", 2027, False),
+        ("PIP_CONSTRAINT=c.txt pip install ./ext", 2027, True),
+        ("pip install pip==26.1\nPIP_CONSTRAINT=c.txt pip install ./ext", 2027, True),
+        ("pip install -U pip\nPIP_CONSTRAINT=c.txt pip install ./ext", 2027, False),
     ],
 )
 def test_build_constraints_bind_the_torch_of_an_isolated_build(checked, stack, step, year, binds):
+    for version in ("26.1", "26.2"):
+        stack.add("pip", version)
     files = {
         "c.txt": "torch==2.5.1\n",
         "ext/pyproject.toml": '[build-system]\nrequires = ["setuptools", "torch"]\n',
@@ -126,4 +130,6 @@ def test_build_constraints_bind_the_torch_of_an_isolated_build(checked, stack, s
     as_of = datetime(year, 6, 1, tzinfo=timezone.utc)
     report = checked(f"pip install torch==2.5.1\n{step}", files=files, as_of=as_of, import_check=False)
     assert report.status == (0 if binds else 1)
+    is_assumed = step.startswith("PIP_CONSTRAINT") and year == 2027
+    assert any("pip is older than 26.2" in each for each in report.assumptions) == is_assumed
     assert checked("pip install --build-constraint absent.txt einops").status == 3

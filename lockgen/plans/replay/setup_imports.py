@@ -111,10 +111,16 @@ def _isolated(
 
 def build_constraints(world: SimulatedMachine, environment: PlanEnvironment, request: PipRequest) -> list[Requirement]:
     """What binds an isolated build. An older pip also passes on the constraints of its variables, never its options."""
-    last = world.facts.milestones["pip-keeps-constraints-from-builds"]
-    pip, today = pip_version(world, environment), world.setting.as_of or datetime.now(timezone.utc)
-    is_old = pip < last.version if pip else environment.old_pip or environment.unknown_contents or today < last.released
-    items = request.build_constraints or (request.configured_constraints if request.tool == "pip" and is_old else [])
+    items = request.build_constraints
+    if not items and request.tool == "pip" and request.configured_constraints:
+        since = world.facts.milestones["pip-keeps-constraints-from-builds"]
+        pip, today = pip_version(world, environment), world.setting.as_of or datetime.now(timezone.utc)
+        items = [] if pip and pip >= since.version else request.configured_constraints
+        if pip is None and today >= since.released:
+            world.log.assume(
+                f"pip is older than {since.version}, so PIP_CONSTRAINT binds isolated builds. "
+                "For a later one, set PIP_BUILD_CONSTRAINT too."
+            )
     return [each for item in items if (each := parse_requirement(item.word.text))]
 
 
