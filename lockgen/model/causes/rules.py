@@ -138,6 +138,10 @@ class NoNvcc(Cause):
     build: Build | None
 
 
+class NoGpuToCompileFor(Cause):
+    """A source that needs nvcc, on a target that gets none."""
+
+
 class NoSuitableNvcc(Cause):
     """On conda-forge."""
 

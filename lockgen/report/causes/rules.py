@@ -126,6 +126,8 @@ def word(cause: Cause) -> Wording:
         case rules.NoNvcc(build):
             message = f"Compiling {build} needs nvcc, and there is none." if build else "There is no nvcc here."
             return Wording(message, "install the CUDA toolkit, or use a devel image")
+        case rules.NoGpuToCompileFor():
+            return Wording("it compiles CUDA kernels, and the target has no GPU.", "name the GPUs to compile for")
         case rules.NoSuitableNvcc(cuda, minimum, archs):
             newer = f", {minimum} or newer," if minimum else ""
             able = f" that can compile for {listed(f'sm_{arch}' for arch in archs)}" if archs else ""

@@ -1,9 +1,7 @@
 """Solves the targets of a spec, each to a resolution: the Python side, the conda side and the recipes."""
 
-import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -11,9 +9,7 @@ from lockgen.formats.consistency import audit_lock, once_each
 from lockgen.formats.drift import inputs_of
 from lockgen.formats.lock_format import without_edits
 from lockgen.model.build import Build
-from lockgen.model.causes.solver import Unsatisfiable
-from lockgen.model.errors import LockgenError, Refusal, Undecided
-from lockgen.model.fixes import Advice
+from lockgen.model.errors import Refusal, Undecided
 from lockgen.model.imports import merged_needs
 from lockgen.model.linking import evidence
 from lockgen.model.lock import DEFAULT_TARGET, Lock, Resolution, with_compat
@@ -28,6 +24,7 @@ from lockgen.solver.locking.conda_sharing import Packages, solve_conda_sides
 from lockgen.solver.locking.conda_side import provided_by
 from lockgen.solver.locking.differences import not_shared, unused_without
 from lockgen.solver.locking.in_target import failing_in
+from lockgen.solver.locking.leaving_out import LeavingOut
 from lockgen.solver.locking.recipes import add_recipes
 from lockgen.solver.locking.sharing import Sharing, Versions, misses_wheel, preferring
 from lockgen.solver.options import Options, Solution
@@ -38,7 +35,12 @@ def new_lock(
     session: Session, spec: Spec, options: Options, old: Lock | None, floors: Lock | None, fixed: Collection[str]
 ) -> tuple[Lock, Report]:
     """The versions of `old` stay wherever they can, and its `fixed` targets whole. An upgrade starts from `floors`."""
-    return _Targets(session, spec, replace(options, for_lock=True), old, floors, fixed).lock()
+    targets = _Targets(session, spec, replace(options, for_lock=True), old, floors, fixed)
+    try:
+        return targets.lock()
+    except Refusal as error:
+        error.problems = targets.leaving_out.advised(error)
+        raise
 
 
 class _Targets:
@@ -61,6 +63,7 @@ class _Targets:
         self._specs = {name: spec.for_target(name) for name in self._every if name not in fixed}
         self._started_from: list[str] = []
         self._conda: Future[dict[str, Packages]]
+        self.leaving_out = LeavingOut(self._every, self._specs, self._attempt)
 
     def lock(self) -> tuple[Lock, Report]:
         previous, upgrade = self._previous, self._options.upgrade
@@ -78,7 +81,7 @@ class _Targets:
         resolutions, problems = dict(self._fixed), {}
         for name, solution in solutions.items():
             with failing_in(name):
-                resolutions[name], problems[name] = self._resolution(name, solution)
+                resolutions[name], problems[name] = self._resolution(name, self._specs[name], solution)
         lock = Lock(self._inputs, {name: resolutions[name] for name in self._every})
         problems |= {name: tuple(audit_lock(lock.alone(name), self._session.catalogue)) for name in self._fixed}
         said = (*once_each({name: problems[name] for name in self._every}), *sharing.notes(), *unused_without(lock))
@@ -88,24 +91,20 @@ class _Targets:
         return lock, Report((*said, *not_shared(lock, self._fixed)), lock.pick().stack, assumptions)
 
     def _solve(self, name: str, shared: Versions, ceilings: Versions) -> Solution:
-        spec, options = self._with_conda(name), self._options_for(name)
-        options = preferring(options, shared, ceilings)
+        with failing_in(name):
+            return self._solution(name, self._specs[name], preferring(self._options_for(name), shared, ceilings))
+
+    def _attempt(self, name: str, spec: Spec) -> None:
+        self._resolution(name, spec, self._solution(name, spec, replace(self._options_for(name), explain=False)))
+
+    def _solution(self, name: str, spec: Spec, options: Options) -> Solution:
+        spec = self._with_conda(name, spec)
         if spec.conda:
             provided = provided_by(self._session, spec, self._conda.result()[name])
             options = replace(options, present=provided, fixed=frozenset(provided))
-        with failing_in(name):
-            try:
-                return solve(self._session, spec, options)
-            except Refusal as error:
-                first, *others = error.problems
-                error.problems = (
-                    replace(first, fixes=(*self._leaving_out(name, first, options), *first.fixes)),
-                    *others,
-                )
-                raise
+        return solve(self._session, spec, options)
 
-    def _with_conda(self, name: str) -> Spec:
-        spec = self._specs[name]
+    def _with_conda(self, name: str, spec: Spec) -> Spec:
         return replace(spec, target=with_compat(spec.target, self._conda.result()[name])) if spec.conda else spec
 
     def _options_for(self, name: str) -> Options:
@@ -140,19 +139,8 @@ class _Targets:
     def _misses_wheel(self, name: str, build: Build) -> bool:
         return misses_wheel(self._session, self._specs[name], self._options, build)
 
-    def _leaving_out(self, name: str, error: Problem, options: Options) -> Iterator[Advice]:
-        """What one target cannot have at all, it can do without."""
-        stated = error.cause.requirements if isinstance(error.cause, Unsatisfiable) else ()
-        if name == DEFAULT_TARGET or not (package := stated[0].name if len(stated) == 1 else error.package):
-            return
-        named = replace(self._every[name], without=self._every[name].without | {package})
-        with suppress(LockgenError):
-            spec = replace(self._spec, targets={name: named}).for_target(name)
-            solve(self._session, spec, replace(options, import_check=False, explain=False))
-            yield Advice(f"set without = {json.dumps(sorted(named.without))} under [targets.{name}]")
-
-    def _resolution(self, name: str, solution: Solution) -> tuple[Resolution, tuple[Problem, ...]]:
-        spec, without = self._with_conda(name), self._every[name].without
+    def _resolution(self, name: str, spec: Spec, solution: Solution) -> tuple[Resolution, tuple[Problem, ...]]:
+        spec, without = self._with_conda(name, spec), self._every[name].without
         stack, conda = _with_evidence(solution.stack), self._conda.result()[name]
         resolution = Resolution(spec.target, stack, solution.roots, solution.dependencies, conda)
         resolution = replace(resolution, only_in=solution.only_in, without=tuple(sorted(without)))

@@ -8,10 +8,11 @@ from packaging.version import Version
 
 from lockgen.backends.conda.solve import conda_versions, solve_conda
 from lockgen.catalogue.catalogue import Catalogue
-from lockgen.model.causes.rules import NoSuitableNvcc
+from lockgen.model.causes.rules import NoGpuToCompileFor, NoSuitableNvcc
 from lockgen.model.errors import Refusal
 from lockgen.model.lock import CondaPackage, Resolution
 from lockgen.model.machine import Nvcc
+from lockgen.model.platform import Platform
 from lockgen.model.problem import Code, Problem
 from lockgen.model.target import DEFAULT_GLIBC
 from lockgen.rules.nvcc import nvcc_problem
@@ -56,6 +57,8 @@ def choose_toolchain(
         return Toolchain(None, (), image.cuda if cuda else None)
     kept = list(previous.toolchains.values()) if previous and previous.target.platform == target.platform else []
     if cuda is None:
+        if min_nvcc and resolution.stack.cuda and not has_toolkit:
+            raise Refusal(Problem(Code.TOOLKIT_MISMATCH, NoGpuToCompileFor()))
         return _solve(session, resolution, None, kept)
     if has_toolkit:
         return _solve(session, resolution, cuda, kept, with_nvcc=False)
@@ -97,7 +100,7 @@ def _solve(
     with_nvcc: bool = True,
 ) -> Toolchain:
     target = resolution.target
-    gcc = min(_GCC, (cuda and (session.catalogue.hardware.max_gcc(cuda) or _OLD_GCC.get(cuda.major))) or _GCC)
+    gcc = _gcc(session, target.platform, cuda)
     specs = [f"gxx_{target.platform} {gcc}.*", f"sysroot_{target.platform} <={target.glibc or DEFAULT_GLIBC}"]
     key = f"gcc{gcc}"
     if cuda and with_nvcc:
@@ -115,6 +118,15 @@ def _solve(
     except Refusal as error:
         raise Refusal(replace(error.problems[0], code=Code.TOOLKIT_MISMATCH)) from error
     return Toolchain(key, packages, cuda)
+
+
+def _gcc(session: Session, platform: Platform, cuda: Version | None) -> int:
+    """A mirror may hold few releases for a platform. The nearest that nvcc takes then serves, a newer one first."""
+    limit = cuda and (session.catalogue.hardware.max_gcc(cuda) or _OLD_GCC.get(cuda.major))
+    wanted = min(_GCC, limit or _GCC)
+    offered = {_minor(version).major for version in conda_versions(session, f"gxx_{platform}", platform)}
+    usable = (each for each in offered if each <= (limit or each))
+    return min(usable, key=lambda each: (each < wanted, abs(each - wanted)), default=wanted)
 
 
 def _has_nvcc(packages: Sequence[CondaPackage], cuda: Version | None) -> bool:

@@ -141,7 +141,9 @@ class Attempts:
 
     def _learn_from_imports(self, stack: Stack, result: UvResult, choice: Choice) -> bool:
         finder = self._finder
-        new = [(name, need) for name in stack for need in stack[name].imports if finder.learnt.learn(name, need)]
+        # What the spec leaves out is not brought back, nor is a release from before it was needed looked for.
+        needs = ((name, need) for name in stack for need in stack[name].imports)
+        new = [each for each in needs if each[1].provider not in finder.limits.excluded and finder.learnt.learn(*each)]
         importers = sorted({name for name, _ in new})
         self._take_over([name for name in importers if name not in self._tied], result, choice)
         self._tied.update(importers)
