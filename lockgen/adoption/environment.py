@@ -81,7 +81,7 @@ class Venv:
         self, groups: Sequence[str], extras: Sequence[str], without: Sequence[str], *, bytecode: bool, import_test: bool
     ) -> Report:
         project, target = self.project, self.target
-        if problem := misfit(target):
+        if problem := misfit(target, self.target_name):
             raise Refusal(problem)
         if stale := staleness(project):
             raise Refusal(stale)

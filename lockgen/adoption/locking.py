@@ -1,7 +1,7 @@
 """`adopt`, `lock`, `add` and `remove` in a project. uv works in a twin of it, and all files are replaced together."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
@@ -125,16 +125,37 @@ def _solve(
         selections = {each.target_name: each for each in project.selections if each.parts == parts}
         earlier = {name: [one for one in solved if one.selection.target_name == name] for name in selections}
         asked = {name: _asked(project, each, options, upgrade_all, earlier[name]) for name, each in selections.items()}
-        solutions, about_sharing = solve_together(project, asked)
-        notes += (each for each in about_sharing if each not in notes)
-        for name, selection in selections.items():
-            with failing_in(name):
-                upgrade = solutions[name].stack if upgrade_all else options.upgrade
-                one, found = _finished(project, selection, asked[name][0], solutions[name], upgrade)
-            solved.append(one)
-            problems[name] += (each for each in found if each not in problems[name])
-            assumptions += solutions[name].assumptions
+        with _saying_what_to_leave_out(project, selections, asked):
+            solutions, about_sharing = solve_together(project, asked)
+            notes += (each for each in about_sharing if each not in notes)
+            for name, selection in selections.items():
+                with failing_in(name):
+                    upgrade = solutions[name].stack if upgrade_all else options.upgrade
+                    one, found = _finished(project, selection, asked[name][0], solutions[name], upgrade)
+                solved.append(one)
+                problems[name] += (each for each in found if each not in problems[name])
+                assumptions += solutions[name].assumptions
     return solved, [*once_each(problems), *notes], assumptions
+
+
+@contextmanager
+def _saying_what_to_leave_out(
+    project: Adopted, selections: Mapping[str, Combination], asked: Mapping[str, tuple[Spec, Options]]
+) -> Iterator[None]:
+    from lockgen.solver.locking.leaving_out import LeavingOut
+    from lockgen.solver.solve import solve
+
+    def attempt(name: str, spec: Spec) -> None:
+        solution = solve(project.session, spec, replace(asked[name][1], explain=False))
+        _finished(project, selections[name], spec, solution, ())
+
+    try:
+        yield
+    except Refusal as error:
+        specs = {name: spec for name, (spec, _) in asked.items()}
+        leaving_out = LeavingOut(project.settings.every_target, specs, attempt, "tool.lockgen.targets")
+        error.problems = leaving_out.advised(error)
+        raise
 
 
 def _asked(

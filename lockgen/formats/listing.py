@@ -1,6 +1,7 @@
 """The environments that a name can reach from here."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,8 +11,17 @@ from lockgen.formats.lock_format import read_lock
 from lockgen.formats.names import LOCAL_FOLDER, SPEC_FILE, environments_in, is_shipped, shipped_folder
 from lockgen.formats.spec_file import driver_text, read_spec
 from lockgen.model.errors import LockgenError
+from lockgen.model.lock import Lock
+from lockgen.model.platform import Platform
 from lockgen.model.problem import Problem
-from lockgen.model.target import Target
+from lockgen.model.target import DEFAULT_TARGET, Target
+
+
+@dataclass(frozen=True)
+class ListedTarget:
+    python: str
+    torch: str | None
+    target: str
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,8 @@ class ListedEnvironment:
     python: str | None = None
     torch: str | None = None
     target: str = ""
+    targets: Mapping[str, ListedTarget] = field(default_factory=dict)
+    """Every one, by name. The fields above are the default one's."""
 
 
 def list_environments(catalogue: Catalogue) -> tuple[list[ListedEnvironment], list[Problem]]:
@@ -36,12 +48,12 @@ def list_environments(catalogue: Catalogue) -> tuple[list[ListedEnvironment], li
         try:
             lock = read_lock(folder)
             spec = read_spec(folder, catalogue, lock)
+            targets = {name: _listed(name, each.target, lock) for name, each in spec.every_target.items()}
             entry = replace(
                 entry,
                 state="none" if lock is None else "stale" if staleness(spec, lock) else "current",
-                python=str(spec.target.python),
-                torch=str(torch.version) if lock and (torch := lock.pick().stack.torch) else None,
-                target=_summary(spec.target),
+                targets=targets,
+                **asdict(targets[DEFAULT_TARGET]),
             )
         except LockgenError as error:
             problems += [replace(problem, severity="warning") for problem in error.problems]
@@ -49,7 +61,13 @@ def list_environments(catalogue: Catalogue) -> tuple[list[ListedEnvironment], li
     return entries, problems
 
 
+def _listed(name: str, target: Target, lock: Lock | None) -> ListedTarget:
+    torch = lock.pick(name).stack.torch if lock and name in lock.resolutions else None
+    return ListedTarget(str(target.python), str(torch.version) if torch else None, _summary(target))
+
+
 def _summary(target: Target) -> str:
-    parts = ["no GPU"] if target.cpu_only else [gpu.name for gpu in target.gpus or ()]
+    parts = [] if target.platform == Platform.LINUX_64 else [str(target.platform)]
+    parts += ["no GPU"] if target.cpu_only and target.platform.is_linux else [gpu.name for gpu in target.gpus or ()]
     parts += [f"driver {driver_text(target.driver)}"] if target.driver else []
     return ", ".join([*parts, target.base] if target.base else parts)

@@ -8,6 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from lockgen.catalogue.hardware import meets_floor
+from lockgen.formats.consistency import in_target
 from lockgen.install.location import choose_prefix
 from lockgen.install.state import is_ours, read_state
 from lockgen.model.errors import Refusal
@@ -46,12 +47,14 @@ def target_created(session: Session, folder: Path, lock: Lock, asked: str | None
 def target_here(session: Session, lock: Lock, made: Sequence[str] = (), among: Sequence[str] = ()) -> str:
     """The one that fits this machine best. Where several do, one that has been `made` here already."""
     names = among or list(lock.resolutions)
-    misfits = {name: problem for name in names if (problem := misfit(lock.pick(name).target))}
+    misfits = {name: problem for name in names if (problem := misfit(lock.pick(name).target, name))}
     usable = [name for name in names if name not in misfits]
+    too_new = [name for name in misfits if lock.pick(name).target.platform == local_platform()]
     if not usable:
-        nearest = min(misfits.values(), key=lambda problem: problem.code == Code.PLATFORM)
-        raise Refusal(nearest if len(names) == 1 or nearest.code != Code.PLATFORM else _no_platform(lock))
-    if len(usable := _by_image(session, lock, usable)) == 1:
+        meant = too_new or names
+        raise Refusal(in_target(meant[0], misfits[meant[0]]) if too_new or len(names) == 1 else _no_platform(lock))
+    # The only one left may be a CI runner's, on a machine that one of those was meant for.
+    if len(usable := _by_image(session, lock, usable)) == 1 and not too_new:
         return usable[0]
     here = local_gpus(session.catalogue)
     best = _for_gpus(session, lock, usable, here) if here.gpus else _for_no_gpu(lock, usable)
@@ -59,6 +62,8 @@ def target_here(session: Session, lock: Lock, made: Sequence[str] = (), among: S
         best = familiar
     if len(best) == 1:
         return best[0]
+    if not best and here.gpus and (meant := _for_gpus(session, lock, too_new, here)):
+        raise Refusal(in_target(meant[0], misfits[meant[0]]))
     machine = f"has {listed(here.gpus)}" if here.gpus else "shows no GPU"
     machine += f" and driver {here.driver}" if here.gpus and here.driver else ""
     verdict = f"it could be for {listed(best, 'or')}" if best else "no target was locked for that"
@@ -67,18 +72,19 @@ def target_here(session: Session, lock: Lock, made: Sequence[str] = (), among: S
     raise Refusal(Problem.plain(Code.WHICH_TARGET, f"this machine {machine}, and {verdict}", fix=fix, detail=detail))
 
 
-def misfit(target: Target) -> Problem | None:
+def misfit(target: Target, name: str = DEFAULT_TARGET) -> Problem | None:
     """Why this machine cannot run what was locked for it. Environments are often made where there is no GPU."""
     glibc, macos = local_glibc(), local_macos()
+    table = "[target]" if name == DEFAULT_TARGET else f"[targets.{name}]"
     if local_platform() != target.platform:
         message = f"the lock is for {target.platform}, and this machine is {local_platform() or 'not supported'}"
         return Problem.plain(Code.PLATFORM, message, fix="run this on the target, or in a container")
     if glibc and target.glibc and glibc < target.glibc:
         message = f"the lock is for glibc {target.glibc} or later, and this machine has {glibc}"
-        return Problem.plain(Code.GLIBC, message, fix=f'set glibc = "{glibc}" under [target] and lock again')
+        return Problem.plain(Code.GLIBC, message, fix=f'set glibc = "{glibc}" under {table} and lock again')
     if macos and target.macos and macos < target.macos:
         message = f"the lock is for macOS {target.macos} or later, and this machine has {macos}"
-        return Problem.plain(Code.PLATFORM, message, fix=f'set macos = "{macos}" for that target and lock again')
+        return Problem.plain(Code.PLATFORM, message, fix=f'set macos = "{macos}" under {table} and lock again')
     return None
 
 

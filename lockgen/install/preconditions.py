@@ -56,5 +56,5 @@ def installable_lock(
 
 
 def require_this_machine(lock: Lock) -> None:
-    if problem := misfit(lock.pick().target):
+    if problem := misfit(lock.pick().target, lock.focus):
         raise Refusal(in_target(lock.focus, problem))

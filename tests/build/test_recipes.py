@@ -8,6 +8,7 @@ from lockgen.install.build.wheels import built_build
 from lockgen.model.build import Artifact, Build, BuiltFor
 from lockgen.model.errors import BadInput, Refusal
 from lockgen.model.origin import Url
+from lockgen.model.platform import Platform
 from lockgen.model.spec import BuildSettings
 from lockgen.model.target import Gpu
 from lockgen.report.findings import render
@@ -46,6 +47,23 @@ def test_a_cpu_torch_gets_gcc_alone_with_the_targets_glibc(bench, glibc, sysroot
     lock = bench.lock(bench.torch(), bench.sdist(), gpus=(), glibc=Version(glibc))
     assert conda_versions(lock, "toy") == {"gxx_linux-64": "12.4.0", "sysroot_linux-64": sysroot}
     assert lock.recipes["toy"].env == {}
+
+
+def test_kernels_are_not_left_to_gcc_on_a_target_with_no_gpu(bench, flash_attn):
+    with pytest.raises(Refusal) as refusal:
+        bench.lock(bench.torch(cuda="12.4"), bench.sdist("flash-attn", "2.7.3"), gpus=())
+    assert "the target has no GPU" in render(refusal.value.problems[0]).message
+
+
+def test_a_channel_without_gcc_12_gives_the_nearest(bench):
+    for name, version in (
+        ("gxx_linux-aarch64", "13.4.0"),
+        ("gxx_linux-aarch64", "16.2.0"),
+        ("sysroot_linux-aarch64", "2.28"),
+    ):
+        bench.channel.add(name, version, subdir="linux-aarch64")
+    lock = bench.lock(bench.torch(), bench.sdist(), gpus=(), platform=Platform.LINUX_AARCH64)
+    assert conda_versions(lock, "toy")["gxx_linux-aarch64"] == "13.4.0"
 
 
 def test_as_of_binds_build_requirements_and_not_the_toolchain(bench):

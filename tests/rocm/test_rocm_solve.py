@@ -1,6 +1,9 @@
 import pytest
 import tomli
 
+from lockgen.formats.lock_format import read_lock
+from lockgen.install.build.wheels import cached_wheel
+from lockgen.session import Session
 from tests.support.elves import ALWAYS, extension
 from tests.support.rocm import add_torches, serve, stub_tools
 from tests.support.wheels import LINUX
@@ -122,3 +125,12 @@ def test_a_source_is_built_with_the_systems_rocm_or_refused(world, tmp_path, mon
     stub_tools(home / "bin", monkeypatch, hipcc="HIP version: 7.2.26015-fc0010cf6a")
     world.create("--no-import-test")
     assert world.python("import ext; print(*ext.SEEN)") == f"{home} gfx90a;gfx942 None"
+
+    def is_cached():
+        return bool(cached_wheel(Session.open(), read_lock(world.folder).pick(), "ext", world.folder))
+
+    assert is_cached()
+    stub_tools(home / "bin", monkeypatch, hipcc="HIP version: 7.1.25424-4179531dcd")
+    assert not is_cached()
+    (home / "bin/hipcc").unlink()
+    assert is_cached() and world.verify().json["findings"] == []

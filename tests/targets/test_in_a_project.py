@@ -42,3 +42,7 @@ def test_a_project_shares_versions_and_a_new_target_leaves_them_alone(world):
     versions, said = torches()
     assert (versions["default"], versions["mac"]) == ("2.6.0", "2.5.1") and "the targets differ: torch" in said
     world.call("lock", "--check", "--no-import-check")
+
+    Path("pyproject.toml").write_text(Path("pyproject.toml").read_text().replace('"alpha"', '"paired"', 1))
+    refusal = world.call("lock", "--no-import-check", status=1).text
+    assert 'set without = ["paired"] under [tool.lockgen.targets.mac]' in refusal

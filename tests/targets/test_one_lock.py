@@ -4,6 +4,7 @@ import platform
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import tomli
@@ -76,6 +77,7 @@ def test_one_lock_serves_three_platforms_and_the_other_tools(team):
     )
     assert not said(result, "not-shared") and not said(result, "not-portable")
     assert "target laptop" in team.call("why", "toy", "torch").stdout
+    assert re.search(r"2\.5\.1 +laptop: osx-arm64\n.* runner: linux-aarch64, no GPU\n", team.call("list").stdout)
 
     conda = yaml.safe_load((team.folder / "conda-lock.yml").read_text())
     pythons = {one["platform"]: one["version"] for one in conda["package"] if one["name"] == "python"}
@@ -128,6 +130,36 @@ def test_a_change_to_one_target_leaves_the_others_alone(team):
     assert "target laptop" in error["message"] and 'without = ["beta", "paired"] under [targets.laptop]' in error["fix"]
 
 
+def test_one_refusal_says_all_that_each_target_must_leave_out(team):
+    team.index.add("fused", "1.0", tag=LINUX)
+    machines = re.sub(r"without.*\n", "", TARGETS)
+    team.write_spec("torch", "paired", "fused", "alpha", more=machines)
+    assert [error["fix"].splitlines()[0] for error in lock(team, status=1).errors] == [
+        f'set without = ["fused", "paired"] under [targets.{name}]' for name in ("laptop", "runner")
+    ]
+    mac_first = f'requires = ["fused", "alpha"]\n[target]\npython = "{MINOR}"\nplatform = "osx-arm64"\n'
+    (team.folder / "env.toml").write_text(mac_first + '[targets.cluster]\nplatform = "linux-64"\n')
+    assert "add `; sys_platform != 'darwin'` to the requirement for fused" in lock(team, status=1).errors[0]["fix"]
+    edit(team, '"fused"', '"fused>1"')
+    assert "darwin" not in lock(team, status=1).text
+
+
+def test_what_is_left_out_and_needed_is_said_so(world):
+    world.index.add("client", "1.0")
+    world.index.add("client", "2.0", ["numpy"], files={"client/__init__.py": "import numpy"})
+    world.index.add("numpy", "1.0")
+    world.write_spec("client", "alpha", more='[targets.ci]\nwithout = ["numpy"]')
+    (error,) = world.call("lock", "toy", "--json", status=1).errors
+    assert "client 2.0 imports numpy" in error["message"] and "does not declare" not in error["message"]
+    assert 'without = ["client", "numpy"]' in error["fix"]
+
+    world.index.add("torch", "2.4.1", ["nvidia-cudnn-cu12"], tag=LINUX)
+    world.index.add("nvidia-cudnn-cu12", "9.1.0.70", tag=LINUX)
+    world.write_spec("torch==2.4.1", more='[targets.ci]\nwithout = ["nvidia-cudnn-cu12"]')
+    (message,) = said(lock(world), "cuda-runtime")
+    assert "target ci" in message and "only if the system has" in message
+
+
 def test_create_takes_the_target_that_fits(world, session, monkeypatch, tmp_path):
     more = '[targets.new]\ngpus = ["H100"]\ndriver = "580"\nwithout = ["beta"]\n'
     more += '[targets.ci]\ngpus = []\nwithout = ["alpha"]'
@@ -144,6 +176,15 @@ def test_create_takes_the_target_that_fits(world, session, monkeypatch, tmp_path
     assert [chosen("A100", "580.1"), chosen("H200", "590.1")] == ["default", "new"]
     with pytest.raises(Refusal, match="shows no GPU, and it could be for default, ci or new"):
         chosen(scheduler="sbatch")
+    # A machine that is too old for its own target does not get the runner's in its place.
+    newer = {
+        name: replace(each, target=replace(each.target, glibc=Version("9.9")))
+        for name, each in locked.resolutions.items()
+    }
+    locked = replace(locked, resolutions=newer | {"ci": locked.pick("ci")})
+    with pytest.raises(Refusal) as refusal:
+        chosen("H200", "590.1")
+    assert "under [targets.new]" in refusal.value.problems[0].fixes[0].text
     assert chosen() == "ci"
 
     made = world.create()

@@ -2,6 +2,9 @@
 
 import os
 import platform
+import signal
+import subprocess
+import sys
 
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from tests.support.elves import ALWAYS, extension, torch_files
@@ -52,7 +55,7 @@ def test_an_old_cluster_shares_the_release_of_a_new_one_as_built_for_its_cuda(wo
     assert not [finding for finding in result["findings"] if finding["code"] == "not-shared"]
 
 
-def test_create_and_verify_assume_nothing_of_linux_on_a_mac(world, monkeypatch):
+def test_an_environment_assumes_nothing_of_linux_on_a_mac(world, monkeypatch, tmp_path):
     python = {
         "bin/python": f'#!/bin/bash\nexec -a "$0" {BASE_PYTHON} "$@"\n',
         "pyvenv.cfg": f"home = {BASE_PYTHON.parent}\n",
@@ -71,5 +74,22 @@ def test_create_and_verify_assume_nothing_of_linux_on_a_mac(world, monkeypatch):
     assert world.create("--compile-bytecode").json["installed"] == ["alpha", "torch"]
     assert "format = 2" in (world.folder / "lockgen.lock").read_text()
     assert world.verify("--deep").json["findings"] == []
+
+    started = []
+    with monkeypatch.context() as patched:
+        patched.setattr(signal, "signal", lambda *_: None)
+        patched.setattr(os, "execve", lambda _, words, env: sys.exit(started.append((words, env))))
+        command = ("python", "-c", "import alpha; print(alpha.__file__)")
+        world.call("run", "toy", "--prefix", world.prefix, "--", *command, status=None)
+    ((words, env),) = started
+    assert subprocess.check_output(words, env=env, text=True).startswith(str(world.site))
+
+    # Packing the libraries is slow, and the same on any system.
+    monkeypatch.setattr("lockgen.install.bundle_tool._libraries", list)
+    world.call("bundle", "toy", bundle := tmp_path / "bundle")
+    assert "shasum -a 256" in (bundle / "lockgen").read_text()
+    made = world.call("create", "--from", bundle, "--prefix", tmp_path / "copy", "--json").json
+    assert made["installed"] == ["alpha", "torch"]
+
     monkeypatch.setattr(platform, "mac_ver", lambda: ("13.6", (), "arm64"))
     assert "for macOS 15 or later" in world.create(status=1).text

@@ -7,6 +7,7 @@ import click
 from lockgen.cli import output
 from lockgen.cli.options import Outcome, reporting
 from lockgen.model.report import Report
+from lockgen.model.target import DEFAULT_TARGET
 from lockgen.session import Session
 
 
@@ -22,10 +23,12 @@ def command(session: Session) -> Outcome:
     from lockgen.formats.listing import list_environments
 
     entries, problems = list_environments(session.catalogue)
-    rows = [
-        (one.name, "shipped" if one.shipped else one.folder, one.state, one.python or "", one.torch or "", one.target)
-        for one in entries
-    ]
+    rows: list[tuple[str, ...]] = []
+    for one in entries:
+        where = "shipped" if one.shipped else one.folder
+        rows.append((one.name, where, one.state, one.python or "", one.torch or "", one.target))
+        further = ((name, each) for name, each in one.targets.items() if name != DEFAULT_TARGET)
+        rows += [("", "", "", each.python, each.torch or "", f"{name}: {each.target}") for name, each in further]
 
     def show() -> None:
         if rows:

@@ -8,6 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from lockgen.install.build import cache
+from lockgen.install.build.hip import hip_variables, hipcc_for
 from lockgen.model.build import Build
 from lockgen.model.lock import Resolution
 from lockgen.model.origin import is_editable
@@ -15,11 +16,16 @@ from lockgen.model.progress import Progress
 from lockgen.runtime.concurrency import exclusively
 from lockgen.session import Session
 
+_HIP = "+hip"
+
 
 def cached_wheel(session: Session, resolution: Resolution, name: str, folder: Path) -> Path | None:
     """The wheel that `build_wheel` would make, if it has been made. Local paths start at `folder`."""
-    entry = session.settings.cache_dir / cache.BUILDS / f"{name}-{cache.build_key(resolution, name, folder)}"
-    return cache.find_build(entry, _editable_project(resolution, name, folder))
+    builds, editable = session.settings.cache_dir / cache.BUILDS, _editable_project(resolution, name, folder)
+    entry = builds / _entry_name(resolution, name, folder)
+    # A node with no hipcc takes what another has compiled.
+    others = sorted(builds.glob(f"{entry.name}{_HIP}*"))
+    return next(filter(None, (cache.find_build(each, editable) for each in (entry, *others))), None)
 
 
 def build_wheel(
@@ -28,12 +34,11 @@ def build_wheel(
     """Build a package by its recipe. `python` has the locked stack, which a recipe that uses torch builds against."""
     from lockgen.install.build.backend import run_backend
     from lockgen.install.build.cost import announce_build
-    from lockgen.install.build.hip import hip_variables
     from lockgen.install.build.workspace import Workspace
 
     if wheel := cached_wheel(session, resolution, name, folder):
         return wheel
-    entry = session.writable_cache(cache.BUILDS) / f"{name}-{cache.build_key(resolution, name, folder)}"
+    entry = session.writable_cache(cache.BUILDS) / _entry_name(resolution, name, folder)
     workspace = Workspace(
         session.at(folder), resolution, name, session.writable_cache(cache.UNFINISHED) / entry.name, local
     )
@@ -77,6 +82,12 @@ def built_build(session: Session, resolution: Resolution, name: str) -> Build:
 
 def lock_file_of(workspace: Path) -> Path:
     return workspace.with_name(f"{workspace.name}.lock")
+
+
+def _entry_name(resolution: Resolution, name: str, folder: Path) -> str:
+    """hipcc is the machine's, so it is no part of the key, by which any machine verifies an environment."""
+    hipcc = hipcc_for(resolution, name)
+    return f"{name}-{cache.build_key(resolution, name, folder)}" + (f"{_HIP}{hipcc.version}" if hipcc else "")
 
 
 def _editable_project(resolution: Resolution, name: str, folder: Path) -> Path | None:

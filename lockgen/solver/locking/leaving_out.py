@@ -53,9 +53,8 @@ class LeavingOut:
             without = json.dumps(sorted(self.targets[name].without | packages))
             return Advice(f"set without = {without} under [{self.table}.{name}]")
         variable = "platform_machine" if platform.is_linux else "sys_platform"
-        return Advice(
-            f"require {listed(sorted(packages))} with the marker ; {variable} != '{platform.markers[variable]}'"
-        )
+        marker = f"{variable} != '{platform.markers[variable]}'"
+        return Advice(f"add `; {marker}` to the requirement for {listed(sorted(packages))}")
 
     def _to_leave_out(self, name: str, problem: Problem) -> set[str]:
         packages = set[str]()

@@ -81,7 +81,7 @@ class Attempts:
                 return Solved(choice, result, stack, problems)
             elif not self._learn_from_imports(stack := self._read_imports(stack, result), result, choice):
                 if errors := errors_in(problems := self._audit(stack, result)):
-                    raise NoVersionHelps(*errors)
+                    raise NoVersionHelps(*map(finder.limits.as_left_out, errors))
                 return Solved(choice, result, stack, problems)
         raise Undecided(Problem(Code.GAVE_UP, GaveUp(MAX_ATTEMPTS, self._last_failure)))
 
@@ -156,6 +156,7 @@ class Attempts:
         others = finder.options.present if finder.target.base else Stack()
         before = audit(others, finder.target, finder.catalogue) if others else []
         whole = with_libraries(finder, others.with_builds(*stack.values()), result)
+        whole = finder.limits.with_left_out(whole, finder.catalogue)
         problems = [each for each in audit(whole, finder.target, finder.catalogue) if not is_old_fault(finder, each)]
         asked = [each for each in problems if each.package in stack or each.package is None]
         new = [replace(each, severity="warning") for each in problems if each not in asked and each not in before]
