@@ -1,4 +1,4 @@
-"""lockgen for Python programs. This module is the whole public API; see docs/api.md."""
+"""lockgen for Python programs. This module is the whole public API; see docs/commands.md."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence

@@ -19,8 +19,8 @@ from lockgen.formats.names import environments_in
 from tests.support.picture import PICTURE, ROOT, draw
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_PAGES = ["README.md", "check.md", "commands.md", "imports.md", "recipes.md"]
-SLOW_PAGES = ["commands.md", "imports.md", "recipes.md"]
+SLOW_PAGES = ["diagnose.md", "formats.md", "gpus.md", "solving.md"]
+RUN_PAGES = ["README.md", "check.md", *SLOW_PAGES]
 
 
 def blocks(page, language):
@@ -65,7 +65,7 @@ def test_an_example_prints_what_it_shows(block, tmp_path, monkeypatch):
 @pytest.mark.usefixtures("real_cache")
 def test_the_api_example_runs(capsys, monkeypatch):
     monkeypatch.setattr(api, "solve", partial(api.solve, import_check=False))
-    (code,) = blocks(ROOT / "docs" / "api.md", "python")
+    (code,) = blocks(ROOT / "docs" / "commands.md", "python")
     exec(code)
     assert capsys.readouterr().out.startswith("no-solution")
 
