@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidName, canonicalize_name
 
 from lockgen.lockfiles import pixi_manifest
 from lockgen.lockfiles.contents import Parts, ProjectTool, Stated, normalised, require_known, well_formed
@@ -39,6 +39,13 @@ class Manifest:
             name = self.project.get("name") or self.tools.get("poetry", {}).get("name")
             # Poetry once took any text for a name.
             self.name: str | None = "-".join(re.findall(r"[a-z\d]+", (name or "").lower())) or None
+        if "name" in self.project and self.tool == "uv":
+            try:
+                canonicalize_name(self.project["name"], validate=True)
+            except InvalidName:
+                fix = f'name = "{self.name or "app"}"'
+                message = f"{name[:200]!r} is not a valid project name"
+                raise BadInput(message, fix=fix, file=file, line=self.line_of(name)) from None
 
     @property
     def tool(self) -> ProjectTool:

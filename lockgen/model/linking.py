@@ -34,6 +34,14 @@ def is_linked(extension: Build, torch: Build) -> bool:
     return not other_torches(needs, build.version) and unresolved(needs, build.version, build.exports) == []
 
 
+def could_be_for_any_torch(build: Build) -> bool:
+    """Not so a stable-ABI wheel, or one with a binary for each torch: those are meant for several."""
+    built_for, needs = build.built_for, build.needs
+    if built_for is None or built_for.torch or built_for.torch_range:
+        return False
+    return not (needs and (needs.stable_abi or any(len(choice) > 1 for choice in needs.torch_choices)))
+
+
 def unresolved(needs: Needs, torch: Version, exports: Exports) -> list[Unresolved] | None:
     """For each group of which nothing fits, the member that comes closest. None if torch could not be read."""
     found = []

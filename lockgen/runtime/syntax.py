@@ -14,6 +14,12 @@ def parse_python(source: str | bytes) -> ast.Module:
         return ast.parse(source)
 
 
+def parse_expression(source: str) -> ast.expr:
+    with _one_at_a_time, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(source, mode="eval").body
+
+
 def literal(text: str) -> object:
     with _one_at_a_time:
         return ast.literal_eval(text)

@@ -81,3 +81,10 @@ def test_damage_gives_no_traceback(tool, index, session):
                 frames = [each for each in traceback.extract_tb(error.__traceback__) if "/lockgen/" in each.filename]
                 crashes.setdefault(f"{name}: {frames[-1].filename}:{frames[-1].lineno}", repr(error))
     assert not crashes, "\n".join(f"{place}: {error}" for place, error in crashes.items())
+
+
+@pytest.mark.parametrize("command", [("check", "pyproject.toml"), ("adopt",)])
+def test_a_name_that_uv_refuses_is_bad_input(command, index, lockgen):
+    Path("pyproject.toml").write_text('[project]\nname = "my app!"\nversion = "1"\n')
+    (error,) = lockgen(*command, "--json", status=2).errors
+    assert (error["line"], error["fix"]) == (2, 'name = "my-app"')

@@ -3,10 +3,10 @@
 import ast
 import operator
 import re
-import warnings
 from collections.abc import Callable
 
 from lockgen.plans.shell.state import ShellState
+from lockgen.runtime.syntax import parse_expression
 
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -37,9 +37,7 @@ def calculate(expression: str, state: ShellState, unknown: str) -> int | None:
         return value
     python = re.sub(r"!(?!=)", " not ", text.replace("&&", " and ").replace("||", " or ")).strip()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            value = _value(ast.parse(python, mode="eval").body, state)
+        value = _value(parse_expression(python), state)
     except (SyntaxError, ValueError, KeyError, ZeroDivisionError, MemoryError):
         return None
     return value if abs(value) < 2**63 else None

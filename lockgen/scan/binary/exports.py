@@ -15,7 +15,8 @@ from lockgen.scan.binary.elf import Elf, MalformedElf, read_elf, read_elf_file
 from lockgen.scan.binary.export_index import shipped_index
 
 # Those that `import torch` loads. A wheel also holds test libraries and plug-ins, which nothing can count on.
-TORCH_LIBRARY = re.compile(r"lib(c10|torch)(_(cpu|cuda|cuda_cu|cuda_cpp|hip|xpu|python|nvshmem))?\.so")
+# Before 1.2, ATen was in caffe2's.
+TORCH_LIBRARY = re.compile(r"lib((c10|torch)(_(cpu|cuda|cuda_cu|cuda_cpp|hip|xpu|python|nvshmem))?|caffe2(_gpu)?)\.so")
 _CHUNK = 1 << 20
 
 

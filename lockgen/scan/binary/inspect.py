@@ -107,7 +107,7 @@ def with_exports(session: Session, torch: Build, *, platform: Platform = Platfor
         return torch
     artifact = torch.artifact
     exports: Exports
-    if platform == Platform.LINUX_64 and _is_indexed(session, torch):
+    if is_indexed(session, torch, platform):
         exports = IndexedExports(Version(torch.version.public))
     elif platform.is_linux and artifact is not None and artifact.is_wheel and artifact.is_download:
         exports = session.once(
@@ -124,12 +124,12 @@ def readable_wheel(build: Build) -> Artifact | None:
     return build.artifact if is_wheel and isinstance(build.origin, _READABLE) else None
 
 
-def _is_indexed(session: Session, torch: Build) -> bool:
+def is_indexed(session: Session, torch: Build, platform: Platform) -> bool:
     """The default index's x86_64 build, or the same release and ABI compiled with another CUDA."""
     build, artifact, release = torch.torch, torch.artifact, Version(torch.version.public)
     if build is None or build.kind != "release" or build.accelerator == CPU or release not in shipped_index().releases:
         return False
-    if torch.version.local and not re.fullmatch(r"cu\d+", torch.version.local):
+    if platform != Platform.LINUX_64 or (torch.version.local and not re.fullmatch(r"cu\d+", torch.version.local)):
         return False
     if artifact is not None and (
         "aarch64" in (artifact.filename or "") or (artifact.size or _SMALLEST_CUDA_TORCH) < _SMALLEST_CUDA_TORCH
@@ -140,7 +140,7 @@ def _is_indexed(session: Session, torch: Build) -> bool:
 
 
 def _wheel_exports(session: Session, torch: Build, artifact: Artifact) -> frozenset[str] | None:
-    store, key = session.store(_STORE), f"exports {artifact.sha256}"
+    store, key = session.store(_STORE), f"exports-2 {artifact.sha256}"
     if artifact.sha256 and (kept := store.get(key)) is not None:
         return frozenset(kept)
     size = f" ({artifact.size / 1e6:,.0f} MB)" if artifact.size else ""

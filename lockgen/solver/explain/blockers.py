@@ -15,6 +15,7 @@ from lockgen.model.causes import solver as causes
 from lockgen.model.causes.imports import NeedsName
 from lockgen.model.causes.rules import OtherAbi
 from lockgen.model.fixes import Fix, Require
+from lockgen.model.linking import could_be_for_any_torch
 from lockgen.model.markers import python_allows
 from lockgen.model.origin import Conda
 from lockgen.model.problem import Cause
@@ -26,7 +27,6 @@ from lockgen.rules.fixes import candidate_fixes
 from lockgen.solver.search.candidate import Candidate, exactly
 from lockgen.solver.search.finder import CandidateFinder
 from lockgen.solver.search.learnt import ImportBound
-from lockgen.solver.search.preferences import could_be_for_any_torch
 from lockgen.solver.search.resolve import Choice, Conflict, Query, search
 
 _PYTHONS = [Version(f"3.{minor}") for minor in range(7, 20)]

@@ -36,7 +36,7 @@ def verified(finder: CandidateFinder, proposed: Iterable[Fix], stated: Sequence[
             found[_kind(fix)] = fix
             if len(found) == _MOST:
                 break
-    removals = (Remove((each.name,)) for each in stated if len(finder.roots.names) > 1)
+    removals = (Remove((each.name,)) for each in stated if len(finder.roots.names) > 1 and each.name != TORCH)
     return tuple(found.values() or islice((fix for fix in removals if solves(finder, fix)), _MOST))
 
 
@@ -74,6 +74,9 @@ def _other_versions(finder: CandidateFinder, query: Query, constraint: Constrain
     anything = search(finder, rest.also(required(Requirement(constraint.name))))
     if isinstance(anything, Choice):
         near = _nearest_first(list(finder.candidates(constraint.name)), constraint.requirement)[:_NEIGHBOURS]
+        if constraint.name == TORCH:
+            extensions = [each for each in anything.candidates.values() if each.name != TORCH]
+            near = [torch for torch in near if not any(finder.is_long_shot(each, torch) for each in extensions)]
         others = dict.fromkeys((*near, anything.candidates[constraint.name]))
         accepted = (each for each in others if isinstance(search(finder, rest.also(required(each.pin))), Choice))
         yield from (Require((each.pin,)) for each in islice(accepted, _TRIES))

@@ -18,7 +18,7 @@ from lockgen.model.causes.imports import MissingName
 from lockgen.model.causes.solver import TorchWouldMove
 from lockgen.model.errors import Refusal
 from lockgen.model.fixes import RunCommand
-from lockgen.model.linking import fitting_releases
+from lockgen.model.linking import could_be_for_any_torch, fitting_releases
 from lockgen.model.markers import active_requirements, applies, parse_requirement
 from lockgen.model.origin import FROM_DEFAULT_INDEX, Conda, Local
 from lockgen.model.problem import Code, Problem, errors_in
@@ -32,7 +32,6 @@ from lockgen.session import Session
 from lockgen.solver.changes import Change, changes_between
 from lockgen.solver.options import Options, Solution
 from lockgen.solver.search.direct import Roots, read_roots
-from lockgen.solver.search.preferences import could_be_for_any_torch
 from lockgen.solver.search.resolve import shortest_paths
 from lockgen.solver.solve import solve
 

@@ -72,6 +72,8 @@ class Constraint:
     bound: Bound | None = None
     only: Candidate | None = None
     """The one candidate that it accepts, where that is known."""
+    defers: Callable[[Candidate], bool] | None = None
+    """The candidates to try last, since they are costly to weigh and unlikely to meet it."""
 
     def is_met_by(self, candidate: Candidate) -> bool:
         return self.optional if candidate.is_absent else self.accepts(candidate)

@@ -17,6 +17,7 @@ from lockgen.model.causes.solver import NeedsOtherPython
 from lockgen.model.causes.sources import SiteFileUnreachable
 from lockgen.model.errors import Undecided, Unreachable
 from lockgen.model.libraries import name_for_cuda
+from lockgen.model.linking import could_be_for_any_torch
 from lockgen.model.markers import python_allows, requirements_with
 from lockgen.model.metadata import Metadata
 from lockgen.model.origin import Url
@@ -25,7 +26,7 @@ from lockgen.model.spec import Spec
 from lockgen.rules.allow import as_allowed
 from lockgen.rules.audit import audit_build, audit_pair
 from lockgen.runtime.once import Once
-from lockgen.scan.binary.inspect import with_exports, with_wheel_needs, worth_reading
+from lockgen.scan.binary.inspect import is_indexed, with_exports, with_wheel_needs, worth_reading
 from lockgen.scan.binary.picks import with_wheel_picks
 from lockgen.session import Session
 from lockgen.solver.hashes import lacks_hash
@@ -301,6 +302,16 @@ class CandidateFinder:
         if built_for and (built_for.torch or built_for.torch_range):
             return None
         return self.catalogue.torches.current_at(candidate.file.uploaded)
+
+    def is_long_shot(self, candidate: Candidate, torch: Candidate) -> bool:
+        """That torch's whole wheel would have to be read for its symbols, and it is not of the extension's time."""
+        presumed = self.presumed_torch(candidate) if torch.file else None
+        if presumed is None or presumed.release[:2] == torch.version.release[:2]:
+            return False
+        build = self._glance(torch)[0]
+        return could_be_for_any_torch(self.builds(candidate)[0]) and not is_indexed(
+            self.session, build, self.target.platform
+        )
 
     def _listed(self, name: str, variant: str | None) -> list[Candidate]:
         if not (self.is_coupled(name) or self.sites.of(name)) or self.is_elsewhere(TORCH):

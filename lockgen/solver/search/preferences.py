@@ -11,6 +11,7 @@ from packaging.version import Version
 from lockgen.model.build import TORCH, Build
 from lockgen.model.causes.solver import NotConsidered
 from lockgen.model.errors import Unreachable
+from lockgen.model.linking import could_be_for_any_torch
 from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.problem import Code, Problem
 from lockgen.rules.rocm import is_rocm
@@ -315,14 +316,6 @@ def _no_older_than(current: Candidate | Build) -> Constraint:
 
 def _newer_than(current: Candidate) -> Constraint:
     return Constraint(current.name, lambda candidate: candidate.rank > current.rank, optional=True)
-
-
-def could_be_for_any_torch(build: Build) -> bool:
-    """Not so a stable-ABI wheel, or one with a binary for each torch: those are meant for several."""
-    built_for, needs = build.built_for, build.needs
-    if built_for is None or built_for.torch or built_for.torch_range:
-        return False
-    return not (needs and (needs.stable_abi or any(len(choice) > 1 for choice in needs.torch_choices)))
 
 
 def named_variant(finder: CandidateFinder) -> str | None:

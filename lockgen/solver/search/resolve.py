@@ -143,7 +143,11 @@ def constraints_of(finder: CandidateFinder, query: Query, candidate: Candidate) 
         if forbidden or finder.metadata(candidate) is None:
             yield _NOTHING
     if candidate.name != TORCH and finder.links_torch(candidate):
-        yield Constraint(TORCH, lambda torch: finder.fit(candidate, torch, query.ignored) is not None)
+        yield Constraint(
+            TORCH,
+            lambda torch: finder.fit(candidate, torch, query.ignored) is not None,
+            defers=lambda torch: finder.is_long_shot(candidate, torch),
+        )
 
 
 def offered(finder: CandidateFinder, query: Query, name: str, constraints: Sequence[Constraint]) -> Iterator[Candidate]:
@@ -228,7 +232,7 @@ class _Provider(AbstractProvider[Constraint, Candidate, str]):
         constraints, barred = list(requirements[identifier]), set(incompatibilities[identifier])
 
         def matches() -> Iterator[Candidate]:
-            for candidate in self._pool(identifier, constraints):
+            for candidate in _deferring(self._pool(identifier, constraints), constraints):
                 if candidate not in barred and all(constraint.is_met_by(candidate) for constraint in constraints):
                     yield candidate
 
@@ -256,6 +260,16 @@ class _Provider(AbstractProvider[Constraint, Candidate, str]):
         finder, ignored = self._finder, self._query.ignored
         listed = offered(finder, self._query, name, constraints)
         return chain(left_out, (each for each in listed if not finder.obstacle(each, ignored, at_a_glance=True)))
+
+
+def _deferring(candidates: Iterable[Candidate], constraints: Sequence[Constraint]) -> Iterator[Candidate]:
+    tests, last = [each.defers for each in constraints if each.defers], []
+    for candidate in candidates:
+        if any(defers(candidate) for defers in tests):
+            last.append(candidate)
+        else:
+            yield candidate
+    yield from last
 
 
 def _other_than(name: str, dead_end: DeadEnd) -> Constraint:
