@@ -206,7 +206,7 @@ def test_an_unreachable_repository_needs_stand_ins(lockgen, stack, channel):
     url = "git+https://git.example/org/trainer.git@v1.0"
     Path("setup.sh").write_text(f"pip install {url}\n")
     lockgen("import", "setup.sh", "exact", status=3)
-    assert spec_of("exact")[1]["requires"] == [f"trainer @ {url}"]
+    assert spec_of("exact")[1]["requires"] == [url]
     assert not Path("envs/exact/lockgen.lock").exists()
     lockgen("import", "setup.sh", "near", "--stand-ins")
     text, spec = spec_of("near")

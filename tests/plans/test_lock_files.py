@@ -1,5 +1,6 @@
 """`check` on other tools' lock files and projects."""
 
+import json
 import os
 import subprocess
 import sys
@@ -219,6 +220,21 @@ def test_poetrys_markers_choose_among_extras(audio, errors):
     )
     assert errors("poetry.lock") == []
     assert [each.package for each in errors("poetry.lock", extras=("old",))] == ["torchcodec"]
+
+
+def test_a_conda_package_out_of_range_is_fixed_on_condas_side(index, errors):
+    index.add("torch", "2.2.2", ["numpy"], tag=LINUX)
+    python, numpy = (
+        f"https://conda.example.org/c/linux-64/{name}-h0_0.conda" for name in ("python-3.11.9", "numpy-2.1.0")
+    )
+    wheel = file_of(index, "torch", "2.2.2")["url"]
+    packages = [{"conda": python}, {"conda": numpy}, {"pypi": wheel}]
+    details = [{}, {"depends": ["python"]}, {"name": "torch", "version": "2.2.2", "requires_dist": ["numpy"]}]
+    environments = {"default": {"channels": [], "packages": {"linux-64": packages}}}
+    listed = [each | more for each, more in zip(packages, details, strict=True)]
+    write({"pixi.lock": json.dumps({"version": 6, "environments": environments, "packages": listed})})
+    (found,) = errors("pixi.lock")
+    assert 'pixi add "numpy<2"' in found.fix and "comes with" not in str(found)
 
 
 def test_a_wheel_on_top_of_condas_torch(audio, errors):

@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from lockgen.model.errors import BadInput
+from lockgen.model.origin import PYTORCH_INDEX_URL
 from lockgen.model.spec import Spec
 from lockgen.model.target import Gpu, Target
 from lockgen.plans.importing import torches
@@ -130,7 +131,33 @@ def test_an_unreadable_guide_gives_way_to_the_project(session, old):
     write_files(REPO, {"README.md": "```\npip install -e . $(choose)\n```", "pyproject.toml": project})
     read = read_plan(session, REPO, PlanOptions(), dated=True)
     assert set(read.environment.stack) == {"ours", "einops"}
-    assert read.assumptions == ("The plan is repo/pyproject.toml. repo/README.md could not be read in full.",)
+    (said,) = read.assumptions
+    assert said.startswith(
+        "The plan is repo/pyproject.toml. repo/README.md could not be read in full (repo/README.md:2: "
+    )
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["run <pre/>{}</pre> ", "<code>{}</code>", '<pre lang="sh"><code>\n$ {}\n</code></pre>', "<pre>cd .\n{}\n</pre>"],
+)
+def test_a_guide_may_mark_its_commands_in_html(session, old, code):
+    write_files(REPO, {"README.md": code.format("pip install 'einops&lt;2'")})
+    assert read_plan(session, REPO, PlanOptions(), dated=True).environment.stack["einops"].version == Version("1.0")
+
+
+def test_an_unread_repository_is_not_given_a_guessed_name(old, imported, tmp_path):
+    url = f"git+file://{tmp_path}/einops"
+    write_files(REPO, {"requirements.txt": url})
+    imported(status=3)
+    assert imported.spec["requires"] == [url]
+
+
+def test_a_pin_with_a_label_implies_the_one_without(old, imported):
+    script = f"pip install torch==1.12.1+cu113 -i {PYTORCH_INDEX_URL}/cu113\npip install torch==1.12.1"
+    write_files(REPO, {"setup.sh": script})
+    imported(relax=True)
+    assert "in place of torch==1.12.1+cu113," in imported.said and ",==" not in imported.said
 
 
 def test_a_later_pin_and_the_codes_imports_move_the_date_and_nothing_else(old, index, imported):

@@ -33,7 +33,7 @@ from lockgen.plans.importing.writer import SpecWriter
 from lockgen.plans.plan import Plan, PlanOptions
 from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import SimulatedMachine
-from lockgen.plans.replay_log import MENTIONS_INSTALL, Unreadable
+from lockgen.plans.replay_log import MENTIONS_INSTALL
 from lockgen.plans.verdict.faults import faults_of
 from lockgen.plans.words import shown
 from lockgen.plans.workspace import repository_root
@@ -74,9 +74,7 @@ def import_plan(
     settled = _settled(settler, draft, choices, further)
     if settled.lock and code and options.import_check:
         settled = for_own_code(settler, settled, code, imports)
-    report, as_of, unread = settled.report, settled.draft.spec.as_of, list(log.unread)
-    if log.stop:
-        unread.append(Unreadable("the plan exits with an error here", log.stop).problem)
+    report, as_of, unread = settled.report, settled.draft.spec.as_of, read.unread
     guesses = [read.environment.python_guess] if read.environment.python_guess else []
     guesses += [f"Of the paths through the plan, the one where {choice}." for choice in log.path]
     data = {
@@ -192,8 +190,8 @@ def _left_out(replay: SimulatedMachine, source: Entries) -> list[str]:
 def _unreachable(draft: SpecDraft, stand_ins: bool, root: Path) -> Report | None:
     comment = "where it can be reached" + ("" if stand_ins else "; or import again with --stand-ins")
     fixes, problems = (RunCommand(f"lockgen lock {shlex.quote(str(draft.spec.folder))}", comment),), []
-    for each in filter(None, (entry.unreachable for entry in draft.entries)):
-        cause, place = Message(f"{each.wanted} is unreachable"), each.word.place
+    for wanted, each in ((entry.wanted, entry.unreachable) for entry in draft.entries if entry.unreachable):
+        cause, place = Message(f"{wanted} is unreachable"), each.word.place
         # The plan names a folder, which a clone has left empty.
         is_submodule = "://" not in each.word.text and (root / ".gitmodules").is_file() and "git+" in str(each.wanted)
         offered = (RunCommand("git submodule update --init --recursive", "then import again"),) * is_submodule + fixes

@@ -8,8 +8,9 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from lockgen.model.spec import UrlRequirement
 from lockgen.plans.importing.conda_names import FROM_CONDA, for_pip
-from lockgen.plans.importing.draft import SpecEntry
+from lockgen.plans.importing.draft import SpecEntry, without_label
 from lockgen.plans.read.conda import CondaSpec
 from lockgen.plans.replay.conda_install import brings_torch
 from lockgen.plans.replay.environment import PlanEnvironment, RequestedPackage
@@ -83,7 +84,8 @@ class Entries:
         kept = held or limits[-1:]
         notes += tuple(f"The plan also asks for {name}{each}, and overrules it." for each in limits if each not in kept)
         wanted = Requirement(f"{name}[{','.join(sorted({extra for each in named for extra in each.extras}))}]")
-        bare, clauses = Requirement(str(wanted)), ",".join(map(str, kept))
+        implied = {without_label(each) for each in kept if "+" in str(each)}
+        bare, clauses = Requirement(str(wanted)), ",".join(text for text in map(str, kept) if text not in implied)
         if self.stand_ins and "+" in clauses:
             notes += (f"A substitute for {name}{clauses}",)
             clauses = re.sub(r"\+[\w.]+", "", clauses)
@@ -112,4 +114,7 @@ class Entries:
             return None
         if asked.nested and not asked.unreachable:
             return None
+        if asked.name_is_guess and not wanted.extras:
+            # The project may not be named after its repository, and `lock` refuses a wrong name.
+            return SpecEntry(UrlRequirement(url), notes, plain, asked)
         return SpecEntry(wanted, notes, plain, asked if asked.unreachable else None)

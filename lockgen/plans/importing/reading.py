@@ -8,12 +8,15 @@ from datetime import datetime
 from pathlib import Path
 
 from lockgen.model.errors import BadInput, LockgenError, Undecided, Unreachable
+from lockgen.model.problem import Problem
 from lockgen.plans.importing.finding import PROJECT_FILES, files_of_plan, is_guide, likely_plans
 from lockgen.plans.importing.history import last_commit
 from lockgen.plans.plan import Plan, PlanOptions
 from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import SimulatedMachine
+from lockgen.plans.replay_log import Unreadable
 from lockgen.plans.words import Place
+from lockgen.report.findings import render
 from lockgen.session import Session
 
 _MOST_TRIED = 4
@@ -33,6 +36,11 @@ class ReadPlan:
     """The lines that named a folder of the author's machine."""
     assumptions: tuple[str, ...]
 
+    @property
+    def unread(self) -> list[Problem]:
+        log = self.replay.log
+        return log.unread + ([Unreadable("the plan exits with an error here", log.stop).problem] if log.stop else [])
+
 
 def read_plan(session: Session, path: Path, options: PlanOptions, *, dated: bool) -> ReadPlan:
     """Of a folder's plans, the likeliest that can be read in full, or else in part."""
@@ -41,6 +49,7 @@ def read_plan(session: Session, path: Path, options: PlanOptions, *, dated: bool
     found = likely_plans(path)
     partial: list[ReadPlan] = []
     errors: list[LockgenError] = []
+    faults: dict[Path, Problem] = {}
     for file in found[:_MOST_TRIED]:
         from_root = options.cwd is None and file.suffix not in (".txt", ".yml", ".yaml")
         try:
@@ -49,20 +58,24 @@ def read_plan(session: Session, path: Path, options: PlanOptions, *, dated: bool
             raise
         except (BadInput, Undecided) as error:
             errors.append(error)
+            faults[file] = error.problems[0]
             continue
-        if not (read.replay.log.unread or read.replay.log.stop):
-            return _chosen(read, found)
+        if not read.unread:
+            return _chosen(read, found, faults)
         partial.append(read)
+        faults[file] = read.unread[0]
     if not partial:
         raise errors[0]
-    return _chosen(partial[0], found)
+    return _chosen(partial[0], found, faults)
 
 
-def _chosen(read: ReadPlan, found: list[Path]) -> ReadPlan:
+def _chosen(read: ReadPlan, found: list[Path], faults: dict[Path, Problem]) -> ReadPlan:
     used = {Path(label).resolve() for label in read.plan.disk.texts}
     text = f"The plan is {read.path}."
-    if unread := [str(each) for each in found[: found.index(read.path)] if each.resolve() not in used]:
-        text += f" {', '.join(unread)} could not be read in full."
+    for file in (each for each in found[: found.index(read.path)] if each.resolve() not in used):
+        fault = render(faults[file])
+        where = f"{fault.file}:{fault.line}: " if fault.file and fault.line else ""
+        text += f" {file} could not be read in full ({where}{fault.message.rstrip('.')})."
     if others := [str(each) for each in found[found.index(read.path) :] if each.resolve() not in used]:
         text += f" To take another, name it: {', '.join(others[:6])}."
     return replace(read, assumptions=(text, *read.assumptions))

@@ -1,5 +1,6 @@
 """The shell blocks of a README that install something."""
 
+import html
 import re
 from collections.abc import Iterator
 
@@ -18,7 +19,10 @@ _SET_UP = re.compile(
     r"|\S*python[\d.]* +(-m +(pip|venv)|setup\.py)|git +clone|wget .*\.whl|make +(install|setup)"
     r"|(source|\.) +\S*activate|((ba)?sh +|source +|\. +|\./)\S*(install|set_?up|env)\S*\.sh)",
 )
-_INLINE = re.compile(r"`((?:uv pip|python3? -m pip|pip3?|conda|mamba) install [^`<]{1,500})`")
+_INSTALL = r"(?:uv pip|python3? -m pip|pip3?|conda|mamba) install "
+_INLINE = re.compile(rf"`({_INSTALL}[^`<\n]{{1,500}})`")
+_HTML_CODE = re.compile(r"<(?:pre|code)\b[^<>]{0,100}>([^<`]{1,2000})</(?:pre|code)>")
+_LINE_OF_HTML = re.compile(rf"(?m)^[ \t]*(?:\$ )?({_INSTALL}(?:.*\\\n)*.*)")
 _PLACEHOLDER = re.compile(r"<[A-Za-z][\w /.-]*>")
 
 
@@ -49,9 +53,11 @@ def shell_blocks(text: Text, facts: PlanFacts, unknown: str) -> Iterator[tuple[i
 
 
 def inline_installs(text: Text) -> list[Text]:
-    """Code in the running text, such as `pip install vllm`."""
-    found = ((row, match) for row, line in enumerate(text.content.split("\n")) for match in _INLINE.finditer(line))
-    return [Text(match[1], text.place_of(row)) for row, match in found]
+    """Code in the running text, such as `pip install vllm`, or in <pre> and <code>."""
+    found = [(match.start(), match[1]) for match in _INLINE.finditer(text.content)]
+    for code in _HTML_CODE.finditer(text.content):
+        found += [(code.start(1) + line.start(), html.unescape(line[1])) for line in _LINE_OF_HTML.finditer(code[1])]
+    return [Text(command, text.place_of(text.content.count("\n", 0, start))) for start, command in sorted(found)]
 
 
 def _prepares(line: str, facts: PlanFacts) -> bool:

@@ -110,6 +110,8 @@ class RequestedPackage:
     """A local project asks for it."""
     note: str | None = None
     is_constraint: bool = False
+    name_is_guess: bool = False
+    """It is a bare URL that was not read."""
 
 
 @dataclass

@@ -117,12 +117,12 @@ class Demands:
         builds_here = self.request.has("no-build-isolation") and self.environment.torch
         if source.is_substitute and source.recipe and source.recipe.links_torch and builds_here:
             source = self._unpinned(source)
-        name = source.metadata.name
+        is_guess, name = source.is_substitute and not name, source.metadata.name
         if item.only_dependencies:
             extras = set(source.metadata.extras) if self.request.has("all-extras") else self.request.names("extra")
         root = self.parse(word.saying(f"{name}[{','.join(sorted(extras))}]"))
         if place:
-            self._note_request(item, root, source, place, nested)
+            self._note_request(item, root, source, place, nested=nested, is_guess=is_guess)
         if name in self.sources and nested:
             return
         self.sources[name] = source
@@ -199,7 +199,9 @@ class Demands:
             return self.origins.wheel(url_filename(url), word, url=url)
         return self.origins.repository(url, name, word)
 
-    def _note_request(self, item: Argument, root: Requirement, source: Source, place: str | Path, nested: bool) -> None:
+    def _note_request(
+        self, item: Argument, root: Requirement, source: Source, place: str | Path, *, nested: bool, is_guess: bool
+    ) -> None:
         wanted: Requirement | LocalRequirement
         if isinstance(place, Path):
             wanted = LocalRequirement(str(place), tuple(sorted(root.extras)), item.editable)
@@ -210,7 +212,7 @@ class Demands:
         if source.is_substitute and not source.unseen:
             substitute = Requirement(f"{root}=={source.metadata.version}" if source.exact else str(root))
         asked = RequestedPackage(wanted, item.word, root.name, substitute, source.is_substitute, nested)
-        self.environment.requested.append(asked)
+        self.environment.requested.append(replace(asked, name_is_guess=is_guess))
 
 
 def _looks_like_path(text: str) -> bool:

@@ -20,7 +20,7 @@ from lockgen.plans.managed import Amendments, Synced
 from lockgen.plans.plan import Plan
 from lockgen.plans.verdict.faults import Fault, Key
 from lockgen.plans.verdict.fixing import Install, PlanDraft
-from lockgen.report.wording import listed
+from lockgen.report.wording import listed, version_range
 from lockgen.rules.fixes import extension_fix
 
 _MOST_TRIALS = 8
@@ -55,9 +55,22 @@ def untried_fixes(fault: Fault, synced: Synced, catalogue: Catalogue) -> tuple[F
     if not fault.is_error and (first := next(_candidates(fault, synced, Amendments(), catalogue), None)):
         return (_change(synced, first, complete=None),)
     names, tool = listed(dict.fromkeys(each.name for each in fault.problem.related), "or"), synced.request.project.tool
+    if spec := _conda_bounds(fault):
+        how = f'run `pixi add "{spec}"`' if tool == "pixi" else f'add "{spec}" to the source of the lock'
+        return (Advice(f"{how}; this was not tried, since conda's channels are not read"),)
     how = f"with `{tool} add`" if tool in LOCK_NAMES else "in the source of the lock"
     start = "no change that lockgen could try ends this; " if fault.is_error else ""
     return (Advice(f"{start}choose another build of {names} {how}"),)
+
+
+def _conda_bounds(fault: Fault) -> str | None:
+    """The range that one of conda's packages must keep to, under conda's name for it."""
+    for fix in fault.problem.fixes if fault.problem.code in _OF_VERSIONS else ():
+        if isinstance(fix, Require) and len(fix.requirements) == 1:
+            wanted, build = fix.requirements[0], fault.environment.stack.get(fix.requirements[0].name)
+            if build and build.filename and isinstance(build.origin, Conda) and wanted.specifier:
+                return build.filename.rsplit("-", 2)[0] + version_range(wanted.specifier)
+    return None
 
 
 @dataclass

@@ -4,6 +4,7 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from lockgen.model.build import TORCH
+from lockgen.model.origin import Conda
 from lockgen.model.problem import Code
 from lockgen.model.urls import redact
 from lockgen.plans.masking import masked
@@ -67,7 +68,9 @@ def lineage(fault: Fault, synced: "Synced | None" = None) -> list[str]:
     for build in fault.problem.related if fault.step else ():
         assert fault.step is not None
         root, place = fault.step.root_of(build.name).requirement.name, synced and synced.places.get(build.name)
-        carrier = f" comes with {root}" if root != build.name and root in fault.step.resolved else ""
+        # conda's packages are chosen first, whatever the wheels ask for.
+        is_carried = root != build.name and root in fault.step.resolved and not isinstance(build.origin, Conda)
+        carrier = f" comes with {root}" if is_carried else ""
         if place or (carrier and build.name != TORCH):
             lines.append(f"{f'{place}: ' if place else ''}{build}{carrier}")
     return lines
