@@ -17,6 +17,7 @@ from lockgen.indexes.metadata import wheel_metadata
 from lockgen.model.metadata import Metadata
 from lockgen.model.urls import redact
 from lockgen.runtime.files import sibling_temporary
+from lockgen.runtime.once import Once
 from lockgen.runtime.pip_settings import certificate_file, proxy_variables
 from lockgen.runtime.runtime import FRESH_SECONDS, Runtime
 
@@ -38,7 +39,16 @@ class Uv:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self.executable = find_uv_bin()
-        self._is_throttled = False
+        self._is_throttled = self._is_stopped = False
+        self._running: set[subprocess.Popen[str]] = set()
+        self.learnt = Once()
+        """What its runs have shown, for the later ones."""
+
+    def stop(self) -> None:
+        """End its runs, in whichever thread, and any later ones. Each of them fails."""
+        self._is_stopped = True
+        for process in [*self._running]:
+            process.kill()
 
     def index_config(self, table: str = "index", *, refreshing: bool = False) -> str:
         """The index as TOML. Without `cache-control`, uv refetches everything from an index that sends none.
@@ -131,7 +141,10 @@ class Uv:
                 errors="replace",
             ) as process,
         ):
+            self._running.add(process)
             try:
+                if self._is_stopped:
+                    process.kill()
                 for line in process.stderr or ():
                     stderr += line
                     if downloaded and (done := re.match(r"\s*Downloaded ([\w.-]+)", line)):
@@ -139,6 +152,8 @@ class Uv:
             except BaseException:
                 process.kill()
                 raise
+            finally:
+                self._running.discard(process)
             process.wait()
             stdout.seek(0)
             return subprocess.CompletedProcess(args, process.returncode, stdout.read(), stderr)

@@ -73,7 +73,7 @@ class _Compilation:
         self._for_this_run: list[Metadata] = []
         self._preferences = [f"{name}=={version}" for name, version in request.preferences.items()]
         self.assumptions: list[str] = []
-        self._gaps = runtime.once(f"index gaps {runtime.upgrading}", lambda: IndexGaps(runtime, self._source))
+        self._gaps = self._uv.learnt.get(runtime.upgrading, lambda: IndexGaps(runtime, self._source))
 
     def resolve(self) -> dict[str, UvPackage]:
         request = self._request

@@ -4,10 +4,9 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from packaging.version import Version
@@ -16,7 +15,7 @@ from lockgen.catalogue.catalogue import Catalogue
 from lockgen.model.accelerator import CPU
 from lockgen.model.build import TORCH, Artifact, Build
 from lockgen.model.errors import Unreachable
-from lockgen.model.needs import Exports, Needs
+from lockgen.model.needs import Binary, Exports, Needs
 from lockgen.model.origin import FromIndex, Local, Url
 from lockgen.model.platform import Platform
 from lockgen.scan.binary.elf import MalformedElf
@@ -77,7 +76,7 @@ def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -
     def read() -> Needs:
         store = session.store(_STORE)
         if artifact.sha256 and (kept := store.get(key)) is not None:
-            return cast(Needs, _json().structure(kept, Needs))
+            return _from_json(kept)
         try:
             with open_wheel(session, build.name, artifact, folder) as wheel:
                 needs = wheel_needs(wheel) if suspected or may_link_torch(wheel) else Needs()
@@ -88,7 +87,7 @@ def with_wheel_needs(session: Session, build: Build, *, folder: Path = Path()) -
                 raise
             return Needs(unreadable=((str(artifact.filename), str(error)),))
         if artifact.sha256:
-            store.put(key, _json().unstructure(needs))
+            store.put(key, _as_json(needs))
         return needs
 
     found = with_needs(build, session.once(key, read))
@@ -170,11 +169,19 @@ def open_wheel(session: Session, name: str, artifact: Artifact, folder: Path) ->
         yield wheel
 
 
-@cache
-def _json() -> Any:
-    from cattrs.preconf.json import make_converter
+def _as_json(needs: Needs) -> dict[str, Any]:
+    def plain(value: object) -> object:
+        return sorted(value) if isinstance(value, frozenset) else str(value) if isinstance(value, Version) else value
 
-    converter = make_converter()
-    converter.register_unstructure_hook(Version, str)
-    converter.register_structure_hook(Version, lambda text, _: Version(text))
-    return converter
+    return asdict(needs, dict_factory=lambda fields: {name: plain(value) for name, value in fields})
+
+
+def _from_json(kept: dict[str, Any]) -> Needs:
+    """By hand, since importing cattrs would be a fifteenth of a warm lock."""
+
+    def binary(row: dict[str, Any]) -> Binary:
+        row = row | {name: row[name] and Version(row[name]) for name in ("glibc", "libstdcxx")}
+        return replace(Binary(**row), symbols=frozenset(row["symbols"]), libraries=tuple(row["libraries"]))
+
+    choices = tuple(tuple(map(binary, choice)) for choice in kept["choices"])
+    return replace(Needs(**kept), choices=choices, unreadable=tuple(map(tuple, kept["unreadable"])))

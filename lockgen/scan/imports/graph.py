@@ -47,6 +47,9 @@ class Graph:
         wave = set(starts) - self.sure.keys()
         while wave:
             self._load(wave)
+            # Telling a submodule from a name takes its package, so those are read together too.
+            sources = {(source, module.release) for module in wave for _, source, _ in module.summary.imports}
+            self._load({found for source, importer in sources if (found := self._entered(source, importer))})
             for module in wave:
                 self.sure[module] = set(self._imports(module))
             # Lazy names are looked up in what was just imported, so that is read first, all at once.

@@ -3,13 +3,13 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, Protocol
 
 from lockgen.scan.imports.files import Files, UnknownLayout, UnreadableFiles
 from lockgen.scan.imports.summary import FORMAT, Summary, opaque
-from lockgen.scan.imports.workers import Workers
+from lockgen.scan.imports.workers import Job, Workers
 
 _SUFFIXES = (".pyi", ".pyc", ".py", ".pyd", ".so")
 """From the weakest claim to be the module to the strongest."""
@@ -197,14 +197,20 @@ class Reader:
             path = (release.stubs if stub else release.modules)[module]
             if path not in release.summaries and (stub or path.endswith(".py")):
                 wanted[release][path] = module
-        sources = dict(zip(wanted, self._threads.map(ReleaseCode.read, wanted, wanted.values()), strict=True))
-        jobs = [(release, (data, wanted[release][p], p)) for release in wanted for p, data in sources[release].items()]
-        for (release, job), summary in zip(jobs, self._workers.summarise([job for _, job in jobs]), strict=True):
-            release.summaries[job[2]] = summary
+        reads = {self._threads.submit(release.read, paths): release for release, paths in wanted.items()}
+        fetched: list[tuple[ReleaseCode, str]] = []
+
+        def jobs() -> Iterator[Job]:
+            for read in as_completed(reads):
+                for path, source in read.result().items():
+                    fetched.append((reads[read], path))
+                    yield source, wanted[reads[read]][path], path
+
+        summaries = self._workers.summarise(jobs())
+        for (release, path), summary in zip(fetched, summaries, strict=True):
+            release.summaries[path] = summary
         for release, paths in wanted.items():
-            release.summaries |= {
-                path: opaque(module) for path, module in paths.items() if path not in sources[release]
-            }
+            release.summaries |= {path: opaque(name) for path, name in paths.items() if path not in release.summaries}
             release.changed = True
-        if self._advance and jobs:
-            self._advance(len(jobs))
+        if self._advance and fetched:
+            self._advance(len(fetched))

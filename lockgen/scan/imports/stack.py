@@ -93,8 +93,13 @@ class ImportCheck:
                 sources = list(workers.map(self._files, stack.values()))
                 dated = workers.map(lambda build: None if build.name in on_disk else self._date(build), stack.values())
                 dates = dict(zip(stack, dated, strict=True))
-            suspect = suspects_by_date(self.session, history, stack, dates, self.target, self.as_of)
-            code = [reader.release(n, files, dependencies.get(n, ())) for n, files in zip(stack, sources, strict=True)]
+                pairs = zip(stack, sources, strict=True)
+                code = [reader.release(name, files, dependencies.get(name, ())) for name, files in pairs]
+                suspecting = workers.submit(
+                    suspects_by_date, self.session, history, stack, dates, self.target, self.as_of
+                )
+                reader.open(code)
+            suspect = suspecting.result()
             report = walk(code, requested, python, suspect, also=also)
             files_by_name = dict(zip(stack, sources, strict=True))
             at_run_time = (need for need in report.unmet if not _is_directive(need, files_by_name.get(need.importer)))

@@ -5,54 +5,59 @@ caller's main module again.
 """
 
 import gc
-import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from threading import get_ident
 
+from lockgen.runtime.concurrency import usable_cores
 from lockgen.scan.imports.parse import summarise
 from lockgen.scan.imports.summary import Summary
 
 Job = tuple[bytes, str, str]
 """Source, module and path."""
 
-_BYTES_PER_WORKER = 2**18
+_BYTES_PER_BATCH = 2**17
 _BYTES_BEFORE_WORKERS = 2**21
 _MOST_WORKERS = 8
 
 
 class Workers:
     def __init__(self) -> None:
-        self._processes: list[subprocess.Popen[bytes]] = []
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        """By the thread that talks to each."""
         self._parsed = 0
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._most = min(cores, _MOST_WORKERS)
+        self._count = min(usable_cores(), _MOST_WORKERS)
+        self._threads = ThreadPoolExecutor(self._count)
 
-    def summarise(self, jobs: Sequence[Job]) -> list[Summary]:
-        size = sum(len(job[0]) for job in jobs)
-        self._parsed += size
-        count = min(self._most, len(jobs), size // _BYTES_PER_WORKER)
-        if count < 2 or self._parsed < _BYTES_BEFORE_WORKERS:
-            return _summarise_all(jobs)
-        start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve()"
-        while len(self._processes) < count:
-            command = [sys.executable, "-I", "-c", start]
-            pipe = subprocess.PIPE
-            self._processes.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL))
-        order = sorted(range(len(jobs)), key=lambda index: len(jobs[index][0]))
-        shares = [order[first::count] for first in range(count)]
-        with ThreadPoolExecutor(count) as pool:
-            answers = list(pool.map(_ask, self._processes, ([jobs[index] for index in share] for share in shares)))
-        done = {i: s for share, answer in zip(shares, answers, strict=True) for i, s in zip(share, answer, strict=True)}
-        return [done[index] for index in range(len(jobs))]
+    def summarise(self, jobs: Iterable[Job]) -> list[Summary]:
+        """Each batch is handed out once it is full, so parsing goes on while `jobs` waits for the network."""
+        handed_out, batch, size = [], [], 0
+        for job in jobs:
+            batch.append(job)
+            size += len(job[0])
+            self._parsed += len(job[0])
+            if size >= _BYTES_PER_BATCH and self._parsed >= _BYTES_BEFORE_WORKERS and self._count > 1:
+                handed_out.append(self._threads.submit(self._in_worker, batch))
+                batch, size = [], 0
+        rest = _summarise_all(batch)
+        return [summary for each in handed_out for summary in each.result()] + rest
 
     def close(self) -> None:
-        while self._processes:
-            with suppress(BrokenPipeError), self._processes.pop() as process:
+        self._threads.shutdown(cancel_futures=True)
+        for process in self._processes.values():
+            with suppress(BrokenPipeError), process:
                 process.kill()
+
+    def _in_worker(self, jobs: Sequence[Job]) -> list[Summary]:
+        if get_ident() not in self._processes:
+            start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve()"
+            command, pipe = [sys.executable, "-I", "-c", start], subprocess.PIPE
+            self._processes[get_ident()] = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        return _ask(self._processes[get_ident()], jobs)
 
 
 def _ask(process: "subprocess.Popen[bytes]", jobs: Sequence[Job]) -> list[Summary]:

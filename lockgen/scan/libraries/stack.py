@@ -44,7 +44,7 @@ def read_libraries(session: Session, stack: Stack, target: Target, setting: Sett
         suspected = build.name in named or any(map(libraries.cuda_of_wheel, setting.dependencies(build.name)))
         return wheel_contents(session, build, target, folder, suspected=suspected)
 
-    with ThreadPoolExecutor(16) as workers:
+    with ThreadPoolExecutor(32) as workers:
         contents = dict(zip(stack, workers.map(read, stack.values()), strict=True))
     return with_libraries(stack, contents, target.platform, session.catalogue, setting)
 

@@ -16,7 +16,7 @@ from lockgen.model.lock import DEFAULT_TARGET, Lock, Resolution, with_compat
 from lockgen.model.origin import Git
 from lockgen.model.problem import Code, Problem, errors_in
 from lockgen.model.report import Report
-from lockgen.model.spec import Spec
+from lockgen.model.spec import LocalRequirement, Spec
 from lockgen.model.stack import Stack
 from lockgen.model.urls import git_urls
 from lockgen.session import Session
@@ -116,7 +116,9 @@ class _Targets:
             lists = (inputs.requires, inputs.constraints, inputs.overrides, *inputs.groups.values())
             urls = git_urls(chain(*lists, *(build.requires for build in previous.stack.values())))
             options = replace(options, previous=previous.stack, previous_urls=urls, same_target=same_target)
-        elif not (self._old or self._floors):
+        elif not (self._old or self._floors) and any(
+            isinstance(each, LocalRequirement) for each in self._spec.all_requires
+        ):
             from lockgen.formats.own_settings import uv_versions
 
             stack, urls, self._started_from = uv_versions(self._session, self._specs[name])

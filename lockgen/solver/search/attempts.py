@@ -17,6 +17,7 @@ from lockgen.solver.hashes import lacks_hash, with_hash
 from lockgen.solver.search.candidate import required
 from lockgen.solver.search.completion import Completion
 from lockgen.solver.search.finder import CandidateFinder
+from lockgen.solver.search.head_start import head_start
 from lockgen.solver.search.libraries import is_old_fault, library_dead_end, with_libraries
 from lockgen.solver.search.preferences import choose
 from lockgen.solver.search.resolve import Choice, Conflict, DeadEnd, Query, shortest_paths
@@ -55,8 +56,12 @@ class Attempts:
 
     def run(self) -> Solved | None:
         """None where no choice is left. Raises UvConflict where no other choice would help."""
+        self._finder.warm_up(self._finder.roots.requirements)
+        with head_start(self._finder):
+            return self._until_solved()
+
+    def _until_solved(self) -> Solved | None:
         finder = self._finder
-        finder.warm_up(finder.roots.requirements)
         for _ in range(MAX_ATTEMPTS):
             choice, self.notes = choose(finder, self.query)
             if isinstance(choice, Conflict):

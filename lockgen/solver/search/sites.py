@@ -51,6 +51,8 @@ class MakersSites:
                 self.skipped[name] = SkippedSite(site, error)
             else:
                 found += (each for each in files if lacking is None or Version(each.version.public) in lacking)
+        if not found:
+            return []
         released: dict[str, str] = {}
         for file in on_index:
             if file.upload_time:

@@ -215,12 +215,12 @@ def test_what_importing_a_distribution_means(reader, tmp_path, name, paths, expe
 
 
 def test_workers_give_what_one_process_gives(monkeypatch):
-    monkeypatch.setattr(workers, "_BYTES_PER_WORKER", 1)
+    monkeypatch.setattr(workers, "_BYTES_PER_BATCH", 1)
     monkeypatch.setattr(workers, "_BYTES_BEFORE_WORKERS", 0)
     jobs = [(f"import a{'b' * size}".encode(), "m", "m.py") for size in (3, 0, 2, 1)]
     expected = [summarise(*job) for job in jobs]
     pool = workers.Workers()
-    pool._most = 2
+    pool._count = 2
     monkeypatch.setattr(workers, "summarise", None)
     try:
         assert pool.summarise(jobs) == expected
