@@ -3,8 +3,10 @@
 import gc
 import os
 import signal
+import socket
 import sys
 import threading
+from functools import cache
 from importlib import import_module
 
 import click
@@ -90,6 +92,8 @@ def _interrupt(*_: object) -> None:
 def main() -> None:
     # A short run makes little garbage, and looking for it every 700 objects is a tenth of the time.
     gc.set_threshold(100_000)
+    # Dozens of connections open at once. A name server that drops one of their look-ups costs five seconds.
+    socket.getaddrinfo = cache(socket.getaddrinfo)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
     try:

@@ -105,7 +105,8 @@ class CandidateFinder:
         """Start fetching what the first round will ask for. A failure shows when it is asked for again."""
 
         def fetch(requirement: Requirement) -> None:
-            if first := self.likeliest(requirement):
+            fitting = (each for each in self.candidates(requirement.name) if each.version in requirement.specifier)
+            if first := next((each for each in fitting if not each.version.is_prerelease), None):
                 brought = requirements_with(self.metadata(first), self.target, requirement.extras)
                 self.warm_up(each for each in brought if self.is_coupled(each.name))
                 self.builds(first)
@@ -114,10 +115,6 @@ class CandidateFinder:
             if requirement.name not in self._read_before and requirement not in self._warmed:
                 self._warmed.add(requirement)
                 self._workers.submit(fetch, requirement)
-
-    def likeliest(self, requirement: Requirement) -> Candidate | None:
-        fitting = (each for each in self.candidates(requirement.name) if each.version in requirement.specifier)
-        return next((each for each in fitting if not each.version.is_prerelease), None)
 
     def metadata(self, candidate: Candidate) -> Metadata | None:
         """None for an sdist that tells its requirements only to a build backend."""

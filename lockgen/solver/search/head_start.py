@@ -8,7 +8,6 @@ from lockgen.backends.uv.process import Uv
 from lockgen.backends.uv.resolver import UvCompleter
 from lockgen.model.completion import UvRequest
 from lockgen.model.origin import DEFAULT_INDEX
-from lockgen.runtime.concurrency import in_parallel
 from lockgen.runtime.runtime import FRESH_SECONDS
 from lockgen.solver.search.finder import CandidateFinder
 
@@ -37,11 +36,10 @@ def head_start(finder: CandidateFinder) -> Iterator[None]:
 
 def _resolve(finder: CandidateFinder, uv: Uv) -> None:
     """Of wheels alone, so that uv stops at no sdist. A failure shows when the real run meets it."""
-    roots, options = finder.roots.requirements, finder.options
-    files = (each.file if each else None for each in in_parallel(finder.likeliest, roots))
-    wanted = [root for root, file in zip(roots, files, strict=True) if file and file.is_wheel]
+    options = finder.options
+    rows = ((root, finder.catalogue.package(root.name)) for root in finder.roots.requirements)
     request = UvRequest(
-        wanted,
+        [root for root, row in rows if not (row and (row.build or row.compiles_at_run_time))],
         finder.target,
         finder.spec.as_of,
         excludes=[*finder.roots.direct, *options.present, *finder.limits.excluded],
