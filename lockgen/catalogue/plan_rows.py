@@ -36,6 +36,7 @@ Meaning = Literal[
     "index-mirror",
     "other-system-heading",
     "this-system-heading",
+    "other-way-heading",
 ]
 Event = Literal[
     "pip-always-isolates",

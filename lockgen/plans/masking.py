@@ -17,6 +17,7 @@ _INSTALL = re.compile(
 )
 _PLAIN = re.compile(
     r"[@-]?(cd|pushd|mkdir|rm|cp|mv|ln|chmod|set|source|\.|for|git clone|git checkout|FROM|WORKDIR|COPY)\s"
+    r"|python3? -m (spacy download|nltk\.downloader) "
 )
 _HARMLESS = re.compile(rf"""["']?(--[a-z-]+|-\w|\d{{1,4}}|[\]}})]+|{REFERENCE})["']?""")
 _SETTING = re.compile(

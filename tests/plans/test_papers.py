@@ -24,7 +24,7 @@ from lockgen.report.findings import findings_of
 from lockgen.scan.machine import TargetHints
 from tests.support.catalogue import shipped_catalogue_once  # noqa: F401
 from tests.support.channel import ToyChannel
-from tests.support.imports import publish
+from tests.support.imports import publish, publish_hub
 from tests.support.repositories import commit, write_files
 from tests.support.wheels import LINUX, make_wheel
 
@@ -267,3 +267,32 @@ def test_a_namesake_is_refused_and_relax_takes_the_one_meant(index, imported):
     assert imported.said.startswith("wrong-package") and "--relax" in imported.said
     imported(relax=True)
     assert imported.versions == {"torch-geometric": "2.3.0"}
+
+
+@pytest.mark.parametrize("relax", [False, True])
+def test_relax_moves_a_pin_whose_module_the_code_cannot_import(index, imported, relax):
+    publish_hub(index)
+    for year, (version, source) in enumerate({"1.0": "", "2.0": "from hub import stream"}.items(), 2001):
+        index.add("rl", version, ["hub"], uploaded=f"{year}-01-01", files={"rl/__init__.py": "", "rl/fit.py": source})
+    write_files(REPO, {"requirements.txt": "hub==5.0\nrl==2.0", "train.py": "import rl.fit"})
+    imported(import_check=True, relax=relax)
+    assert imported.versions == {"hub": "5.0", "rl": "1.0" if relax else "2.0"}
+    assert ("--relax, which moves rl from 2.0 to 1.0" in imported.said) != relax
+
+
+def test_an_open_python_is_one_that_condas_torch_has(session, index):
+    index.add("torch", "1.8.1", tag="cp39-cp39-manylinux1_x86_64")
+    write_files(REPO, {"environment.yml": "dependencies: [python>=3.8, pytorch=1.8.1]"})
+    assert read_plan(session, REPO, PlanOptions(), dated=True).environment.target.python_minor == "3.9"
+
+
+@pytest.mark.parametrize(("first", "installed"), [("pip install einops", "einops"), ("python run.py", "ninja")])
+def test_other_ways_in_a_guide_count_only_if_it_has_no_first(session, old, first, installed):
+    guide = f"## Start\n```\n{first}\n```\n## Other ways of using it\n### With Ninja\n```\npip install ninja\n```"
+    write_files(REPO, {"README.md": guide})
+    assert set(read_plan(session, REPO, PlanOptions(), dated=True).environment.stack) == {installed}
+
+
+def test_a_download_of_data_is_named_as_left_out(old, imported):
+    write_files(REPO, {"setup.sh": f"{INSTALLS}python -m spacy download en_core_web_sm"})
+    assert imported().data["left_out"] == ["repo/setup.sh:2: python -m spacy download en_core_web_sm"]

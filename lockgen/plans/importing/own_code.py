@@ -13,6 +13,7 @@ from lockgen.model.lock import Resolution
 from lockgen.model.origin import Local
 from lockgen.model.problem import Code, Problem
 from lockgen.model.spec import Spec
+from lockgen.model.versions import outside_of
 from lockgen.plans.importing.dates import late_enough
 from lockgen.plans.importing.draft import SpecDraft, SpecEntry, some_of
 from lockgen.plans.importing.history import last_commit
@@ -96,8 +97,9 @@ def _with_bounds(settler: Settler, settled: Settled, code: Path) -> Settled:
         spec = replace(spec, as_of=max(spec.as_of, last_commit(code) or spec.as_of))
     while settled.lock:
         needs = _unmet_needs(settler.session, spec, settled.lock.pick(), code)
-        if not (need := next((each for each in needs if each.dotted not in tried), None)):
+        if not (untried := [(importer, need) for importer, need in needs if need.dotted not in tried]):
             break
+        importer, need = untried[0]
         tried.add(need.dotted)
         bound = f"{need.provider}{need.provided_by}"
         why = f"{need.file}:{need.line} imports {need.dotted}, which needs {bound}."
@@ -107,10 +109,30 @@ def _with_bounds(settler: Settler, settled: Settled, code: Path) -> Settled:
         else:
             added = f"The code uses {need.file}, which imports {need.dotted}. The spec adds {bound}."
             draft = draft.noting(added, need.provider)
-        message = f"{why} The plan's other requirements rule that out, so that file will fail."
-        refused = replace(settled, draft=settled.draft.noting(message, need.provider, "warning", Code.MISSING_NAME))
-        settled = _relocked(settler, draft) or refused
+        settled = _relocked(settler, draft) or _ruled_out(settler, settled, importer, need, why)
     return settled
+
+
+def _ruled_out(settler: Settler, settled: Settled, importer: str, need: NeededName, why: str) -> Settled:
+    """Where the file is a package's, another release of that package may do without the name."""
+    draft, fix = settled.draft, None
+    if importer != _REPOSITORY and (others := outside_of([need.needed_by])):
+        reason = f"since the code uses its {need.file}, which imports {need.dotted}"
+        moving = draft.asking(importer, str(others), reason)
+        if not any(entry.named for entry in draft.of(importer)):
+            moving = _meeting(draft, Requirement(f"{importer}{others}"), why)
+            moving = moving.noting(f"The spec asks for {importer}{others}, {reason}.", importer)
+        if moved := _relocked(replace(settler, dry_run=settler.dry_run or not settler.relax), moving):
+            if settler.relax:
+                return moved
+            old, new = (each.report.stack[importer].version for each in (settled, moved))
+            fix = (
+                f"delete {draft.spec.folder} and import again with --relax, which moves {importer} from {old} to {new}"
+            )
+    used = "" if importer == _REPOSITORY else " The code uses it."
+    message = f"{why} The plan's other requirements rule that out, so that file will fail.{used}"
+    warning = Problem.plain(Code.MISSING_NAME, message, "warning", need.provider, fix=fix)
+    return replace(settled, draft=replace(draft, notes=(*draft.notes, warning)))
 
 
 def _relocked(settler: Settler, draft: SpecDraft) -> Settled | None:
@@ -120,14 +142,14 @@ def _relocked(settler: Settler, draft: SpecDraft) -> Settled | None:
         return None
 
 
-def _unmet_needs(session: Session, spec: Spec, locked: Resolution, folder: Path) -> list[NeededName]:
-    """Those that another release of a locked package would meet, and what its modules need that the code uses."""
+def _unmet_needs(session: Session, spec: Spec, locked: Resolution, folder: Path) -> list[tuple[str, NeededName]]:
+    """With their importers: those that another release of a locked package would meet, and its used modules' needs."""
     stack = locked.stack.with_builds(Build(_REPOSITORY, UNKNOWN_VERSION, Artifact(Local(str(folder)))))
     check = ImportCheck(session, spec.target, spec.as_of, spec.folder, is_whole=False)
     read = check.read(stack, [_REPOSITORY], {**locked.dependencies, _REPOSITORY: tuple(locked.stack)})
     needs = ((name, need) for name, build in read.items() for need in build.imports if need not in stack[name].imports)
     return [
-        need
+        (name, need)
         for name, need in needs
         if need.has_range
         and (need.use == "import" if need.provider in locked.stack else name != _REPOSITORY and need.use != "lazy")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from packaging.version import Version
 
+from lockgen.model.build import TORCH
 from lockgen.plans.installers.pip import finish_request, start_request
 from lockgen.plans.installers.venvs import activate, conda_prefix, deactivate
 from lockgen.plans.read.conda import CondaSpec, parse_spec
@@ -14,6 +15,7 @@ from lockgen.plans.read.requirements import requirement_lines
 from lockgen.plans.replay.conda_install import CondaInstall, conda_remove
 from lockgen.plans.replay.environment import PlanEnvironment
 from lockgen.plans.replay.machine import CONDA_ROOT, SimulatedMachine
+from lockgen.plans.replay.resolving import releases
 from lockgen.plans.replay_log import GIVE_CWD, Unreadable
 from lockgen.plans.shell.process import Shell
 from lockgen.plans.shell.simple import call
@@ -144,7 +146,8 @@ class CondaCommand:
         python = spec.version if spec else None
         if spec and (python is None or len(python.release) < 2):
             minors = [world.setting.machine.python, *(Version(f"3.{minor}") for minor in range(13, 6, -1))]
-            python = next(filter(spec.allows, minors), None)
+            allowed = list(filter(spec.allows, minors))
+            python = next((each for each in allowed if self._has_torch(specs, each)), next(iter(allowed), None))
             world.log.assume(f"{spec.word.text} ({spec.word.place}) is taken to give Python {python}.")
         if self.verb == "create" and prefix != CONDA_ROOT:
             environment = world.create(prefix, python)
@@ -156,3 +159,11 @@ class CondaCommand:
             return world.create(prefix, python)
         environment.python_guess = None if python else environment.python_guess
         return environment
+
+    def _has_torch(self, specs: list[CondaSpec], python: Version) -> bool:
+        """conda gives a pinned torch a Python that it was built for, which the index's wheels tell."""
+        pin = next((spec for spec in specs if spec.distribution == TORCH and spec.version), None)
+        if pin is None or pin.version is None:
+            return True
+        listed = releases(self.world, TORCH, replace(self.world.setting.machine, python=python))
+        return any(each.version.release[:2] == pin.version.release[:2] for each in listed)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from markdown_it import MarkdownIt
 
 from lockgen.catalogue.plan_rows import PlanFacts
+from lockgen.plans.replay_log import MENTIONS_INSTALL
 from lockgen.plans.words import Text
 
 _SHELL_TAGS = ("", "bash", "sh", "shell", "zsh", "console", "shell-session", "shellscript", "commandline", "text")
@@ -28,7 +29,7 @@ _PLACEHOLDER = re.compile(r"<[A-Za-z][\w /.-]*>")
 
 def shell_blocks(text: Text, facts: PlanFacts, unknown: str) -> Iterator[tuple[int, Text]]:
     """Each with the number of its section. `unknown` takes the place of placeholders such as <your-cuda-version>."""
-    section, under_set_up = 0, False
+    section, under_set_up, has_installed = 0, False, False
     headings: dict[str, str] = {}
     tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text.content)
     for index, token in enumerate(tokens):
@@ -40,7 +41,10 @@ def shell_blocks(text: Text, facts: PlanFacts, unknown: str) -> Iterator[tuple[i
         elif token.type == "inline":
             for closes, title in re.findall(r"(</details>)|<summary>(.{0,200}?)</summary>", token.content):
                 headings["summary"] = "" if closes else title
-        if any(_is_for_another_system(title, facts) for tag, title in headings.items() if tag != "h1"):
+        titles = [title for tag, title in headings.items() if tag != "h1"]
+        if any(_is_for_another_system(title, facts) for title in titles):
+            continue
+        if has_installed and any(facts.matches("other-way-heading", title) for title in titles):
             continue
         tag = token.info.strip("{.} ").lower().partition(" ")[0]
         if token.type not in ("fence", "code_block") or not token.map or tag not in _SHELL_TAGS + _MISTAGGED:
@@ -49,6 +53,7 @@ def shell_blocks(text: Text, facts: PlanFacts, unknown: str) -> Iterator[tuple[i
         prepares = under_set_up and all(_prepares(line, facts) for line in lines)
         if prepares or any(_SET_UP.match(line[:300]) for line in lines):
             script = _PLACEHOLDER.sub(unknown, "\n".join(lines))
+            has_installed |= bool(MENTIONS_INSTALL.search(script))
             yield section, Text(script, text.place_of(token.map[0] + (token.type == "fence")))
 
 
