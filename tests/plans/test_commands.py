@@ -211,7 +211,7 @@ def test_an_unreachable_repository_needs_stand_ins(lockgen, stack, channel):
     lockgen("import", "setup.sh", "near", "--stand-ins")
     text, spec = spec_of("near")
     assert spec["requires"] == ["trainer==1.0"]
-    assert f"# A substitute for trainer @ {url}" in text
+    assert f"# A substitute for {url}" in text
     assert Path("envs/near/lockgen.lock").exists()
 
 

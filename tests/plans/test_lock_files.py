@@ -300,3 +300,18 @@ def test_a_cuda_binary_with_a_twin_for_the_cpu_is_optional():
     both = Contents(dict.fromkeys(["llm/lib/cuda/libllm.so", "llm/lib/avx2/libllm.so"], ""))
     only = Contents(dict.fromkeys(["llm/lib/cuda/kernels.so", "llm/lib/core.so"], ""))
     assert (both.has_cpu_twins, only.has_cpu_twins) == (True, False)
+
+
+def test_a_locked_folder_that_is_empty_is_named(session, stack):
+    write(
+        {
+            "pyproject.toml": project("member", more='[tool.uv.sources]\nmember.path = "ops"'),
+            "ops/pyproject.toml": MEMBER,
+        }
+    )
+    shell("uv lock")
+    Path("ops/pyproject.toml").unlink()
+    assert (
+        "ops holds no project here, and was not read."
+        in check(session, Path("uv.lock"), PlanOptions(HINTS)).assumptions
+    )

@@ -296,3 +296,12 @@ def test_other_ways_in_a_guide_count_only_if_it_has_no_first(session, old, first
 def test_a_download_of_data_is_named_as_left_out(old, imported):
     write_files(REPO, {"setup.sh": f"{INSTALLS}python -m spacy download en_core_web_sm"})
     assert imported().data["left_out"] == ["repo/setup.sh:2: python -m spacy download en_core_web_sm"]
+
+
+@pytest.mark.parametrize(("repository", "requires"), [("CLIP", ["einops", "openai-clip"]), ("ours", ["einops"])])
+def test_a_namesake_is_no_stand_in(old, index, imported, tmp_path, repository, requires):
+    index.add("clip", "0.2.0")
+    index.add("openai-clip", "1.0.1")
+    write_files(REPO, {"requirements.txt": f"einops\n-e git+file://{tmp_path}/{repository}.git@main#egg=clip"})
+    imported(stand_ins=True)
+    assert imported.spec["requires"] == requires

@@ -106,7 +106,7 @@ class Entries:
         if plain and asked.name in self.incompatible:
             return SpecEntry(plain, (*notes, f"Was {wanted}, which does not fit the plan's torch."))
         if self.stand_ins and substitute:
-            return SpecEntry(substitute, (*notes, f"A substitute for {wanted}"))
+            return SpecEntry(substitute, (*notes, f"A substitute for {url if asked.name_is_guess else wanted}"))
         if self.stand_ins and asked.unreachable and not asked.nested:
             self.dropped.append(
                 f"{asked.word.place}: {wanted} is unreachable, and the index has no release to use instead"

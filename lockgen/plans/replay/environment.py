@@ -111,7 +111,7 @@ class RequestedPackage:
     note: str | None = None
     is_constraint: bool = False
     name_is_guess: bool = False
-    """It is a bare URL that was not read."""
+    """Its URL was not read, and the plan does not give it this name."""
 
 
 @dataclass

@@ -154,7 +154,10 @@ class Origins:
         sdist = re.fullmatch(r"(.+)-(\d[^-]*)\.(?:tar\.gz|zip)", repository)
         if sdist:
             repository, reference = sdist[1], sdist[2]
-        name = name or self._distribution(repository, inner[1] if inner else None)
+        # Where the index has a stranger's project under its name, it may have this one under another.
+        if not name or self.world.session.catalogue.may_be_unrelated(name):
+            known = self._distribution(repository, inner[1] if inner else None)
+            name = known if not name or known in self.world.facts.by_repository.values() else name
         is_fixed = re.fullmatch(r"[0-9a-f]{7,40}|\D*\d+\.\d.*", reference)
         # Today's tip of a branch says less of an earlier day than that day's release does.
         is_dated = self.world.setting.as_of and not self.world.setting.follows_branches
@@ -183,10 +186,13 @@ class Origins:
         return name
 
     def _has_release(self, name: str) -> bool:
-        row = self.world.session.catalogue.package(name)
+        catalogue = self.world.session.catalogue
+        row = catalogue.package(name)
         if self.world.facts.project(name).source_only_extension or (row and row.unrelated_on_index):
             return False
-        return bool(releases(self.world, name, self.environment.target))
+        listed = releases(self.world, name, self.environment.target)
+        row = catalogue.package(name, listed[0].version) if listed else None
+        return bool(listed) and not (row and row.unrelated_on_index)
 
     def _substitute(self, url: str, name: str, reference: str, word: Word, *, links: bool) -> Source:
         session, artifact = self.world.session, Artifact(Git(url))

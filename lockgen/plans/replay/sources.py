@@ -117,7 +117,7 @@ class Demands:
         builds_here = self.request.has("no-build-isolation") and self.environment.torch
         if source.is_substitute and source.recipe and source.recipe.links_torch and builds_here:
             source = self._unpinned(source)
-        is_guess, name = source.is_substitute and not name, source.metadata.name
+        is_guess, name = source.is_substitute and name != source.metadata.name, source.metadata.name
         if item.only_dependencies:
             extras = set(source.metadata.extras) if self.request.has("all-extras") else self.request.names("extra")
         root = self.parse(word.saying(f"{name}[{','.join(sorted(extras))}]"))

@@ -90,7 +90,11 @@ class WantedSet:
         if not (disk.holds(path) or path.resolve().is_relative_to(folder.resolve())):
             self.world.log.assume(f"{artifact.origin.path} lies outside the repository, and was not read.")
             return False
-        return bool(artifact.filename) or any((path / name).is_file() for name in ("pyproject.toml", "setup.py"))
+        if artifact.filename or any((path / name).is_file() for name in ("pyproject.toml", "setup.py")):
+            return True
+        if path.resolve() != folder.resolve():
+            self.world.log.assume(f"{artifact.origin.path} holds no project here, and was not read.")
+        return False
 
     def _left_out(
         self, locked: LockedBuild, ties: dict[str, Ties], contents: LockContents, *, has_cuda: bool
