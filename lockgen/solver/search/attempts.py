@@ -57,7 +57,6 @@ class Attempts:
     def run(self) -> Solved | None:
         """None where no choice is left. Raises UvConflict where no other choice would help."""
         with head_start(self._finder):
-            self._finder.warm_up(self._finder.roots.requirements)
             return self._until_solved()
 
     def _until_solved(self) -> Solved | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from packaging.requirements import Requirement
@@ -78,7 +79,7 @@ class Constraint:
     def is_met_by(self, candidate: Candidate) -> bool:
         return self.optional if candidate.is_absent else self.accepts(candidate)
 
-    @property
+    @cached_property
     def is_exact(self) -> bool:
         specifiers = self.requirement.specifier if self.requirement else ()
         return any(each.operator in ("==", "===") and not each.version.endswith("*") for each in specifiers)

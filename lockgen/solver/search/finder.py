@@ -75,8 +75,7 @@ class CandidateFinder:
         self._on_rocm = self.target.is_amd or any("+rocm" in str(each.specifier) for each in roots.requirements)
         self._known = Once()
         self._read_before: set[str] = set()
-        self._warmed: set[Requirement] = set()
-        self._workers = ThreadPoolExecutor(16)
+        self._workers = ThreadPoolExecutor(_READ_AHEAD)
 
     def close(self) -> None:
         self._workers.shutdown(wait=False, cancel_futures=True)
@@ -100,21 +99,6 @@ class CandidateFinder:
     def find(self, name: str, version: Version, *, wheel: bool) -> Candidate | None:
         route = "wheel" if wheel else "source"
         return next((each for each in self._listed(name, None) if (each.version, each.route) == (version, route)), None)
-
-    def warm_up(self, requirements: Iterable[Requirement]) -> None:
-        """Start fetching what the first round will ask for. A failure shows when it is asked for again."""
-
-        def fetch(requirement: Requirement) -> None:
-            fitting = (each for each in self.candidates(requirement.name) if each.version in requirement.specifier)
-            if first := next((each for each in fitting if not each.version.is_prerelease), None):
-                brought = requirements_with(self.metadata(first), self.target, requirement.extras)
-                self.warm_up(each for each in brought if self.is_coupled(each.name))
-                self.builds(first)
-
-        for requirement in requirements:
-            if requirement.name not in self._read_before and requirement not in self._warmed:
-                self._warmed.add(requirement)
-                self._workers.submit(fetch, requirement)
 
     def metadata(self, candidate: Candidate) -> Metadata | None:
         """None for an sdist that tells its requirements only to a build backend."""

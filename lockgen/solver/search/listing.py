@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 from packaging.requirements import Requirement
@@ -53,10 +54,14 @@ class Listing:
             found = self._published(name, variant)
         if name in self.options.build:
             found = [each for each in found if each.route == "source"]
-        stated = (*self.spec.requires, *self.spec.constraints, *self.spec.overrides)
-        if not any(isinstance(each, Requirement) and "cpu" in str(each.specifier) for each in stated):
+        if not self._asks_for_cpu:
             found = for_gpus(found, self.spec.target)
         return best_first(found, self.spec.target)
+
+    @cached_property
+    def _asks_for_cpu(self) -> bool:
+        stated = (*self.spec.requires, *self.spec.constraints, *self.spec.overrides)
+        return any(isinstance(each, Requirement) and "cpu" in str(each.specifier) for each in stated)
 
     def _published(self, name: str, variant: str | None) -> list[Candidate]:
         files = self.source(DEFAULT_INDEX).files(name)
