@@ -5,10 +5,8 @@ from pathlib import Path
 from lockgen import __version__
 from lockgen.backends.conda.channel import conda_settings
 from lockgen.formats.foreign import limits
-from lockgen.formats.foreign.conda_lock import render_conda_lock
 from lockgen.formats.foreign.coverage import conda_lock_coverage, uv_coverage
 from lockgen.formats.foreign.ownership import conda_lock_obstacle, uv_obstacle
-from lockgen.formats.foreign.uv_lock import UvDisagrees, make_uv_files
 from lockgen.formats.lock_format import lock_digest, parse_lock, render_lock
 from lockgen.formats.names import CONDA_LOCK_FILE, LOCK_FILE, PYPROJECT_FILE, SPEC_FILE, UV_LOCK_FILE
 from lockgen.formats.transaction import Snapshot, replace_together, snapshot
@@ -43,6 +41,10 @@ def write_locks(
 
 def _foreign_files(session: Session, folder: Path, lock: Lock) -> tuple[dict[str, str | None], Cause | None]:
     """Their texts (None deletes one), and why uv could not write its lock, if so."""
+    # Imported here, since a lock with nothing to change must not pay for them.
+    from lockgen.formats.foreign.conda_lock import render_conda_lock
+    from lockgen.formats.foreign.uv_lock import UvDisagrees, make_uv_files
+
     digest, for_conda = lock_digest(lock), conda_lock_coverage(lock).parts
     files: dict[str, str | None] = {}
     known: dict[str, str] = {}
