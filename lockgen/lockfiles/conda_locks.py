@@ -105,6 +105,8 @@ def read_conda_lock(text: str, file: Path, target: Target, parts: Parts) -> Lock
         name, version, needs = package["name"], package["version"], package.get("dependencies") or ()
         if package["manager"] == "conda":
             conda[name] = _conda_entry(name, version, line, package["url"], needs)
+        elif package["manager"] != "pip":
+            raise ValueError(f"the manager of {name} is {package['manager']!r}, and not conda or pip")
         else:
             entry = _pip_entry(name, version, line, package["url"], (package.get("hash") or {}).get("sha256"))
             entries[entry.name] = replace(entry, dependencies=normalised(needs))

@@ -41,7 +41,7 @@ class Manifest:
             self.name: str | None = "-".join(re.findall(r"[a-z\d]+", (name or "").lower())) or None
         if "name" in self.project and self.tool == "uv":
             try:
-                canonicalize_name(self.project["name"], validate=True)
+                canonicalize_name(name := str(self.project["name"]), validate=True)
             except InvalidName:
                 fix = f'name = "{self.name or "app"}"'
                 message = f"{name[:200]!r} is not a valid project name"

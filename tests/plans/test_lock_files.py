@@ -315,3 +315,20 @@ def test_a_locked_folder_that_is_empty_is_named(session, stack):
         "ops holds no project here, and was not read."
         in check(session, Path("uv.lock"), PlanOptions(HINTS)).assumptions
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("pyproject.toml", project().replace('"app"', '""'), "'' is not a valid project name"),
+        (
+            "conda-lock.yml",
+            "metadata: {platforms: [linux-64]}\npackage:\n- {name: a, version: 1, manager: Conda, platform: linux-64}",
+            "the manager of a is 'Conda'",
+        ),
+    ],
+)
+def test_a_value_that_its_tool_would_refuse_is_named(session, name, text, said):
+    write({name: text})
+    with pytest.raises(BadInput, match=said):
+        check(session, Path(name), PlanOptions(HINTS))

@@ -290,3 +290,12 @@ def test_a_log_is_explained_by_the_same_rules(lockgen, log, listed, fix):
     (error,) = lockgen("explain", "--json", stdin="\n".join([log, *listed.split(", ")]), status=1).errors
     assert error["package"] == listed.split()[0] and fix in error["fix"]
     assert "nvidia-cudnn" not in error["fix"]
+
+
+def test_a_lock_is_never_to_be_mended_with_pip(wheels, index, lockgen, tmp_path):
+    for version, name in enumerate(("vision", "vision-headless"), 1):
+        index.add(name, f"{version}.0", tag=LINUX, files={"vision/core.so": library(exports=(f"v{version}",))})
+        index.add(f"user{version}", "1.0", [name])
+    folder = write_spec(tmp_path / "x", "vision", "vision-headless", "user1", "user2")
+    (warning,) = findings(lockgen("lock", folder, "--json"))
+    assert (warning["code"], warning["fix"]) == ("library-shadowed", "keep only vision")

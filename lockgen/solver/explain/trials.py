@@ -81,6 +81,9 @@ class Trials:
             return replace(warning, fixes=())
         triable = [fix for fix in warning.fixes if isinstance(fix, _Triable)]
         by_hand = tuple(fix for fix in warning.fixes if fix not in triable)
+        if self._finder.options.for_lock:
+            # pip must not change an environment that a lock describes.
+            by_hand = tuple(fix for fix in by_hand if not isinstance(fix, KeepOne))
         is_choice = warning.code in _OF_VERSIONS_ALONE and not any(each.is_from_image for each in warning.related)
         names = self._finder.roots.names
         asked = (each.name for each in warning.related if each.name in names and not each.torch)
