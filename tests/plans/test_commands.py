@@ -183,7 +183,7 @@ def test_import_keeps_what_a_builder_stage_made(lockgen, stack, channel):
     Path("Dockerfile").write_text(
         f"{image}RUN pip wheel einops==1.0 -w /w\n{image}COPY --from=0 /w /w\nRUN pip install server /w/*.whl\n"
     )
-    lockgen("import", "Dockerfile", "new", "--python", "3.11")
+    lockgen("import", "Dockerfile", "new", "--python", "{}.{}".format(*sys.version_info))
     assert spec_of("new")[1]["requires"] == ["server", "einops==1.0"]
 
 

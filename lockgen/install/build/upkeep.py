@@ -22,6 +22,7 @@ _ANSWERS = (
     "conda/answers",
     "contents-[0-9]",
     "file-names-[0-9]",
+    "head-starts",
     "imports",
     "interpreters",
     "listings",
