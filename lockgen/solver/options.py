@@ -1,6 +1,6 @@
 """What the solver is asked, and what it answers."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from packaging.version import Version
@@ -50,6 +50,8 @@ class Options:
     """Where `present` cannot all stay, move torch sooner than its extensions."""
     declared: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By a local project's path: what to take for its requirements, in place of those in its files."""
+    steps: Iterator[object] | None = None
+    """One is taken for each requirement that a search weighs. When they run out, it gives up."""
     explain: bool = True
     """False where only the stack is wanted: no fix is tried, and nothing says what was held back."""
 

@@ -38,6 +38,13 @@ def test_a_hold_through_other_packages_is_named_with_what_the_fix_costs(rivals, 
     assert note.fix == 'require "train>=2"; this takes serve back to 1'
 
 
+def test_a_fix_that_takes_too_long_to_try_is_left_out(rivals, index, monkeypatch):
+    index.add("train", "2", ["arrays<2"])
+    monkeypatch.setattr(trials, "_MOST_STEPS", 2)
+    note = about("train", "serve", "train")
+    assert (note.code, note.fix) == ("held-back", None)
+
+
 def test_a_hold_through_a_package_that_is_not_in_the_stack_is_named(rivals, index):
     index.add("train", "2", ["tables"])
     note = about("train", "serve", "train")

@@ -130,6 +130,17 @@ def test_a_change_to_one_target_leaves_the_others_alone(team):
     assert "target laptop" in error["message"] and 'without = ["beta", "paired"] under [targets.laptop]' in error["fix"]
 
 
+def test_what_comes_with_a_shared_release_still_gets_a_wheel(team):
+    team.index.add("tool", "1.0", ["vision"])
+    team.index.add("tool", "2.0", tag=MAC)
+    for version, tag in (("1.0", MAC), ("1.0", LINUX), ("2.0", LINUX)):
+        team.index.add("vision", version, tag=tag)
+    team.index.add_sdist("vision", "2.0")
+    team.write_spec("tool", more='[targets.laptop]\nplatform = "osx-arm64"')
+    laptop = lock(team).json["targets"]["laptop"]["packages"]
+    assert (laptop["tool"]["version"], laptop["vision"]["filename"]) == ("1.0", f"vision-1.0-{MAC}.whl")
+
+
 def test_one_refusal_says_all_that_each_target_must_leave_out(team):
     team.index.add("fused", "1.0", tag=LINUX)
     machines = re.sub(r"without.*\n", "", TARGETS)

@@ -34,6 +34,8 @@ from lockgen.solver.search.finder import CandidateFinder
 
 _STORE = "trials-1"
 _KEPT_SECONDS = 24 * 3600
+_MOST_STEPS = 50_000
+"""For all the trials of a stack that was found. Its notes are not worth minutes."""
 _Triable = Require | UseWheel | Rebuild | Remove | UpgradeDriver | UseCompat | UseImage | Reconfigure
 _OF_VERSIONS_ALONE = (Code.KNOWN_CONFLICT, Code.NO_BINARY_FOR_TORCH)
 """Warnings that nothing but another choice of packages can end."""
@@ -74,6 +76,7 @@ class Trials:
     def __init__(self, finder: CandidateFinder, stack: Stack) -> None:
         self._finder, self._stack = finder, stack
         self._outcome = cache(self._try)
+        self._options = replace(quick_options(finder), steps=iter(range(_MOST_STEPS)))
 
     def with_tried_fix(self, warning: Problem) -> Problem:
         """With the fixes that end it. Where the user is left with nothing to do, it is only a note."""
@@ -125,15 +128,17 @@ class Trials:
         store, key = finder.session.store(_STORE), f"{self._situation} {fix!r}"
         if (kept := store.get(key, max_age=_KEPT_SECONDS)) is None:
             try:
-                solved = _solved_with(finder, in_place_of_a_root(finder, fix), quick_options(finder))
+                solved = _solved_with(finder, in_place_of_a_root(finder, fix), self._options)
             except Refusal:
                 solved = None
-            except LockgenError:
+            except LockgenError as error:
+                if error.problems[0].code == Code.GAVE_UP:
+                    store.put(key, [])
                 return None
             versions = {name: build.version.public for name, build in solved.stack.items()} if solved else {}
             kept = [versions, list(map(_identity, solved.warnings)) if solved else []]
             store.put(key, kept)
-        return _Outcome(*kept)
+        return _Outcome(*kept) if kept else None
 
     @cached_property
     def _situation(self) -> str:

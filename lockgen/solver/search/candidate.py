@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from lockgen.catalogue.catalogue import Bound
@@ -39,6 +40,11 @@ class Candidate:
     def rank(self) -> Version:
         """What makes it newer than another. A label does not."""
         return Version(self.version.public) if self.labels and self.version.local else self.version
+
+    @cached_property
+    def version_text(self) -> str:
+        """`===` tells 1.0 from 1.0.0, which are equal as versions."""
+        return str(self.version)
 
     @property
     def is_from_site(self) -> bool:
@@ -86,10 +92,20 @@ class Constraint:
 
 
 def required(requirement: Requirement) -> Constraint:
-    def accepts(candidate: Candidate) -> bool:
-        return requirement.specifier.contains(candidate.version, prereleases=True)
+    return Constraint(requirement.name, _test_for(str(requirement.specifier)), requirement=requirement)
 
-    return Constraint(requirement.name, accepts, requirement=requirement)
+
+@cache
+def _test_for(specifier: str) -> Callable[[Candidate], bool]:
+    """A search that backtracks asks the same thousands of times."""
+    versions, known = SpecifierSet(specifier), dict[str, bool]()
+
+    def accepts(candidate: Candidate) -> bool:
+        if (text := candidate.version_text) not in known:
+            known[text] = versions.contains(candidate.version, prereleases=True)
+        return known[text]
+
+    return accepts
 
 
 def bounded(bound: Bound) -> Constraint:

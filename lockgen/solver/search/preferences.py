@@ -101,6 +101,7 @@ class _Improver:
         self._finder = finder
         self._query = choice.query
         self.choice = choice
+        self._weighed_for_wheels: set[str] = set()
 
     def keep_floors(self) -> None:
         for name in self._finder.roots.names:
@@ -158,6 +159,12 @@ class _Improver:
 
     def prefer_wheels(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):
+            self._prefer_wheel(name)
+
+    def _prefer_wheel(self, name: str) -> None:
+        """Weaker preferences ask for this first, since one of them may have brought the package in."""
+        if name not in self._weighed_for_wheels:
+            self._weighed_for_wheels.add(name)
             self._prefer(Constraint(name, self._is_prebuilt, optional=True), keeping=name)
 
     def _is_prebuilt(self, candidate: Candidate) -> bool:
@@ -191,11 +198,13 @@ class _Improver:
         for sign, versions in (("<=", options.ceilings), ("==", options.shared)):
             for name, version in versions.items():
                 if name in self.choice.candidates and (only is None or name in only):
+                    self._prefer_wheel(name)
                     constraint = required(Requirement(f"{name}{sign}{version}"))
                     self._prefer(Constraint(name, constraint.accepts, optional=True), keeping=name)
 
     def prefer_newest(self, only: frozenset[str] | None = None) -> None:
         for name in self._names(only):
+            self._prefer_wheel(name)
             while (current := self.choice.candidates.get(name)) and self._has_newer(current):
                 found = search(self._finder, self._query.also(_newer_than(current)))
                 if isinstance(found, Conflict) or name not in found.candidates:

@@ -174,19 +174,29 @@ def offered(finder: CandidateFinder, query: Query, name: str, constraints: Seque
 
 
 class _Conflicts(BaseReporter[Constraint, Candidate, str]):
-    """When each package last had no candidate left."""
+    """When each package, or one that it brings in, last had no candidate left."""
 
     def __init__(self) -> None:
         self.latest: dict[str, int] = {}
         self._rejected = ""
         self._count = 0
+        self._brought_by: dict[str, str | None] = {}
+        """None for what is requested."""
+
+    def adding_requirement(self, requirement: Constraint, parent: Candidate | None) -> None:
+        if not requirement.optional and not (parent and parent.name == requirement.name):
+            self._brought_by.setdefault(requirement.name, parent.name if parent else None)
 
     def rejecting_candidate(self, criterion: Any, candidate: Candidate) -> None:
         self._rejected = candidate.name
 
     def resolving_conflicts(self, causes: Any) -> None:
         self._count += 1
-        self.latest[self._rejected] = self._count
+        # A package can be tried early only once those that bring it in are pinned.
+        name: str | None = self._rejected
+        while name is not None and self.latest.get(name) != self._count:
+            self.latest[name] = self._count
+            name = self._brought_by.get(name)
 
 
 class _Provider(AbstractProvider[Constraint, Candidate, str]):
@@ -229,6 +239,8 @@ class _Provider(AbstractProvider[Constraint, Candidate, str]):
         requirements: Mapping[str, Iterator[Constraint]],
         incompatibilities: Mapping[str, Iterator[Candidate]],
     ) -> Callable[[], Iterable[Candidate]]:
+        if (steps := self._finder.options.steps) and next(steps, None) is None:
+            raise ResolutionTooDeep(MAX_ROUNDS)
         constraints, barred = list(requirements[identifier]), set(incompatibilities[identifier])
 
         def matches() -> Iterator[Candidate]:
