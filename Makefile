@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+# One more than the cores, since tests often wait for the network or a process.
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count() + 1, 8))")
 # Without bytecode, each start of lockgen costs a third more.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -26,7 +28,7 @@ demo: $(READY)
 	  "import torch, torchtext; print('torchtext', torchtext.__version__, 'loads on torch', torch.__version__)"
 
 test: $(READY)
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -q
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -q
 
 test-real: $(READY)
 	$(BIN)/pytest -m real
