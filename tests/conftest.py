@@ -29,8 +29,9 @@ def shared_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "shared-cache"
     subprocess.run([find_uv_bin(), "python", "find", "-q", "--cache-dir", folder / "uv", sys.executable], check=True)
-    for name in ("conda", "no-backends"):
+    for name in ("conda", "no-backends", "ports"):
         (folder / name).mkdir(exist_ok=True)
+    LoopbackIndex.used_ports = folder / "ports"
     return folder
 
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import threading
+from contextlib import suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
@@ -18,6 +19,9 @@ _repacked = cache(repack_installed)
 class LoopbackIndex:
     """`url` is the simple index; `root` serves whatever was `put`."""
 
+    used_ports = None
+    """A folder. Tests share a cache that goes by URL, so no two of their servers may get the same port."""
+
     def __init__(self):
         self.projects = {}
         self.files = {}
@@ -30,13 +34,22 @@ class LoopbackIndex:
         """What this server does without: "upload-time", "hashes", "size" or "ranges"."""
         self._faults = []
         self._closing = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = self._on_unused_port()
         self._server.index = self
         self._server.handle_error = lambda *_: None
         self._server.socket.listen(128)
         self.root = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.root}/simple"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def _on_unused_port(self):
+        while True:
+            server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+            with suppress(FileExistsError):
+                if self.used_ports:
+                    (self.used_ports / str(server.server_port)).touch(exist_ok=False)
+                return server
+            server.server_close()
 
     def close(self):
         self._closing.set()
