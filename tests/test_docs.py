@@ -62,6 +62,7 @@ def test_an_example_prints_what_it_shows(block, tmp_path, monkeypatch):
             assert re.search(pattern, " ".join(done.stdout.split())), f"{line}\nis not in\n{done.stdout}"
 
 
+@pytest.mark.real
 @pytest.mark.usefixtures("real_cache")
 def test_the_api_example_runs(capsys, monkeypatch):
     monkeypatch.setattr(api, "solve", partial(api.solve, import_check=False))

@@ -17,7 +17,7 @@ import pytest
 
 from tests.released.snapshots import DATA, PYTHON
 from tests.support.channel import ToyChannel
-from tests.support.cli import Result
+from tests.support.cli import Result, run_lockgen
 from tests.support.repositories import commit, write_files
 from tests.support.wheels import LINUX, make_sdist, make_wheel
 
@@ -225,6 +225,8 @@ class World:
         return shutil.copytree(DATA / "envs" / name, self.root / "envs" / name)
 
     def run(self, *words, status=0, stdin=""):
+        if sys.executable == PYTHON:
+            return run_lockgen(*words, status=status, stdin=stdin)
         command = [PYTHON, "-m", "lockgen", *map(str, words)]
         done = subprocess.run(command, input=stdin, capture_output=True, text=True)
         result = Result(done.returncode, done.stdout, done.stderr)

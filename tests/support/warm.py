@@ -8,7 +8,7 @@ import lockgen
 from lockgen.catalogue.catalogue import load_catalogue
 from lockgen.model.value import Value
 
-for name in ("requests", "yaml", "tomlkit", "filelock", "rich.console"):
+for name in ("requests", "rattler", "yaml", "tomlkit", "filelock", "rich.console"):
     import_module(name)
 for module in pkgutil.walk_packages(lockgen.__path__, "lockgen."):
     if not module.name.endswith(("__main__", ".child")):
