@@ -49,5 +49,6 @@ def _run(arguments, variables, folder, streams):
         os.dup2(os.open(stream, os.O_WRONLY | os.O_CREAT | os.O_APPEND if number else os.O_RDONLY), number)
         os.set_inheritable(number, True)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    sys.stdin.buffer.raw.name = "<stdin>"
     sys.argv = ["lockgen", *arguments]
     main()
