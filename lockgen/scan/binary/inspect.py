@@ -125,10 +125,12 @@ def readable_wheel(build: Build) -> Artifact | None:
 
 def is_indexed(session: Session, torch: Build, platform: Platform) -> bool:
     """The default index's x86_64 build, or the same release and ABI compiled with another CUDA."""
+    if platform != Platform.LINUX_64:
+        return False
     build, artifact, release = torch.torch, torch.artifact, Version(torch.version.public)
     if build is None or build.kind != "release" or build.accelerator == CPU or release not in shipped_index().releases:
         return False
-    if platform != Platform.LINUX_64 or (torch.version.local and not re.fullmatch(r"cu\d+", torch.version.local)):
+    if torch.version.local and not re.fullmatch(r"cu\d+", torch.version.local):
         return False
     if artifact is not None and (
         "aarch64" in (artifact.filename or "") or (artifact.size or _SMALLEST_CUDA_TORCH) < _SMALLEST_CUDA_TORCH

@@ -20,7 +20,8 @@ _FEWEST_REQUIREMENTS = 6
 
 @contextmanager
 def head_start(finder: CandidateFinder) -> Iterator[None]:
-    uv, threads, asked = Uv(finder.session), ThreadPoolExecutor(16), set[Requirement]()
+    uv = Uv(finder.session) if _is_worth_uv(finder) else None
+    threads, asked = ThreadPoolExecutor(16), set[Requirement]()
 
     def ask(requirements: Iterable[Requirement]) -> None:
         for requirement in (each for each in requirements if each not in asked):
@@ -34,13 +35,14 @@ def head_start(finder: CandidateFinder) -> Iterator[None]:
             ask(each for each in brought if finder.is_coupled(each.name))
             finder.builds(first)
 
-    if _is_worth_uv(finder):
+    if uv:
         threads.submit(_fill_uvs_cache, finder, uv)
     ask(finder.roots.requirements)
     try:
         yield
     finally:
-        uv.stop()
+        if uv:
+            uv.stop()
         threads.shutdown(wait=False, cancel_futures=True)
 
 
